@@ -1,0 +1,82 @@
+// All that the engine asks of a device. Work is queued in order, and may finish after a call returns.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "kernels/attention.h"
+
+namespace tacet::kernels {
+
+/// A batch of matrices, row-major unless `transposed`. `lead` is the distance between stored rows.
+struct Matrices {
+  void* data = nullptr;
+  Index lead = 0, batch_stride = 0;
+  bool transposed = false;
+};
+
+/// c = a·b + bias, or c += a·b.      a: [m, k],  b: [k, n],  c: [m, n], never transposed
+struct Matmul {
+  DType dtype = DType::f32;              // of a and b
+  DType result = DType::f32;             // of c and bias: `dtype` or its wide type
+  Index batch = 1, m = 0, n = 0, k = 0;  // none is 0
+  Matrices a, b, c;
+  const void* bias = nullptr;  // [n]
+  bool accumulate = false;
+};
+
+/// table[ids[i]] += rows[i], in a fixed order. An id outside the table is skipped. All are contiguous.
+struct Scatter {
+  DType dtype = DType::f32;  // f32 or f64
+  Index count = 0, width = 0, table_rows = 0;
+  const std::int32_t* ids = nullptr;
+  const void* rows = nullptr;
+  void* table = nullptr;
+};
+
+/// Lends working memory from the engine's allocator, aligned to 256 bytes, until the call's work is done.
+using Scratch = std::function<void*(std::size_t bytes)>;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string describe() const = 0;
+  virtual std::size_t total_memory() const = 0;
+
+  /// Aligned to 256 bytes. Null when the device is full.
+  virtual void* allocate(std::size_t bytes) = 0;
+  virtual void release(void* block) = 0;
+  /// After `upload` returns, the host may reuse `from`. `download` waits for all earlier work.
+  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void download(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// Runs the row kernel whose `kernel_tag` is at `tag`; see kernels/math/row_kernels.h.
+  virtual void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) = 0;
+  virtual void matmul(const Matmul& product, const Scratch& scratch) = 0;
+  virtual void scatter(const Scatter& scatter, const Scratch& scratch) = 0;
+  virtual void attend(const Attention& call, const Scratch& scratch) = 0;
+  virtual void attend_backward(const Attention& call, const AttentionGradients& gradients,
+                               const Scratch& scratch) = 0;
+
+  /// Calls `work`, recording what it queues instead of running it, and returns a function that replays the
+  /// record. A device without graphs returns an empty function and does not call `work`.
+  virtual std::function<void()> capture(const std::function<void()>& /*work*/) { return {}; }
+};
+
+Backend& cpu_backend();
+
+/// The GPU, or the reason why there is none to use.
+struct GpuSearch {
+  Backend* backend = nullptr;
+  std::string reason;
+  bool card_found = false;  // true with no back end: a card that this build cannot use
+};
+
+/// Defined in kernels/cuda/, or in kernels/no_cuda/ for a build without the CUDA Toolkit.
+GpuSearch find_gpu();
+
+}  // namespace tacet::kernels

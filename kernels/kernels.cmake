@@ -1,0 +1,38 @@
+# Adds the kernels to the library.
+
+# One header that includes every rule, so that a new base needs only its file and its line in the table.
+file(GLOB rule_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/math/rules/*.h)
+list(TRANSFORM rule_files REPLACE "(.+)" "#include \"\\1\"\n")
+string(JOIN "" rule_includes ${rule_files})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/rules.h CONTENT "#pragma once\n${rule_includes}")
+
+file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
+target_sources(tacet PRIVATE ${cpu_sources})
+target_include_directories(tacet SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
+target_link_libraries(tacet PRIVATE OpenMP::OpenMP_CXX ${OPENBLAS_LIBRARY})
+
+# kernels/cpu/target/ is compiled once for each instruction set, each time into a namespace of its own.
+# It is always optimised: shared helpers must be inlined, or the linker could keep an AVX copy for everyone.
+file(GLOB target_sources CONFIGURE_DEPENDS kernels/cpu/target/*.cpp)
+function(add_cpu_target name)
+  add_library(tacet_${name} OBJECT ${target_sources})
+  target_compile_definitions(tacet_${name} PRIVATE TACET_TARGET=${name})
+  target_compile_options(tacet_${name} PRIVATE -O2 -ftree-vectorize -ffp-contract=fast -fno-math-errno
+                                               -fno-trapping-math ${ARGN})
+  target_link_libraries(tacet_${name} PRIVATE xsimd)
+  target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_${name}>)
+endfunction()
+add_cpu_target(baseline)
+add_cpu_target(exact -DTACET_F64)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_target(avx2 -mavx2 -mfma)
+  # GCC 12 warns falsely about the undefined vectors inside its own AVX-512 headers.
+  add_cpu_target(avx512 -mavx512f -mavx512dq -mavx512cd -mavx512bw -mfma -Wno-uninitialized
+                 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endif()
+
+if(TACET_CUDA)
+  include(kernels/cuda/cuda.cmake)
+else()
+  target_sources(tacet PRIVATE kernels/no_cuda/backend.cpp)
+endif()

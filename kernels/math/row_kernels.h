@@ -1,0 +1,29 @@
+// The table of row kernels. Each back end compiles every kernel listed here for each of its float types.
+#pragma once
+
+#include "kernels/math/rows/adamw.h"
+#include "kernels/math/rows/convolve.h"
+#include "kernels/math/rows/copy.h"
+#include "kernels/math/rows/elementwise.h"
+#include "kernels/math/rows/exclude_self.h"
+#include "kernels/math/rows/norm.h"
+#include "kernels/math/rows/reduce.h"
+#include "kernels/math/rows/tokens.h"
+#include "kernels/math/rows/turn.h"
+
+namespace tacet::kernels {
+
+// clang-format off
+using RowKernels = List<
+    AdamPlan, AdamUpdate,
+    GaussianTaps, Convolve,
+    Copy,
+    Map,
+    ExcludeSelf, ExcludeSelfBackward,
+    Drop, AddNorm, AddNormBackward, NormParameterSums,
+    RowSum, RowPeak, ColumnSum,
+    Lookup, CrossEntropy,
+    TurnTable, Turn, Correlate>;
+// clang-format on
+
+}  // namespace tacet::kernels

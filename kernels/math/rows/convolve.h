@@ -1,0 +1,45 @@
+// Causal filters along time.
+#pragma once
+
+#include "kernels/math/rows.h"
+
+namespace tacet::kernels {
+
+/// taps[n] ∝ exp(−n²/2σ²), summing to 1. Made on the device, so that a captured step needs no upload.
+struct GaussianTaps {
+  WideRows taps;
+  Index count;
+  double sigma;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At) const {
+    const auto bell = [&](auto c) {
+      return exp(square(c.index()) * typename Team::Real(-0.5 / (sigma * sigma)));
+    };
+    const auto total = team.sum(count, bell);
+    team.each(count, [&](auto c) { c.store(team.row(taps), bell(c) / total); });
+  }
+};
+
+/// y[t] = Σ taps[h, n]·x[t − direction·n], with zeros outside. Direction −1 is the backward of direction 1.
+struct Convolve {
+  Rows x, y;
+  WideRows taps;
+  Index count, length, width, direction;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const auto* tap = team.row(taps, {0, at.h});
+    const auto* now = team.row(x, at);
+    auto* out = team.row(y, at);
+    const Index reach = lesser(count, direction > 0 ? at.t + 1 : length - at.t),
+                back = direction * x.t_stride;
+    team.each(width, [&](auto c) {
+      typename Team::N total = 0;
+      for (Index n = 0; n < reach; ++n) total += c.load(now - n * back) * tap[n];
+      c.store(out, total);
+    });
+  }
+};
+
+}  // namespace tacet::kernels

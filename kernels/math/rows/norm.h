@@ -1,0 +1,112 @@
+// LayerNorm, fused with what comes before it in a transformer: dropout of a branch, and the residual sum.
+#pragma once
+
+#include "kernels/math/random.h"
+#include "kernels/math/rows/reduce.h"
+
+namespace tacet::kernels {
+
+/// What dropout multiplies the columns of one row by.
+template <class Team>
+TACET_INLINE auto dropout_of_row(const DropoutMask& mask, Index row) {
+  using N = typename Team::N;
+  return [mask, key = mask.active() ? mask.row_key(row) : 0U](auto c) {
+    return mask.active() ? mask.factor<N>(decltype(c.bits())(key), c.bits()) : N(1);
+  };
+}
+
+/// y = dropout(x). It is its own backward.
+struct Drop {
+  Rows x, y;
+  DropoutMask mask;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const auto keep = dropout_of_row<Team>(mask, at.flat);
+    team.each(width, [&](auto c) { c.store(team.row(y, at), keep(c) * c.load(team.row(x, at))); });
+  }
+};
+
+/// sum = x + dropout(branch), or just x;   y = gain·(sum − mean)/σ + bias;   stats = (mean, 1/σ)
+struct AddNorm {
+  WideRows x, sum, gain, bias, stats;
+  Rows branch, y;
+  DropoutMask mask;
+  Index width;
+  double epsilon;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    auto* row = team.row(sum, at);
+    if (branch) {
+      const auto keep = dropout_of_row<Team>(mask, at.flat);
+      team.each(width, [&](auto c) {
+        c.store(row, c.load(team.row(x, at)) + keep(c) * c.load(team.row(branch, at)));
+      });
+    }
+    const Real mean = team.sum(width, [&](auto c) { return c.load(row); }) / Real(width);
+    const Real variance = team.sum(width, [&](auto c) { return square(c.load(row) - mean); }) / Real(width);
+    const Real over_sigma = 1 / sqrt(variance + Real(epsilon));
+    auto* out = team.row(y, at);
+    team.each(width, [&](auto c) {
+      const auto scaled = (c.load(row) - mean) * over_sigma * c.load(team.row(gain));
+      c.store(out, bias ? scaled + c.load(team.row(bias)) : scaled);
+    });
+    if (!team.leads()) return;
+    team.row(stats, at)[0] = mean;
+    team.row(stats, at)[1] = over_sigma;
+  }
+};
+
+/// With x̂ the normalised row and g = gain·dy:   dx = d_sum + (g − mean(g) − x̂·mean(g·x̂))/σ
+struct AddNormBackward {
+  WideRows sum, gain, stats, d_sum, dx;
+  Rows dy, d_branch;
+  DropoutMask mask;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    const Real mean = team.row(stats, at)[0], over_sigma = team.row(stats, at)[1];
+    const auto unit = [&, row = team.row(sum, at)](auto c) { return (c.load(row) - mean) * over_sigma; };
+    const auto g = [&, row = team.row(dy, at)](auto c) { return c.load(row) * c.load(team.row(gain)); };
+    const Real level = team.sum(width, g) / Real(width);
+    const Real along = team.sum(width, [&](auto c) { return g(c) * unit(c); }) / Real(width);
+    const auto keep = dropout_of_row<Team>(mask, at.flat);
+    auto* out = team.row(dx, at);
+    team.each(width, [&](auto c) {
+      auto total = (g(c) - level - unit(c) * along) * over_sigma;
+      if (d_sum) total += c.load(team.row(d_sum, at));
+      c.store(out, total);
+      if (d_branch) c.store(team.row(d_branch, at), keep(c) * total);
+    });
+  }
+};
+
+/// The first level of the column sums d_gain = Σ dy·x̂ and d_bias = Σ dy, laid out as in ColumnSum.
+struct NormParameterSums {
+  WideRows sum, stats, d_gain, d_bias;
+  Rows dy;
+  Index rows, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index first = at.part * columns_per_sum, begin = at.t * rows_per_sum;
+    team.each(lesser(columns_per_sum, width - first), [&](auto c) {
+      typename Team::N for_gain = 0, for_bias = 0;
+      for (At row{0, 0, begin}; row.t < lesser(begin + rows_per_sum, rows); ++row.t) {
+        const auto* stat = team.row(stats, row);
+        const auto upstream = c.load(team.row(dy, row) + first);
+        for_gain += upstream * (c.load(team.row(sum, row) + first) - stat[0]) * stat[1];
+        for_bias += upstream;
+      }
+      c.store(team.row(d_gain, at) + first, for_gain);
+      if (d_bias) c.store(team.row(d_bias, at) + first, for_bias);
+    });
+  }
+};
+
+}  // namespace tacet::kernels

@@ -1,0 +1,66 @@
+// Sums and maxima, always in a fixed order.
+#pragma once
+
+#include "kernels/math/rows.h"
+
+namespace tacet::kernels {
+
+/// out[part] = Σ x, or Σ x·y, over one part of a row. Parts are `piece` columns long.
+struct RowSum {
+  Rows x, y;
+  WideRows out;
+  Index width, piece;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index first = at.part * piece, count = lesser(piece, width - first);
+    const auto* a = team.row(x, at) + first;
+    const auto* b = y ? team.row(y, at) + first : nullptr;
+    const auto total = team.sum(count, [&](auto c) { return b ? c.load(a) * c.load(b) : c.load(a); });
+    if (team.leads()) team.row(out, at)[at.part] = total;
+  }
+};
+
+/// The largest element of each row, and the first place that holds it.
+struct RowPeak {
+  Rows x;
+  WideRows peak, place;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using N = typename Team::N;
+    const auto* row = team.row(x, at);
+    const auto top = team.peak(width, [&](auto c) { return c.load(row); });
+    const auto first =
+        -team.peak(width, [&](auto c) { return select(c.load(row) == top, -c.index(), N(-HUGE_VAL)); });
+    if (!team.leads()) return;
+    *team.row(peak, at) = top;
+    *team.row(place, at) = first;
+  }
+};
+
+/// A sum down columns gives each team `rows_per_sum` rows of `columns_per_sum` columns. Applied again and
+/// again to its own output, it is a tree: accurate, parallel, and the same on every run.
+inline constexpr Index rows_per_sum = 32, columns_per_sum = 128;
+
+/// out[b, h, group, :] = Σ x[b, h, t, :] over the rows t of one group.
+struct ColumnSum {
+  Rows x;
+  WideRows out;
+  Index rows, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index first = at.part * columns_per_sum, begin = at.t * rows_per_sum;
+    const Index count = lesser(rows_per_sum, rows - begin);
+    const auto* top = team.row(x, {at.b, at.h, begin}) + first;
+    team.each(lesser(columns_per_sum, width - first), [&](auto c) {
+      typename Team::N total = 0;
+      for (Index t = 0; t < count; ++t) total += c.load(top + t * x.t_stride);
+      c.store(team.row(out, at) + first, total);
+    });
+  }
+};
+
+}  // namespace tacet::kernels

@@ -1,0 +1,51 @@
+// The two ends of a language model: looking tokens up, and scoring guesses of them.
+#pragma once
+
+#include "kernels/math/rows.h"
+
+namespace tacet::kernels {
+
+/// y = table[id], or zeros for an id outside the table.
+struct Lookup {
+  IntRows ids;
+  Rows table, y;
+  Index table_rows, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index id = *team.row(ids, at);
+    const auto* from = id >= 0 && id < table_rows ? team.row(table, {0, 0, id}) : nullptr;
+    auto* to = team.row(y, at);
+    team.each(width, [&](auto c) { c.store(to, from ? c.load(from) : typename Team::N(0)); });
+  }
+};
+
+/// loss = ln Σ e^logit − logit[target];   d_logits = weight·(softmax − one-hot), if asked for.
+/// `d_logits` may be `logits` itself. A target outside the row gives no loss and no gradient.
+struct CrossEntropy {
+  Rows logits, d_logits;
+  IntRows targets;
+  WideRows loss, weight;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    using N = typename Team::N;
+    const auto* row = team.row(logits, at);
+    const Index target = *team.row(targets, at);
+    const bool scored = target >= 0 && target < width;
+    const Real top = team.peak(width, [&](auto c) { return c.load(row); });
+    const Real total = team.sum(width, [&](auto c) { return exp(c.load(row) - top); });
+    if (team.leads()) *team.row(loss, at) = scored ? log(total) + (top - Real(row[target])) : 0;
+    if (!d_logits) return;
+    team.sync();  // the target's logit is read before anyone overwrites it
+    const Real scale = scored ? *team.row(weight, at) : 0, share = scale / total;
+    auto* out = team.row(d_logits, at);
+    team.each(width, [&](auto c) {
+      c.store(out, exp(c.load(row) - top) * share - select(c.index() == Real(target), N(scale), N(0)));
+    });
+  }
+};
+
+}  // namespace tacet::kernels

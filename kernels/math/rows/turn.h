@@ -1,0 +1,68 @@
+// Rotations. Columns 2c and 2c + 1 of a row are the real and imaginary parts of one complex number.
+#pragma once
+
+#include "kernels/math/rows.h"
+
+namespace tacet::kernels {
+
+/// turns[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
+/// Time is first + t unless given; speed is 10000^(−2c/D), as in rotary embeddings, unless given.
+struct TurnTable {
+  WideRows time, speed, turns;
+  Index first, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    const double now = time ? *team.row(time, at) : static_cast<double>(first + at.t);
+    Real* out = team.row(turns, at);
+    team.each_index(width / 2, [&](Index c) {
+      const double share = static_cast<double>(2 * c) / static_cast<double>(width);
+      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-9.210340371976184 * share));
+      out[2 * c] = Real(cos(angle));
+      out[2 * c + 1] = Real(sin(angle));
+    });
+  }
+};
+
+/// The complex product x·w for sign = 1, or x·conj(w) for sign = −1.
+template <class N, class Columns, class X, class W>
+TACET_INLINE N complex_product(Columns c, const X* x, const W* w, N sign) {
+  using Bits = decltype(c.bits());
+  const auto imaginary = (c.bits() & Bits(1U)) >= Bits(1U);
+  const N own = c.load(w), partner = c.load_partner(w);
+  return c.load(x) * select(imaginary, partner, own) +
+         sign * c.load_partner(x) * select(imaginary, own, -partner);
+}
+
+/// y = x·turns, or x·conj(turns).
+struct Turn {
+  Rows x, y;
+  WideRows turns;
+  Index width;
+  int sign;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const auto* in = team.row(x, at);
+    const auto* by = team.row(turns, at);
+    auto* out = team.row(y, at);
+    team.each(width, [&](auto c) { c.store(out, complex_product(c, in, by, typename Team::N(sign))); });
+  }
+};
+
+/// product = x·conj(w), widened: the gradient of Turn's table.
+struct Correlate {
+  Rows x, w;
+  WideRows product;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const auto *a = team.row(x, at), *b = team.row(w, at);
+    auto* out = team.row(product, at);
+    team.each(width, [&](auto c) { c.store(out, complex_product(c, a, b, typename Team::N(-1))); });
+  }
+};
+
+}  // namespace tacet::kernels

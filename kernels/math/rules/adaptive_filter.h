@@ -1,0 +1,106 @@
+// Adaptive Filter Attention, isotropic form, on queries, keys and values in the rotating frame.
+//   E = e^(−μΔ),   Σ = process·(1 − E²)/(2μ) + key_noise·E² + query_noise        at lag Δ
+//   x = |q − E·k|² / (Σ·ν),   A = softmax of β·(ρ − ln Σ),   y = Σ A·E·v
+//   ρ = −κ·ln(1 + x) − λ·x,   κ = κ₀ + κ₁·ν          (student: λ = 0;  gauss: κ = 0, λ = 1;  none: neither)
+#pragma once
+
+#include "kernels/math/rule.h"
+
+namespace tacet::kernels {
+
+/// How a measurement fades over a lag: E, the spread (1 − E²)/(2μ), and the spread's derivative by μ.
+template <class N>
+struct Fading {
+  N decay, spread, d_spread;
+
+  /// 1 − E² cancels for small z = 2μΔ, where the series of (1 − e^−z)/z takes over; it also covers μ = 0.
+  TACET_INLINE Fading(N mu, N lag) : decay(exp(-mu * lag)), spread(0), d_spread(0) {
+    const N z = 2 * mu * lag;
+    const N series =
+        1 + z * (N(-1. / 2) + z * (N(1. / 6) + z * (N(-1. / 24) + z * (N(1. / 120) + z * N(-1. / 720)))));
+    const N d_series = N(-1. / 2) + z * (N(1. / 3) + z * (N(-1. / 8) + z * (N(1. / 30) + z * N(-1. / 144))));
+    const auto small = abs(z) < by_precision<N>(0.2, 0.01);
+    const N over_mu = reciprocal(mu);
+    spread = select(small, lag * series, (1 - square(decay)) * N(0.5) * over_mu);
+    d_spread = select(small, 2 * square(lag) * d_series, (lag * square(decay) - spread) * over_mu);
+  }
+};
+
+/// pair.query is |q|² and pair.key is |k|². The options are κ₀, κ₁ and λ.
+template <class N>
+struct AdaptiveFilter : RuleTraits {
+  enum Head { h_mu, h_process, h_key_noise, h_query_noise, h_nu, h_beta };
+  enum Lag { l_decay, l_precision, l_log_variance, l_spread, l_decay_by_mu, l_variance_by_mu };
+  static constexpr bool reads_query = true, reads_key = true;
+  static constexpr int head_values = 6, lag_values = 6;
+
+  N mu, process, key_noise, query_noise, over_nu, beta, kappa, kappa_by_nu, lambda;
+  TACET_INLINE AdaptiveFilter(const Settings& settings, const N* head)
+      : mu(head[h_mu]),
+        process(head[h_process]),
+        key_noise(head[h_key_noise]),
+        query_noise(head[h_query_noise]),
+        over_nu(1 / head[h_nu]),
+        beta(head[h_beta]),
+        kappa(N(settings.option[0]) + N(settings.option[1]) * head[h_nu]),
+        kappa_by_nu(settings.option[1]),
+        lambda(settings.option[2]) {}
+
+  TACET_INLINE void tabulate(N lag, N* by_lag) const {
+    const Fading<N> fading(mu, lag);
+    const N variance =
+        max(process * fading.spread + key_noise * square(fading.decay) + query_noise, N(1e-30));
+    by_lag[l_decay] = fading.decay;
+    by_lag[l_precision] = reciprocal(variance);
+    by_lag[l_log_variance] = log2(variance) * N(ln_2);
+    by_lag[l_spread] = fading.spread;
+    by_lag[l_decay_by_mu] = -lag * fading.decay;
+    by_lag[l_variance_by_mu] = process * fading.d_spread - 2 * key_noise * lag * square(fading.decay);
+  }
+
+  TACET_INLINE N score(N dot, const Pair<N>& pair) const {
+    return beta * evidence(surprise(dot, pair), pair);
+  }
+  TACET_INLINE N rescale(N old_peak, N peak) const { return exp(old_peak - peak); }
+  TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>& row) const {
+    const N mass = exp(s - row.peak);
+    return {mass * pair.by_lag[l_decay], mass};
+  }
+  TACET_INLINE N finish(const Row<N>& row) const { return select(row.total > 0, 1 / row.total, N(0)); }
+
+  struct Memo {
+    N peak, share, delta;
+  };
+  TACET_INLINE Memo recall(const Row<N>& row, N delta, RowGradients<N>&) const {
+    return {row.peak, finish(row), delta};
+  }
+  TACET_INLINE Flow<N> backward(N dot, N s, N a, const Pair<N>& pair, const Memo& memo,
+                                RowGradients<N>& d) const {
+    const N decay = pair.by_lag[l_decay], precision = pair.by_lag[l_precision], x = surprise(dot, pair);
+    const N share = exp(s - memo.peak) * memo.share;
+    const N ds = share * (decay * a - memo.delta), d_evidence = beta * ds;
+    const N dx = -d_evidence * (kappa * reciprocal(1 + x) + lambda);
+    const N d_residual = dx * (precision * over_nu), d_variance = -(d_evidence + dx * x) * precision;
+    const N d_decay = share * a + 2 * d_residual * (decay * pair.key - dot);
+    d.query += d_residual;
+    d.head[h_mu] += d_decay * pair.by_lag[l_decay_by_mu] + d_variance * pair.by_lag[l_variance_by_mu];
+    d.head[h_process] += d_variance * pair.by_lag[l_spread];
+    d.head[h_key_noise] += d_variance * square(decay);
+    d.head[h_query_noise] += d_variance;
+    d.head[h_nu] -= d_evidence * kappa_by_nu * log1p(x) + dx * x * over_nu;
+    d.head[h_beta] += ds * evidence(x, pair);
+    return {share * decay, -2 * decay * d_residual, d_residual * square(decay)};
+  }
+
+  /// x, from the expanded square, which rounding can push below zero.
+  TACET_INLINE N surprise(N dot, const Pair<N>& pair) const {
+    const N decay = pair.by_lag[l_decay];
+    return max(pair.query + decay * (decay * pair.key - 2 * dot), 0) * (pair.by_lag[l_precision] * over_nu);
+  }
+  /// ρ − ln Σ
+  TACET_INLINE N evidence(N x, const Pair<N>& pair) const {
+    return -(kappa * log1p(x) + (lambda * x + pair.by_lag[l_log_variance]));
+  }
+};
+
+}  // namespace tacet::kernels

@@ -1,0 +1,7 @@
+#include "kernels/backend.h"
+
+namespace tacet::kernels {
+
+GpuSearch find_gpu() { return {nullptr, "this build has no CUDA; rebuild with TACET_CUDA=1 ./run build"}; }
+
+}  // namespace tacet::kernels
