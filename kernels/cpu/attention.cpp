@@ -1,0 +1,95 @@
+#include "kernels/cpu/attention.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/threads.h"
+
+namespace tacet::kernels {
+namespace {
+
+/// `heads` independent jobs. When they are fewer than the threads, each is cut into interleaved parts.
+struct Crew {
+  int workers;
+  Index parts;
+  std::size_t bytes;
+  char* memory;
+
+  Crew(const Attention& call, Index heads, const Scratch& scratch) {
+    const CpuTarget& target = cpu_target(call.dtype);
+    const Index tiles = ceil_div(call.queries, target.query_tile);
+    workers = threads_for(call.batch * call.heads * tiles * call.keys * call.width, heads * tiles);
+    parts = heads % workers == 0 || heads >= Index{4} * workers
+                ? 1
+                : std::min(tiles, ceil_div(Index{2} * workers, heads));
+    bytes = target.attention_scratch(call);
+    memory = static_cast<char*>(scratch(bytes * workers));
+  }
+  void* scratch_of(int worker) const { return memory + bytes * worker; }
+};
+
+/// A gradient [B, heads, Tk, width] to which every part contributes. The first part writes it in place;
+/// the others write copies of their own, which are then added in order.
+class SharedSum {
+ public:
+  template <class Element>
+  SharedSum(const Attention& call, const RowsOf<Element>& sum, Index heads, Index width, Index parts,
+            const Scratch& scratch)
+      : rows_{{sum.data, sum.b_stride, sum.h_stride, sum.t_stride}},
+        grid_{call.batch, heads, call.keys},
+        width_(width) {
+    for (Index part = 1; part < parts; ++part) {
+      void* copy = sum ? scratch(grid_.size() * width * size_of(call.dtype)) : nullptr;
+      rows_.push_back({copy, heads * call.keys * width, call.keys * width, width});
+    }
+  }
+  const WideRows& of(Index part) const { return rows_[part]; }
+
+  template <class Real>
+  void gather() const {
+    if (!rows_[0] || rows_.size() == 1) return;
+    for (Index flat = 0; flat < grid_.size(); ++flat) {
+      const At at = grid_.at(flat);
+      Real* total = RowAccess<Real>::row(rows_[0], at);
+      for (std::size_t part = 1; part < rows_.size(); ++part) {
+        const Real* more = RowAccess<Real>::row(rows_[part], at);
+        for (Index c = 0; c < width_; ++c) total[c] += more[c];
+      }
+    }
+  }
+
+ private:
+  std::vector<WideRows> rows_;
+  Grid grid_;
+  Index width_;
+};
+
+}  // namespace
+
+void cpu_attend(const Attention& call, const Scratch& scratch) {
+  const Crew crew(call, call.batch * call.heads, scratch);
+  share_out(call.batch * call.heads * crew.parts, crew.workers, [&](Index piece, int worker) {
+    const Index head = piece / crew.parts;
+    cpu_target(call.dtype)
+        .attend(call, head / call.heads, head % call.heads, piece % crew.parts, crew.parts,
+                crew.scratch_of(worker));
+  });
+}
+
+void cpu_attend_backward(const Attention& call, const AttentionGradients& gradients, const Scratch& scratch) {
+  const Crew crew(call, call.batch * call.key_heads, scratch);
+  const SharedSum dk(call, gradients.dk, call.key_heads, call.width, crew.parts, scratch);
+  const SharedSum dv(call, gradients.dv, call.key_heads, call.value_width, crew.parts, scratch);
+  const SharedSum d_key(call, gradients.d_key_value, call.heads, 1, crew.parts, scratch);
+  share_out(call.batch * call.key_heads * crew.parts, crew.workers, [&](Index piece, int worker) {
+    const Index head = piece / crew.parts, part = piece % crew.parts;
+    const BackwardShare share{head / call.key_heads, head % call.key_heads, part,          crew.parts,
+                              dk.of(part),           dv.of(part),           d_key.of(part)};
+    cpu_target(call.dtype).attend_backward(call, gradients, share, crew.scratch_of(worker));
+  });
+  for (const SharedSum* sum : {&dk, &dv, &d_key})
+    call.dtype == DType::f64 ? sum->gather<double>() : sum->gather<float>();
+}
+
+}  // namespace tacet::kernels

@@ -1,0 +1,91 @@
+#include "kernels/backend.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/threads.h"
+
+namespace tacet::kernels {
+namespace {
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+/// Each thread owns the table rows that are congruent to its number, and visits the ids in order.
+template <class Real>
+void scatter_rows(const Scatter& s) {
+  const int workers = threads_for(s.count * s.width, s.table_rows);
+  share_out(workers, workers, [&](Index owner, int) {
+    for (Index i = 0; i < s.count; ++i) {
+      const Index id = s.ids[i];
+      if (id < 0 || id >= s.table_rows || id % workers != owner) continue;
+      const Real* from = static_cast<const Real*>(s.rows) + i * s.width;
+      Real* to = static_cast<Real*>(s.table) + id * s.width;
+#pragma omp simd
+      for (Index c = 0; c < s.width; ++c) to[c] += from[c];
+    }
+  });
+}
+
+class CpuBackend final : public Backend {
+ public:
+  std::string describe() const override {
+    return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(thread_count()) +
+           (thread_count() == 1 ? " thread" : " threads");
+  }
+  std::size_t total_memory() const override {
+    const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
+    std::size_t allowed = 0;  // a container's or a batch job's limit, if there is one
+    std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
+    return allowed > 0 && allowed < installed ? allowed : installed;
+  }
+
+  void* allocate(std::size_t bytes) override {
+    return bytes > memory_ ? nullptr : std::aligned_alloc(256, round_up(static_cast<Index>(bytes), 256));
+  }
+  void release(void* block) override { std::free(block); }
+  void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void download(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void synchronize() override {}
+
+  void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
+    const Index points = grid.size();
+    const int workers = threads_for(points * grid.work, points);
+    share_out(workers, workers, [&](Index piece, int) {
+      cpu_target(dtype).run_rows(tag, kernel, grid, points * piece / workers, points * (piece + 1) / workers);
+    });
+  }
+  void matmul(const Matmul& product, const Scratch&) override { cpu_matmul(product); }
+  void scatter(const Scatter& s, const Scratch&) override {
+    s.dtype == DType::f64 ? scatter_rows<double>(s) : scatter_rows<float>(s);
+  }
+  void attend(const Attention& call, const Scratch& scratch) override { cpu_attend(call, scratch); }
+  void attend_backward(const Attention& call, const AttentionGradients& gradients,
+                       const Scratch& scratch) override {
+    cpu_attend_backward(call, gradients, scratch);
+  }
+
+ private:
+  std::size_t memory_ = CpuBackend::total_memory();
+};
+
+}  // namespace
+
+Backend& cpu_backend() {
+  static auto* const backend = new CpuBackend;  // never destroyed: static tensors may outlive any order
+  return *backend;
+}
+
+}  // namespace tacet::kernels

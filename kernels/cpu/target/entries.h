@@ -1,0 +1,15 @@
+// The functions that this folder's files give to the CpuTarget in rows.cpp.
+#pragma once
+
+#include "kernels/cpu/targets.h"
+
+namespace tacet::kernels::TACET_TARGET {
+
+inline constexpr Index query_tile = 32;
+
+std::size_t attention_scratch(const Attention& call);
+void attend(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);
+void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardShare& share,
+                     void* scratch);
+
+}  // namespace tacet::kernels::TACET_TARGET

@@ -1,0 +1,92 @@
+// Builds a rule for one head, and hands it the Pair of each query and key.
+#pragma once
+
+#include "kernels/cpu/target/tiles.h"
+
+namespace tacet::kernels::TACET_TARGET {
+
+/// The rule of one head. On a regular grid of time this also tabulates every lag, once.
+template <class Rule>
+Rule rule_of_head(const Attention& call, const Workspace& space, Index h) {
+  N values[most_head_values] = {};
+  for (int i = 0; i < Rule::head_values; ++i)
+    values[i] = call.head_values ? Access::row(call.head_values, {0, h})[i] : 0;
+  const Rule rule(call.settings, values);
+  if constexpr (Rule::lag_values > 0) {
+    // Entry e is for query − key = e − (Tk − 1), so a vector of queries reads neighbouring entries.
+    for (Index e = 0; !call.time && e < call.keys + call.queries + lanes; e += lanes) {
+      N by_lag[most_lag_values];
+      rule.tabulate(abs(N(static_cast<Real>(e + 1 - call.queries)) + lane_numbers<Real>()), by_lag);
+      for (int i = 0; i < Rule::lag_values; ++i) store(space.lag_table.row(i) + e, by_lag[i]);
+    }
+  }
+  return rule;
+}
+
+/// The pairs of one tile of keys with the vector of queries that starts at `lane`.
+template <class Rule>
+class Pairs {
+ public:
+  TACET_INLINE Pairs(const Rule& rule, const QueryTile& queries, KeyTile tile, KeyTile edge, Index lane)
+      : rule_(rule),
+        first_(static_cast<Real>(tile.first)),
+        edge_(edge.first),
+        seen_(queries.space.seen.data + lane) {
+    const Attention& call = queries.call;
+    if constexpr (Rule::reads_query) query_ = queries.read(call.query_value, lane);
+    if (Rule::reads_key && call.key_value) {
+      keys_ = Access::row(call.key_value, {queries.at.b, queries.at.h, tile.first}),
+      key_step_ = call.key_value.t_stride;
+    }
+    if constexpr (Rule::lag_values > 0) {
+      lags_ = queries.space.lag_table;
+      if (call.time) {
+        tabulate_stamps(queries, tile, lane), lag_step_ = lanes;
+      } else {
+        lags_.data += queries.at.t + lane - tile.first + call.keys - 1;
+      }
+    }
+  }
+
+  TACET_INLINE Pair<N> operator[](Index j) const {
+    Pair<N> pair{query_, keys_[j * key_step_], first_ + static_cast<Real>(j)};
+#pragma GCC unroll 8
+    for (int i = 0; i < Rule::lag_values; ++i) pair.by_lag[i] = load(lags_.row(i) + j * lag_step_);
+    return pair;
+  }
+
+  /// Calls visit(j, dot, s) for every key of the tile, with the keys that need no mask in their own loop.
+  TACET_INLINE void each_score(const Real* dots, Index count, auto visit) const {
+    const auto score = [&](Index j) { return rule_.score(load(dots + j * query_tile), (*this)[j]); };
+    Index j = 0;
+    for (; j < edge_; ++j) visit(j, load(dots + j * query_tile), score(j));
+    for (; j < count; ++j) {
+      visit(j, load(dots + j * query_tile),
+            select(load(seen_ + j * query_tile) > 0, score(j), N(hidden_score)));
+    }
+  }
+
+ private:
+  /// With time stamps no two pairs need share a lag, so the table holds just these pairs.
+  [[gnu::noinline]] void tabulate_stamps(const QueryTile& queries, KeyTile tile, Index lane) const {
+    const Attention& call = queries.call;
+    const N now = gather(Access::row(call.time, {queries.at.b, 0, call.place(queries.at.t + lane)}),
+                         call.time.t_stride, lesser(lanes, queries.count - lane));
+    for (Index j = 0; j < tile.count; ++j) {
+      N by_lag[most_lag_values];
+      rule_.tabulate(abs(now - *Access::row(call.time, {queries.at.b, 0, tile.first + j})), by_lag);
+      for (int i = 0; i < Rule::lag_values; ++i) store(lags_.row(i) + j * lanes, by_lag[i]);
+    }
+  }
+
+  static constexpr Real one = 1;
+  const Rule rule_;
+  N query_ = 0;
+  Real first_;
+  Index edge_;
+  const Real *seen_, *keys_ = &one;
+  Index key_step_ = 0, lag_step_ = -1;
+  Vectors lags_{};
+};
+
+}  // namespace tacet::kernels::TACET_TARGET

@@ -1,0 +1,41 @@
+// The entry points of kernels/cpu/target/, which is compiled once for each instruction set.
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/attention.h"
+
+namespace tacet::kernels {
+
+/// One worker's share of a backward pass: the query tiles part, part + parts, … of one key head.
+struct BackwardShare {
+  Index b, key_head, part, parts;
+  WideRows dk, dv, d_key_value;  // where this part's sums go, laid out as in AttentionGradients
+};
+
+struct CpuTarget {
+  const char* name;
+  Index query_tile;
+
+  /// Runs the points begin … end − 1 of a row kernel's grid.
+  void (*run_rows)(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end);
+
+  /// The working memory of one worker, forward or backward.
+  std::size_t (*attention_scratch)(const Attention& call);
+  /// Runs the query tiles part, part + parts, … of one head.
+  void (*attend)(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);
+  void (*attend_backward)(const Attention& call, const AttentionGradients& gradients,
+                          const BackwardShare& share, void* scratch);
+};
+
+// clang-format off
+namespace exact { extern const CpuTarget target; }  // f64, one lane
+namespace baseline { extern const CpuTarget target; }
+namespace avx2 { extern const CpuTarget target; }
+namespace avx512 { extern const CpuTarget target; }
+// clang-format on
+
+/// For f32, the widest target that this processor has and that $TACET_CPU (baseline, avx2) allows.
+const CpuTarget& cpu_target(DType dtype);
+
+}  // namespace tacet::kernels
