@@ -37,6 +37,7 @@ TACET_INLINE N by_precision(double for_f32, double for_f64) {
 // clang-format off
 template <Scalar S> TACET_INLINE S select(bool test, S yes, Same<S> no) { return test ? yes : no; }
 template <Scalar S> TACET_INLINE S abs(S x) { return std::fabs(x); }
+template <Scalar S> TACET_INLINE S round(S x) { return std::rint(x); }
 template <Scalar S> TACET_INLINE S sqrt(S x) { return std::sqrt(x); }
 template <Scalar S> TACET_INLINE S exp(S x) { return std::exp(x); }
 template <Scalar S> TACET_INLINE S expm1(S x) { return std::expm1(x); }

@@ -49,6 +49,7 @@ TACET_INLINE bool any(Mask test) { return xsimd::any(test.lanes); }
 TACET_INLINE Vec select(Mask test, Vec yes, Vec no) { return xsimd::select(test.lanes, yes.lanes, no.lanes); }
 
 TACET_INLINE Vec abs(Vec x) { return xsimd::abs(x.lanes); }
+TACET_INLINE Vec round(Vec x) { return xsimd::nearbyint(x.lanes); }
 TACET_INLINE Vec sqrt(Vec x) { return xsimd::sqrt(x.lanes); }
 TACET_INLINE Vec max(Vec a, Vec b) { return xsimd::max(a.lanes, b.lanes); }
 TACET_INLINE Vec min(Vec a, Vec b) { return xsimd::min(a.lanes, b.lanes); }

@@ -24,6 +24,7 @@ enum class Formula {
   cos,
   abs,
   sign,
+  round,
   sigmoid,
   softplus,
   gelu,
@@ -95,6 +96,7 @@ struct Map {
       case Formula::cos:       return unary([](N u) { return cos(u); });
       case Formula::abs:       return unary([](N u) { return abs(u); });
       case Formula::sign:      return unary([](N u) { return select(u > 0, N(1), select(u < 0, N(-1), N(0))); });
+      case Formula::round:     return unary([](N u) { return round(u); });
       case Formula::sigmoid:   return unary([](N u) { return logistic(u); });
       case Formula::softplus:  return unary([](N u) { return select(u < 0, N(0), u) + log1p(exp(-abs(u))); });
       case Formula::gelu:      return unary([](N u) { return u * Gate::exact(u).value; });

@@ -1,0 +1,44 @@
+// Internal: the caching allocator. A training step asks for the same sizes every time, so after the first
+// step every request is served from a list of free blocks: no system call, page fault or wait for the GPU.
+// A freed block can be reused at once, because each device does its work in order.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "engine/device.h"
+
+namespace tacet::internal {
+
+class Allocator {
+ public:
+  explicit Allocator(Device device) : device_(device) {}
+
+  /// The block returns to the cache with its last owner. Throws if the device is full.
+  std::shared_ptr<void> allocate(std::size_t bytes);
+
+  /// Runs `work`, then takes the blocks that it used and freed out of circulation until the result is
+  /// dropped. A captured graph goes on writing to them.
+  std::vector<std::shared_ptr<void>> reserve_blocks_of(const std::function<void()>& work);
+
+  MemoryUse use();
+  void reset_peak();
+
+ private:
+  std::shared_ptr<void> lend(void* block, std::size_t size);
+  void* fresh_block(std::size_t size);
+
+  Device device_;
+  std::mutex mutex_;
+  std::map<std::size_t, std::vector<void*>> free_;  // by size
+  std::set<void*>* touched_ = nullptr;
+  std::size_t now_ = 0, peak_ = 0, cached_ = 0;
+};
+
+Allocator& allocator(Device device);
+
+}  // namespace tacet::internal

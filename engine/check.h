@@ -1,0 +1,48 @@
+// Internal: raising an Error, and the handling of names that its messages need.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/error.h"
+#include "engine/shape.h"
+
+namespace tacet {
+
+template <class... Values>
+[[noreturn]] void fail(fmt::format_string<const Values&...> format, const Values&... values) {
+  throw Error(fmt::vformat(format, fmt::make_format_args(values...)));
+}
+
+template <class... Values>
+void require(bool holds, fmt::format_string<const Values&...> format, const Values&... values) {
+  if (!holds) fail<Values...>(format, values...);
+}
+
+/// The name in `known` that the fewest edits turn `typed` into, for "did you mean" messages.
+std::string nearest(std::string_view typed, const std::vector<std::string>& known);
+
+/// "a, b, c"
+std::string listed(const std::vector<std::string>& names, std::string_view separator = ", ");
+
+/// The pieces between separators, empty ones included.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// Lets fmt print any type that has a `to_string`.
+template <class Type>
+struct FormatByName : fmt::formatter<fmt::string_view> {
+  auto format(const Type& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
+
+}  // namespace tacet
+
+// clang-format off
+template <> struct fmt::formatter<tacet::Shape> : tacet::FormatByName<tacet::Shape> {};
+template <> struct fmt::formatter<tacet::DType> : tacet::FormatByName<tacet::DType> {};
+template <> struct fmt::formatter<tacet::Device> : tacet::FormatByName<tacet::Device> {};
+// clang-format on

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace tacet {
+
+/// Bad input: shapes that do not fit, an unknown name, a damaged file. The message is one line.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace tacet

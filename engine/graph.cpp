@@ -1,0 +1,14 @@
+#include "engine/graph.h"
+
+#include "engine/allocator.h"
+#include "engine/backend.h"
+
+namespace tacet::internal {
+
+void Graph::operator()() {
+  if (++calls_ == 2)
+    reserved_ = allocator(device_).reserve_blocks_of([&] { replay_ = backend(device_).capture(work_); });
+  replay_ ? replay_() : work_();
+}
+
+}  // namespace tacet::internal
