@@ -1,0 +1,36 @@
+// The attention operator, for every variant.
+#pragma once
+
+#include "ops/attention/variant.h"
+#include "ops/dropout.h"
+
+namespace tacet {
+
+namespace internal {
+class History;
+struct AttentionTrace;
+}  // namespace internal
+
+/// H is a multiple of G, and head h reads key head ⌊h·G/H⌋. The last query lines up with the last key.
+struct AttentionInputs {
+  Tensor q, k, v;                         // [B, H, Tq, D], [B, G, Tk, D], [B, G, Tk, Dv]
+  std::map<std::string, Tensor> learned;  // as Variant::learned lists them
+  Tensor presence;                        // [B, Tk], for the part `o`
+  Tensor mask;                            // optional, [B, Tq, Tk]: 0 hides a key
+  Tensor time;  // optional, [B, Tk]: positions for `rope` and `afa`; else 0, 1, 2…
+};
+
+struct AttentionOptions {
+  bool causal = true;
+  Index window = 0;    // keeps the keys less than this many places away; 0 keeps all
+  Dropout dropout;     // of the finished weights
+  bool plain = false;  // use the twin that builds the whole weight matrix
+
+  internal::History* history = nullptr;       // internal: the inputs continue the tokens kept here
+  internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the plain twin
+};
+
+/// Returns y: [B, H, Tq, Dv]. A row that sees no key gives zeros.
+Tensor attend(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options = {});
+
+}  // namespace tacet

@@ -1,0 +1,18 @@
+// Internal: from a variant to its line in the table of kernels/math/bases.h.
+#pragma once
+
+#include "kernels/math/rule.h"
+#include "ops/attention/call.h"
+
+namespace tacet::internal {
+
+struct ChosenBase {
+  int place = 0;
+  kernels::Settings settings;
+  Tensor learned;  // the base's learned head value as [H or 1, 1, 1], if it has one
+  Tensor (*plain)(const kernels::Scores<Tensor>&) = nullptr;
+};
+
+ChosenBase choose_base(const AttentionCall& call);
+
+}  // namespace tacet::internal

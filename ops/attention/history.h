@@ -1,0 +1,26 @@
+// Internal: what one attention layer keeps of earlier tokens while decoding.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "engine/tensor.h"
+
+namespace tacet::internal {
+
+class History {
+ public:
+  /// Appends x, [·, ·, n, ·], to the rows kept under `name`, and returns them all. Once for each name and
+  /// call.
+  Tensor extend(const std::string& name, const Tensor& x);
+
+  /// A tensor that is replaced rather than extended, such as a recursive filter's. Undefined at first.
+  Tensor& state(const std::string& name) { return kept_[name]; }
+
+  Index length = 0;  // tokens before the current call
+
+ private:
+  std::map<std::string, Tensor> kept_;
+};
+
+}  // namespace tacet::internal

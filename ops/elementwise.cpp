@@ -1,0 +1,149 @@
+#include "ops/elementwise.h"
+
+#include "engine/map.h"
+#include "ops/checks.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet {
+namespace {
+
+using kernels::Formula;
+using In = const Tensor&;
+
+/// formula(a, b, c), off the tape.
+Tensor evaluate_formula(const char* op, Formula formula, const Operand& a, const Operand& b = 0.0,
+                        const Operand& c = 0.0) {
+  const Tensor* first = nullptr;
+  Shape shape;
+  bool any_f64 = false, all_bf16 = true;
+  for (const Operand* operand : {&a, &b, &c}) {
+    if (operand->is_constant) continue;
+    const Tensor& x = operand->tensor;
+    require(static_cast<bool>(x), "{}: a tensor was never given a value", op);
+    if (first == nullptr) first = &x;
+    require(x.device() == first->device(), "{}: one tensor is on {} and another on {}", op, first->device(),
+            x.device());
+    shape = internal::common_shape(op, shape, x.shape());
+    any_f64 = any_f64 || x.dtype() == DType::f64, all_bf16 = all_bf16 && x.dtype() == DType::bf16;
+  }
+  if (first == nullptr) fail("{}: one operand must be a tensor", op);
+  const DType dtype = any_f64 ? DType::f64 : all_bf16 ? DType::bf16 : DType::f32;
+  internal::require_computable(op, dtype, first->device());
+  const auto input = [&](const Operand& x) {
+    return internal::MapInput{cast(detach(x.tensor), dtype), x.constant};
+  };
+  Tensor y = Tensor::empty(shape, dtype, first->device());
+  internal::map_into(y, formula, input(a), input(b), input(c));
+  return y;
+}
+
+/// `slope(x, y, dy)` is the gradient of x.
+template <class Slope>
+Tensor unary(const char* op, Formula formula, const Tensor& x, Slope slope) {
+  const Tensor y = evaluate_formula(op, formula, x);
+  return record(y, {x}, [x, y, slope](const Tensor& dy) { return Gradients{slope(x, y, dy)}; });
+}
+
+/// Each slope gives an operand's gradient in the result's shape; what was broadcast is then summed.
+template <class SlopeA, class SlopeB>
+Tensor record_binary(const Tensor& y, const Operand& a, const Operand& b, SlopeA slope_a, SlopeB slope_b) {
+  const auto summed = [](const Tensor& x, auto slope) {
+    return [wanted = is_tracked(x), shape = x.shape(), slope](const Tensor& dy) {
+      return wanted ? sum_to(slope(dy), shape) : Tensor();
+    };
+  };
+  return record(y, {a.tensor, b.tensor},
+                [da = summed(a.tensor, slope_a), db = summed(b.tensor, slope_b)](const Tensor& dy) {
+                  return Gradients{da(dy), db(dy)};
+                });
+}
+
+}  // namespace
+
+Tensor operator+(const Operand& a, const Operand& b) {
+  const auto same = [](const Tensor& dy) { return dy; };
+  return record_binary(evaluate_formula("add", Formula::add, a, b), a, b, same, same);
+}
+
+Tensor operator-(const Operand& a, const Operand& b) {
+  return record_binary(
+      evaluate_formula("subtract", Formula::subtract, a, b), a, b, [](const Tensor& dy) { return dy; },
+      [](const Tensor& dy) { return -dy; });
+}
+
+Tensor operator*(const Operand& a, const Operand& b) {
+  return record_binary(
+      evaluate_formula("multiply", Formula::multiply, a, b), a, b, [b](const Tensor& dy) { return dy * b; },
+      [a](const Tensor& dy) { return dy * a; });
+}
+
+Tensor operator/(const Operand& a, const Operand& b) {
+  const Tensor y = evaluate_formula("divide", Formula::divide, a, b);
+  return record_binary(
+      y, a, b, [b](const Tensor& dy) { return dy / b; }, [b, y](const Tensor& dy) { return -dy * y / b; });
+}
+
+Tensor maximum(const Operand& a, const Operand& b) {
+  return record_binary(
+      evaluate_formula("maximum", Formula::maximum, a, b), a, b,
+      [a, b](const Tensor& dy) { return where(a > b, dy, 0); },
+      [a, b](const Tensor& dy) { return where(a > b, 0, dy); });
+}
+
+Tensor where(const Tensor& test, const Operand& yes, const Operand& no) {
+  return record_binary(
+      evaluate_formula("where", Formula::where, test, yes, no), yes, no,
+      [test](const Tensor& dy) { return where(test, dy, 0); },
+      [test](const Tensor& dy) { return where(test, 0, dy); });
+}
+
+Tensor operator>(const Operand& a, const Operand& b) {
+  return evaluate_formula("compare", Formula::greater, a, b);
+}
+Tensor operator<(const Operand& a, const Operand& b) { return b > a; }
+Tensor equal(const Operand& a, const Operand& b) { return evaluate_formula("equal", Formula::equal, a, b); }
+Tensor round(const Tensor& x) { return evaluate_formula("round", Formula::round, x); }
+
+Tensor operator-(const Tensor& x) { return -1 * x; }
+Tensor square(const Tensor& x) { return x * x; }
+Tensor relu(const Tensor& x) { return maximum(x, 0); }
+
+Tensor pow(const Tensor& x, double exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 2) return square(x);
+  if (exponent > 2 && exponent <= 16 && exponent == std::floor(exponent)) {  // multiplying is far faster
+    const Tensor even = square(pow(x, std::floor(exponent / 2)));
+    return std::fmod(exponent, 2) == 0 ? even : even * x;
+  }
+  return record(evaluate_formula("pow", Formula::power, x, exponent), {x}, [x, exponent](const Tensor& dy) {
+    return Gradients{exponent == 0 ? Tensor::zeros_like(dy) : dy * exponent * pow(x, exponent - 1)};
+  });
+}
+
+// clang-format off
+Tensor abs(In x)      { return unary("abs", Formula::abs, x, [](In u, In, In dy) { return dy * evaluate_formula("abs", Formula::sign, u); }); }
+Tensor sqrt(In x)     { return unary("sqrt", Formula::sqrt, x, [](In, In y, In dy) { return dy / (2 * y); }); }
+Tensor exp(In x)      { return unary("exp", Formula::exp, x, [](In, In y, In dy) { return dy * y; }); }
+Tensor expm1(In x)    { return unary("expm1", Formula::expm1, x, [](In u, In, In dy) { return dy * exp(u); }); }
+Tensor log(In x)      { return unary("log", Formula::log, x, [](In u, In, In dy) { return dy / u; }); }
+Tensor log1p(In x)    { return unary("log1p", Formula::log1p, x, [](In u, In, In dy) { return dy / (1 + u); }); }
+Tensor sin(In x)      { return unary("sin", Formula::sin, x, [](In u, In, In dy) { return dy * cos(u); }); }
+Tensor cos(In x)      { return unary("cos", Formula::cos, x, [](In u, In, In dy) { return -dy * sin(u); }); }
+Tensor tanh(In x)     { return unary("tanh", Formula::tanh, x, [](In, In y, In dy) { return dy * (1 - y * y); }); }
+Tensor sigmoid(In x)  { return unary("sigmoid", Formula::sigmoid, x, [](In, In y, In dy) { return dy * y * (1 - y); }); }
+Tensor softplus(In x) { return unary("softplus", Formula::softplus, x, [](In u, In, In dy) { return dy * sigmoid(u); }); }
+// clang-format on
+
+Tensor gelu(const Tensor& x) {
+  return unary("gelu", Formula::gelu, x,
+               [](In u, In, In dy) { return evaluate_formula("gelu", Formula::gelu_backward, u, dy); });
+}
+
+Tensor gelu_tanh(const Tensor& x) {
+  return unary("gelu_tanh", Formula::gelu_tanh, x, [](In u, In, In dy) {
+    return evaluate_formula("gelu_tanh", Formula::gelu_tanh_backward, u, dy);
+  });
+}
+
+}  // namespace tacet

@@ -1,0 +1,22 @@
+// Matrix products, through OpenBLAS and cuBLASLt.
+#pragma once
+
+#include "engine/tape.h"
+
+namespace tacet {
+
+/// [..., M, K] · [..., K, N]. The leading axes broadcast, and b is converted to a's type.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// x·weightᵀ + bias.      x: [..., in],  weight: [out, in],  bias: [out]
+/// With bf16 data the weight may be f32: it is rounded for the product, and its gradient is f32.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+namespace internal {
+
+/// c = a·b + bias, or c += a·b, off the tape. All have the same leading axes, and c is contiguous.
+void multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias = {},
+                   bool accumulate = false);
+
+}  // namespace internal
+}  // namespace tacet

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/dropout.h"
+
+namespace tacet {
+
+/// gain·(x − mean)/√(variance + 1e-5) + bias, along the last axis.      gain, bias: [width]
+Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias = {});
+
+struct NormedSum {
+  Tensor sum, normed;
+};
+
+/// The joint between two sublayers of a pre-norm transformer, in one pass over memory:
+///   sum = x + dropout(branch),   normed = layer_norm(sum)
+/// `normed` has type `dtype`; `sum` has its wide type, so a bf16 model keeps an f32 residual stream.
+/// `branch` may be undefined.
+NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, const Tensor& gain,
+                   const Tensor& bias, DType dtype);
+
+}  // namespace tacet

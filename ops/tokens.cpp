@@ -1,0 +1,133 @@
+#include "ops/tokens.h"
+
+#include "engine/map.h"
+#include "kernels/math/rows/tokens.h"
+#include "ops/checks.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet {
+namespace {
+
+using internal::rows;
+
+/// The ids as a packed i32 column [N, 1].
+Tensor id_column(const char* op, const Tensor& ids, Index vocabulary) {
+  require(ids && !is_float(ids.dtype()), "{}: ids must be integers", op);
+  if (ids.device() == Device::cpu) {
+    for (const Index id : ids.values<Index>()) {
+      require(id >= null_token && id < vocabulary, "{}: id {} is outside a vocabulary of {}", op, id,
+              vocabulary);
+    }
+  }
+  return reshape(contiguous(cast(ids, DType::i32)), {ids.count(), 1});
+}
+
+/// Checks that there is one target for each row of x.
+Tensor target_column(const char* op, const Tensor& x, const Tensor& targets, Index vocabulary) {
+  internal::require_data(op, x);
+  Shape wanted;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) wanted.push_back(x.size(axis));
+  internal::require_beside(op, x, "targets", targets, wanted);
+  require(vocabulary > 0 && vocabulary <= (1 << 24), "{}: cannot score {} classes; the limit is 2^24", op,
+          vocabulary);
+  return id_column(op, targets, vocabulary);
+}
+
+/// 1 / (the number of scored targets), computed on the device.
+Tensor share_of_each(const Tensor& targets, DType dtype) {
+  return 1 / maximum(sum(cast(targets, wide(dtype)) > null_token), 1);
+}
+
+void score_logits(const Tensor& logits, const Tensor& targets, const Tensor& losses, const Tensor& share,
+                  const Tensor& d_logits) {
+  internal::launch_rows(logits, kernels::CrossEntropy{rows(logits), rows(d_logits), rows(targets),
+                                                      rows(losses), rows(share), logits.size(1)});
+}
+
+/// Scores x·weightᵀ a band of rows at a time, into `losses`. Given `share`, it also turns each band of logits
+/// into its gradient while that is still in cache, and so returns dx and d_weight with no second product.
+Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
+                         const Tensor& share) {
+  require(weight.rank() == 2, "linear_cross_entropy: the weight {} is not a matrix", weight.shape());
+  internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(1)});
+  const Index count = x.size(0), vocabulary = weight.size(0), width = x.size(1);
+  // A band should fit the last cache, yet have enough rows to pay for reading the weight once more.
+  const Index band = x.device() == Device::cpu
+                         ? std::max((1 << 21) / vocabulary, std::min<Index>(width, 512))
+                         : kernels::round_up(std::max((1 << 24) / vocabulary, 4 * width), 128);
+  const Tensor rounded = cast(detach(weight), x.dtype());
+  const Tensor dx = share ? Tensor::empty_like(x) : Tensor();
+  const Tensor d_weight = share ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
+  if (share && count == 0) d_weight.fill(0);
+  for (Index first = 0; first < count; first += band) {
+    const auto part = [&](const Tensor& whole) {
+      return slice(whole, 0, first, std::min(band, count - first));
+    };
+    const Tensor logits = linear(part(x), rounded);
+    score_logits(logits, part(targets), part(losses), share, share ? logits : Tensor());
+    if (!share) continue;
+    internal::multiply_into(part(dx), logits, rounded);
+    internal::multiply_into(d_weight, transpose(logits), part(x), {}, first > 0);
+  }
+  return {dx, d_weight};
+}
+
+}  // namespace
+
+Tensor embedding(const Tensor& table, const Tensor& ids) {
+  internal::require_data("embedding", table);
+  require(table.rank() == 2, "embedding: the table {} is not [V, width]", table.shape());
+  internal::require_beside("embedding", table, "ids", ids, ids.shape());
+  const Tensor column = id_column("embedding", ids, table.size(0)), from = internal::with_packed_rows(table);
+  const Tensor y = Tensor::empty({ids.count(), table.size(1)}, table.dtype(), table.device());
+  internal::launch_rows(y, kernels::Lookup{rows(column), rows(from), rows(y), table.size(0), table.size(1)});
+  Shape shape = ids.shape();
+  shape.push_back(table.size(1));
+
+  return record(reshape(y, shape), {table}, [table, column](const Tensor& upstream) {
+    const DType dtype = wide(table.dtype());
+    const Tensor dy = contiguous(cast(upstream, dtype));
+    const Tensor d_table = cast(internal::gradient_like(table), dtype);
+    d_table.fill(0);
+    const auto* places = static_cast<const std::int32_t*>(column.data());
+    const kernels::Scatter scatter{dtype,  column.count(), table.size(1), table.size(0),
+                                   places, dy.data(),      d_table.data()};
+    if (dy.count() > 0) internal::backend(dy.device()).scatter(scatter, internal::scratch_on(dy.device()));
+    return Gradients{d_table};
+  });
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
+  const Tensor column = target_column("cross_entropy", logits, targets, logits.size(-1));
+  const Tensor share = share_of_each(column, logits.dtype()),
+               losses = Tensor::empty(column.shape(), share.dtype(), share.device());
+  const Tensor d_logits = internal::would_record({logits}) ? Tensor::empty_like(logits) : Tensor();
+  score_logits(internal::as_matrix(logits), column, losses, share, internal::as_matrix(d_logits));
+  return record(sum(losses) * share, {logits},
+                [d_logits](const Tensor& d_loss) { return Gradients{d_logits * d_loss}; });
+}
+
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets) {
+  const Tensor column = target_column("linear_cross_entropy", x, targets, weight.size(0));
+  const Tensor share = share_of_each(column, x.dtype()),
+               losses = Tensor::empty(column.shape(), share.dtype(), share.device());
+  const Gradients unit = score_in_bands(internal::as_matrix(x), weight, column, losses,
+                                        internal::would_record({x, weight}) ? share : Tensor());
+  return record(sum(losses) * share, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
+    for (const Tensor& each : unit)
+      internal::map_into(each, kernels::Formula::multiply, {each}, {cast(d_loss, each.dtype())});
+    return Gradients{reshape(unit[0], shape), unit[1]};
+  });
+}
+
+Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& targets) {
+  const Tensor column = target_column("linear_token_losses", x, targets, weight.size(0));
+  const Tensor losses = Tensor::empty(column.shape(), wide(x.dtype()), x.device());
+  score_in_bands(internal::as_matrix(x), weight, column, losses, {});
+  return reshape(losses, targets.shape());
+}
+
+}  // namespace tacet
