@@ -1,0 +1,76 @@
+// A model's named parameters. They are declared first, and then all given memory at once, in one flat buffer,
+// so that the optimiser sees a single long vector.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "engine/random.h"
+#include "engine/tape.h"
+
+namespace tacet {
+
+/// Draws a parameter's first values on the CPU. They broadcast to its shape.
+using Start = std::function<Tensor(Random&, const Shape&)>;
+Start start_normal(double deviation);
+Start start_uniform(double bound);
+Start start_constant(double value);
+
+/// A handle that stands for its tensor wherever one is expected. A default one stands for "not given".
+class Parameter {
+ public:
+  Parameter() = default;
+  explicit Parameter(const Tensor* value) : value_(value) {}
+
+  const Tensor& tensor() const;
+  operator const Tensor&() const { return tensor(); }
+
+ private:
+  const Tensor* value_ = nullptr;
+};
+
+class Parameters {
+ public:
+  Parameters() = default;
+  Parameters(const Parameters&) = delete;  // handles point into it
+  Parameters& operator=(const Parameters&) = delete;
+
+  Parameter add(const std::string& name, const Shape& shape, Start start, bool decays);
+  /// How many numbers have been declared.
+  Index count() const;
+
+  /// Allocates and draws everything. A parameter's values depend only on the seed and its name, so two
+  /// models start alike in all that they share. Parameters have the wide type of `dtype`.
+  void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
+
+  /// Handles to the live values.
+  std::map<std::string, Tensor> tensors() const;
+  /// Copies in every tensor whose name is a parameter's, and returns the names of the parameters left as they
+  /// were.
+  std::vector<std::string> load(const std::map<std::string, Tensor>& tensors) const;
+
+  /// All values, those that decay first, with zeros as padding between parameters.
+  const Tensor& flat() const { return flat_; }
+  Index decaying() const { return decaying_; }
+  /// The gradients so far, laid out like `flat`; zeros where none arrived.
+  Tensor flat_gradient() const;
+  void clear_gradients() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Shape shape;
+    Start start;
+    bool decays;
+    Tensor value;
+    std::function<Tensor()> home;  // its place in the flat gradient
+  };
+  std::deque<Entry> entries_;
+  Tensor flat_;
+  std::function<Tensor()> flat_gradient_;
+  Index decaying_ = 0;
+};
+
+}  // namespace tacet
