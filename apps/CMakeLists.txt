@@ -1,1 +1,10 @@
+# Everything but main is a library, so that tests can link it.
+file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER app_sources EXCLUDE REGEX "apps/(main\\.cpp|examples/)")
+add_library(tacet_apps STATIC ${app_sources})
+target_link_libraries(tacet_apps PUBLIC tacet fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS TACET_VERSION="${PROJECT_VERSION}")
 
+add_executable(tacet_cli main.cpp)
+set_target_properties(tacet_cli PROPERTIES OUTPUT_NAME tacet)
+target_link_libraries(tacet_cli PRIVATE tacet_apps)

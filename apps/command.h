@@ -1,0 +1,67 @@
+// What every `tacet` command looks like.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernels/types.h"
+
+namespace tacet::apps {
+
+using Json = nlohmann::ordered_json;
+
+/// One argument of a command, and the variable that receives it. The parser itself is slow to compile, so
+/// commands only describe their arguments, and command_line.cpp alone includes it.
+struct Flag {
+  /// "--steps" for an option; "RUN" for a positional argument, which is required unless it is an optional.
+  std::string name;
+  /// A bool is a switch. A vector takes a comma-separated list.
+  std::variant<bool*, Index*, double*, std::string*, std::optional<Index>*, std::optional<double>*,
+               std::optional<std::string>*, std::vector<Index>*, std::vector<double>*,
+               std::vector<std::string>*>
+      value;
+  std::string help;
+  std::vector<std::string> choices;  // if any, the only values allowed
+};
+
+/// The flags that every command takes, already acted on.
+struct Context {
+  Device device = Device::cpu;
+  std::uint64_t seed = 0;
+  bool device_given = false, seed_given = false, threads_given = false;
+  bool json = false;
+  std::vector<std::string> arguments;  // the whole command line, without the program
+
+  /// Results for people, on standard output. Silent under --json.
+  void print(const std::string& text) const;
+};
+
+/// A line on standard error.
+void note(const std::string& line);
+void warn(const std::string& line);
+
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual std::vector<Flag> flags() = 0;
+  /// Returns the object that --json prints. Throws Error for bad input.
+  virtual Json run(const Context& context) = 0;
+};
+
+struct CommandEntry {
+  const char *name, *summary, *example;
+  std::unique_ptr<Command> (*make)();
+};
+
+/// In the order of --help.
+const std::vector<CommandEntry>& commands();
+
+/// Runs one command line, without the program's name, and returns its exit status.
+int run_command_line(const std::vector<std::string>& arguments);
+
+}  // namespace tacet::apps

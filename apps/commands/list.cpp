@@ -1,0 +1,66 @@
+// `tacet list`: everything that has a name.
+#include <nlohmann/json.hpp>
+
+#include "apps/command.h"
+#include "apps/table.h"
+#include "engine/check.h"
+#include "engine/device.h"
+#include "ops/attention/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+class ListCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override { return {}; }
+
+  Json run(const Context& context) override {
+    context.print("A variant is a base, any parts joined by _, and options after :, as in pn_fir_tau:p=8.\n");
+    section(context, "bases", internal::base_entries());
+    section(context, "parts", internal::part_entries());
+    options(context);
+    struct Named {
+      std::string name, summary;
+    };
+    section(context, "devices",
+            std::vector<Named>{{"cpu", describe(Device::cpu)},
+                               {"cuda", (has_gpu() ? "" : "none: ") + describe(Device::cuda)}});
+    return result_;
+  }
+
+ private:
+  template <class Entries>
+  void section(const Context& context, const std::string& title, const Entries& entries) {
+    std::vector<std::vector<std::string>> rows;
+    for (const auto& entry : entries) {
+      rows.push_back({entry.name, entry.summary});
+      result_[title].push_back({{"name", entry.name}, {"summary", entry.summary}});
+    }
+    context.print("\n" + title + "\n" + format_table(rows, "  "));
+  }
+
+  void options(const Context& context) {
+    std::vector<std::vector<std::string>> rows;
+    for (const internal::OptionEntry& option : internal::option_entries()) {
+      const std::string values =
+          option.choices.empty() ? fmt::format("{:g}", option.preset) : listed(option.choices, "|");
+      rows.push_back({option.name + "=" + values,
+                      option.owners.size() > 3 ? "most bases" : listed(option.owners), option.summary});
+      result_["options"].push_back(
+          {{"name", option.name},
+           {"of", option.owners},
+           {"summary", option.summary},
+           {"default", option.choices.empty() ? Json(option.preset) : Json(option.choices[0])},
+           {"choices", option.choices}});
+    }
+    context.print("\noptions (the default comes first)\n" + format_table(rows, "  "));
+  }
+
+  Json result_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> list_command() { return std::make_unique<ListCommand>(); }
+
+}  // namespace tacet::apps
