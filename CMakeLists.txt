@@ -28,7 +28,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS engine/*.cpp ops/*.cpp nn/*.
 add_library(tacet STATIC ${library_sources})
 add_library(tacet::tacet ALIAS tacet)
 target_compile_features(tacet PUBLIC cxx_std_20)
-target_link_libraries(tacet PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tacet PRIVATE fmt::fmt nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})
+target_include_directories(tacet SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
 include(kernels/kernels.cmake)
 
 add_subdirectory(apps)

@@ -1,0 +1,38 @@
+// Internal: UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tacet::internal {
+
+struct CodePoint {
+  enum class State { whole, cut, invalid };  // cut: the text ends inside a character that began well
+  State state;
+  char32_t value;     // if whole
+  std::size_t bytes;  // at least 1
+};
+
+/// The character at the start of `text`, which is not empty.
+CodePoint first_code_point(std::string_view text);
+void append_utf8(std::string& text, char32_t value);
+/// How many bytes at the start are whole, valid characters.
+std::size_t valid_utf8_prefix(std::string_view text);
+/// Throws, with the offset, unless all are.
+void require_utf8(std::string_view text);
+/// For messages: "'é' (U+00E9)".
+std::string character_name(char32_t value);
+
+/// Turns bytes that arrive in any pieces into valid UTF-8. It holds back an unfinished character, and gives
+/// U+FFFD for bytes that make none.
+class Utf8Stream {
+ public:
+  std::string add(std::string_view bytes);
+  /// What was held back.
+  std::string finish();
+
+ private:
+  std::string waiting_;
+};
+
+}  // namespace tacet::internal
