@@ -1,0 +1,27 @@
+// Picks the engine for a call of attention. Forward and backward get the same, and so the same products.
+#include <stdexcept>
+
+#include "kernels/cuda/entries.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+template <int width>
+struct TensorCores;
+struct FloatCores;
+
+template <class Engine>
+void attend_with(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch);
+
+void launch_attention(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch) {
+  if (call.queries > Index{1} << 28)  // places within a head are 32-bit numbers
+    throw std::length_error("attention on the GPU takes at most 2^28 queries in a sequence");
+  const Index width = greater(call.width, call.value_width);
+  if (call.dtype != DType::bf16 || width > 128 || call.time)
+    return attend_with<FloatCores>(call, gradients, scratch);
+  if (width > 64) return attend_with<TensorCores<128>>(call, gradients, scratch);
+  if (width > 32) return attend_with<TensorCores<64>>(call, gradients, scratch);
+  if (width > 16) return attend_with<TensorCores<32>>(call, gradients, scratch);
+  attend_with<TensorCores<16>>(call, gradients, scratch);
+}
+
+}  // namespace tacet::kernels::TACET_GPU

@@ -1,0 +1,105 @@
+// Launches the attention kernels of one engine, for whichever rule a call names.
+// Each engine is instantiated in a file of its own, so that they compile side by side.
+#pragma once
+
+#include "kernels/cuda/attention/backward_keys.h"
+#include "kernels/cuda/attention/forward.h"
+#include "kernels/cuda/entries.h"
+#include "kernels/math/bases.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+/// A multiprocessor has 65,536 registers, so 4, 3 and 2 resident blocks leave a thread 128, 168 and 255.
+/// `sums` counts the results that a thread keeps while it streams.
+template <class Rule, class Engine>
+constexpr int resident_blocks_for(int sums) {
+  const int load = sums * Engine::output_width + (Rule::lag_values > 0 ? 64 : 0);
+  return load <= 32 ? 4 : (load <= 64 ? 3 : 2);
+}
+
+template <class Rule, class Engine>
+struct ForwardKernel {
+  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(1);
+  Job job;
+  TACET_DEVICE void operator()() const { Forward<Rule, Engine>(job).run(); }
+};
+
+template <class Rule, class Engine>
+struct BackwardQueriesKernel {
+  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(1);
+  Job job;
+  AttentionGradients gradients;
+  QueryNote<Rule>* notes;
+  TACET_DEVICE void operator()() const { BackwardQueries<Rule, Engine>(job, gradients).run(notes); }
+};
+
+template <class Rule, class Engine>
+struct BackwardKeysKernel {
+  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(2);
+  Job job;
+  AttentionGradients gradients;
+  const QueryNote<Rule>* notes;
+  TACET_DEVICE void operator()() const { BackwardKeys<Rule, Engine>(job, gradients).run(notes); }
+};
+
+/// Blocks that own queries, and compute `width` columns of each.
+template <class Rule, class Engine>
+Job job_of_queries(const Attention& call, Index width, const Scratch& scratch) {
+  Job job{call,
+          Band::of_queries(call),
+          static_cast<unsigned>(call.heads),
+          static_cast<unsigned>(call.group()),
+          static_cast<unsigned>(ceil_div(call.queries, block_rows)),
+          static_cast<unsigned>(ceil_div(width, Engine::output_width)),
+          true,
+          nullptr};
+  if constexpr (Rule::lag_values > 0) {
+    if (call.time) return job;
+    const Index entries = call.heads * job.lag_count();
+    auto* table = static_cast<LagValues*>(scratch(entries * sizeof(LagValues)));
+    launch(TabulateLags<Rule>{job, table}, ceil_div(entries, TabulateLags<Rule>::threads));
+    job.lags = table;
+  }
+  return job;
+}
+
+/// The same call, for blocks that own keys.
+template <class Engine>
+Job job_of_keys(Job job) {
+  const Attention& call = job.call;
+  job.band = job.band.transposed();
+  job.heads = static_cast<unsigned>(call.key_heads);
+  job.tiles = static_cast<unsigned>(ceil_div(call.keys, block_rows));
+  job.slices = static_cast<unsigned>(ceil_div(greater(call.width, call.value_width), Engine::output_width));
+  job.heavy_last = false;
+  return job;
+}
+
+template <class Rule, class Engine>
+void launch_forward(const Attention& call, const Scratch& scratch) {
+  const Job job = job_of_queries<Rule, Engine>(call, call.value_width, scratch);
+  launch<sizeof(typename Forward<Rule, Engine>::Own::Shared)>(ForwardKernel<Rule, Engine>{job}, job.blocks());
+}
+
+template <class Rule, class Engine>
+void launch_backward(const Attention& call, const AttentionGradients& gradients, const Scratch& scratch) {
+  const Job first = job_of_queries<Rule, Engine>(call, call.width, scratch),
+            second = job_of_keys<Engine>(first);
+  const Index rows = call.batch * call.heads * round_up(call.queries, block_rows);
+  auto* notes = static_cast<QueryNote<Rule>*>(scratch(rows * sizeof(QueryNote<Rule>)));
+  launch<sizeof(typename BackwardQueries<Rule, Engine>::Own::Shared)>(
+      BackwardQueriesKernel<Rule, Engine>{first, gradients, notes}, first.blocks());
+  launch<sizeof(typename BackwardKeys<Rule, Engine>::Shared)>(
+      BackwardKeysKernel<Rule, Engine>{second, gradients, notes}, second.blocks());
+}
+
+template <class Engine>
+void attend_with(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch) {
+  with_rule<float>(call.base, call.settings, [&](auto tag) {
+    using Rule = typename decltype(tag)::type;
+    if (gradients == nullptr) return launch_forward<Rule, Engine>(call, scratch);
+    launch_backward<Rule, Engine>(call, *gradients, scratch);
+  });
+}
+
+}  // namespace tacet::kernels::TACET_GPU

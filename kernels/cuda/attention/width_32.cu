@@ -1,0 +1,8 @@
+#include "kernels/cuda/attention/launch.h"
+#include "kernels/cuda/attention/tensor_cores.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+template void attend_with<TensorCores<32>>(const Attention&, const AttentionGradients*, const Scratch&);
+
+}  // namespace tacet::kernels::TACET_GPU

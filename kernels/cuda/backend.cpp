@@ -1,0 +1,168 @@
+// The GPU as a back end: finding the card, its memory, and graphs.
+#include "kernels/backend.h"
+
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "kernels/cuda/entries.h"
+#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/staging.h"
+
+namespace tacet::kernels::cuda {
+namespace {
+
+/// A captured step, and the pinned copies of what it uploads, which every replay reads again.
+struct Recording {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  std::vector<void*> uploads;
+
+  Recording() = default;
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+  /// Unchecked: this may run at exit, when the driver has gone.
+  ~Recording() {
+    if (!uploads.empty()) cudaStreamSynchronize(stream());
+    if (executable != nullptr) cudaGraphExecDestroy(executable);
+    if (graph != nullptr) cudaGraphDestroy(graph);
+    for (void* copy : uploads) cudaFreeHost(copy);
+  }
+};
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const cudaDeviceProp& card) : name_(card.name), memory_(card.totalGlobalMem) {}
+
+  std::string describe() const override { return name_; }
+  std::size_t total_memory() const override { return memory_; }
+
+  void* allocate(std::size_t bytes) override {
+    void* block = nullptr;
+    const cudaError_t status = cudaMalloc(&block, bytes);
+    if (status != cudaErrorMemoryAllocation) {
+      check(status, "allocating memory");
+      return block;
+    }
+    cudaGetLastError();  // the caller may free its cache and try again
+    return nullptr;
+  }
+  /// Freeing waits for the device, which a capture must not.
+  void release(void* block) override {
+    if (recording_ != nullptr) return released_.push_back(block);
+    const cudaError_t status = cudaFree(block);
+    if (status != cudaErrorCudartUnloading) check(status, "freeing memory");
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    if (recording_ == nullptr || bytes == 0) return staging_.upload(to, from, bytes);
+    void*& copy = recording_->uploads.emplace_back();
+    check(cudaMallocHost(&copy, bytes), "pinning host memory");
+    std::memcpy(copy, from, bytes);
+    check(cudaMemcpyAsync(to, copy, bytes, cudaMemcpyHostToDevice, stream()), "uploading");
+  }
+  void download(void* to, const void* from, std::size_t bytes) override {
+    refuse_in_capture();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream()), "downloading");
+    synchronize();
+  }
+  void synchronize() override {
+    refuse_in_capture();
+    check(cudaStreamSynchronize(stream()), "running queued work");
+  }
+
+  void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
+    launch_rows(tag, kernel, dtype, grid);
+  }
+  void matmul(const Matmul& product, const Scratch& scratch) override { launch_matmul(product, scratch); }
+  void scatter(const Scatter& scatter, const Scratch& scratch) override { launch_scatter(scatter, scratch); }
+  void attend(const Attention& call, const Scratch& scratch) override {
+    launch_attention(call, nullptr, scratch);
+  }
+  void attend_backward(const Attention& call, const AttentionGradients& gradients,
+                       const Scratch& scratch) override {
+    launch_attention(call, &gradients, scratch);
+  }
+
+  std::function<void()> capture(const std::function<void()>& work) override {
+    refuse_in_capture();
+    auto recording = std::make_shared<Recording>();
+    // The relaxed mode lets `work` allocate.
+    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "starting a capture");
+    recording_ = recording.get();
+    try {
+      work();
+    } catch (...) {
+      end_capture();  // the first error is the one to report
+      cudaGetLastError();
+      throw;
+    }
+    check(end_capture(), "capturing a graph");
+    check(cudaGraphInstantiateWithFlags(&recording->executable, recording->graph, 0), "preparing a graph");
+    return [recording] { check(cudaGraphLaunch(recording->executable, stream()), "replaying a graph"); };
+  }
+
+ private:
+  cudaError_t end_capture() {
+    const cudaError_t status = cudaStreamEndCapture(stream(), &std::exchange(recording_, nullptr)->graph);
+    for (void* block : std::exchange(released_, {})) release(block);
+    return status;
+  }
+  void refuse_in_capture() const {
+    if (recording_ != nullptr)
+      throw std::logic_error("a step that is being captured cannot wait for the GPU");
+  }
+
+  std::string name_;
+  std::size_t memory_;
+  StagingRing staging_;
+  Recording* recording_ = nullptr;  // during a capture
+  std::vector<void*> released_;     // during a capture
+};
+
+GpuSearch search() {
+  int cards = 0, driver = 0, chosen = 0;
+  const cudaError_t status = cudaGetDeviceCount(&cards);
+  cudaGetLastError();
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+    return {nullptr, "no NVIDIA driver was found"};
+  if (status == cudaErrorNoDevice || (status == cudaSuccess && cards == 0))
+    return {nullptr, "no GPU was found"};
+  if (status == cudaErrorInsufficientDriver) {
+    return {nullptr,
+            "the NVIDIA driver is too old for CUDA " + std::to_string(CUDART_VERSION / 1000) +
+                "; update it, or build with an older CUDA Toolkit",
+            true};
+  }
+  if (status != cudaSuccess)
+    return {nullptr, std::string("CUDA did not start: ") + cudaGetErrorString(status)};
+
+  cudaDeviceProp card{};
+  check(cudaGetDevice(&chosen), "choosing the GPU");
+  check(cudaGetDeviceProperties(&card, chosen), "asking about the GPU");
+  const std::string has = std::string(card.name) + " has compute capability " + std::to_string(card.major) +
+                          "." + std::to_string(card.minor);
+  if (card.major < 8) return {nullptr, has + ", and the kernels need 8.0 or later", true};
+  if (!has_code_for_card()) {
+    return {nullptr,
+            has + ", for which this build has no code; rebuild with -DCMAKE_CUDA_ARCHITECTURES=" +
+                std::to_string(card.major * 10 + card.minor),
+            true};
+  }
+  return {new CudaBackend(card), "", true};  // never destroyed: static tensors may outlive any order
+}
+
+}  // namespace
+}  // namespace tacet::kernels::cuda
+
+tacet::kernels::GpuSearch tacet::kernels::find_gpu() {
+  static const GpuSearch found = []() -> GpuSearch {
+    try {
+      return cuda::search();
+    } catch (const std::runtime_error& error) {  // such as a card that is full, or another process's alone
+      return {nullptr, error.what(), true};
+    }
+  }();
+  return found;
+}

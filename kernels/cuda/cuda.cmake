@@ -1,0 +1,42 @@
+# Adds the CUDA back end to the library.
+
+# Compile for the card that is here. With none, or one that is too old, take 8.0 with its PTX, which the
+# driver compiles for any later card.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  set(architecture 80)
+  find_package(CUDAToolkit REQUIRED)
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
+    set(found ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    if(found GREATER 80 AND known MATCHES "sm_${found}\n")
+      set(architecture ${found})
+    endif()
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "GPU architectures to compile for")
+endif()
+
+find_package(CUDAToolkit 12 REQUIRED)
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+enable_language(CUDA)
+
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+add_library(tacet_cuda OBJECT ${cuda_sources})
+target_include_directories(tacet_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+# Denormals are flushed, as on the CPU. CMake before 3.25.2 does not know nvcc's flag for C++20.
+target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--ftz=true>")
+if(TACET_WERROR)
+  target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+# In attention a division good to two units in the last place will do, and needs no subroutine.
+set(attention_sources ${cuda_sources})
+list(FILTER attention_sources INCLUDE REGEX "/attention/[^/]*$")
+set_source_files_properties(${attention_sources} PROPERTIES COMPILE_OPTIONS --prec-div=false)
+
+# The static runtime looks for the driver only when it is first called, so the program starts without one.
+target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_cuda>)
+target_link_libraries(tacet PRIVATE CUDA::cudart_static CUDA::cublasLt)

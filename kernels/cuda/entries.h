@@ -1,0 +1,24 @@
+// What the kernels offer a back end. Each call queues its work and returns.
+#pragma once
+
+#include "kernels/backend.h"
+
+#ifndef TACET_GPU
+#define TACET_GPU cuda  // the kernels' namespace; the twin has its own, so that one program can hold both
+#endif
+
+namespace tacet::kernels::TACET_GPU {
+
+void launch_f32_rows(const void* tag, const void* kernel, const Grid& grid);
+void launch_bf16_rows(const void* tag, const void* kernel, const Grid& grid);
+
+inline void launch_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) {
+  dtype == DType::bf16 ? launch_bf16_rows(tag, kernel, grid) : launch_f32_rows(tag, kernel, grid);
+}
+
+void launch_scatter(const Scatter& scatter, const Scratch& scratch);
+
+/// Forward, or with `gradients` backward.
+void launch_attention(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch);
+
+}  // namespace tacet::kernels::TACET_GPU

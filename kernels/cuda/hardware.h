@@ -1,0 +1,138 @@
+// Every hardware instruction that the kernels use. Nothing else in this folder knows that it runs on a GPU,
+// so the tests can swap this one header for a host twin and run the same kernels anywhere.
+#pragma once
+
+#ifdef TACET_HARDWARE_TWIN
+#include TACET_HARDWARE_TWIN
+#else
+
+#include <cuda_runtime.h>
+
+#include "kernels/cuda/entries.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/math/bf16.h"
+
+#define TACET_DEVICE __device__ __forceinline__
+#define TACET_UNROLLED _Pragma("unroll")  // an array stays in registers only if every index is a constant
+#define TACET_ROLLED _Pragma("unroll 1")
+
+namespace tacet::kernels::cuda {
+
+TACET_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+TACET_DEVICE unsigned block_index() { return blockIdx.x; }
+
+/// The block's shared memory, aligned to 128 bytes. It starts with whatever the last block left there.
+TACET_DEVICE void* shared_memory() {
+  extern __shared__ __align__(128) unsigned char bytes[];
+  return bytes;
+}
+
+// Barriers. Each also makes its members' earlier writes visible to the others.
+// `lanes` has one bit for each lane of the warp that takes part.
+TACET_DEVICE void sync_block() { __syncthreads(); }
+TACET_DEVICE bool any_in_block(bool test) { return __syncthreads_or(test) != 0; }
+TACET_DEVICE void sync_lanes(unsigned lanes) { __syncwarp(lanes); }
+
+/// The x of the lane whose number is this one's, xor `distance`.
+TACET_DEVICE float shuffle_xor(unsigned lanes, float x, int distance) {
+  return __shfl_xor_sync(lanes, x, distance);
+}
+/// Bit i is lane i's test.
+TACET_DEVICE unsigned ballot(bool test) { return __ballot_sync(~0U, test); }
+TACET_DEVICE int lowest_set_bit(unsigned bits) { return __ffs(static_cast<int>(bits)) - 1; }
+TACET_DEVICE unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
+
+/// One access of up to 16 bytes. The address must be a multiple of the size.
+template <class Bundle>
+TACET_DEVICE Bundle load_aligned(const void* from) {
+  return *static_cast<const Bundle*>(from);
+}
+template <class Bundle>
+TACET_DEVICE void store_aligned(void* to, const Bundle& bundle) {
+  *static_cast<Bundle*>(to) = bundle;
+}
+
+/// Two floats, rounded to bf16, in one register.
+TACET_DEVICE std::uint32_t pack_bf16(float low, float high) {
+  std::uint32_t both;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
+}
+TACET_DEVICE float float_of_bits(std::uint32_t bits) { return __uint_as_float(bits); }
+
+TACET_DEVICE std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts to copy 4 or 16 aligned bytes from global to shared memory; or, if not `real`, to write zeros.
+template <int bytes>
+TACET_DEVICE void copy_async(void* to, const void* from, bool real) {
+  const std::uint32_t target = shared_address(to), taken = real ? bytes : 0;
+  const std::size_t source = __cvta_generic_to_global(from);
+  if constexpr (bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(taken)
+                 : "memory");
+  } else {
+    static_assert(bytes == 4);
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(source), "r"(taken)
+                 : "memory");
+  }
+}
+/// Waits for this thread's own copies. Other threads may read them only after a barrier.
+TACET_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+/// Loads four 8×8 matrices of bf16 from shared memory. Lane 8m + r names row r of matrix m.
+/// Lane 4r + c receives, in to[m], elements (r, 2c) and (r, 2c + 1) of matrix m.
+TACET_DEVICE void load_matrices(std::uint32_t (&to)[4], const Bf16* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(shared_address(row)));
+}
+/// Likewise, but lane 4r + c receives elements (2c, r) and (2c + 1, r).
+TACET_DEVICE void load_matrices_transposed(std::uint32_t (&to)[4], const Bf16* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(shared_address(row)));
+}
+
+/// c += a·b on the tensor cores, by a whole warp.   a: 16×16 bf16,  b: 16×8 bf16,  c: 16×8 f32
+/// Lane 4r + p holds pairs of neighbours, which start at
+///   a: (r, 2p), (r + 8, 2p), (r, 2p + 8), (r + 8, 2p + 8)   along a row
+///   b: (2p, r), (2p + 8, r)                                 down a column
+///   c: (r, 2p), (r + 8, 2p)                                 along a row
+TACET_DEVICE void multiply_fragments(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                                     std::uint32_t b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/// A kernel is a struct of arguments with `operator()()`, its `threads` in a block, and the number of
+/// `resident_blocks` that should fit a multiprocessor at once, which caps its registers.
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks)
+    enter(const __grid_constant__ Kernel kernel) {
+  kernel();
+}
+
+template <int shared_bytes = 0, class Kernel>
+void launch(const Kernel& kernel, Index blocks) {
+  static_assert(shared_bytes <= 99 * 1024, "all that a block gets at compute capability 8.6");
+  if constexpr (shared_bytes > 48 * 1024) {
+    static const cudaError_t raised =
+        cudaFuncSetAttribute(enter<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+    check(raised, "reserving shared memory");
+  }
+  if (blocks == 0) return;
+  check(blocks <= 0x7FFFFFFF ? cudaSuccess : cudaErrorInvalidConfiguration, "launching 2^31 blocks or more");
+  void* arguments[] = {const_cast<Kernel*>(&kernel)};
+  check(cudaLaunchKernel(enter<Kernel>, static_cast<unsigned>(blocks), Kernel::threads, arguments,
+                         shared_bytes, stream()),
+        "launching a kernel");
+}
+
+}  // namespace tacet::kernels::cuda
+
+#endif

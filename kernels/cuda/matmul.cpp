@@ -1,0 +1,177 @@
+#include "kernels/cuda/matmul.h"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <map>
+#include <stdexcept>
+
+#include "kernels/cuda/column_major.h"
+#include "kernels/cuda/entries.h"
+#include "kernels/math/rows/copy.h"
+
+namespace tacet::kernels::cuda {
+namespace {
+
+constexpr std::uint64_t most_workspace = 32 << 20;  // what NVIDIA advises for Hopper
+constexpr Index most_batch = 65535;                 // a grid's third axis
+
+void check_blas(cublasStatus_t status, const char* doing) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw std::runtime_error(std::string("cuBLASLt failed while ") + doing + ": " +
+                             cublasLtGetStatusString(status));
+}
+
+cublasLtHandle_t library() {
+  static cublasLtHandle_t handle = [] {
+    cublasLtHandle_t made = nullptr;
+    check_blas(cublasLtCreate(&made), "starting");
+    return made;
+  }();
+  return handle;
+}
+
+/// The largest power of two, up to 256, that divides the address of every stored column.
+std::uint32_t alignment(const void* data, const ColumnMajor& matrix, DType dtype) {
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data) | matrix.lead * size_of(dtype) |
+                              matrix.batch_stride * size_of(dtype) | 256U;
+  return static_cast<std::uint32_t>(bits & ~(bits - 1));
+}
+
+/// All that the choice of an algorithm depends on.
+struct Problem {
+  ColumnMajorProduct shapes;
+  DType dtype, result;
+  Index batch;
+  bool with_bias;
+  std::array<std::uint32_t, 3> alignments;  // of left, right and result
+
+  explicit Problem(const Matmul& p)
+      : shapes(column_major(p)),
+        dtype(p.dtype),
+        result(p.result),
+        batch(p.batch),
+        with_bias(p.bias != nullptr),
+        alignments{alignment(p.b.data, shapes.left, dtype), alignment(p.a.data, shapes.right, dtype),
+                   alignment(p.c.data, shapes.result, result)} {}
+  auto operator<=>(const Problem&) const = default;
+};
+
+/// A problem in cuBLASLt's terms, with its algorithm. That comes from the heuristic, never from timing, so
+/// every run on the same card and library picks the same one.
+class Plan {
+ public:
+  explicit Plan(const Problem& problem) {
+    // COMPUTE_32F is true f32: TF32 is a compute type of its own.
+    check_blas(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA,
+                      problem.shapes.left.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSB,
+                      problem.shapes.right.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (problem.with_bias) set<std::uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    describe(left_, problem.shapes.left, problem.dtype, problem.batch);
+    describe(right_, problem.shapes.right, problem.dtype, problem.batch);
+    describe(result_, problem.shapes.result, problem.result, problem.batch);
+  }
+
+  /// Returns false if cuBLASLt has no algorithm for this.
+  bool run(const Problem& problem, const Matmul& p, const Scratch& scratch) {
+    if (problem.with_bias) set<const void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias);
+    if (found_ < 0) choose(problem);
+    if (found_ == 0) return false;
+    const float alpha = 1, beta = p.accumulate && !problem.with_bias ? 1 : 0;
+    void* workspace = choice_.workspaceSize > 0 ? scratch(choice_.workspaceSize) : nullptr;
+    const cublasStatus_t status = cublasLtMatmul(library(), &operation_, &alpha, p.b.data, &left_, p.a.data,
+                                                 &right_, &beta, p.c.data, &result_, p.c.data, &result_,
+                                                 &choice_.algo, workspace, choice_.workspaceSize, stream());
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    check_blas(status, "multiplying");
+    return true;
+  }
+
+ private:
+  template <class Value>
+  void set(cublasLtMatmulDescAttributes_t name, Same<Value> value) {
+    check_blas(cublasLtMatmulDescSetAttribute(&operation_, name, &value, sizeof value),
+               "describing a product");
+  }
+
+  static void describe(cublasLtMatrixLayoutOpaque_t& layout, const ColumnMajor& matrix, DType dtype,
+                       Index batch) {
+    const auto set_layout = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+      check_blas(cublasLtMatrixLayoutSetAttribute(&layout, name, &value, sizeof value), "describing a batch");
+    };
+    check_blas(cublasLtMatrixLayoutInit(&layout, dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F, matrix.rows,
+                                        matrix.columns, matrix.lead),
+               "describing a matrix");
+    set_layout(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
+    set_layout(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride);
+  }
+
+  void choose(const Problem& problem) {
+    cublasLtMatmulPreferenceOpaque_t wishes;
+    check_blas(cublasLtMatmulPreferenceInit(&wishes), "stating preferences");
+    const auto wish = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
+      check_blas(cublasLtMatmulPreferenceSetAttribute(&wishes, name, &value, sizeof value),
+                 "stating preferences");
+    };
+    wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
+    // Where k is split, the parts are added in f32 by a kernel of their own, in a fixed order.
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.alignments[0]);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.alignments[1]);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem.alignments[2]);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.alignments[2]);
+    int found = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        library(), &operation_, &left_, &right_, &result_, &result_, &wishes, 1, &choice_, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_blas(status, "choosing an algorithm");
+    found_ = status == CUBLAS_STATUS_SUCCESS ? found : 0;
+  }
+
+  cublasLtMatmulDescOpaque_t operation_{};
+  cublasLtMatrixLayoutOpaque_t left_{}, right_{}, result_{};
+  cublasLtMatmulHeuristicResult_t choice_{};
+  int found_ = -1;  // algorithms; −1 before the first run
+};
+
+bool try_product(const Matmul& p, const Scratch& scratch) {
+  static std::map<Problem, Plan> plans;
+  const Problem problem(p);
+  return plans.try_emplace(problem, problem).first->second.run(problem, p, scratch);
+}
+
+/// Fills each row of c with the bias.
+void spread_bias(const Matmul& p) {
+  const Copy copy{{{p.c.data, p.c.batch_stride, 0, p.c.lead}, 1, p.result},
+                  {{const_cast<void*>(p.bias)}, 1, p.result},
+                  p.n};
+  launch_rows(&kernel_tag<Copy>, &copy, DType::f32, {p.batch, 1, p.m, ceil_div(p.n, part_width)});
+}
+
+void multiply(Matmul p, const Scratch& scratch) {
+  if (p.bias != nullptr) {
+    // The heuristic cannot be told how the bias is aligned, and not every shape has the epilogue.
+    const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
+    if (may_fuse && try_product(p, scratch)) return;
+    spread_bias(p);
+    p.bias = nullptr, p.accumulate = true;
+  }
+  if (!try_product(p, scratch)) check_blas(CUBLAS_STATUS_NOT_SUPPORTED, "multiplying");
+}
+
+}  // namespace
+
+void launch_matmul(const Matmul& product, const Scratch& scratch) {
+  for (Index first = 0; first < product.batch; first += most_batch) {
+    const auto skip = [&](Matrices& matrices, DType dtype) {
+      matrices.data = static_cast<char*>(matrices.data) + first * matrices.batch_stride * size_of(dtype);
+    };
+    Matmul part = product;
+    part.batch = lesser(most_batch, product.batch - first);
+    skip(part.a, part.dtype), skip(part.b, part.dtype), skip(part.c, part.result);
+    multiply(part, scratch);
+  }
+}
+
+}  // namespace tacet::kernels::cuda

@@ -1,0 +1,118 @@
+// Row kernels on the GPU: a team is 1, 2, 4 … 32 lanes of one warp, and each lane takes four columns at a
+// time. kernels/math/rows.h says what a team offers.
+#pragma once
+
+#include "kernels/cuda/rows/pack.h"
+#include "kernels/cuda/warp.h"
+#include "kernels/math/rows.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+using packed::Floats;
+using packed::pack_size;
+
+/// `count` columns from `first`. They move as one if they are all there and their address allows it.
+struct Columns {
+  Index first;
+  int count;
+
+  TACET_DEVICE Floats load(const float* row) const {
+    if (!move_as_one(row)) return gather(row, 1);
+    const auto four = load_aligned<Bundle<float, 4>>(row + first);
+    return {four.at[0], four.at[1], four.at[2], four.at[3]};
+  }
+  TACET_DEVICE Floats load(const Bf16* row) const {
+    if (!move_as_one(row)) return gather(row, 1);
+    const auto pairs = load_aligned<Bundle<std::uint32_t, 2>>(row + first);
+    return {low_bf16(pairs.at[0]), high_bf16(pairs.at[0]), low_bf16(pairs.at[1]), high_bf16(pairs.at[1])};
+  }
+  template <class Element>
+  TACET_DEVICE Floats load(const Element* row, Index step) const {
+    return step == 1 && move_as_one(row) ? load(row) : gather(row, step);
+  }
+  template <class Element>
+  TACET_DEVICE Floats load_partner(const Element* row) const {
+    const Floats x = load(row);
+    return {x.at[1], x.at[0], x.at[3], x.at[2]};
+  }
+
+  TACET_DEVICE void store(float* row, Floats x) const {
+    if (!move_as_one(row)) return scatter(row, x);
+    store_aligned(row + first, Bundle<float, 4>{{x.at[0], x.at[1], x.at[2], x.at[3]}});
+  }
+  TACET_DEVICE void store(Bf16* row, Floats x) const {
+    if (!move_as_one(row)) return scatter(row, x);
+    store_aligned(row + first,
+                  Bundle<std::uint32_t, 2>{{pack_bf16(x.at[0], x.at[1]), pack_bf16(x.at[2], x.at[3])}});
+  }
+
+  TACET_DEVICE Floats index() const { return Floats(first) + Floats(0, 1, 2, 3); }
+  TACET_DEVICE packed::Bits bits() const { return packed::Bits(first) + packed::Bits(0, 1, 2, 3); }
+
+  /// x where there is a column, and `other` beyond the row's end.
+  TACET_DEVICE Floats inside(Floats x, float other) const {
+    return {x.at[0], count > 1 ? x.at[1] : other, count > 2 ? x.at[2] : other, count > 3 ? x.at[3] : other};
+  }
+
+  template <class Element>
+  TACET_DEVICE bool move_as_one(const Element* row) const {
+    return count == pack_size && is_aligned(row, pack_size * sizeof(Element));
+  }
+  template <class Element>
+  TACET_DEVICE Floats gather(const Element* row, Index step) const {
+    const auto at = [&](int i) { return i < count ? static_cast<float>(row[(first + i) * step]) : 0.0F; };
+    return {at(0), at(1), at(2), at(3)};
+  }
+  template <class Element>
+  TACET_DEVICE void scatter(Element* row, Floats x) const {
+    TACET_UNROLLED
+    for (int i = 0; i < pack_size; ++i)
+      if (i < count) row[first + i] = Element(x.at[i]);
+  }
+};
+
+template <class T>
+struct Team : RowAccess<T> {
+  using N = Floats;
+  int size;
+
+  TACET_DEVICE int member() const { return thread_index() & (size - 1); }
+  TACET_DEVICE unsigned lanes() const {
+    return whole_warp >> (warp_lanes - size) << (lane_index() - member());
+  }
+  TACET_DEVICE bool leads() const { return member() == 0; }
+  TACET_DEVICE void sync() const { sync_lanes(lanes()); }
+
+  template <class Visit>
+  TACET_DEVICE void each(Index width, Visit visit) const {
+    TACET_ROLLED
+    for (Index first = pack_size * member(); first < width; first += Index{pack_size} * size)
+      visit(Columns{first, static_cast<int>(lesser(pack_size, width - first))});
+  }
+  template <class Visit>
+  TACET_DEVICE void each_index(Index width, Visit visit) const {
+    TACET_ROLLED
+    for (Index column = member(); column < width; column += size) visit(column);
+  }
+
+  /// Partners add the same two numbers, so every member ends with the same bits.
+  template <class Term>
+  TACET_DEVICE float sum(Index width, Term term) const {
+    N totals = 0;
+    each(width, [&](Columns c) { totals += c.inside(term(c), 0); });
+    float total = (totals.at[0] + totals.at[1]) + (totals.at[2] + totals.at[3]);
+    for (int distance = 1; distance < size; distance *= 2) total += shuffle_xor(lanes(), total, distance);
+    return total;
+  }
+  template <class Term>
+  TACET_DEVICE float peak(Index width, Term term) const {
+    N tops = -HUGE_VALF;
+    each(width, [&](Columns c) { tops = max(tops, c.inside(term(c), -HUGE_VALF)); });
+    float top = max(max(tops.at[0], tops.at[1]), max(tops.at[2], tops.at[3]));
+    for (int distance = 1; distance < size; distance *= 2)
+      top = max(top, shuffle_xor(lanes(), top, distance));
+    return top;
+  }
+};
+
+}  // namespace tacet::kernels::TACET_GPU

@@ -1,0 +1,36 @@
+#include "kernels/cuda/runtime.h"
+
+#include <stdexcept>
+#include <string>
+
+namespace tacet::kernels::cuda {
+namespace {
+
+__global__ void do_nothing() {}
+
+}  // namespace
+
+cudaStream_t stream() {
+  static cudaStream_t only = [] {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "creating a stream");
+    return made;
+  }();
+  return only;
+}
+
+void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // clears it, if it can be cleared, so that the next launch is not blamed
+  throw std::runtime_error(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
+}
+
+bool has_code_for_card() {
+  check(cudaFree(nullptr), "starting the GPU");  // so that no other trouble is blamed on the build
+  cudaFuncAttributes attributes;
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, do_nothing);
+  cudaGetLastError();
+  return status == cudaSuccess;
+}
+
+}  // namespace tacet::kernels::cuda
