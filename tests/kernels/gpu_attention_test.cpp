@@ -1,0 +1,206 @@
+// The GPU's attention kernels against the CPU's in f64: every rule, on every engine, at every kind of edge.
+#include <catch2/catch.hpp>
+
+#include "kernels/math/bases.h"
+#include "tests/support/device_arrays.h"
+#include "tests/twin/gpu.h"
+
+namespace tacet::testing::devices {
+namespace {
+
+struct RuleCase {
+  std::string name;
+  int base;
+  kernels::Settings settings;
+};
+
+/// A base at its presets, with presence, and with each option moved, which reaches its general rules.
+template <class Base>
+void add_rule_cases(std::vector<RuleCase>& cases, int place) {
+  const auto add = [&](const std::string& suffix, kernels::Settings settings) {
+    Base::settle(settings);
+    cases.push_back({std::string(Base::name) + suffix, place, settings});
+  };
+  kernels::Settings presets;
+  for (std::size_t i = 0; i < std::size(Base::options); ++i) presets.option[i] = Base::options[i].preset;
+  add("", presets);
+  kernels::Settings other = presets;
+  other.option[0] *= 0.85;
+  if (std::size(Base::options) > 0) add(" off its presets", other);
+  presets.presence = true;
+  if (Base::takes_presence) add("_o", presets);
+}
+
+template <class... Bases>
+std::vector<RuleCase> rule_cases(kernels::List<Bases...>) {
+  std::vector<RuleCase> cases{{"mean score", kernels::mean_score_rule, {.presence = true}},
+                              {"afa", kernels::adaptive_filter_rule, {.option = {1, 0.125, 0.01}}}};
+  int place = 0;
+  (add_rule_cases<Bases>(cases, place++), ...);
+  return cases;
+}
+
+struct Layout {
+  const char* name;
+  Index queries, keys, width = 16, value_width = width;
+  Index batch = 1, heads = 1, key_heads = heads;
+  bool causal = true;
+  Index window = 0, skew = 0;
+  bool mask = false, shift = false, dropout = false, stamps = false;
+  bool quiet = false;  // all but a few keys score far below zero
+};
+
+void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& in) {
+  const Shape4 each_query{in.batch, in.heads, in.queries, 1}, each_key{in.batch, in.heads, in.keys, 1};
+  if (in.mask) {
+    const auto shown = [&](Index i) { return i / in.keys % 7 != 3 && kernels::random_word(1, i) % 3 != 0; };
+    call.mask = bench.make(DType::u8, {in.batch, 1, in.queries, in.keys}, shown);
+  }
+  if (in.shift) call.shift = bench.wide_data(each_query);
+  if (in.dropout) {
+    const Array clock = bench.make(DType::i32, {}, [](Index) { return 5; });
+    call.dropout = {1U << 22, 4.0 / 3, 11, static_cast<const std::int32_t*>(clock.data()), 3};
+  }
+  if (call.settings.presence) {
+    const auto presence = [](Index i) { return i % 5 == 1 ? 0 : 0.25 * static_cast<double>(1 + i % 4); };
+    call.key_value = bench.make(wide(bench.dtype), each_key, presence);
+  }
+  call.head_values = bench.wide_data({1, in.heads, 1, kernels::most_head_values}, 0.5, 1.5);
+  if (call.base != kernels::adaptive_filter_rule) return;
+  const auto length = static_cast<double>(in.width);  // more than the true squares, so nothing is clamped
+  call.query_value = bench.wide_data(each_query, 2 * length, 3 * length);
+  call.key_value = bench.wide_data(each_key, 2 * length, 3 * length);
+  if (in.stamps) call.time = bench.wide_data({in.batch, 1, in.keys, 1}, 0, 4);
+}
+
+kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention& call) {
+  const Index b = call.batch, h = call.heads, g = call.key_heads;
+  kernels::AttentionGradients d{bench.data({b, h, call.queries, call.value_width}),
+                                bench.output("dq", {b, h, call.queries, call.width}),
+                                bench.output("dk", {b, g, call.keys, call.width}),
+                                bench.output("dv", {b, g, call.keys, call.value_width})};
+  kernels::with_rule<float>(call.base, call.settings, [&](auto tag) {
+    using Rule = typename decltype(tag)::type;
+    if (call.shift) d.d_shift = bench.wide_output("d_shift", {b, h, call.queries, 1});
+    if (Rule::reads_query) d.d_query_value = bench.wide_output("d_query_value", {b, h, call.queries, 1});
+    if (call.key_value) d.d_key_value = bench.wide_output("d_key_value", {b, h, call.keys, 1});
+    if (Rule::head_values > 0)
+      d.d_head_values = bench.wide_output("d_head_values", {b, h, call.queries, Rule::head_values});
+  });
+  return d;
+}
+
+void attend_both_ways(Bench& bench, const RuleCase& rule, const Layout& in) {
+  kernels::Attention call{rule.base,  rule.settings, bench.dtype, in.batch,       in.heads,  in.key_heads,
+                          in.queries, in.keys,       in.width,    in.value_width, in.causal, in.window};
+  call.settings.scale = (in.quiet ? 8 : 2) / std::sqrt(static_cast<double>(in.width));
+  const Shape4 keys{in.batch, in.key_heads, in.keys, in.width};
+  const auto mostly_negative = [&](Index i) {
+    const double x = static_cast<double>(kernels::random_word(2, i) % 64) / 64;
+    return i / in.width % 101 < 4 ? x / 4 : -x;
+  };
+  call.q = bench.data({in.batch, in.heads, in.queries, in.width}, in.quiet ? 0 : -1, 1);
+  call.k = in.quiet ? bench.make(bench.dtype, keys, mostly_negative) : bench.data(keys);
+  call.v = bench.data({in.batch, in.key_heads, in.keys, in.value_width});
+  call.y = bench.output("y", {in.batch, in.heads, in.queries, in.value_width});
+  call.saved = bench.blank(wide(bench.dtype), {in.batch, in.heads, in.queries, 3});
+  add_optional_inputs(bench, call, in);
+  bench.backend.attend(call, bench.scratch);
+  // Backward reads y only for Δ = dy·y. Both devices get the same one, so that y's rounding is left out.
+  call.y = bench.data({in.batch, in.heads, in.queries, in.value_width}, -0.25, 0.25);
+  bench.backend.attend_backward(call, gradients_for(bench, call), bench.scratch);
+}
+
+void compare_rules(DType dtype, const Layout& layout, const std::vector<std::string>& only = {}) {
+  for (const RuleCase& rule : rule_cases(kernels::Bases{})) {
+    if (!only.empty() && std::find(only.begin(), only.end(), rule.name) == only.end()) continue;
+    INFO(rule.name << ", " << layout.name << ", " << layout.queries << " × " << layout.keys << ", width "
+                   << layout.width);
+    compare_devices(dtype, layout.skew, dtype == DType::bf16 ? 1e-2 : 2e-4,
+                    [&](Bench& bench) { attend_both_ways(bench, rule, layout); });
+  }
+}
+
+TEST_CASE("Every rule matches the CPU on every engine", "[gpu][gpu_attention]") {
+  for (const Index width : {16, 32, 64, 128}) compare_rules(DType::bf16, {"tensor cores", 70, 70, width});
+  compare_rules(DType::f32, {"float cores", 70, 70, 20});
+}
+
+TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attention]") {
+  const Layout layouts[] = {
+      {"one of each", 1, 1},
+      {"decoding", 1, 130},
+      {"fewer queries than keys", 20, 150},
+      {"queries that see no key", 100, 30},
+      {.name = "bidirectional", .queries = 33, .keys = 97, .causal = false},
+      {.name = "window", .queries = 200, .keys = 200, .window = 9},
+      {.name = "two-sided window", .queries = 90, .keys = 140, .causal = false, .window = 40},
+      {.name = "window wider than the text", .queries = 20, .keys = 20, .window = Index{1} << 40},
+      {.name = "mask", .queries = 40, .keys = 75, .batch = 2, .mask = true},
+      {.name = "grouped heads",
+       .queries = 20,
+       .keys = 20,
+       .batch = 2,
+       .heads = 4,
+       .key_heads = 2,
+       .dropout = true},
+      {.name = "shift and dropout", .queries = 80, .keys = 80, .shift = true, .dropout = true},
+      {.name = "silent tiles", .queries = 40, .keys = 230, .quiet = true},
+      {.name = "odd and unaligned", .queries = 35, .keys = 66, .width = 13, .value_width = 7, .skew = 1},
+  };
+  for (const Layout& layout : layouts)
+    for (const DType dtype : {DType::bf16, DType::f32}) compare_rules(dtype, layout);
+}
+
+TEST_CASE("Lengths around a tile, and widths between the engines, match the CPU", "[gpu][gpu_attention]") {
+  for (const Index length : {15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 129})
+    compare_rules(DType::bf16, {"lengths", length, length}, {"sm", "pn"});
+  const std::pair<Index, Index> widths[] = {{1, 1},    {8, 24},   {40, 8},   {33, 64}, {72, 16},
+                                            {16, 127}, {130, 20}, {24, 200}, {512, 64}};
+  for (const auto& pair : widths) {
+    for (const Index skew : {0, 4, 8}) {
+      const Layout layout{.name = "widths",
+                          .queries = 18,
+                          .keys = 40,
+                          .width = pair.first,
+                          .value_width = pair.second,
+                          .skew = skew};
+      compare_rules(DType::bf16, layout, {skew == 4 ? "sm" : "rela"});
+    }
+  }
+}
+
+TEST_CASE("Time stamps match the CPU", "[gpu][gpu_attention]") {
+  const Layout layout{.name = "stamps", .queries = 40, .keys = 70, .batch = 2, .heads = 2, .stamps = true};
+  for (const DType dtype : {DType::bf16, DType::f32}) compare_rules(dtype, layout, {"afa"});
+}
+
+TEST_CASE("GPU attention repeats bit for bit", "[gpu][gpu_attention]") {
+  for (const RuleCase& rule : rule_cases(kernels::Bases{})) {
+    INFO(rule.name);
+    const auto run = [&] {
+      Bench bench(use_test_gpu(), DType::bf16);
+      attend_both_ways(bench, rule,
+                       {.name = "", .queries = 70, .keys = 70, .heads = 2, .key_heads = 1, .dropout = true});
+      return bench.results();
+    };
+    CHECK((run() == run()));
+  }
+}
+
+TEST_CASE("Long, wide attention matches the CPU", "[gpu][gpu_attention][.slow]") {
+  for (const Index width : {64, 128}) {
+    compare_rules(DType::bf16, {.name = "long",
+                                .queries = 300,
+                                .keys = 300,
+                                .width = width,
+                                .heads = 2,
+                                .key_heads = 1,
+                                .mask = true,
+                                .shift = true,
+                                .dropout = true});
+  }
+}
+
+}  // namespace
+}  // namespace tacet::testing::devices

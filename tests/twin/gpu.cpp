@@ -1,0 +1,14 @@
+#include "tests/twin/gpu.h"
+
+#include "engine/backend.h"
+
+namespace tacet::testing {
+
+kernels::Backend& use_test_gpu() {
+  kernels::Backend* card = kernels::find_gpu().backend;
+  kernels::Backend& chosen = card != nullptr ? *card : twin_backend();
+  internal::use_gpu(&chosen);
+  return chosen;
+}
+
+}  // namespace tacet::testing

@@ -1,0 +1,15 @@
+// The GPU that tests run on: the real card if there is one, and else its host twin.
+#pragma once
+
+#include "kernels/backend.h"
+
+namespace tacet::testing {
+
+/// Makes Device::cuda usable, and returns its back end. Call it first in every test that uses that device.
+/// The twin is about a thousand times slower than a card, so keep shapes small.
+kernels::Backend& use_test_gpu();
+
+/// The kernels of kernels/cuda/, run on the host.
+kernels::Backend& twin_backend();
+
+}  // namespace tacet::testing
