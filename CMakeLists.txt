@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(tacet VERSION 0.1.0 DESCRIPTION "An attention laboratory" LANGUAGES CXX)
 
 option(TACET_CUDA "Compile the CUDA kernels" OFF)
+option(TACET_MPI "Use MPI and NCCL for data-parallel training, where they are installed" ${PROJECT_IS_TOP_LEVEL})
 option(TACET_TESTS "Build the tests" OFF)
 option(TACET_WERROR "Treat compiler warnings as errors" OFF)
 

@@ -1,0 +1,7 @@
+#include "kernels/ranks/network.h"
+
+namespace tacet::kernels {
+
+std::unique_ptr<Network> join_network() { return nullptr; }
+
+}  // namespace tacet::kernels
