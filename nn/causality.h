@@ -1,0 +1,15 @@
+// Does a model read the future? Asked by experiment, so that the answer holds for any variant.
+#pragma once
+
+#include "nn/transformer.h"
+
+namespace tacet {
+
+/// Changes the later tokens of random windows, and returns the largest change in an earlier token's output,
+/// as a share of the largest output. A causal model gives 0.
+double future_leak(const Transformer& model, const Pass& pass = {});
+
+/// The causality probe: whether that leak is more than rounding can explain.
+bool reads_future(const Transformer& model, const Pass& pass = {});
+
+}  // namespace tacet
