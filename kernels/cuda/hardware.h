@@ -60,6 +60,9 @@ TACET_DEVICE std::uint32_t pack_bf16(float low, float high) {
 }
 TACET_DEVICE float float_of_bits(std::uint32_t bits) { return __uint_as_float(bits); }
 
+/// Does nothing, but x must be known by here: the compiler cannot put off its sum and keep all the terms.
+TACET_DEVICE void settle(float& x) { asm volatile("" : "+f"(x)); }
+
 TACET_DEVICE std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }

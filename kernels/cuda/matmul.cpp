@@ -44,7 +44,7 @@ struct Problem {
   DType dtype, result;
   Index batch;
   bool with_bias;
-  std::array<std::uint32_t, 3> alignments;  // of left, right and result
+  std::array<std::uint32_t, 4> alignments;  // of left, right, result and bias
 
   explicit Problem(const Matmul& p)
       : shapes(column_major(p)),
@@ -53,7 +53,7 @@ struct Problem {
         batch(p.batch),
         with_bias(p.bias != nullptr),
         alignments{alignment(p.b.data, shapes.left, dtype), alignment(p.a.data, shapes.right, dtype),
-                   alignment(p.c.data, shapes.result, result)} {}
+                   alignment(p.c.data, shapes.result, result), alignment(p.bias, {}, result)} {}
   auto operator<=>(const Problem&) const = default;
 };
 
@@ -76,6 +76,7 @@ class Plan {
 
   /// Returns false if cuBLASLt has no algorithm for this.
   bool run(const Problem& problem, const Matmul& p, const Scratch& scratch) {
+    // The heuristic reads the bias's alignment from this address.
     if (problem.with_bias) set<const void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias);
     if (found_ < 0) choose(problem);
     if (found_ == 0) return false;
@@ -151,7 +152,7 @@ void spread_bias(const Matmul& p) {
 
 void multiply(Matmul p, const Scratch& scratch) {
   if (p.bias != nullptr) {
-    // The heuristic cannot be told how the bias is aligned, and not every shape has the epilogue.
+    // Not every type and shape has the epilogue, and only the usual case is asked for it.
     const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
     if (may_fuse && try_product(p, scratch)) return;
     spread_bias(p);

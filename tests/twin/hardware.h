@@ -48,6 +48,8 @@ void store_aligned(void* to, const Bundle& bundle) {
 std::uint32_t pack_bf16(float low, float high);
 inline float float_of_bits(std::uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
+inline void settle(float&) {}
+
 void start_copy(void* to, const void* from, int bytes, bool real);
 template <int bytes>
 void copy_async(void* to, const void* from, bool real) {

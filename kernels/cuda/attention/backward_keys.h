@@ -39,16 +39,15 @@ class BackwardKeys {
         call_(job.call),
         gradients_(gradients),
         share_(job),
+        sight_(job.band, share_.first, job.mask_of(share_.b), 1, call_.mask.t_stride),
         k_(hold(0, own(call_.k, call_.width))),
         v_(hold(1, own(call_.v, call_.value_width))) {}
 
   TACET_DEVICE void run(const Note* notes) {
-    k_.arrive();
-    v_.arrive();
+    const unsigned group = job_.group.value;
     TACET_ROLLED
-    for (unsigned h = share_.h * job_.group; h < (share_.h + 1) * job_.group; ++h) add_head(h, notes);
-    const float gain = call_.dropout.active() ? static_cast<float>(call_.dropout.gain) : 1;
-    dv_.scale_rows(gain, gain);
+    for (unsigned h = share_.h * group; h < (share_.h + 1) * group; ++h) add_head(h, notes);
+    dv_.scale_rows(job_.keep_gain, job_.keep_gain);
     k_.store(own(gradients_.dk, call_.width), dk_);
     v_.store(own(gradients_.dv, call_.value_width), dv_);
   }
@@ -87,6 +86,8 @@ class BackwardKeys {
       head.facts[half] = {number_at(call_.key_value, {share_.b, h, share_.row(half)}, call_.keys, 1),
                           number_at(call_.time, {share_.b, 0, share_.row(half)}, call_.keys)};
     });
+    k_.arrive();  // only now, so that k and v travel together with the first queries
+    v_.arrive();
     stream.template sweep<backward_step>([&](const Askers& queries) { add_step(head, queries); });
     if (!gradients_.d_key_value) return;
     each_half([&](int half) {
@@ -130,8 +131,7 @@ class BackwardKeys {
     Scores::each([&](int half, int slot) {
       s(half, slot) = head.rule.score(dots(half, slot), pair(head, queries, half, slot));
     });
-    const std::uint8_t* mask = call_.mask ? Access::row(call_.mask, {share_.b}) : nullptr;
-    Sight{job_.band, share_.first, mask, 1, call_.mask.t_stride}.hide(s, queries.first);
+    sight_.hide(s, queries.first);
     return s;
   }
 
@@ -144,12 +144,11 @@ class BackwardKeys {
 
   /// Applies dropout to a, and returns the pattern of what it kept.
   TACET_DEVICE std::uint32_t drop(const Askers& queries, Scores& a) const {
-    const auto gain = static_cast<float>(call_.dropout.gain);
     std::uint32_t kept = 0;
     Scores::each([&](int half, int slot) {
       const auto key = static_cast<std::uint32_t>(share_.row(half));
       const bool keeps = call_.dropout.keeps(queries.note(slot).facts.dropout_key, key);
-      a(half, slot) = keeps ? a(half, slot) * gain : 0;
+      a(half, slot) = keeps ? a(half, slot) * job_.keep_gain : 0;
       kept |= keeps ? Scores::bit(half, slot) : 0;
     });
     return kept;
@@ -159,6 +158,7 @@ class BackwardKeys {
   const Attention& call_;
   const AttentionGradients& gradients_;
   const Share share_;
+  const Sight sight_;
   typename Engine::Held k_, v_;
   Tile<Engine::output_width> dk_{}, dv_{};
 };

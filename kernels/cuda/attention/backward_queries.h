@@ -70,12 +70,11 @@ class BackwardQueries {
   /// Calls visit(keys, dots, scores, a), with a = dy·v.
   template <class Visit>
   TACET_DEVICE void each_loud_step(Visit visit) const {
-    const auto gain = static_cast<float>(own_.call.dropout.gain);
     own_.sweep([&](const Keys& keys) {
       const Scores dots = own_.dots(keys), s = own_.scores(keys, dots);
       if (own_.is_silent(s, rows_)) return;
       Scores a = dy_.template times<backward_step>(keys.mixed);
-      own_.drop(keys, a, gain);
+      own_.drop(keys, a, own_.job.keep_gain);
       visit(keys, dots, s, a);
     });
   }

@@ -30,6 +30,7 @@ class Forward {
         tile(half, slot) = term.weight;
         rows_[half].total += term.mass;  // of this thread's slots; the quad adds up at the end
       });
+      each_half([&](int half) { settle(rows_[half].total); });
       own_.drop(keys, tile, 1);  // its gain waits for the end too
       own_.q.accumulate(y, tile, keys.mixed);
     });
@@ -39,7 +40,7 @@ class Forward {
  private:
   using Output = Tile<Engine::output_width>;
 
-  /// After the first few tiles a peak seldom rises, and the warp then pays only for the maximum and a vote.
+  /// Far along a row its peak seldom rises, and the warp then pays only for the maximum and a vote.
   TACET_DEVICE void raise_peaks(const Keys& keys, const Scores& s, Output* y) {
     const float own_tops[2] = {s.top(0), s.top(1)};
     if (!any_in_warp(own_tops[0] > rows_[0].peak || own_tops[1] > rows_[1].peak)) return;
@@ -109,7 +110,7 @@ class Forward {
       float* saved = Access::row(call.saved, own_.at(half));
       saved[0] = row.peak, saved[1] = row.total, saved[2] = row.mark;
     });
-    const float gain = call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1;
+    const float gain = own_.job.keep_gain;
     y.scale_rows(gain * own_.rule.finish(rows_[0]), gain * own_.rule.finish(rows_[1]));
     own_.q.store(own_.own(call.y, call.value_width), y);
   }

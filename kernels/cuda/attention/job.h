@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/attention/sight.h"
+#include "kernels/cuda/divisor.h"
 
 namespace tacet::kernels::TACET_GPU {
 
@@ -16,18 +17,23 @@ struct alignas(16) LagValues {
 struct Job {
   Attention call;
   Band band;              // rows are what a block owns, and columns what streams past
-  unsigned heads, group;  // heads with blocks of their own; query heads for each key head
-  unsigned tiles;         // of block_rows, in one head
-  unsigned slices;        // of an engine's output_width, in one row of the result
+  Divisor heads, group;   // heads with blocks of their own; query heads for each key head
+  Divisor tiles;          // of block_rows, in one head
+  Divisor slices;         // of an engine's output_width, in one row of the result
   bool heavy_last;        // whether later tiles have more work; they then start first
+  float keep_gain;        // dropout's, or 1
   const LagValues* lags;  // [H, lag_count], for a rule with lag values on a regular grid of time
 
-  Index blocks() const { return call.batch * heads * tiles * slices; }
+  Index blocks() const { return call.batch * heads.value * tiles.value * slices.value; }
 
   /// Entry e of a head's table is for query − key = e − lag_zero(). It covers the padding of both.
   TACET_INLINE Index lag_zero() const { return call.keys + block_rows; }
   TACET_INLINE Index lag_count() const { return lag_zero() + call.queries + block_rows; }
   TACET_DEVICE const LagValues* lags_of(Index h) const { return lags + (h * lag_count() + lag_zero()); }
+
+  TACET_DEVICE const std::uint8_t* mask_of(Index b) const {
+    return call.mask ? Access::row(call.mask, {b}) : nullptr;
+  }
 
   template <class Engine>
   TACET_DEVICE Matrix matrix(const Rows& rows, Index b, Index h, Index count, Index width) const {
@@ -53,10 +59,11 @@ struct Share {
   int slice, block_first, first;
 
   TACET_DEVICE explicit Share(const Job& job) {
-    const unsigned tile = block_index() / job.slices, head = tile / job.tiles, turn = tile % job.tiles;
-    b = head / job.heads, h = head % job.heads;
-    slice = static_cast<int>(block_index() % job.slices);
-    block_first = static_cast<int>(job.heavy_last ? job.tiles - 1 - turn : turn) * block_rows;
+    b = block_index();
+    slice = static_cast<int>(job.slices.take_from(b));
+    const unsigned turn = job.tiles.take_from(b);
+    h = job.heads.take_from(b);
+    block_first = static_cast<int>(job.heavy_last ? job.tiles.value - 1 - turn : turn) * block_rows;
     first = block_first + warp_index() * warp_rows;
   }
   TACET_DEVICE int row(int half) const { return first + row_of(half); }

@@ -47,11 +47,12 @@ template <class Rule, class Engine>
 Job job_of_queries(const Attention& call, Index width, const Scratch& scratch) {
   Job job{call,
           Band::of_queries(call),
-          static_cast<unsigned>(call.heads),
-          static_cast<unsigned>(call.group()),
-          static_cast<unsigned>(ceil_div(call.queries, block_rows)),
-          static_cast<unsigned>(ceil_div(width, Engine::output_width)),
+          Divisor(call.heads),
+          Divisor(call.group()),
+          Divisor(ceil_div(call.queries, block_rows)),
+          Divisor(ceil_div(width, Engine::output_width)),
           true,
+          call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1,
           nullptr};
   if constexpr (Rule::lag_values > 0) {
     if (call.time) return job;
@@ -68,9 +69,9 @@ template <class Engine>
 Job job_of_keys(Job job) {
   const Attention& call = job.call;
   job.band = job.band.transposed();
-  job.heads = static_cast<unsigned>(call.key_heads);
-  job.tiles = static_cast<unsigned>(ceil_div(call.keys, block_rows));
-  job.slices = static_cast<unsigned>(ceil_div(greater(call.width, call.value_width), Engine::output_width));
+  job.heads = Divisor(call.key_heads);
+  job.tiles = Divisor(ceil_div(call.keys, block_rows));
+  job.slices = Divisor(ceil_div(greater(call.width, call.value_width), Engine::output_width));
   job.heavy_last = false;
   return job;
 }

@@ -43,6 +43,7 @@ struct Queries {
   const Share share;
   typename Engine::Held q;
   const Stream<Engine, KeyNotes<Rule::reads_key, stamped>> stream;
+  const Sight sight;
   const Rule rule;
   QueryFacts facts[2];
 
@@ -53,11 +54,12 @@ struct Queries {
         share(whole),
         q(hold(0, own(call.q, call.width))),
         stream{shared().stages,
-               job.matrix<Engine>(call.k, share.b, share.h / job.group, call.keys, call.width),
-               job.matrix<Engine>(call.v, share.b, share.h / job.group, call.keys, call.value_width),
+               job.matrix<Engine>(call.k, share.b, job.group.quotient(share.h), call.keys, call.width),
+               job.matrix<Engine>(call.v, share.b, job.group.quotient(share.h), call.keys, call.value_width),
                {call, share.b, share.h},
                job.band.reach(share.block_first, block_rows),
                job.band.reach(share.first, warp_rows)},
+        sight(job.band, share.first, job.mask_of(share.b), call.mask.t_stride, 1),
         rule(job.rule_of<Rule>(share.h)) {
     stream.start();
     each_half([&](int half) {
@@ -105,8 +107,7 @@ struct Queries {
     Scores::each([&](int half, int slot) {
       s(half, slot) = rule.score(products(half, slot), pair(keys, half, slot));
     });
-    const std::uint8_t* mask = call.mask ? Access::row(call.mask, {share.b}) : nullptr;
-    Sight{job.band, share.first, mask, call.mask.t_stride, 1}.hide(s, keys.first);
+    sight.hide(s, keys.first);
     return s;
   }
 

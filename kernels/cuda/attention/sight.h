@@ -40,14 +40,23 @@ struct Sight {
   int first_row;
   const std::uint8_t* mask;  // of this batch item, or null
   Index mask_row_stride, mask_column_stride;
+  Span clear{0, 0};  // the columns that all 16 rows surely meet
+
+  TACET_DEVICE Sight(const Band& all, int first, const std::uint8_t* shown, Index row_stride,
+                     Index column_stride)
+      : band(all),
+        first_row(first),
+        mask(shown),
+        mask_row_stride(row_stride),
+        mask_column_stride(column_stride) {
+    const int last = first + warp_rows - 1;
+    if (mask == nullptr && last < band.rows) clear = {band.reach(last, 1).begin, band.reach(first, 1).end};
+  }
 
   /// Only a tile on an edge pays for more than the first test.
   template <int count>
   TACET_DEVICE void hide(Tile<count>& scores, int first_column) const {
-    const int last_row = first_row + warp_rows - 1, end_column = first_column + count;
-    const bool inside = last_row < band.rows && end_column <= band.columns &&
-                        last_row + band.low <= first_column && end_column <= first_row + band.high;
-    if (inside && mask == nullptr) return;
+    if (clear.begin <= first_column && first_column + count <= clear.end) return;
     std::uint32_t pattern = 0;
     each_half([&](int half) {
       pattern |= seen_slots(first_row + row_of(half), first_column, count) << (Tile<count>::slots * half);

@@ -31,12 +31,19 @@ struct alignas(16) SharedRows {
     }
     constexpr int rows_at_once = threads / chunks;
     const int top = thread / chunks, column = thread % chunks * 8;
-    const char* source = from.row(first + top) + sizeof(Bf16) * column;
-    TACET_UNROLLED
-    for (int down = 0; down < rows; down += rows_at_once, source += rows_at_once * from.stride) {
-      const bool real = from.holds(first + top + down, column);
-      copy_async<16>(&at[top + down][column], real ? source : from.data, real);
+    if (first + rows > from.rows || from.width < width) {
+      TACET_ROLLED
+      for (int row = top; row < rows; row += rows_at_once) {
+        const bool real = from.holds(first + row, column);
+        copy_async<16>(&at[row][column], real ? from.row(first + row) + sizeof(Bf16) * column : from.data,
+                       real);
+      }
+      return;
     }
+    const char* source = from.row(first + top) + sizeof(Bf16) * column;  // the usual case has no test in it
+    TACET_UNROLLED
+    for (int down = 0; down < rows; down += rows_at_once, source += rows_at_once * from.stride)
+      copy_async<16>(&at[top + down][column], source, true);
   }
 
   /// One warp copies these rows out, as rows `first` and on.

@@ -3,28 +3,12 @@
 
 #include <stdexcept>
 
+#include "kernels/cuda/divisor.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/cuda/rows/team.h"
 #include "kernels/math/row_kernels.h"
 
 namespace tacet::kernels::TACET_GPU {
-
-/// Divides numbers below 2³¹ by a multiplication and a shift. A GPU has no integer division, and its
-/// 64-bit stand-in would cost more than a short row does.
-struct Divisor {
-  unsigned value, shift = 0, multiplier;
-
-  explicit Divisor(Index by) : value(static_cast<unsigned>(lesser(by, Index{1} << 31))) {
-    while ((Index{1} << shift) < value) ++shift;
-    multiplier = static_cast<unsigned>((((Index{1} << shift) - value) << 32) / value + 1);
-  }
-  /// Leaves the quotient in x, and returns the remainder.
-  TACET_DEVICE unsigned take_from(unsigned& x) const {
-    const unsigned whole = x;
-    x = (multiply_high(whole, multiplier) + whole) >> shift;
-    return whole - x * value;
-  }
-};
 
 template <class Kernel, class T>
 struct RowLaunch {
