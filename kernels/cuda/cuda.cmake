@@ -22,13 +22,18 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 enable_language(CUDA)
+set(CMAKE_CUDA_STANDARD 20)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know nvcc's flag
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 add_library(tacet_cuda OBJECT ${cuda_sources})
 target_include_directories(tacet_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
-# Denormals are flushed, as on the CPU. CMake before 3.25.2 does not know nvcc's flag for C++20.
-target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--ftz=true>")
+# Denormals are flushed, as on the CPU.
+target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true>")
 if(TACET_WERROR)
   target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
