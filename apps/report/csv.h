@@ -5,7 +5,7 @@
 
 namespace tacet::apps {
 
-/// Rows of cells as RFC 4180 text. A cell that a spreadsheet would run as a formula gets a leading
+/// Rows of cells as comma-separated text. A cell that a spreadsheet would run as a formula gets a leading
 /// apostrophe; numbers stay as they are.
 std::string format_csv(const std::vector<std::vector<std::string>>& rows);
 

@@ -1,0 +1,54 @@
+// What the plots draw with: SVG shapes, and axes that turn values into pixels.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tacet::apps {
+
+struct Pixel {
+  double x, y;
+};
+
+/// Collects shapes. A `style` is a list of the classes in canvas.cpp's style sheet.
+class Canvas {
+ public:
+  void text(Pixel at, std::string_view words, std::string_view style = "", double turn = 0);
+  /// `tip` shows when the pointer rests on the dot.
+  void dot(Pixel at, std::string_view style, std::string_view tip = "");
+  void path(const std::vector<Pixel>& points, std::string_view style);
+  /// Any other shape, as SVG.
+  void shape(std::string_view svg) { body_ += svg; }
+
+  /// The finished picture, with its title at the top left.
+  std::string svg(std::string_view title, double width, double height) const;
+
+ private:
+  std::string body_;
+};
+
+/// The class that gives the n-th series its colour.
+std::string series_colour(std::size_t n);
+/// Roughly, in pixels.
+double label_width(std::string_view text);
+
+/// Spans the values that it is given, between the pixels `from` and `to`.
+class Axis {
+ public:
+  Axis(const std::vector<double>& values, bool logarithmic, double from, double to);
+
+  bool can_show(double value) const;
+  /// A value beyond the axis lands on its end.
+  double operator()(double value) const;
+  /// Round numbers to label.
+  std::vector<double> ticks() const;
+
+ private:
+  double scaled(double value) const;
+
+  bool logarithmic_;
+  double from_, to_, low_ = 0, high_ = 1;  // `low_` and `high_` are scaled
+};
+
+}  // namespace tacet::apps
