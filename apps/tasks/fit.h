@@ -1,0 +1,37 @@
+// What all tasks share: their layers, the training loop, and the files that they leave.
+#pragma once
+
+#include "apps/tasks/task.h"
+#include "nn/adamw.h"
+
+namespace tacet::apps {
+
+/// A linear layer whose weights start uniform in ±1/√fan-in.
+class TaskLinear {
+ public:
+  TaskLinear(Parameters& parameters, const std::string& name, Index in, Index out, bool has_bias = false);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Parameter weight_, bias_;
+};
+
+/// AdamW with β = (0.9, 0.999) at the request's rate throughout, without clipping.
+AdamWConfig steady_adam(const TaskRequest& request, double decay);
+
+/// Minimises `loss`, which draws a fresh batch from the stream that it is given. The streams depend on the
+/// seed and the step alone, so every variant sees the same data. Returns `steps`, `ms_per_step`, `peak_mib`
+/// and `device`.
+Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
+              const std::function<Tensor(Random&, Index step)>& loss);
+
+/// Writes a file into the request's folder, if it has one.
+void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text);
+
+// One for each line of the table in task.cpp. Each file is named after its task.
+Json run_recall(const TaskRequest& request);
+Json run_decoy(const TaskRequest& request);
+Json run_abstain(const TaskRequest& request);
+Json run_track(const TaskRequest& request);
+
+}  // namespace tacet::apps
