@@ -23,6 +23,21 @@ void require_utf8(std::string_view text);
 /// For messages: "'é' (U+00E9)".
 std::string character_name(char32_t value);
 
+/// Unicode's White_Space property.
+bool is_white_space(char32_t value);
+
+/// Calls `visit(value, offset)` for each character of valid UTF-8.
+template <class Visit>
+void for_each_code_point(std::string_view text, Visit visit) {
+  for (std::size_t offset = 0; offset < text.size();) {
+    const auto byte = static_cast<unsigned char>(text[offset]);
+    const CodePoint point =
+        byte < 0x80 ? CodePoint{CodePoint::State::whole, byte, 1} : first_code_point(text.substr(offset));
+    visit(point.value, offset);
+    offset += point.bytes;
+  }
+}
+
 /// Turns bytes that arrive in any pieces into valid UTF-8. It holds back an unfinished character, and gives
 /// U+FFFD for bytes that make none.
 class Utf8Stream {
