@@ -8,8 +8,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/rules.h CONTENT "#pragma o
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 target_sources(tacet PRIVATE ${cpu_sources})
-target_include_directories(tacet SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIR})
-target_link_libraries(tacet PRIVATE OpenMP::OpenMP_CXX ${OPENBLAS_LIBRARY})
+tacet_depend_on(OpenMP::OpenMP_CXX tacet::openblas)
 
 # kernels/cpu/target/ is compiled once for each instruction set, each time into a namespace of its own.
 # It is always optimised: shared helpers must be inlined, or the linker could keep an AVX copy for everyone.
@@ -51,3 +50,6 @@ function(add_network_half source library)
 endfunction()
 add_network_half(mpi/network.cpp tacet::mpi)
 add_network_half(nccl/average.cpp tacet::nccl)
+if(TARGET tacet::nccl)
+  target_include_directories(tacet_ranks SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()

@@ -8,6 +8,7 @@
 #include "kernels/cuda/entries.h"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/staging.h"
+#include "kernels/ranks/launch.h"
 
 namespace tacet::kernels::cuda {
 namespace {
@@ -139,6 +140,8 @@ GpuSearch search() {
     return {nullptr, std::string("CUDA did not start: ") + cudaGetErrorString(status)};
 
   cudaDeviceProp card{};
+  if (const Launch launch = find_launch(); launch.ranks > 1)  // one GPU for each rank on this machine
+    check(cudaSetDevice(launch.local_rank % cards), "choosing this rank's GPU");
   check(cudaGetDevice(&chosen), "choosing the GPU");
   check(cudaGetDeviceProperties(&card, chosen), "asking about the GPU");
   const std::string has = std::string(card.name) + " has compute capability " + std::to_string(card.major) +

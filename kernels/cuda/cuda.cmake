@@ -6,7 +6,6 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capabilities ERROR_QUIET)
   set(architecture 80)
-  find_package(CUDAToolkit REQUIRED)
   execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
   if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
     set(found ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
@@ -17,7 +16,6 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "GPU architectures to compile for")
 endif()
 
-find_package(CUDAToolkit 12 REQUIRED)
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
@@ -44,4 +42,4 @@ set_source_files_properties(${attention_sources} PROPERTIES COMPILE_OPTIONS --pr
 
 # The static runtime looks for the driver only when it is first called, so the program starts without one.
 target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_cuda>)
-target_link_libraries(tacet PRIVATE CUDA::cudart_static CUDA::cublasLt)
+target_link_libraries(tacet INTERFACE $<LINK_ONLY:CUDA::cudart_static> $<LINK_ONLY:CUDA::cublasLt>)

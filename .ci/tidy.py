@@ -1,0 +1,76 @@
+"""tidy.py BUILD [PATTERN]: runs clang-tidy over every C++ and CUDA source, or over those that match.
+
+Sources are read through the build's unity files, so that shared headers are parsed once. CUDA sources are
+read as the host twin compiles them. A source that the build leaves out borrows the flags of `apps`.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# Further compilations of sources that are read anyway, and code that is not ours.
+SKIPPED = re.compile(r"tacet_(baseline|avx512|snippets)\.dir|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/")
+
+Unit = tuple[str, list[str]]  # a file and its compiler flags
+
+
+def flags_of(command: str) -> list[str]:
+    words = shlex.split(command)
+    return words[1 : words.index("-o")]
+
+
+def sources_in(file: str) -> list[str]:
+    return re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]
+
+
+def find_units(build: Path) -> list[Unit]:
+    built = json.loads((build / "compile_commands.json").read_text())
+    units = [(each["file"], flags_of(each["command"])) for each in built if not SKIPPED.search(each["command"])]
+    covered = {source for file, _ in units for source in sources_in(file)}
+    borrowed = next(flags_of(each["command"]) for each in built if "tacet_apps.dir" in each["command"])
+    nvcc = shutil.which("nvcc")
+    toolkit = ["-isystem", str(Path(nvcc or "").resolve().parent.parent / "include"), "-include", "cuda_runtime.h"]
+    for name in subprocess.check_output(["git", "ls-files", "*.cpp", "*.cu"], cwd=ROOT, text=True).splitlines():
+        needs_toolkit = name.startswith(("kernels/cuda/", "kernels/ranks/nccl/"))
+        if str(ROOT / name) in covered:
+            continue
+        if name.startswith("kernels/ranks/mpi/") or (needs_toolkit and not nvcc):
+            print(f"{name} is not checked: its library is not installed")
+        else:
+            units.append((str(ROOT / name), borrowed + (toolkit if needs_toolkit else [])))
+    return units
+
+
+def findings(unit: Unit) -> list[str]:
+    file, flags = unit
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", "-x", "c++", *flags]
+    done = subprocess.run([*command, "-Wno-unknown-warning-option"], capture_output=True, text=True, check=False)
+    if done.returncode == 0:
+        return []
+    return re.split(r"(?m)^(?=\S+:\d+:\d+: error: )", done.stdout or f"{file}: {done.stderr}\n")
+
+
+def main() -> int:
+    pattern = re.compile(sys.argv[2] if len(sys.argv) > 2 else "")
+    units = [unit for unit in find_units(Path(sys.argv[1])) if any(map(pattern.search, sources_in(unit[0])))]
+    shown = {""}  # a finding in a header comes once from each file that includes it
+    with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", os.cpu_count() or 1))) as pool:
+        for found in pool.map(findings, units):
+            for finding in found:
+                headline = finding.partition("\n")[0]
+                if headline not in shown:
+                    shown.add(headline)
+                    print(finding, end="", flush=True)
+    print(f"clang-tidy: {len(units)} files, {len(shown) - 1} findings")
+    return 0 if len(shown) == 1 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,30 @@
+# Keeps a clean build short. Most of a small file's time goes to the headers that it shares with its
+# neighbours, so neighbours are compiled together; and only the kernels need the optimiser's full effort.
+#
+# The build types Dev (-O1) and Debug do neither: there, an edit recompiles one small file.
+
+if(NOT CMAKE_CXX_FLAGS_DEV)
+  set(CMAKE_CXX_FLAGS_DEV -O1)
+endif()
+
+# Joins the target's sources into one unity file for each folder, of at most FILES sources.
+function(tacet_build_quickly target)
+  cmake_parse_arguments(PARSE_ARGV 1 wanted "" "FILES;OPTIMISE" "")
+  if(CMAKE_BUILD_TYPE MATCHES "^(Dev|Debug)$")
+    return()
+  endif()
+  target_compile_options(${target} PRIVATE ${wanted_OPTIMISE})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source})
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} folder)
+    list(LENGTH files_in_${folder} earlier)
+    list(APPEND files_in_${folder} ${source})
+    math(EXPR batch "${earlier} / ${wanted_FILES}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+endfunction()

@@ -1,0 +1,26 @@
+// Tacet: tensors, a tape, fused attention and a small GPT, in namespace `tacet`.
+//
+// What this header declares stays compatible from release to release, apart from `tacet::internal` and the
+// members that are marked internal or private. Bad input throws `tacet::Error`.
+//
+// The build pastes each header named below in its place, and the result is <tacet/tacet.h>.
+#pragma once
+
+#include "engine/device.h"
+#include "engine/error.h"
+#include "engine/gradient_check.h"
+#include "engine/random.h"
+#include "engine/safetensors.h"
+#include "engine/tape.h"
+#include "nn/generate.h"
+#include "nn/ranks.h"
+#include "nn/text/corpus.h"
+#include "nn/trainer.h"
+#include "ops/attention/attend.h"
+#include "ops/closure.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/norm.h"
+#include "ops/reduce.h"
+#include "ops/tokens.h"
+#include "ops/view.h"
