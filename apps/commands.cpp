@@ -3,11 +3,15 @@
 
 namespace tacet::apps {
 
+std::unique_ptr<Command> attend_command();
+std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> list_command();
 
 const std::vector<CommandEntry>& commands() {
   // clang-format off
   static const std::vector<CommandEntry> table{
+      {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
+      {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
       {"list", "Show the variants, options, presets, tasks and devices", "tacet list", list_command},
   };
   // clang-format on

@@ -24,7 +24,8 @@ void Trainer::find_gradient() {
   model_.parameters().clear_gradients();
   for (Index first = 0; first < batch_.ids.size(0); first += size) {
     const Pass pass{.training = true,
-                    .noise = {0, config_.seed, optimiser_.clock(), config_.first_sequence + first}};
+                    .noise = {0, config_.seed, optimiser_.clock(), config_.first_sequence + first},
+                    .plain = config_.plain};
     const Tensor loss =
         model_.loss(slice(batch_.ids, 0, first, size), slice(batch_.targets, 0, first, size), pass) /
         static_cast<double>(config_.accumulate);

@@ -18,6 +18,7 @@ struct TrainerConfig {
   AdamWConfig optimiser;
   std::uint64_t seed = 0;  // of dropout
   Index accumulate = 1;    // a batch goes through the model in this many equal parts, to save memory
+  bool plain = false;      // attention's plain twin, to compare with
 
   /// For data-parallel training: where this process's batches start within the whole batch, and a function
   /// that replaces a tensor's values with their mean over all processes.

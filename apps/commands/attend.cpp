@@ -1,0 +1,78 @@
+// `tacet attend`: one attention call between safetensors files, through the code that training uses.
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "apps/command.h"
+#include "apps/table.h"
+#include "apps/trial.h"
+#include "engine/check.h"
+#include "engine/safetensors.h"
+
+namespace tacet::apps {
+namespace {
+
+/// The operator checks shapes. Values are checked here, because a kernel cannot stop to complain.
+void check_attend_values(const Named& inputs, const std::string& path) {
+  for (const char* name : {"q", "k", "v"})
+    require(inputs.contains(name), "{} has no tensor `{}`; it needs q, k and v", path, name);
+  for (const auto& [name, x] : inputs) {
+    require(is_float(x.dtype()) || name == "mask" || name == "time",
+            "`{}` in {} holds integers; save it as f64, f32 or bf16", name, path);
+    require(all_finite(x), "`{}` in {} holds a NaN or an infinity; give finite numbers", name, path);
+  }
+  if (!inputs.contains("presence")) return;
+  for (const double presence : inputs.at("presence").values())
+    require(presence >= 0, "`presence` in {} holds {}; it cannot be negative", path, presence);
+}
+
+class AttendCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {{"NAME", &name_, "The variant"},
+            {"IN", &input_, "Holds q, k, v, the variant's tensors, and perhaps dy, mask and time"},
+            {"OUT", &output_, "Receives y and, given dy, the gradients: dq, dk, dv, dtau and so on"},
+            {"--bidirectional", &bidirectional_, "Let queries see later keys too"},
+            {"--window", &window_, "Keep only the keys less than N places away (0: all)"},
+            {"--plain", &plain_, "Use the twin that builds the whole weight matrix"}};
+  }
+
+  Json run(const Context& context) override {
+    const Variant variant(name_);
+    const Named inputs = load_tensors(input_);
+    std::error_code absent;
+    require(!std::filesystem::equivalent(input_, output_, absent),
+            "{} is the input; name another file for OUT", output_);
+    check_attend_values(inputs, input_);
+
+    const DType given = inputs.at("q").dtype();
+    const Device device = given == DType::f64 ? Device::cpu : context.device;
+    const DType dtype = device == Device::cpu ? wide(given) : given;
+    const Named results = run_trial(variant, placed(inputs, dtype, device),
+                                    {.causal = !bidirectional_, .window = window_, .plain = plain_});
+    std::vector<std::vector<std::string>> rows;
+    Json shapes = Json::object();
+    for (const auto& [name, x] : results) {
+      require(all_finite(x),
+              "{} gives no finite `{}` in {} for these inputs; scale them down, and keep its noises, widths "
+              "and centres above 0",
+              name_, name, dtype);
+      rows.push_back({name, to_string(x.dtype()), to_string(x.shape())});
+      shapes[name] = std::vector<Index>(x.shape().begin(), x.shape().end());
+    }
+    save_tensors(output_, results);
+    context.print(fmt::format("wrote {}\n{}", output_, format_table(rows, "  ")));
+    return {
+        {"attention", name_}, {"device", to_string(device)}, {"dtype", to_string(dtype)}, {"shapes", shapes}};
+  }
+
+ private:
+  std::string name_, input_, output_;
+  bool bidirectional_ = false, plain_ = false;
+  Index window_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> attend_command() { return std::make_unique<AttendCommand>(); }
+
+}  // namespace tacet::apps
