@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Run `tacet attend` against the PyTorch oracle, over many variants, shapes and types.
+
+    check_attend.py build/tacet [--only TEXT] [--device cuda] [--plain]
+
+The output and every gradient must be within 1e-9 in f64 and 2e-4 in f32. In bf16 they must be within twice
+the error of the oracle's own formula in bf16. Prints each failure, and exits 1 if there is one.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import attention as oracle
+import torch
+from safetensors.torch import load_file, save_file
+
+VARIANTS = """
+    sm sm1 sink pn rela softpick sparsemax entmax
+    sm:gain=3 sink:per=head pn:p=1 pn:p=2 pn:p=3.5:gamma=2 pn:gamma=0
+    entmax:alpha=1 entmax:alpha=1.1 entmax:alpha=1.75:gain=2 entmax:alpha=2
+    sm_fir pn_fir pn_fir_tau pn_fir_tau:per=head:taps=3:sigma=1 pn_fir_tau_xsa:p=8:sigma=1.5
+    sm_c sm1_c_tau sink_tau pn_c pn_fir_c rela_c_tau softpick_c softpick_tau sparsemax_c entmax_fir_tau
+    sm_rope sm_xsa sm_xsa:strength=learned rela_rope_xsa
+    sm_o sm1_o sink_rope_o:per=head pn_o pn_c_o pn_fir_tau_o_xsa sm1_c_o
+    sm_morlet pn_morlet_rope_tau
+    sm_fourier sm_fourier:shape=hat:norm=l2 sm_fourier:shape=dc sm_fourier:shape=nyquist
+    sm_fourier_rope:scales=3:band=1 pn_fourier_xsa:norm=l2
+    afa afa:weight=gauss afa:weight=none afa:kappa=2 afa:output=innovation afa:output=predict afa_fir_xsa
+    afa:form=tensor afa:form=tensor:weight=gauss:output=predict
+    afa:form=radial afa_fir:form=radial:weight=none:output=innovation
+    afa:form=recursive afa_xsa:form=recursive:weight=gauss:output=predict
+""".split()  # noqa: SIM905
+TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}
+
+
+@dataclass
+class Setting:
+    sizes: tuple[int, int, int, int, int, int]  # B, H, G, Tq, Tk, D
+    causal: bool = True
+    window: int = 0
+    mask: bool = False
+    time: bool = False
+
+
+SETTINGS = [
+    Setting((2, 2, 2, 33, 33, 16)),
+    Setting((1, 4, 2, 97, 97, 6), time=True),
+    Setting((2, 3, 1, 5, 100, 10)),
+    Setting((1, 2, 2, 70, 70, 34), causal=False, window=20),
+    Setting((2, 2, 1, 31, 31, 8), mask=True, time=True),
+    Setting((1, 1, 1, 1, 1, 4)),
+    Setting((1, 2, 2, 130, 130, 7), window=40),
+]
+
+
+def suits(name: str, setting: Setting) -> bool:
+    """Whether the variant has a meaning in this setting."""
+    *_, queries, keys, width = setting.sizes
+    if width % 2 and ("rope" in name or "afa" in name):
+        return False
+    if queries != keys and ("morlet" in name or "fourier" in name):
+        return False
+    return "recursive" not in name or (setting.causal and not setting.window and not setting.mask)
+
+
+def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensors:
+    torch.manual_seed(0)
+    batch, _, _, queries, keys, _ = setting.sizes
+    made = oracle.make_inputs(name, *setting.sizes)
+    if setting.time:
+        made["time"] = (2 * torch.rand(batch, keys)).cumsum(1)
+    rest = torch.float64 if dtype == torch.float64 else torch.float32
+    x = {n: t.to(dtype if n in ("q", "k", "v", "dy") else rest) for n, t in made.items()}
+    if setting.mask:
+        x["mask"] = torch.rand(batch, queries, keys) > 0.4
+        x["mask"][:, 3] = False  # a row that sees no key
+    return x
+
+
+def faults(
+    name: str, setting: Setting, dtype: torch.dtype, command: list[str], folder: Path
+) -> tuple[list[str], float]:
+    """What is wrong with one call, and its worst error."""
+    x, how = inputs_for(name, setting, dtype), (setting.causal, setting.window)
+    given, written = folder / "in.safetensors", folder / "out.safetensors"
+    save_file(x, given)
+    flags = ["--window", str(setting.window)] + ([] if setting.causal else ["--bidirectional"])
+    ran = subprocess.run(
+        [*command, name, given, written, *flags], capture_output=True, text=True, check=False
+    )
+    if ran.returncode != 0:
+        return [f"exit {ran.returncode}: {ran.stderr.strip()}"], 0.0
+    true = oracle.with_gradients(name, x, *how)
+    found = oracle.errors(load_file(written), true, x)
+    allowed = dict.fromkeys(found, TOLERANCES.get(dtype, 2e-4))
+    if dtype == torch.bfloat16:
+        rounded = oracle.errors(oracle.with_gradients(name, x, *how, dtype), true, x)
+        allowed = {n: max(2 * rounded[n], allowed[n]) for n in found}
+    return [f"{n} {error:.1e} > {allowed[n]:.1e}" for n, error in found.items() if error > allowed[n]], max(
+        found.values()
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("program", help="the path of tacet")
+    parser.add_argument("--only", default="", help="only the variants whose name holds this text")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--plain", action="store_true", help="check the plain twin")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    command = [args.program, "attend", "--threads", "1", "--device", args.device] + ["--plain"] * args.plain
+    calls = [
+        (name, setting, dtype)
+        for name in VARIANTS
+        if args.only in name
+        for setting in SETTINGS
+        if suits(name, setting)
+        for dtype in (torch.float64, torch.float32, torch.bfloat16)
+        if dtype != torch.bfloat16
+        or (setting is SETTINGS[0] and "fourier" not in name)  # PyTorch has no bf16 FFT
+    ]
+    failed, worst = 0, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, setting, dtype in calls:
+            wrong, error = faults(name, setting, dtype, command, Path(folder))
+            worst[dtype] = max(worst.get(dtype, 0.0), error)
+            if wrong:
+                failed += 1
+                print(f"{name}, {dtype}, {setting}: {'; '.join(wrong)}", flush=True)
+    summary = ", ".join(f"{error:.1e} in {dtype}" for dtype, error in worst.items())
+    print(f"{len(calls) - failed} of {len(calls)} calls agree; the worst errors are {summary}")
+    return int(failed > 0 or not calls)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
