@@ -2,6 +2,9 @@
 #pragma once
 
 #include "kernels/math/rows/adamw.h"
+#include "kernels/math/rows/afa_radial.h"
+#include "kernels/math/rows/afa_recursive.h"
+#include "kernels/math/rows/afa_tensor.h"
 #include "kernels/math/rows/convolve.h"
 #include "kernels/math/rows/copy.h"
 #include "kernels/math/rows/elementwise.h"
@@ -16,7 +19,8 @@ namespace tacet::kernels {
 // clang-format off
 using RowKernels = List<
     AdamPlan, AdamUpdate,
-    GaussianTaps, Convolve,
+    TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
+    GaussianTaps, Convolve, CosineBasis,
     Copy,
     Map,
     ExcludeSelf, ExcludeSelfBackward,

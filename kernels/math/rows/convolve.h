@@ -1,4 +1,4 @@
-// Causal filters along time.
+// Filters along time.
 #pragma once
 
 #include "kernels/math/rows.h"
@@ -38,6 +38,22 @@ struct Convolve {
       typename Team::N total = 0;
       for (Index n = 0; n < reach; ++n) total += c.load(now - n * back) * tap[n];
       c.store(out, total);
+    });
+  }
+};
+
+/// Row b is the inverse real Fourier transform of bin b alone: cos(2π·b·n/T)/T, doubled for a bin that also
+/// stands for its mirror image. The angle is reduced in integers, so that long windows lose no digits.
+struct CosineBasis {
+  WideRows basis;
+  Index length;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const double share = 1 / static_cast<double>(length), height = 2 * at.t % length == 0 ? share : 2 * share;
+    team.each_index(length, [&](Index n) {
+      const double angle = 6.283185307179586 * share * static_cast<double>(at.t * n % length);
+      team.row(basis, at)[n] = static_cast<typename Team::Real>(height * cos(angle));
     });
   }
 };

@@ -1,0 +1,165 @@
+// What AFA's `tensor` and `radial` forms share. Both split the residual q − E·k into C channels, each with a
+// noise and a softmax of its own, so a pair has C weights and does not fit the tiled skeletons.
+//   m² = Σ r_c / Σ_c   over the channels' squared residuals r_c
+//   A_c = softmax of β·(ρ(m²) − ln Σ_c)
+// A team owns one query, or in the second half of backward one key, and walks its partners one at a time.
+// Nothing is kept for a pair, so memory is linear in T. These kernels are always launched in the wide type.
+#pragma once
+
+#include "kernels/attention.h"
+#include "kernels/math/rules/adaptive_filter.h"
+
+namespace tacet::kernels {
+
+/// ρ at the squared distance m², and its derivatives. The options are those of AdaptiveFilter.
+template <class Real>
+struct RobustWeight {
+  Real rho, by_distance, by_nu;
+
+  TACET_INLINE RobustWeight(const Settings& settings, Real nu, Real distance2) {
+    const Real kappa_by_nu = Real(settings.option[1]), lambda = Real(settings.option[2]);
+    const Real kappa = Real(settings.option[0]) + kappa_by_nu * nu, x = distance2 / nu, softened = log1p(x);
+    rho = -(kappa * softened + lambda * x);
+    by_distance = -(kappa / (1 + x) + lambda) / nu;
+    by_nu = -kappa_by_nu * softened - by_distance * x;
+  }
+};
+
+/// row[column] += x
+template <class Columns, class Element, class N>
+TACET_INLINE void add_to(Columns c, Element* row, N x) {
+  c.store(row, c.load(row) + x);
+}
+
+/// One step of a softmax that is summed as its scores arrive: old sums are scaled by `kept`, and the new
+/// score adds `mass`. One of the two is always 1, so one exponential serves.
+template <class N>
+struct SoftmaxStep {
+  N peak, kept, mass;
+
+  TACET_INLINE SoftmaxStep(N old_peak, N score) {
+    const N lower = exp(-abs(score - old_peak));
+    const auto rises = score > old_peak;
+    peak = select(rises, score, old_peak);
+    kept = select(rises, lower, N(1));
+    mass = select(rises, N(1), lower);
+  }
+};
+
+/// What AdaptiveFilter::tabulate gives for some channels, read from a row of [lag_values, C].
+template <class N>
+struct ChannelAtLag {
+  using Rule = AdaptiveFilter<N>;
+  N decay, precision, log_variance, spread, decay_by_mu, variance_by_mu;
+
+  template <class Columns, class Real>
+  TACET_INLINE ChannelAtLag(Columns c, const Real* by_lag, Index channels)
+      : decay(c.load(by_lag + Rule::l_decay * channels)),
+        precision(c.load(by_lag + Rule::l_precision * channels)),
+        log_variance(c.load(by_lag + Rule::l_log_variance * channels)),
+        spread(c.load(by_lag + Rule::l_spread * channels)),
+        decay_by_mu(c.load(by_lag + Rule::l_decay_by_mu * channels)),
+        variance_by_mu(c.load(by_lag + Rule::l_variance_by_mu * channels)) {}
+
+  /// Calls add(which, gradient) for each head value. `ds` is the gradient of this channel's score,
+  /// `d_distance` that of m², and `residual` is r_c.
+  template <class Real, class Add>
+  TACET_INLINE void head_gradients(const RobustWeight<Real>& weight, Real beta, N ds, Real d_distance,
+                                   N residual, N d_decay, Add add) const {
+    const N d_variance = -(beta * ds + d_distance * residual * precision) * precision;
+    add(Rule::h_mu, d_decay * decay_by_mu + d_variance * variance_by_mu);
+    add(Rule::h_process, d_variance * spread);
+    add(Rule::h_key_noise, d_variance * square(decay));
+    add(Rule::h_query_noise, d_variance);
+    add(Rule::h_nu, ds * (beta * weight.by_nu));
+    add(Rule::h_beta, ds * (weight.rho - log_variance));
+  }
+};
+
+/// A query and a key that it sees.
+template <class Real>
+struct Meeting {
+  At query, key;
+  const Real* by_lag;  // [lag_values, C]
+  Real undropped;      // what dropout multiplies their weights by
+};
+
+/// In `call`, the head values are [1, H, 1, head_values · C], and `saved` is [B, H, Tq, 2 · C]: each
+/// channel's peak, and one over its total. There are as many key heads as query heads.
+struct ChannelCall {
+  Attention call;
+  WideRows by_lag;  // a row for each lag, [1, H, Tk, ·]; with time stamps, room for each team, [B, H, Tk, ·]
+  Index channels;
+
+  // clang-format off
+  template <class Team> TACET_INLINE auto nu(Team team, At at) const { return head(team, at)[AdaptiveFilter<float>::h_nu * channels]; }
+  template <class Team> TACET_INLINE auto beta(Team team, At at) const { return head(team, at)[AdaptiveFilter<float>::h_beta * channels]; }
+  template <class Team> TACET_INLINE const auto* head(Team team, At at) const { return team.row(call.head_values, at); }
+  // clang-format on
+
+  /// Fills the row of `by_lag` at `at`.
+  template <class Team>
+  TACET_INLINE void tabulate(Team team, At at, typename Team::Real lag) const {
+    using N = typename Team::N;
+    using Rule = AdaptiveFilter<N>;
+    team.each(channels, [&](auto c) {
+      N values[Rule::head_values], found[Rule::lag_values];
+      for (int i = 0; i < Rule::head_values; ++i) values[i] = c.load(head(team, at) + i * channels);
+      Rule(call.settings, values).tabulate(lag, found);
+      for (int i = 0; i < Rule::lag_values; ++i) c.store(team.row(by_lag, at) + i * channels, found[i]);
+    });
+  }
+
+  /// Calls visit(Meeting) for every key that the query `at` sees, or for every query that sees the key `at`.
+  template <class Team, class Visit>
+  TACET_INLINE void each_meeting(Team team, At at, bool at_key, Visit visit) const {
+    using Real = typename Team::Real;
+    const Index first = at_key ? first_query(at.t) : call.first_key(at.t);
+    const Index end = at_key ? end_query(at.t) : call.end_key(at.t);
+    for (Index other = first; other < end; ++other) {
+      const At query{at.b, at.h, at_key ? other : at.t}, key{at.b, at.h, at_key ? at.t : other};
+      if (call.mask && team.row(call.mask, query)[key.t] == 0) continue;
+      const Index place = call.place(query.t);
+      if (call.time) {
+        team.sync();  // the last meeting's row has been read
+        tabulate(team, at, abs(*team.row(call.time, {at.b, 0, place}) - *team.row(call.time, key)));
+        team.sync();
+      }
+      const Index row = call.time ? at.t : greater(place - key.t, key.t - place);
+      visit(Meeting<Real>{query, key, team.row(by_lag, {at.b, at.h, row}), undropped<Real>(query, key.t)});
+    }
+  }
+
+  TACET_INLINE Index first_query(Index key) const {
+    const Index reach = call.causal ? 1 : call.window;
+    return reach > 0 ? greater(key - call.place(0) - reach + 1, 0) : 0;
+  }
+  TACET_INLINE Index end_query(Index key) const {
+    return call.window > 0 ? lesser(key - call.place(0) + call.window, call.queries) : call.queries;
+  }
+
+  template <class Real>
+  TACET_INLINE Real undropped(At query, Index key) const {
+    if (!call.dropout.active()) return 1;
+    return call.dropout.factor<Real>(call.dropout.row_key(call.dropout_row(query.b, query.h, query.t)),
+                                     static_cast<std::uint32_t>(key));
+  }
+};
+
+/// Backward runs twice: over the queries for dq and d_head, and over the keys for dk and dv. It adds to them.
+struct ChannelGradients {
+  Rows dy, dq, dk, dv;
+  WideRows delta;   // [B, H, Tq, C]: dy·y within each channel
+  WideRows d_head;  // [B, H, Tq, head_values · C]
+  bool at_key;
+};
+
+/// Without time stamps, all that depends on the lag alone is computed once.
+struct TabulateLags : ChannelCall {
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    tabulate(team, at, static_cast<typename Team::Real>(at.t));
+  }
+};
+
+}  // namespace tacet::kernels

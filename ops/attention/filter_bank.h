@@ -1,0 +1,31 @@
+// Internal: long filters along time, as matrix products.
+#pragma once
+
+#include "engine/tape.h"
+
+namespace tacet::internal {
+
+/// F filters for each head. A filter is a band matrix with its taps along every row. Only one block of rows
+/// is built, and then slid along the sequence, so memory is linear in T.
+class FilterBank {
+ public:
+  /// `taps` is [H, F, count], oldest token first, and gets a gradient. The last tap reads `ahead` tokens
+  /// past the present one. Only the last `outputs` tokens of a sequence are filtered.
+  FilterBank(const Tensor& taps, Index ahead, Index outputs);
+
+  /// [B, H, T, D] to [B, H, outputs, F·D], with zeros outside the sequence.
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  struct Block;
+  /// Where the band lies for each block of outputs, in a sequence of `length` tokens.
+  std::vector<Block> blocks(Index length) const;
+  /// [H, T, N] to [H, outputs·F, N]
+  Tensor multiply(const Tensor& x) const;
+
+  Index filters_, behind_, outputs_;
+  Index block_;  // outputs in one product
+  Tensor band_;  // [H, block·F, block + count − 1]
+};
+
+}  // namespace tacet::internal
