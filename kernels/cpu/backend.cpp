@@ -67,7 +67,7 @@ class CpuBackend final : public Backend {
       cpu_target(dtype).run_rows(tag, kernel, grid, points * piece / workers, points * (piece + 1) / workers);
     });
   }
-  void matmul(const Matmul& product, const Scratch&) override { cpu_matmul(product); }
+  void matmul(const Matmul& product, const Scratch& scratch) override { cpu_matmul(product, scratch); }
   void scatter(const Scatter& s, const Scratch&) override {
     s.dtype == DType::f64 ? scatter_rows<double>(s) : scatter_rows<float>(s);
   }

@@ -4,7 +4,7 @@
 
 namespace tacet::kernels {
 
-/// Dense products through OpenBLAS, one of its calls on each of our threads.
-void cpu_matmul(const Matmul& product);
+/// Dense products, a block on each of our threads: through OpenBLAS, or target/multiply.cpp when small.
+void cpu_matmul(const Matmul& product, const Scratch& scratch);
 
 }  // namespace tacet::kernels

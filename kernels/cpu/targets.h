@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kernels/attention.h"
+#include "kernels/backend.h"
 
 namespace tacet::kernels {
 
@@ -13,12 +13,18 @@ struct BackwardShare {
   WideRows dk, dv, d_key_value;  // where this part's sums go, laid out as in AttentionGradients
 };
 
+/// The working memory that CpuTarget::multiply needs, in elements.
+inline constexpr Index multiply_scratch = Index{128} * 1024;
+
 struct CpuTarget {
   const char* name;
   Index query_tile;
 
   /// Runs the points begin … end − 1 of a row kernel's grid.
   void (*run_rows)(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end);
+
+  /// One product of a batch, on one thread.
+  void (*multiply)(const Matmul& product, void* scratch);
 
   /// The working memory of one worker, forward or backward.
   std::size_t (*attention_scratch)(const Attention& call);

@@ -1,64 +1,64 @@
 #include "kernels/cpu/target/product.h"
 
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
 namespace tacet::kernels::TACET_TARGET {
 namespace {
 
-/// A block of c, `rows` × `vectors`, lives in registers while the whole of k goes by.
-template <bool add, int rows, int vectors>
-TACET_INLINE void block(Real* c, Index c_stride, Scalars a, const Real* b, Index b_stride, Index k) {
-  N sums[rows][vectors];
-#pragma GCC unroll 24
-  for (int i = 0; i < rows * vectors; ++i) {
-    sums[i / vectors][i % vectors] = add ? load(c + i / vectors * c_stride + i % vectors * lanes) : N(0);
-  }
-#pragma GCC unroll 2
-  for (Index step = 0; step < k; ++step, a.data += a.column_stride, b += b_stride) {
-#pragma GCC unroll 24
-    for (int i = 0; i < rows * vectors; ++i) {
-      N& sum = sums[i / vectors][i % vectors];
-      sum = multiply_add(a.data[i / vectors * a.row_stride], load(b + i % vectors * lanes), sum);
-    }
-  }
-#pragma GCC unroll 24
-  for (int i = 0; i < rows * vectors; ++i) {
-    store(c + i / vectors * c_stride + i % vectors * lanes, sums[i / vectors][i % vectors]);
-  }
-}
-
-/// Six rows of two vectors take twelve of sixteen registers, and leave room for the operands.
-/// Fewer than eight sums cannot hide a multiply-add's latency, so 8 rows go as 4 + 4 rather than 6 + 2.
-template <bool add, int vectors>
-void strip(Vectors c, Scalars a, Vectors b, Index m, Index k) {
-  const auto take = [&]<int rows>() __attribute__((always_inline)) {
-    block<add, rows, vectors>(c.data, c.row_stride, a, b.data, b.row_stride, k);
-    c.data += rows * c.row_stride, a.data += rows * a.row_stride, m -= rows;
-  };
-  while (m >= 6 && m != 8) take.template operator()<6>();
-  while (m >= 4) take.template operator()<4>();
-  while (m >= 1) take.template operator()<1>();
-}
-
 template <bool add>
-void product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
-  for (; n >= 2 * lanes; n -= 2 * lanes, c.data += 2 * lanes, b.data += 2 * lanes)
-    strip<add, 2>(c, a, b, m, k);
-  if (n > 0) strip<add, 1>(c, a, b, m, k);
+[[gnu::flatten]] void tile_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
+  each_row_block(m, [&](Index i, auto rows) {
+    const Scalars left{a.data + i * a.row_stride, a.row_stride, a.column_stride};
+    for (Index j = 0; j < n; j += 2 * lanes) {
+      const Vectors to{c.row(i) + j, c.row_stride}, start = add ? to : Vectors{},
+                                                    right{b.data + j, b.row_stride};
+      if (n - j > lanes) {
+        multiply_in_registers<rows, 2>(to, start, left, right, k);
+      } else {
+        multiply_in_registers<rows, 1>(to, start, left, right, k);
+      }
+    }
+  });
+}
+
+template <class Element>
+TACET_INLINE void transpose_four(Element* to, Index to_stride, const Element* from, Index from_stride) {
+#ifdef __SSE__
+  if constexpr (std::is_same_v<Element, float>) {
+    __m128 a = _mm_loadu_ps(from), b = _mm_loadu_ps(from + from_stride);
+    __m128 c = _mm_loadu_ps(from + 2 * from_stride), d = _mm_loadu_ps(from + 3 * from_stride);
+    _MM_TRANSPOSE4_PS(a, b, c, d);
+    _mm_storeu_ps(to, a), _mm_storeu_ps(to + to_stride, b);
+    _mm_storeu_ps(to + 2 * to_stride, c), _mm_storeu_ps(to + 3 * to_stride, d);
+    return;
+  }
+#endif
+  for (int i = 0; i < 16; ++i) to[i % 4 * to_stride + i / 4] = from[i / 4 * from_stride + i % 4];
 }
 
 }  // namespace
 
 void set_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
-  product<false>(c, a, b, m, n, k);
+  tile_product<false>(c, a, b, m, n, k);
 }
 void add_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
-  product<true>(c, a, b, m, n, k);
+  tile_product<true>(c, a, b, m, n, k);
 }
 
 void transpose(Real* to, Index to_stride, const Real* from, Index from_stride, Index rows, Index columns) {
+  const Index whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+  for (Index row = 0; row < whole_rows; row += 4) {
+    for (Index column = 0; column < whole_columns; column += 4) {
+      transpose_four(to + column * to_stride + row, to_stride, from + row * from_stride + column,
+                     from_stride);
+    }
+  }
   for (Index row = 0; row < rows; ++row) {
-#pragma GCC unroll 8
-    for (Index column = 0; column < columns; ++column)
+    for (Index column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
       to[column * to_stride + row] = from[row * from_stride + column];
+    }
   }
 }
 

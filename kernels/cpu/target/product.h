@@ -2,26 +2,9 @@
 // it copies nothing and goes straight to the registers.
 #pragma once
 
-#include "kernels/cpu/target/lanes.h"
+#include "kernels/cpu/target/registers.h"
 
 namespace tacet::kernels::TACET_TARGET {
-
-/// Read one element at a time, so any strides will do: swapping them transposes.
-struct Scalars {
-  const Real* data;
-  Index row_stride, column_stride;
-
-  Scalars transposed() const { return {data, column_stride, row_stride}; }
-};
-
-/// Read and written a vector at a time, so rows are padded to whole vectors.
-struct Vectors {
-  Real* data;
-  Index row_stride;
-
-  Real* row(Index index) const { return data + index * row_stride; }
-  Scalars scalars() const { return {data, row_stride, 1}; }
-};
 
 /// c = a·b and c += a·b.      a: [m, k],  b: [k, n],  c: [m, n];  n is a multiple of `lanes`
 void set_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k);
