@@ -1,9 +1,15 @@
+// A small pool rather than OpenMP's parallel regions. A region ends only when every thread has arrived, so
+// one core busy with another program stalls each of a step's hundreds of kernels, and a step takes twenty
+// times as long. Here work that a helper has not yet begun is simply taken back.
 #include "kernels/cpu/threads.h"
 
 #include <omp.h>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <deque>
+#include <thread>
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -40,6 +46,73 @@ class KernelThread {
 #endif
 };
 
+enum class Offer { none, open, taken };
+
+/// Waits until `offer` is no longer `old`. Kernels follow each other within microseconds, so it polls for a
+/// while before it sleeps, yielding to anyone who wants the core.
+void await_change(const std::atomic<Offer>& offer, Offer old) {
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(500);
+  do {
+    for (int poll = 0; poll < 2000; ++poll) {
+      if (offer.load(std::memory_order_acquire) != old) return;
+    }
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < patience);
+  offer.wait(old);
+}
+
+class Pool {
+ public:
+  std::atomic_flag busy;
+
+  void run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
+    for (int worker = static_cast<int>(helpers_.size()) + 1; worker < workers; ++worker) {
+      std::thread([this, worker, &helper = helpers_.emplace_back()] { serve(helper, worker); }).detach();
+    }
+    pieces_ = pieces, job_ = job, context_ = context, next_ = workers;
+    for (int worker = 1; worker < workers; ++worker) helpers_[worker - 1].post(Offer::open);
+    work(0);
+    for (int worker = 1; worker < workers; ++worker) {
+      if (helpers_[worker - 1].settle(Offer::none)) work(worker);
+    }
+    for (int worker = 1; worker < workers; ++worker) await_change(helpers_[worker - 1].offer, Offer::taken);
+  }
+
+ private:
+  struct alignas(128) Helper {  // a cache line each
+    std::atomic<Offer> offer = Offer::none;
+
+    void post(Offer news) { offer = news, offer.notify_all(); }
+    /// The helper takes an open offer, or the caller withdraws it: only one of them succeeds.
+    bool settle(Offer outcome) {
+      Offer expected = Offer::open;
+      return offer.compare_exchange_strong(expected, outcome);
+    }
+  };
+
+  /// A worker starts on the piece with its own number, so that consecutive kernels find their rows in the
+  /// same core's cache. Further pieces go to whoever is free.
+  void work(int worker) {
+    for (Index piece = worker; piece < pieces_; piece = next_++) job_(context_, piece, worker);
+  }
+
+  [[noreturn]] void serve(Helper& helper, int worker) {
+    const KernelThread prepared;
+    for (;;) {
+      await_change(helper.offer, Offer::none);
+      if (!helper.settle(Offer::taken)) continue;
+      work(worker);
+      helper.post(Offer::none);
+    }
+  }
+
+  std::deque<Helper> helpers_;
+  Index pieces_ = 0;
+  void (*job_)(const void*, Index, int) = nullptr;
+  const void* context_ = nullptr;
+  std::atomic<Index> next_ = 0;
+};
+
 }  // namespace
 
 int thread_count() {
@@ -55,20 +128,13 @@ int threads_for(Index work, Index pieces) {
 }
 
 void share_out(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
-  if (workers <= 1) {
-    const KernelThread prepared;
+  static auto* const pool = new Pool;  // never destroyed: its helpers sleep until the process ends
+  const KernelThread prepared;
+  if (workers > 1 && !pool->busy.test_and_set()) {
+    pool->run(pieces, workers, job, context);
+    pool->busy.clear();
+  } else {  // small work, or another of the program's threads has the pool
     for (Index piece = 0; piece < pieces; ++piece) job(context, piece, 0);
-    return;
-  }
-  // Each worker starts on the piece with its own number, so that consecutive kernels find their rows in
-  // the same core's cache. Further pieces go to whoever is free.
-  std::atomic<Index> next = workers;
-#pragma omp parallel num_threads(workers)
-  {
-    const KernelThread prepared;
-    for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
-      for (Index piece = worker; piece < pieces; piece = next++) job(context, piece, worker);
-    }
   }
 }
 

@@ -12,6 +12,7 @@ void set_thread_count(int count);
 int threads_for(Index work, Index pieces);
 
 /// Calls `job(context, piece, worker)` for each piece, on up to `workers` threads numbered from 0.
+/// Which worker gets a piece varies, so no result may depend on it; a job must not throw.
 /// Denormals are flushed meanwhile: tenth powers reach them all the time, and they cost a hundred cycles.
 void share_out(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context);
 
