@@ -23,13 +23,13 @@ class Backward {
       state.row = {queries_.read(call_.saved, lane, 0), queries_.read(call_.saved, lane, 1),
                    queries_.read(call_.saved, lane, 2)};
     });
-    if constexpr (Rule::balances) each_loud_tile([&](KeyTile tile, KeyTile edge) { balance(tile, edge); });
+    if constexpr (Rule::balances) each_loud_tile([&](KeyTile tile) { balance(tile); });
     each_vector([&](Index lane, State& state) {
       state.memo = rule_.recall(state.row, delta(lane, state), state.sums);
     });
 
-    each_loud_tile([&](KeyTile tile, KeyTile edge) {
-      differentiate(tile, edge);
+    each_loud_tile([&](KeyTile tile) {
+      differentiate(tile);
       queries_.drop(tile, space_.scores);
       const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride},
           dv{space_.dv.row(tile.first), space_.dv.row_stride};
@@ -61,41 +61,40 @@ class Backward {
     for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, states_[lane / lanes]);
   }
 
-  /// Visits each tile that is not silent, with its products in space.scores and its a = dy·v in space.slopes.
+  /// Visits each tile that is not silent, with its products in space.strip, its scores in space.scores and
+  /// its a = dy·v in space.slopes.
   void each_loud_tile(auto visit) {
     queries_.each_key_tile([&](KeyTile tile) {
-      queries_.multiply(tile, space_.scores);
-      if (!is_loud(tile)) return;
+      if (!score(tile)) return;
       set_product(space_.slopes, queries_.values(tile), space_.y_t, tile.count, queries_.padded,
                   call_.value_width);
       queries_.draw_dropout(tile);
       queries_.drop(tile, space_.slopes);
-      visit(tile, queries_.mark_seen(tile));
+      visit(tile);
     });
   }
 
-  /// Ignores the mask, which can only make a tile quieter.
-  bool is_loud(KeyTile tile) {
+  /// Returns false for a silent tile.
+  [[gnu::flatten]] bool score(KeyTile tile) {
+    queries_.multiply(tile, space_.strip);
+    const Index edge = queries_.mark_seen(tile);
     bool loud = !Rule::has_silence;
-    if constexpr (Rule::has_silence) {
-      each_vector([&](Index lane, const State& state) {
-        const Pairs<Rule> pair(rule_, queries_, tile, {}, lane);
-        const N level = rule_.quiet_level(state.row);
-        for (Index j = 0; j < tile.count && !loud; ++j)
-          loud = any(rule_.score(load(space_.scores.row(j) + lane), pair[j]) > level);
-      });
-    }
+    each_vector([&](Index lane, [[maybe_unused]] const State& state) {
+      const Pairs<Rule> pair(rule_, queries_, tile, lane);
+      [[maybe_unused]] const N top =
+          pair.score(space_.strip.data + lane, space_.scores.data + lane, space_.seen.data + lane, edge);
+      if constexpr (Rule::has_silence) loud = loud || any(top > rule_.quiet_level(state.row));
+    });
     return loud;
   }
 
-  [[gnu::flatten]] void balance(KeyTile tile, KeyTile edge) {
+  [[gnu::flatten]] void balance(KeyTile tile) {
     each_vector([&](Index lane, State& state) {
       Probe<N> sums = state.balance;
-      Pairs<Rule>(rule_, queries_, tile, edge, lane)
-          .each_score(space_.scores.data + lane, tile.count, [&](Index j, N, N s) {
-            const N slope = rule_.slope(s, state.row);
-            sums = {sums.first + slope * load(space_.slopes.row(j) + lane), sums.second + slope};
-          });
+      for (Index j = 0; j < tile.count; ++j) {
+        const N slope = rule_.slope(load(space_.scores.row(j) + lane), state.row);
+        sums = {sums.first + slope * load(space_.slopes.row(j) + lane), sums.second + slope};
+      }
       state.balance = sums;
     });
   }
@@ -115,23 +114,24 @@ class Backward {
     return load(products);
   }
 
-  /// Turns products into weights, and each a into the gradient of its product.
-  [[gnu::flatten]] void differentiate(KeyTile tile, KeyTile edge) {
+  /// Turns scores into weights, and each a into the gradient of its product.
+  [[gnu::flatten]] void differentiate(KeyTile tile) {
     each_vector([&](Index lane, State& state) {
-      Real *scores = space_.scores.data + lane, *slopes = space_.slopes.data + lane,
-           *d_key = space_.d_key.row(tile.first);
-      const Pairs<Rule> pair(rule_, queries_, tile, edge, lane);
+      const Real* dots = space_.strip.data;
+      Real *scores = space_.scores.data, *slopes = space_.slopes.data, *d_key = space_.d_key.row(tile.first);
+      const Pairs<Rule> pair(rule_, queries_, tile, lane);
       const Rule rule = rule_;  // copies stay in registers; the originals might be aliased by the stores
       const typename Rule::Memo memo = state.memo;
       RowGradients<N> sums = state.sums;
       N d_shift = 0;
-      pair.each_score(scores, tile.count, [&](Index j, N dot, N s) {
-        const Flow<N> flow = rule.backward(dot, s, load(slopes + j * query_tile), pair[j], memo, sums);
-        store(scores + j * query_tile, flow.weight);
-        store(slopes + j * query_tile, flow.d_dot);
+      for (Index j = 0, at = lane; j < tile.count; ++j, at += query_tile) {
+        const Flow<N> flow =
+            rule.backward(load(dots + at), load(scores + at), load(slopes + at), pair[j], memo, sums);
+        store(scores + at, flow.weight);
+        store(slopes + at, flow.d_dot);
         d_shift -= flow.d_dot;
         if constexpr (Rule::reads_key) store(d_key + j * lanes, load(d_key + j * lanes) + flow.d_key);
-      });
+      }
       state.sums = sums;
       state.d_shift += d_shift;
     });

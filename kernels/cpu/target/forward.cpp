@@ -41,9 +41,7 @@ class Forward {
   Vectors scores(KeyTile tile) const {
     return Rule::searches ? Vectors{space_.strip.row(tile.first), query_tile} : space_.scores;
   }
-  Pairs<Rule> pairs(KeyTile tile, Index lane, KeyTile edge = {}) const {
-    return {rule_, queries_, tile, edge, lane};
-  }
+  Pairs<Rule> pairs(KeyTile tile, Index lane) const { return {rule_, queries_, tile, lane}; }
 
   void scale_output(Index lane, N factor) const {
     for (Index d = 0; d < queries_.call.value_width; ++d)
@@ -53,16 +51,12 @@ class Forward {
   /// Turns products into scores and raises the rows' peaks. Returns false for a silent tile.
   [[gnu::flatten]] bool score(KeyTile tile) {
     queries_.multiply(tile, scores(tile));
-    const KeyTile edge = queries_.mark_seen(tile);
+    const Index edge = queries_.mark_seen(tile);
     bool loud = !Rule::has_silence;
     each_vector([&](Index lane, Row<N>& row) {
       Real* column = scores(tile).data + lane;
-      const Pairs<Rule> pair = pairs(tile, lane, edge);
-      N top = hidden_score;
-      pair.each_score(column, tile.count, [&](Index j, N, N s) {
-        store(column + j * query_tile, s);
-        top = max(top, s);
-      });
+      const Pairs<Rule> pair = pairs(tile, lane);
+      const N top = pair.score(column, column, space_.seen.data + lane, edge);
       if constexpr (Rule::has_silence) loud = loud || any(top > rule_.quiet_level(row));
       if (!any(top > row.peak)) return;
       if constexpr (Rule::marks_peak) {

@@ -27,11 +27,8 @@ Rule rule_of_head(const Attention& call, const Workspace& space, Index h) {
 template <class Rule>
 class Pairs {
  public:
-  TACET_INLINE Pairs(const Rule& rule, const QueryTile& queries, KeyTile tile, KeyTile edge, Index lane)
-      : rule_(rule),
-        first_(static_cast<Real>(tile.first)),
-        edge_(edge.first),
-        seen_(queries.space.seen.data + lane) {
+  TACET_INLINE Pairs(const Rule& rule, const QueryTile& queries, KeyTile tile, Index lane)
+      : rule_(rule), first_(static_cast<Real>(tile.first)), count_(tile.count) {
     const Attention& call = queries.call;
     if constexpr (Rule::reads_query) query_ = queries.read(call.query_value, lane);
     if (Rule::reads_key && call.key_value) {
@@ -55,15 +52,16 @@ class Pairs {
     return pair;
   }
 
-  /// Calls visit(j, dot, s) for every key of the tile, with the keys that need no mask in their own loop.
-  TACET_INLINE void each_score(const Real* dots, Index count, auto visit) const {
-    const auto score = [&](Index j) { return rule_.score(load(dots + j * query_tile), (*this)[j]); };
-    Index j = 0;
-    for (; j < edge_; ++j) visit(j, load(dots + j * query_tile), score(j));
-    for (; j < count; ++j) {
-      visit(j, load(dots + j * query_tile),
-            select(load(seen_ + j * query_tile) > 0, score(j), N(hidden_score)));
-    }
+  /// Turns this vector's column of products into scores, perhaps in place, and returns the highest.
+  /// The keys before `edge`, which every query sees, have a loop of their own with no mask.
+  TACET_INLINE N score(const Real* dots, Real* scores, const Real* seen, Index edge) const {
+    N top = hidden_score;
+    const auto unmasked = [&](Index j) { return rule_.score(load(dots + j * query_tile), (*this)[j]); };
+    const auto keep = [&](Index j, N s) { store(scores + j * query_tile, s), top = max(top, s); };
+    for (Index j = 0; j < edge; ++j) keep(j, unmasked(j));
+    for (Index j = edge; j < count_; ++j)
+      keep(j, select(load(seen + j * query_tile) > 0, unmasked(j), N(hidden_score)));
+    return top;
   }
 
  private:
@@ -83,8 +81,8 @@ class Pairs {
   const Rule rule_;
   N query_ = 0;
   Real first_;
-  Index edge_;
-  const Real *seen_, *keys_ = &one;
+  Index count_;
+  const Real* keys_ = &one;
   Index key_step_ = 0, lag_step_ = -1;
   Vectors lags_{};
 };

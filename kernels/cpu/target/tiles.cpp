@@ -78,10 +78,10 @@ void QueryTile::multiply(KeyTile tile, Vectors scores) const {
   }
 }
 
-KeyTile QueryTile::mark_seen(KeyTile tile) const {
+Index QueryTile::mark_seen(KeyTile tile) const {
   const bool from_start = call.mask || count < padded || tile.first < call.first_key(at.t + count - 1);
   const Index first = from_start ? 0 : lesser(greater(call.end_key(at.t) - tile.first, 0), tile.count);
-  if (first == tile.count) return {first, 0};
+  if (first == tile.count) return first;
   Real before[query_tile] = {}, end[query_tile] = {};  // a padding lane sees nothing
   for (Index i = 0; i < count; ++i) {
     before[i] = static_cast<Real>(call.first_key(at.t + i) - 1),
@@ -98,7 +98,7 @@ KeyTile QueryTile::mark_seen(KeyTile tile) const {
     const std::uint8_t* shown = Access::row(call.mask, {at.b, 0, at.t + i}) + tile.first;
     for (Index j = 0; j < tile.count; ++j) space.seen.row(j)[i] *= shown[j] != 0 ? 1 : 0;
   }
-  return {first, tile.count - first};
+  return first;
 }
 
 void QueryTile::draw_dropout(KeyTile tile) const {

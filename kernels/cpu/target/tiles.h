@@ -16,12 +16,12 @@ struct Workspace {
   Vectors q_t, y_t;        // [D, queries] and [Dv, queries]; in backward y_t holds dy
   Vectors dq_t;            // [D, queries]
   Vectors q, dy;           // [queries, D] and [queries, Dv]
-  Vectors scores, slopes;  // [keys, queries]: products, then weights;  dy·v, then gradients of products
+  Vectors scores, slopes;  // [keys, queries]: scores, then weights;  dy·v, then gradients of products
   Vectors seen, keep;      // [keys, queries]: 1 or 0;  dropout's factor
-  Vectors strip;           // [Tk, queries]: whole rows of scores, for a rule that searches
-  Vectors lag_table;       // [lag values, lags]
-  Vectors dk, dv, d_key;   // [Tk, D], [Tk, Dv] and [Tk, lanes]
-  Index size = 0;          // in Reals
+  Vectors strip;      // [Tk, queries]: whole rows of scores for a search; in backward, one tile of products
+  Vectors lag_table;  // [lag values, lags]
+  Vectors dk, dv, d_key;  // [Tk, D], [Tk, Dv] and [Tk, lanes]
+  Index size = 0;         // in Reals
 
   /// With null `memory`, only measures.
   Workspace(const Attention& call, void* memory);
@@ -59,9 +59,8 @@ class QueryTile {
 
   /// scores = k·qᵀ − shift
   void multiply(KeyTile tile, Vectors scores) const;
-  /// Fills space.seen for the keys that some query may not see, and returns those keys, counted within the
-  /// tile. Every query sees the others, which are spared the test.
-  KeyTile mark_seen(KeyTile tile) const;
+  /// Returns how many of the tile's first keys every query sees, and fills space.seen for the rest.
+  Index mark_seen(KeyTile tile) const;
   /// Fills space.keep; `drop` then multiplies a tile by it. Neither does anything without dropout.
   void draw_dropout(KeyTile tile) const;
   void drop(KeyTile tile, Vectors weights) const;

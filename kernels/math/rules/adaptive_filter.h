@@ -34,16 +34,17 @@ struct AdaptiveFilter : RuleTraits {
   static constexpr bool reads_query = true, reads_key = true;
   static constexpr int head_values = 6, lag_values = 6;
 
-  N mu, process, key_noise, query_noise, over_nu, beta, kappa, kappa_by_nu, lambda;
+  N mu, process, key_noise, query_noise, over_nu, beta, over_beta, kappa, kappa_growth, lambda;
   TACET_INLINE AdaptiveFilter(const Settings& settings, const N* head)
       : mu(head[h_mu]),
         process(head[h_process]),
         key_noise(head[h_key_noise]),
         query_noise(head[h_query_noise]),
         over_nu(1 / head[h_nu]),
-        beta(head[h_beta]),
+        beta(select(abs(head[h_beta]) > N(1e-12), head[h_beta], N(1e-12))),  // backward divides by it
+        over_beta(1 / beta),
         kappa(N(settings.option[0]) + N(settings.option[1]) * head[h_nu]),
-        kappa_by_nu(settings.option[1]),
+        kappa_growth(N(settings.option[1]) / max(kappa, N(1e-30))),  // κ₁/κ
         lambda(settings.option[2]) {}
 
   TACET_INLINE void tabulate(N lag, N* by_lag) const {
@@ -59,7 +60,8 @@ struct AdaptiveFilter : RuleTraits {
   }
 
   TACET_INLINE N score(N dot, const Pair<N>& pair) const {
-    return beta * evidence(surprise(dot, pair), pair);
+    const N x = surprise(dot, pair);
+    return -beta * (kappa * log1p(x) + (lambda * x + pair.by_lag[l_log_variance]));
   }
   TACET_INLINE N rescale(N old_peak, N peak) const { return exp(old_peak - peak); }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>& row) const {
@@ -87,8 +89,9 @@ struct AdaptiveFilter : RuleTraits {
     d.head[h_process] += d_variance * pair.by_lag[l_spread];
     d.head[h_key_noise] += d_variance * square(decay);
     d.head[h_query_noise] += d_variance;
-    d.head[h_nu] -= d_evidence * kappa_by_nu * log1p(x) + dx * x * over_nu;
-    d.head[h_beta] += ds * evidence(x, pair);
+    // The score already holds the logarithm: ρ − ln Σ = s/β, and ρ is proportional to κ.
+    d.head[h_nu] += (ds * s + d_evidence * pair.by_lag[l_log_variance]) * kappa_growth - dx * x * over_nu;
+    d.head[h_beta] += ds * s * over_beta;
     return {share * decay, -2 * decay * d_residual, d_residual * square(decay)};
   }
 
@@ -96,10 +99,6 @@ struct AdaptiveFilter : RuleTraits {
   TACET_INLINE N surprise(N dot, const Pair<N>& pair) const {
     const N decay = pair.by_lag[l_decay];
     return max(pair.query + decay * (decay * pair.key - 2 * dot), 0) * (pair.by_lag[l_precision] * over_nu);
-  }
-  /// ρ − ln Σ
-  TACET_INLINE N evidence(N x, const Pair<N>& pair) const {
-    return -(kappa * log1p(x) + (lambda * x + pair.by_lag[l_log_variance]));
   }
 };
 
