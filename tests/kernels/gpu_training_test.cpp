@@ -1,0 +1,55 @@
+// The whole stack on the GPU: a small model trains there as it does on the CPU, through a captured graph.
+#include <catch2/catch.hpp>
+
+#include "kernels/math/random.h"
+#include "nn/trainer.h"
+#include "tests/twin/gpu.h"
+
+namespace tacet::testing::devices {
+namespace {
+
+/// The loss of each step on a text in which every token gives away the next.
+std::vector<double> losses_on(Device device, DType dtype, const std::string& attention) {
+  constexpr Index vocabulary = 11, length = 20, batch = 2, steps = 12;
+  Transformer model({.vocabulary = vocabulary,
+                     .length = length,
+                     .layers = 2,
+                     .heads = 2,
+                     .width = 32,
+                     .attention = attention,
+                     .dropout = 0.1,
+                     .biases = true});
+  model.initialise(1, device, dtype);
+  Trainer trainer(model,
+                  {.optimiser = {.rate = 1e-2, .last_rate = 5e-3, .warm_up = 2, .steps = steps}, .seed = 3});
+  std::vector<double> losses;
+  for (Index step = 0; step < steps; ++step) {
+    std::vector<std::int32_t> ids, targets;
+    for (Index i = 0; i < batch * length; ++i) {
+      ids.push_back(static_cast<std::int32_t>(kernels::random_word(step, i) % vocabulary));
+      targets.push_back(static_cast<std::int32_t>((ids.back() + 1) % vocabulary));
+    }
+    losses.push_back(
+        trainer.step({Tensor::from(ids, {batch, length}), Tensor::from(targets, {batch, length})}).item());
+  }
+  return losses;
+}
+
+TEST_CASE("A small model trains on the GPU as on the CPU", "[gpu][gpu_training]") {
+  use_test_gpu();
+  const std::string attention = GENERATE("sm", "pn_fir_tau", "afa/sink_rope_xsa");
+  INFO(attention);
+  const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention),
+                            exact = losses_on(Device::cuda, DType::f32, attention),
+                            rounded = losses_on(Device::cuda, DType::bf16, attention);
+  CHECK(rounded.back() < 0.7 * rounded.front());
+  for (std::size_t step = 0; step < cpu.size(); ++step) {
+    INFO("step " << step);
+    CHECK(exact[step] == Approx(cpu[step]).epsilon(1e-3));
+    CHECK(rounded[step] == Approx(cpu[step]).epsilon(2e-2));
+  }
+  CHECK(losses_on(Device::cuda, DType::bf16, attention) == rounded);
+}
+
+}  // namespace
+}  // namespace tacet::testing::devices
