@@ -14,9 +14,9 @@ namespace k = kernels;
 
 constexpr k::DropoutMask quarter_dropped{1U << 22, 4.0 / 3, 7};
 
-/// Widths for every size of team, around a pack and a warp, and in several parts; aligned and not.
+/// Widths for every size of team, around a pack, and in several parts; aligned and not.
 void compare_widths(const std::function<void(Bench&, Index width)>& work) {
-  for (const Index width : {1, 3, 4, 8, 14, 32, 64, 129, 1030}) {
+  for (const Index width : {1, 3, 4, 8, 14, 32, 64, 129, 1030, 2051}) {
     INFO("width " << width);
     for (const Index skew : {0, 1}) {
       compare_devices(DType::f32, skew, 2e-5, [&](Bench& bench) { work(bench, width); });

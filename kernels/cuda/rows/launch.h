@@ -1,6 +1,7 @@
 // Launches any row kernel of the table, with one team for each point of its grid.
 #pragma once
 
+#include <bit>
 #include <stdexcept>
 
 #include "kernels/cuda/divisor.h"
@@ -12,12 +13,12 @@ namespace tacet::kernels::TACET_GPU {
 
 template <class Kernel, class T>
 struct RowLaunch {
-  static constexpr int threads = 128, resident_blocks = 6;
+  static constexpr int threads = row_block_threads, resident_blocks = 3;
   Kernel kernel;
   Grid grid;
   Index points;
   Divisor parts, t, h;
-  int team_shift;  // a team has 2^team_shift lanes
+  int team_shift;  // a team has 2^team_shift members
 
   TACET_DEVICE void operator()() const {
     const Index flat = (Index{block_index()} * threads + thread_index()) >> team_shift;
@@ -32,13 +33,15 @@ struct RowLaunch {
 };
 
 /// A kernel with a narrow `width` gets small teams, so that a warp works on several rows at once.
+/// Long rows, such as logits, come too few at a time to fill a card with one warp each.
 template <class Kernel>
-int team_shift_for(const Kernel& kernel) {
-  int shift = 5;
+int team_size_for(const Kernel& kernel, const Grid& grid) {
+  int size = warp_lanes;
   if constexpr (requires { kernel.width; }) {
-    while (shift > 0 && (pack_size << (shift - 1)) >= kernel.width) --shift;
+    if (grid.parts == 1 && kernel.width >= 2 * pack_size * row_block_threads) return row_block_threads;
+    while (size > 1 && size / 2 * pack_size >= kernel.width) size /= 2;
   }
-  return shift;
+  return size;
 }
 
 template <class T, class Kernel>
@@ -46,9 +49,9 @@ bool launch_if_tagged(const void* tag, const void* arguments, const Grid& grid) 
   if (tag != &kernel_tag<Kernel>) return false;
   if (grid.size() == 0) return true;
   const Kernel& kernel = *static_cast<const Kernel*>(arguments);
-  const int shift = team_shift_for(kernel);
+  const int shift = std::countr_zero(static_cast<unsigned>(team_size_for(kernel, grid)));
   using Launch = RowLaunch<Kernel, T>;
-  launch(Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
+  launch<row_shared_bytes>(Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
          ceil_div(grid.size() << shift, Launch::threads));
   return true;
 }

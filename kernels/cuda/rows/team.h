@@ -1,5 +1,5 @@
-// Row kernels on the GPU: a team is 1, 2, 4 … 32 lanes of one warp, and each lane takes four columns at a
-// time. kernels/math/rows.h says what a team offers.
+// Row kernels on the GPU: a team is 1, 2, 4 … 32 lanes of one warp, or for a long row a whole block.
+// Each member takes four columns at a time. kernels/math/rows.h says what a team offers.
 #pragma once
 
 #include "kernels/cuda/rows/pack.h"
@@ -71,17 +71,21 @@ struct Columns {
   }
 };
 
+inline constexpr int row_block_warps = 8, row_block_threads = row_block_warps * warp_lanes;
+inline constexpr int row_shared_bytes = row_block_warps * sizeof(float);
+
 template <class T>
 struct Team : RowAccess<T> {
   using N = Floats;
   int size;
 
   TACET_DEVICE int member() const { return thread_index() & (size - 1); }
+  TACET_DEVICE bool is_block() const { return size > warp_lanes; }
   TACET_DEVICE unsigned lanes() const {
-    return whole_warp >> (warp_lanes - size) << (lane_index() - member());
+    return is_block() ? whole_warp : whole_warp >> (warp_lanes - size) << (lane_index() - member());
   }
   TACET_DEVICE bool leads() const { return member() == 0; }
-  TACET_DEVICE void sync() const { sync_lanes(lanes()); }
+  TACET_DEVICE void sync() const { is_block() ? sync_block() : sync_lanes(lanes()); }
 
   template <class Visit>
   TACET_DEVICE void each(Index width, Visit visit) const {
@@ -95,23 +99,32 @@ struct Team : RowAccess<T> {
     for (Index column = member(); column < width; column += size) visit(column);
   }
 
-  /// Partners add the same two numbers, so every member ends with the same bits.
   template <class Term>
   TACET_DEVICE float sum(Index width, Term term) const {
-    N totals = 0;
-    each(width, [&](Columns c) { totals += c.inside(term(c), 0); });
-    float total = (totals.at[0] + totals.at[1]) + (totals.at[2] + totals.at[3]);
-    for (int distance = 1; distance < size; distance *= 2) total += shuffle_xor(lanes(), total, distance);
-    return total;
+    return reduce(width, term, 0, [](auto a, auto b) { return a + b; });
   }
   template <class Term>
   TACET_DEVICE float peak(Index width, Term term) const {
-    N tops = -HUGE_VALF;
-    each(width, [&](Columns c) { tops = max(tops, c.inside(term(c), -HUGE_VALF)); });
-    float top = max(max(tops.at[0], tops.at[1]), max(tops.at[2], tops.at[3]));
-    for (int distance = 1; distance < size; distance *= 2)
-      top = max(top, shuffle_xor(lanes(), top, distance));
-    return top;
+    return reduce(width, term, -HUGE_VALF, [](auto a, auto b) { return max(a, b); });
+  }
+
+  /// Partners join the same two numbers, so every member ends with the same bits.
+  template <class Term, class Join>
+  TACET_DEVICE float reduce(Index width, Term term, float nothing, Join join) const {
+    N own = nothing;
+    each(width, [&](Columns c) { own = join(own, c.inside(term(c), nothing)); });
+    float all = join(join(own.at[0], own.at[1]), join(own.at[2], own.at[3]));
+    for (int distance = 1; distance < size && distance < warp_lanes; distance *= 2)
+      all = join(all, shuffle_xor(lanes(), all, distance));
+    if (!is_block()) return all;
+
+    auto* of_warps = static_cast<float*>(shared_memory());
+    if (lane_index() == 0) of_warps[warp_index()] = all;
+    sync_block();  // every warp's part is there
+    all = of_warps[0];
+    for (int warp = 1; warp < row_block_warps; ++warp) all = join(all, of_warps[warp]);
+    sync_block();  // and has been read, before the next reduction overwrites it
+    return all;
   }
 };
 
