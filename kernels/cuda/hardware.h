@@ -52,6 +52,32 @@ TACET_DEVICE void store_aligned(void* to, const Bundle& bundle) {
   *static_cast<Bundle*>(to) = bundle;
 }
 
+/// Loads the first `count` of four neighbours, and zeros for the rest; or, if `count` is −1, all four in one
+/// aligned access. It chooses by predicates, because the compiler will not overlap loads across a branch.
+#define TACET_FOUR_PREDICATES(count)                                                      \
+  ".reg .pred p0, p1, p2, p3, all; setp.lt.s32 all, " count ", 0; setp.gt.s32 p0, " count \
+  ", 0; setp.gt.s32 p1, " count ", 1; setp.gt.s32 p2, " count ", 2; setp.gt.s32 p3, " count ", 3;"
+TACET_DEVICE void load_four(float (&to)[4], const float* from, int count) {
+  to[0] = to[1] = to[2] = to[3] = 0;
+  asm volatile("{" TACET_FOUR_PREDICATES("%5")
+               "@p0 ld.f32 %0, [%4]; @p1 ld.f32 %1, [%4+4]; @p2 ld.f32 %2, [%4+8]; @p3 ld.f32 %3, [%4+12];"
+               "@all ld.v4.f32 {%0, %1, %2, %3}, [%4];}"
+               : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3])
+               : "l"(from), "r"(count)
+               : "memory");
+}
+TACET_DEVICE void load_four(std::uint32_t (&pairs)[2], const Bf16* from, int count) {
+  asm volatile("{" TACET_FOUR_PREDICATES("%3")
+               ".reg .b16 a, b, c, d; mov.b16 a, 0; mov.b16 b, 0; mov.b16 c, 0; mov.b16 d, 0;"
+               "@p0 ld.b16 a, [%2]; @p1 ld.b16 b, [%2+2]; @p2 ld.b16 c, [%2+4]; @p3 ld.b16 d, [%2+6];"
+               "mov.b32 %0, {a, b}; mov.b32 %1, {c, d};"
+               "@all ld.v2.b32 {%0, %1}, [%2];}"
+               : "=r"(pairs[0]), "=r"(pairs[1])
+               : "l"(from), "r"(count)
+               : "memory");
+}
+#undef TACET_FOUR_PREDICATES
+
 /// Two floats, rounded to bf16, in one register.
 TACET_DEVICE std::uint32_t pack_bf16(float low, float high) {
   std::uint32_t both;

@@ -8,6 +8,7 @@
 
 #include "kernels/cuda/column_major.h"
 #include "kernels/cuda/entries.h"
+#include "kernels/cuda/runtime.h"
 #include "kernels/math/rows/copy.h"
 
 namespace tacet::kernels::cuda {

@@ -45,6 +45,14 @@ void store_aligned(void* to, const Bundle& bundle) {
   std::memcpy(to, &bundle, sizeof bundle);
 }
 
+template <class Register, int registers, class Element>
+void load_four(Register (&to)[registers], const Element* from, int count) {
+  static_assert(sizeof to == 4 * sizeof(Element));
+  require_aligned(from, count < 0 ? sizeof to : sizeof(Element));
+  std::memset(to, 0, sizeof to);
+  std::memcpy(to, from, count < 0 ? sizeof to : count * sizeof(Element));
+}
+
 std::uint32_t pack_bf16(float low, float high);
 inline float float_of_bits(std::uint32_t bits) { return __builtin_bit_cast(float, bits); }
 

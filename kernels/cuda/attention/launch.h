@@ -2,6 +2,8 @@
 // Each engine is instantiated in a file of its own, so that they compile side by side.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/cuda/attention/backward_keys.h"
 #include "kernels/cuda/attention/forward.h"
 #include "kernels/cuda/entries.h"
@@ -10,23 +12,34 @@
 namespace tacet::kernels::TACET_GPU {
 
 /// A multiprocessor has 65,536 registers, so 4, 3 and 2 resident blocks leave a thread 128, 168 and 255.
-/// `sums` counts the results that a thread keeps while it streams.
-template <class Rule, class Engine>
-constexpr int resident_blocks_for(int sums) {
-  const int load = sums * Engine::output_width + (Rule::lag_values > 0 ? 64 : 0);
-  return load <= 32 ? 4 : (load <= 64 ? 3 : 2);
+/// `columns` counts the sums that a warp keeps while it streams. A `heavy` rule needs the next size up.
+constexpr int resident_blocks_for(int columns, bool heavy) {
+  return std::max(2, (columns <= 32 ? 4 : (columns <= 64 ? 3 : 2)) - (heavy ? 1 : 0));
 }
 
 template <class Rule, class Engine>
+inline constexpr int resident_query_blocks = Rule::lag_values > 0
+                                                 ? 2
+                                                 : resident_blocks_for(Engine::output_width, Rule::balances);
+
+template <class Rule, class Engine>
+inline constexpr int resident_key_blocks = Rule::lag_values > 0
+                                               ? 2
+                                               : resident_blocks_for(2 * Engine::output_width,
+                                                                     sizeof(typename Rule::Memo) >
+                                                                             3 * sizeof(float) ||
+                                                                         Rule::reads_key);
+
+template <class Rule, class Engine>
 struct ForwardKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(1);
+  static constexpr int threads = block_threads, resident_blocks = resident_query_blocks<Rule, Engine>;
   Job job;
   TACET_DEVICE void operator()() const { Forward<Rule, Engine>(job).run(); }
 };
 
 template <class Rule, class Engine>
 struct BackwardQueriesKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(1);
+  static constexpr int threads = block_threads, resident_blocks = resident_query_blocks<Rule, Engine>;
   Job job;
   AttentionGradients gradients;
   QueryNote<Rule>* notes;
@@ -35,7 +48,7 @@ struct BackwardQueriesKernel {
 
 template <class Rule, class Engine>
 struct BackwardKeysKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_blocks_for<Rule, Engine>(2);
+  static constexpr int threads = block_threads, resident_blocks = resident_key_blocks<Rule, Engine>;
   Job job;
   AttentionGradients gradients;
   const QueryNote<Rule>* notes;

@@ -51,8 +51,9 @@ bool launch_if_tagged(const void* tag, const void* arguments, const Grid& grid) 
   const Kernel& kernel = *static_cast<const Kernel*>(arguments);
   const int shift = std::countr_zero(static_cast<unsigned>(team_size_for(kernel, grid)));
   using Launch = RowLaunch<Kernel, T>;
-  launch<row_shared_bytes>(Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
-         ceil_div(grid.size() << shift, Launch::threads));
+  launch<row_shared_bytes>(
+      Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
+      ceil_div(grid.size() << shift, Launch::threads));
   return true;
 }
 

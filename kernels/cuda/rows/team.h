@@ -17,18 +17,20 @@ struct Columns {
   int count;
 
   TACET_DEVICE Floats load(const float* row) const {
-    if (!move_as_one(row)) return gather(row, 1);
-    const auto four = load_aligned<Bundle<float, 4>>(row + first);
-    return {four.at[0], four.at[1], four.at[2], four.at[3]};
+    Floats x;
+    load_four(x.at, row + first, move_as_one(row) ? -1 : count);
+    return x;
   }
   TACET_DEVICE Floats load(const Bf16* row) const {
-    if (!move_as_one(row)) return gather(row, 1);
-    const auto pairs = load_aligned<Bundle<std::uint32_t, 2>>(row + first);
-    return {low_bf16(pairs.at[0]), high_bf16(pairs.at[0]), low_bf16(pairs.at[1]), high_bf16(pairs.at[1])};
+    std::uint32_t pairs[2];
+    load_four(pairs, row + first, move_as_one(row) ? -1 : count);
+    return {low_bf16(pairs[0]), high_bf16(pairs[0]), low_bf16(pairs[1]), high_bf16(pairs[1])};
   }
   template <class Element>
   TACET_DEVICE Floats load(const Element* row, Index step) const {
-    return step == 1 && move_as_one(row) ? load(row) : gather(row, step);
+    if (step == 1) return load(row);
+    const auto at = [&](int i) { return i < count ? static_cast<float>(row[(first + i) * step]) : 0.0F; };
+    return {at(0), at(1), at(2), at(3)};
   }
   template <class Element>
   TACET_DEVICE Floats load_partner(const Element* row) const {
@@ -57,11 +59,6 @@ struct Columns {
   template <class Element>
   TACET_DEVICE bool move_as_one(const Element* row) const {
     return count == pack_size && is_aligned(row, pack_size * sizeof(Element));
-  }
-  template <class Element>
-  TACET_DEVICE Floats gather(const Element* row, Index step) const {
-    const auto at = [&](int i) { return i < count ? static_cast<float>(row[(first + i) * step]) : 0.0F; };
-    return {at(0), at(1), at(2), at(3)};
   }
   template <class Element>
   TACET_DEVICE void scatter(Element* row, Floats x) const {
