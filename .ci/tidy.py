@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 # Further compilations of sources that are read anyway, and code that is not ours.
 SKIPPED = re.compile(r"tacet_(baseline|avx512|snippets)\.dir|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/")
 
+TIDY = shutil.which("clang-tidy-14") or "clang-tidy"  # another release would have other findings
+
 Unit = tuple[str, list[str]]  # a file and its compiler flags
 
 
@@ -32,12 +34,21 @@ def sources_in(file: str) -> list[str]:
 
 def find_units(build: Path) -> list[Unit]:
     built = json.loads((build / "compile_commands.json").read_text())
-    units = [(each["file"], flags_of(each["command"])) for each in built if not SKIPPED.search(each["command"])]
+    units = [
+        (each["file"], flags_of(each["command"])) for each in built if not SKIPPED.search(each["command"])
+    ]
     covered = {source for file, _ in units for source in sources_in(file)}
     borrowed = next(flags_of(each["command"]) for each in built if "tacet_apps.dir" in each["command"])
     nvcc = shutil.which("nvcc")
-    toolkit = ["-isystem", str(Path(nvcc or "").resolve().parent.parent / "include"), "-include", "cuda_runtime.h"]
-    for name in subprocess.check_output(["git", "ls-files", "*.cpp", "*.cu"], cwd=ROOT, text=True).splitlines():
+    toolkit = [
+        "-isystem",
+        str(Path(nvcc or "").resolve().parent.parent / "include"),
+        "-include",
+        "cuda_runtime.h",
+    ]
+    for name in subprocess.check_output(
+        ["git", "ls-files", "*.cpp", "*.cu"], cwd=ROOT, text=True
+    ).splitlines():
         needs_toolkit = name.startswith(("kernels/cuda/", "kernels/ranks/nccl/"))
         if str(ROOT / name) in covered:
             continue
@@ -50,8 +61,10 @@ def find_units(build: Path) -> list[Unit]:
 
 def findings(unit: Unit) -> list[str]:
     file, flags = unit
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", "-x", "c++", *flags]
-    done = subprocess.run([*command, "-Wno-unknown-warning-option"], capture_output=True, text=True, check=False)
+    command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", "-x", "c++", *flags]
+    done = subprocess.run(
+        [*command, "-Wno-unknown-warning-option"], capture_output=True, text=True, check=False
+    )
     if done.returncode == 0:
         return []
     return re.split(r"(?m)^(?=\S+:\d+:\d+: error: )", done.stdout or f"{file}: {done.stderr}\n")

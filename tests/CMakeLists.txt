@@ -14,6 +14,17 @@ foreach(name IN LISTS test_names)
   add_test(NAME ${name} COMMAND tacet_tests --filenames-as-tags "[#${name}_test]~[.]")
 endforeach()
 
+if(TARGET tacet::mpi AND MPIEXEC_EXECUTABLE)
+  foreach(name two_ranks rank_leaves)
+    add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:tacet_tests> [${name}])
+    # OpenMPI's settings: shared memory and loopback only, even in a container with one core, as root.
+    set_property(TEST ${name} PROPERTY ENVIRONMENT OMP_NUM_THREADS=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
+                 OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_rmaps_base_oversubscribe=1
+                 OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_plm=isolated
+                 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+  endforeach()
+endif()
+
 add_test(NAME example_tape COMMAND example_tape)
 add_test(NAME example_custom_op COMMAND example_custom_op)
 add_test(NAME example_train COMMAND example_train)
@@ -22,4 +33,11 @@ set_tests_properties(example_train PROPERTIES PASS_REGULAR_EXPRESSION "validatio
 
 # Tests run side by side, so an idle thread must sleep: one that spins would take another test's core.
 get_directory_property(all_tests TESTS)
-set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 1200)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
+set_property(TEST ${all_tests} PROPERTY TIMEOUT 1200)
+
+# The C++ in the docs. `.ci/docs.py` writes the source, then builds and runs this.
+set_source_files_properties(${PROJECT_BINARY_DIR}/snippets.cpp PROPERTIES GENERATED ON)
+add_executable(tacet_snippets EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/snippets.cpp)
+target_compile_options(tacet_snippets PRIVATE -O0 -Wno-unused)
+target_link_libraries(tacet_snippets PRIVATE tacet::tacet)

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# What `.ci/run` and `.ci/full` share: the tools that checks need, and a runner of named stages.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+# shellcheck disable=SC2034  # the stages read it
+build=${TACET_BUILD:-$root/build}
+export TACET_CMAKE="-DTACET_WERROR=ON ${TACET_CMAKE:-}"
+# shellcheck source=third_party/install.sh
+source third_party/install.sh
+use_own_packages
+
+# need PACKAGE...: Debian's packages, installed if they are missing.
+need() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *' installed' ]] || missing+=("$package")
+  done
+  [ ${#missing[@]} = 0 ] || install_from_debian "${missing[@]}" || say "hoping that these are here: ${missing[*]}"
+}
+
+# need_python NAME REQUIREMENT...: a virtual environment of that name, put first on the PATH.
+need_python() {
+  local home=$root/.deps/$1
+  shift
+  if [ "$(cat "$home/requirements" 2>/dev/null)" != "$*" ]; then
+    need python3-venv
+    python3 -m venv "$home"
+    "$home/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$home/requirements"
+  fi
+  PATH=$home/bin:$PATH
+}
+
+# run_stages "ALL NAMES" [CHOSEN...]: calls stage_NAME for each, with an empty folder in $scratch.
+# It goes on after a failure, so that one run shows every problem.
+run_stages() {
+  local known=$1 name folder chosen failed=()
+  shift
+  for name; do [[ " $known " == *" $name "* ]] || stop "no stage '$name'; choose from: $known"; done
+  read -ra chosen <<<"${*:-$known}"
+  folder=$(mktemp -d)
+  # shellcheck disable=SC2064  # the name is wanted now
+  trap "rm -rf '$folder'" EXIT
+  set +e  # an `if` or `||` round the stage would switch its own -e off
+  for name in "${chosen[@]}"; do
+    scratch=$folder/$name
+    mkdir -p "$scratch"
+    echo "== $name"
+    TIMEFORMAT="== $name took %0R s (CPU: %0U s user, %0S s system)"
+    time (set -e; "stage_$name")
+    # shellcheck disable=SC2181
+    [ $? = 0 ] || failed+=("$name")
+  done
+  [ ${#failed[@]} = 0 ] || { echo "== FAILED: ${failed[*]}" && exit 1; }
+  echo "== every stage passed"
+}
