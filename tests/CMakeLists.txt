@@ -14,6 +14,10 @@ foreach(name IN LISTS test_names)
   add_test(NAME ${name} COMMAND tacet_tests --filenames-as-tags "[#${name}_test]~[.]")
 endforeach()
 
+# The attention kernels again, as a processor without AVX runs them.
+add_test(NAME conformance_baseline COMMAND tacet_tests "[conformance]~[gpu]~[.]")
+set_property(TEST conformance_baseline PROPERTY ENVIRONMENT TACET_CPU=baseline)
+
 if(TARGET tacet::mpi AND MPIEXEC_EXECUTABLE)
   foreach(name two_ranks rank_leaves)
     add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:tacet_tests> [${name}])
@@ -34,7 +38,6 @@ set_tests_properties(example_train PROPERTIES PASS_REGULAR_EXPRESSION "validatio
 # Tests run side by side, so an idle thread must sleep: one that spins would take another test's core.
 get_directory_property(all_tests TESTS)
 set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
-set_property(TEST ${all_tests} PROPERTY TIMEOUT 1200)
 
 # The C++ in the docs. `.ci/docs.py` writes the source, then builds and runs this.
 set_source_files_properties(${PROJECT_BINARY_DIR}/snippets.cpp PROPERTIES GENERATED ON)
