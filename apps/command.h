@@ -49,7 +49,7 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual std::vector<Flag> flags() = 0;
-  /// Returns the object that --json prints. Throws Error for bad input.
+  /// Returns the object that --json prints, or null to print none. Throws Error for bad input.
   virtual Json run(const Context& context) = 0;
 };
 

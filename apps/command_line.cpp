@@ -136,7 +136,8 @@ void parse_and_run(const std::vector<std::string>& arguments) {
   }
   require(!app.get_subcommands().empty(), "name a command: {}; see --help", listed(names));
   const Json result = made.at(app.get_subcommands()[0]->get_name())->run(common.apply(arguments));
-  if (common.json) std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+  if (common.json && !result.is_null())
+    std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
   if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
 }
 

@@ -3,6 +3,8 @@
 
 namespace tacet::apps {
 
+std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> attend_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> list_command();
@@ -10,6 +12,8 @@ std::unique_ptr<Command> list_command();
 const std::vector<CommandEntry>& commands() {
   // clang-format off
   static const std::vector<CommandEntry> table{
+      {"train", "Train one model on a text or a task", "tacet train --data book.txt --attention pn_fir_tau --out runs/book", train_command},
+      {"eval", "Measure a run's loss on a whole text", "tacet eval runs/book --data other.txt --length 32,64", eval_command},
       {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
       {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
       {"list", "Show the variants, options, presets, tasks and devices", "tacet list", list_command},

@@ -50,7 +50,9 @@ void AdamW::step(const Tensor& flat_gradient) {
   parameters_.clear_gradients();
 }
 
-double AdamW::gradient_norm() const { return factors_.values()[kernels::adam_norm]; }
+double AdamW::gradient_norm() const { return gradient_norm_on_device().item(); }
+
+Tensor AdamW::gradient_norm_on_device() const { return factors_.strided({}, {}, kernels::adam_norm); }
 
 double AdamW::rate_at(Index step) const { return schedule_of(config_).at(step); }
 

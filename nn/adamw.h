@@ -29,6 +29,8 @@ class AdamW {
   const Tensor& clock() const { return clock_; }
   /// Of the last step, before clipping. Waits for the device.
   double gradient_norm() const;
+  /// The same without the wait. The next step overwrites it.
+  Tensor gradient_norm_on_device() const;
   double rate_at(Index step) const;
 
   /// Handles to all that resuming needs; assign to them to restore it.

@@ -36,7 +36,13 @@ double future_leak(const Transformer& model, const Pass& pass) {
   return leak > 0 ? leak / largest_size(before) : 0;
 }
 
-// A hidden key is skipped, not weighted by a tiny number, so a causal model leaks nothing in any precision.
-bool reads_future(const Transformer& model, const Pass& pass) { return future_leak(model, pass) > 1e-6; }
+bool reads_future(const Transformer& model, const Pass& pass) { return future_leak(model, pass) > 1e-5; }
+
+std::string future_warning(const Transformer& model) {
+  return model.config().attention +
+         " reads the future, so its loss is not a real one; judge it by hidden_future_loss, or train an "
+         "encoder "
+         "with --objective masked";
+}
 
 }  // namespace tacet

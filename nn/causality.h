@@ -12,4 +12,7 @@ double future_leak(const Transformer& model, const Pass& pass = {});
 /// The causality probe: whether that leak is more than rounding can explain.
 bool reads_future(const Transformer& model, const Pass& pass = {});
 
+/// One line that tells the user what that means for the model's loss.
+std::string future_warning(const Transformer& model);
+
 }  // namespace tacet

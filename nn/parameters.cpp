@@ -38,6 +38,12 @@ Index Parameters::count() const {
   return total;
 }
 
+std::map<std::string, Shape> Parameters::shapes() const {
+  std::map<std::string, Shape> found;
+  for (const Entry& entry : entries_) found[entry.name] = entry.shape;
+  return found;
+}
+
 void Parameters::initialise(std::uint64_t seed, Device device, DType dtype) {
   const auto room = [](const Entry& entry) {
     return kernels::round_up(entry.shape.count(), 64);

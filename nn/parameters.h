@@ -40,6 +40,7 @@ class Parameters {
   Parameter add(const std::string& name, const Shape& shape, Start start, bool decays);
   /// How many numbers have been declared.
   Index count() const;
+  std::map<std::string, Shape> shapes() const;
 
   /// Allocates and draws everything. A parameter's values depend only on the seed and its name, so two
   /// models start alike in all that they share. Parameters have the wide type of `dtype`.

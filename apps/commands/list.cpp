@@ -3,8 +3,10 @@
 
 #include "apps/command.h"
 #include "apps/table.h"
+#include "apps/tasks/task.h"
 #include "engine/check.h"
 #include "engine/device.h"
+#include "nn/presets.h"
 #include "ops/attention/catalogue.h"
 
 namespace tacet::apps {
@@ -19,6 +21,8 @@ class ListCommand final : public Command {
     section(context, "bases", internal::base_entries());
     section(context, "parts", internal::part_entries());
     options(context);
+    section(context, "presets", presets());
+    section(context, "tasks", task_entries());
     struct Named {
       std::string name, summary;
     };

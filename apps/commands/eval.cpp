@@ -1,0 +1,115 @@
+// `tacet eval`: a trained model's loss on a whole text.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "apps/progress.h"
+#include "apps/run_flags.h"
+#include "apps/table.h"
+#include "engine/check.h"
+#include "engine/files.h"
+#include "nn/causality.h"
+#include "nn/evaluate.h"
+#include "nn/text/corpus.h"
+
+namespace tacet::apps {
+namespace {
+
+class EvalCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    std::vector<Flag> all = run_.flags();
+    all.insert(all.end(),
+               {{"--data", &data_, "A text file, or a folder with valid.txt (the run's validation text)"},
+                {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
+                {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
+                {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
+                {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"}});
+    return all;
+  }
+
+  Json run(const Context& context) override {
+    require(window_.value_or(0) >= 0, "--window must be 0 (none) or more, not {}", window_.value_or(0));
+    const Run run = run_.open(context);
+    const Transformer& model = *run.model;
+    check_lengths(model.config());
+    const TokenSequence tokens = text(*run.tokenizer);
+    const Pass pass{.window = window_, .int8 = int8_};
+    const bool leaks = model.config().causal && reads_future(model, pass);
+
+    Json rows = Json::array();
+    for (const Index length : lengths_) rows.push_back(measure(model, tokens, {length, pass}, leaks));
+    if (leaks) warn(future_warning(model));
+    context.print(loss_table(rows));
+    Json result = rows[0];
+    result["attention"] = model.config().attention;
+    result["steps"] = model.steps_trained();
+    result["rows"] = rows;
+    return result;
+  }
+
+ private:
+  void check_lengths(const ModelConfig& model) {
+    if (lengths_.empty()) lengths_ = {model.length};
+    for (const Index length : lengths_) {
+      require(length >= 1, "--length must be 1 or more, not {}", length);
+      require(
+          length <= model.length || !model.has_position_table(),
+          "the model has learned {} positions, so --length cannot be {}; only models trained with `rope` or "
+          "`afa` go past their length",
+          model.length, length);
+    }
+  }
+
+  TokenSequence text(const Tokenizer& tokenizer) const {
+    if (data_) return load_tokens(internal::is_folder(*data_) ? *data_ + "/valid.txt" : *data_, tokenizer);
+    TokenSequence tokens = validation_tokens(run_.folder);
+    require(!tokens.empty(), "'{}' has no validation text; name a file with --data", run_.folder);
+    return tokens;
+  }
+
+  Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options,
+               bool leaks) const {
+    std::optional<Progress> progress;
+    options.progress = [&](Index done, Index windows) {
+      if (!progress) progress.emplace("window", windows, done);
+      done < windows ? progress->update(done) : progress.reset();
+    };
+    const auto finite = [](double loss) {
+      if (!std::isfinite(loss))
+        throw std::runtime_error("the loss is not finite: the model overflows on this text");
+      return loss;
+    };
+    const Score score = evaluate(model, tokens, options);
+    Json row{{"length", options.length}, {"loss", finite(score.loss)}};
+    if (leaks) row["hidden_future_loss"] = finite(hidden_future_loss(model, tokens, options));
+    row["perplexity"] = std::exp(std::min(score.loss, 700.0));  // JSON has no infinity
+    if (gap_)
+      row["gap"] =
+          finite(evaluate(model, shuffled(tokens, model.config().vocabulary), options).loss) - score.loss;
+    row["tokens"] = score.tokens;
+    return row;
+  }
+
+  static std::string loss_table(const Json& rows) {
+    std::vector<std::vector<std::string>> cells(1);
+    for (const auto& item : rows[0].items()) cells[0].push_back(item.key());
+    for (const Json& row : rows) {
+      std::vector<std::string>& line = cells.emplace_back();
+      for (const Json& value : row)
+        line.push_back(value.is_number_float() ? fmt::format("{:#.5g}", value.get<double>()) : value.dump());
+    }
+    return format_table(cells);
+  }
+
+  RunFlags run_;
+  std::optional<std::string> data_;
+  std::vector<Index> lengths_;
+  std::optional<Index> window_;
+  bool int8_ = false, gap_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> eval_command() { return std::make_unique<EvalCommand>(); }
+
+}  // namespace tacet::apps

@@ -1,0 +1,224 @@
+// `tacet train`: one model, on a text or a task.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "apps/interruption.h"
+#include "apps/progress.h"
+#include "apps/table.h"
+#include "apps/train_plan.h"
+#include "engine/check.h"
+#include "engine/device.h"
+#include "engine/files.h"
+#include "nn/causality.h"
+#include "nn/ranks.h"
+#include "nn/training.h"
+
+namespace tacet::apps {
+namespace {
+
+bool flag_is_given(const Flag& flag) {
+  return std::visit(
+      [](const auto* value) {
+        if constexpr (requires { static_cast<bool>(*value); }) return static_cast<bool>(*value);
+        return false;
+      },
+      flag.value);
+}
+
+/// The result's numbers, for people.
+std::string result_table(const Json& result) {
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& item : result.items()) {
+    if (item.value().is_number_float()) {
+      const double value = item.value().get<double>();
+      rows.push_back({item.key(), fmt::format("{:.{}f}", value, std::abs(value) < 1000 ? 4 : 0)});
+    }
+    if (item.value().is_number_integer()) rows.push_back({item.key(), item.value().dump()});
+  }
+  return format_table(rows);
+}
+
+/// What the user sees while a model trains. Each warning comes once.
+class TrainingDisplay {
+ public:
+  TrainingDisplay(const Transformer& model, Index steps)
+      : model_(model), progress_("step", steps, model.steps_trained()) {
+    if (model.config().causal && reads_future(model)) warn_of_leak();
+  }
+
+  void steps_taken(Index step, double loss, double tokens_per_s) {
+    progress_.update(step, fmt::format("loss {:.3f}  {:.0f} tokens/s", loss, tokens_per_s));
+  }
+
+  void validated(const Validation& found) {
+    progress_.clear();
+    const std::optional<double> hidden = found.hidden_future_loss;
+    note(fmt::format("step {}: valid_loss {:.4f}{}", found.step, found.loss,
+                     hidden ? fmt::format(", but hidden_future_loss {:.4f}", *hidden) : ""));
+    if (hidden) warn_of_leak();
+    for (const Index layer : found.dead_layers) {
+      if (!dead_.insert(layer).second) continue;
+      warn(fmt::format(
+          "all rows of layer {} are dead, so its attention no longer learns; start τ lower or let p "
+          "rise slowly, with the options `start` and `warm`, as in pn_fir_tau:start=-1:warm=1200",
+          layer));
+    }
+  }
+
+ private:
+  void warn_of_leak() {
+    if (!std::exchange(leak_named_, true)) warn(future_warning(model_));
+  }
+
+  const Transformer& model_;
+  Progress progress_;
+  bool leak_named_ = false;
+  std::set<Index> dead_;
+};
+
+class TrainCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    std::vector<Flag> all{
+        {"--attention", &attention_, "A variant, or one for each layer joined by /; see `tacet list` (sm)"},
+        {"--out", &out_, "The folder that receives the run (nothing is saved)"},
+        {"--resume", &resume_, "Continue the run in --out from its last save"},
+        {"--force", &force_, "Replace the run in --out"},
+        {"--stop-after", &stop_after_, "Halt at this step, keeping the schedule of --steps"}};
+    for (const Flag& flag : train_.flags()) all.push_back(flag);
+    return all;
+  }
+
+  Json run(const Context& context) override {
+    require(out_ != "", "--out needs the name of a folder");
+    require(!resume_ || out_, "--resume needs --out, to name the run");
+    require(!resume_ || !force_, "--resume continues a run and --force replaces it; give only one");
+    require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
+    require(train_.dtype != "bf16" || context.device == Device::cuda,
+            "--dtype bf16 needs a GPU; use f32 on the CPU");
+    const auto started = std::chrono::steady_clock::now();
+    Json result = train_.task ? train_on_task(context) : train_on_text(context);
+    if (this_rank() != 0) return {};
+    result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    context.print(result_table(result));
+    return result;
+  }
+
+ private:
+  Json train_on_task(const Context& context) {
+    const std::set<std::string> for_tasks{"--task",  "--attention", "--out",    "--force",    "--steps",
+                                          "--batch", "--lr",        "--layers", "--outliers", "--irregular"};
+    for (const Flag& flag : flags()) {
+      require(!flag_is_given(flag) || for_tasks.contains(flag.name),
+              "{} has no meaning with --task; leave one out", flag.name);
+    }
+    require(rank_count() == 1, "a task trains in one process; start it without mpirun");
+    std::optional<Progress> progress;
+    const auto show = [&](Index done, Index steps, double loss) {
+      if (!progress) progress.emplace("step", steps, done);
+      progress->update(done, fmt::format("loss {:.3f}", loss));
+    };
+    return run_task({.task = train_.task.value(),
+                     .attention = attention_.value_or("sm"),
+                     .seed = context.seed,
+                     .device = context.device,
+                     .steps = train_.steps,
+                     .batch = train_.batch,
+                     .rate = train_.rate,
+                     .layers = train_.layers,
+                     .options = train_.task_options,
+                     .out = out_.value_or(""),
+                     .overwrite = force_,
+                     .progress = show});
+  }
+
+  Json train_on_text(const Context& context) {
+    require(!train_.task_options.any_given(), "--outliers and --irregular belong to --task track");
+    const bool writes = out_ && this_rank() == 0, resuming = finds_run_to_resume();
+    if (writes && !resuming) internal::require_room_for_run(*out_, force_);
+    TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
+                              : plan_new_run(train_, attention_, context);
+    reset_peak_memory(plan.config.device);
+    Training training(plan.config, plan.corpus, plan.config.device);
+    internal::transplant(std::exchange(plan.start, {}), training.model());
+    if (resuming) training.restore(*out_);
+    wait_for_ranks();  // none is still reading a run that --force replaces
+
+    const Interruption interruption;
+    if (writes && !resuming) {
+      if (!folder_) folder_.emplace(*out_);
+      internal::require_room_for_run(*out_, force_);  // again, now that no other process can come between
+      training.start_run(*folder_);
+    }
+    const TrainingResult result = train(training, plan);
+    if (result.interrupted) {
+      throw std::runtime_error(
+          fmt::format("interrupted at step {}; {}", result.steps,
+                      out_ ? fmt::format("it is saved: continue with `tacet train --resume --out {}`", *out_)
+                           : "nothing was saved, as there is no --out"));
+    }
+    return summary(result, training.model(), plan.config.recipe);
+  }
+
+  /// A run that was killed before its first save left nothing, and the same command must then start it.
+  bool finds_run_to_resume() {
+    if (!resume_) return false;
+    if (this_rank() == 0 && internal::is_folder(*out_)) folder_.emplace(*out_);
+    if (any_rank(folder_ && holds_run(*out_))) return true;
+    const std::vector<Flag> how = train_.flags();
+    require(attention_ || std::any_of(how.begin(), how.end(), flag_is_given),
+            "'{}' holds no run to resume; check the name, or repeat the command that began it", *out_);
+    return false;
+  }
+
+  TrainingResult train(Training& training, const TrainPlan& plan) const {
+    TrainingHooks hooks{.interrupted = Interruption::requested};
+    if (this_rank() != 0) return training.run(nullptr, stop_after_, hooks);
+
+    const Transformer& model = training.model();
+    const Index steps = plan.config.recipe.optimiser.steps;
+    note(fmt::format("training {} ({} parameters) on {} ({} tokens), {}", model.config().attention,
+                     model.parameters().count(), plan.corpus.name, plan.corpus.train.size(),
+                     describe(model.device())));
+    if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
+    if (!out_) note("the model will not be saved; --out FOLDER would keep it");
+    TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
+    hooks.after_steps = [&](Index step, double loss, double speed) {
+      display.steps_taken(step, loss, speed);
+    };
+    hooks.after_validation = [&](const Validation& found) { display.validated(found); };
+    return training.run(folder_ ? &*folder_ : nullptr, stop_after_, hooks);
+  }
+
+  Json summary(const TrainingResult& result, const Transformer& model, const Recipe& recipe) const {
+    Json json{{"attention", recipe.model.attention},
+              {"steps", result.steps},
+              {"finished", result.steps == recipe.optimiser.steps},
+              {"valid_loss", result.last.loss}};
+    if (result.last.hidden_future_loss) json["hidden_future_loss"] = *result.last.hidden_future_loss;
+    json["best_valid_loss"] = result.best_valid_loss;
+    if (result.test_loss) json["test_loss"] = *result.test_loss;
+    if (result.test_hidden_future_loss) json["test_hidden_future_loss"] = *result.test_hidden_future_loss;
+    json["parameters"] = model.parameters().count();
+    json["ms_per_step"] = result.ms_per_step;
+    json["tokens_per_s"] = result.tokens_per_s;
+    json["peak_mib"] = static_cast<double>(memory_use(model.device()).peak) * 0x1p-20;
+    json["device"] = to_string(model.device());
+    if (out_) json["out"] = *out_;
+    return json;
+  }
+
+  TrainFlags train_;
+  std::optional<std::string> attention_, out_;
+  std::optional<Index> stop_after_;
+  bool resume_ = false, force_ = false;
+  std::optional<internal::RunFolder> folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> train_command() { return std::make_unique<TrainCommand>(); }
+
+}  // namespace tacet::apps
