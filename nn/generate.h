@@ -8,11 +8,14 @@
 
 namespace tacet {
 
+/// Throws, with the reason, if the model reads the future and so cannot continue a text.
+void require_causal(const ModelConfig& config);
+
 /// Feeds a causal model a growing sequence. Each layer keeps its keys and values, so a new token costs one
 /// row of attention. When the model's length is reached, it starts again from the last half.
 class Decoder {
  public:
-  /// The model must outlive the decoder. Throws, with the reason, if the model reads the future.
+  /// The model must outlive the decoder. It must be causal.
   explicit Decoder(const Transformer& model);
   ~Decoder();
 

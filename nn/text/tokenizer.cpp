@@ -1,4 +1,4 @@
-// Tokenizers on disk: our vocabulary.json, and GPT-2's vocab.json with merges.txt.
+// Tokenizers on disk: our vocabulary.json, and GPT-2's vocab.json with merges.txt, or tokenizer.json.
 #include "nn/text/tokenizer.h"
 
 #include <nlohmann/json.hpp>
@@ -33,9 +33,8 @@ Vocabulary read_own_vocabulary(const std::string& path) {
           vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
 }
 
-/// vocab.json maps each token to its id.
-std::vector<std::string> read_gpt2_tokens(const std::string& path) {
-  const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path);
+/// `file` maps each token to its id.
+std::vector<std::string> tokens_by_id(const nlohmann::json& file, const std::string& path) {
   std::vector<std::string> tokens(file.size());
   for (const auto& item : file.items()) {
     const std::size_t id =
@@ -58,6 +57,33 @@ std::vector<std::string> read_gpt2_merges(const std::string& path) {
   std::vector<std::string> merges = split(text, '\n');
   std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
   return merges;
+}
+
+Vocabulary read_gpt2_vocabulary(const std::string& path) {
+  return {"bpe", tokens_by_id(internal::parse_json_object(internal::read_file(path), path), path),
+          read_gpt2_merges(path.substr(0, path.rfind('/')) + "/merges.txt")};
+}
+
+/// Newer releases of Hugging Face's library save this one file. It can describe many kinds of tokenizer.
+Vocabulary read_tokenizer_json(const std::string& path) {
+  const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path), none;
+  const auto at = [&](const char* place) -> const nlohmann::json& {
+    const nlohmann::json::json_pointer pointer(place);
+    return file.contains(pointer) ? file.at(pointer) : none;
+  };
+  require(at("/normalizer").is_null() && at("/pre_tokenizer/type") == "ByteLevel" &&
+              at("/pre_tokenizer/add_prefix_space") == false && at("/pre_tokenizer/use_regex") != false &&
+              at("/model/ignore_merges") != true && at("/model/vocab").is_object() &&
+              at("/model/merges").is_array(),
+          "'{}' does not describe a byte-pair tokenizer like GPT-2's, and no other kind can be read", path);
+  Vocabulary vocabulary{"bpe", tokens_by_id(at("/model/vocab"), path)};
+  const auto text = [](const nlohmann::json& value) {
+    return value.is_string() ? value.get<std::string>() : "";
+  };
+  for (const nlohmann::json& merge : at("/model/merges"))
+    vocabulary.merges.push_back(merge.is_array() && merge.size() == 2 ? text(merge[0]) + " " + text(merge[1])
+                                                                      : text(merge));
+  return vocabulary;
 }
 
 std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
@@ -92,20 +118,20 @@ void Tokenizer::save(const std::string& folder) const {
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& folder) {
-  const bool own = internal::path_exists(folder + vocabulary_file);
-  const std::string path = folder + (own ? vocabulary_file : "/vocab.json");
-  require(internal::path_exists(path),
-          "'{}' has neither a run's vocabulary.json nor GPT-2's vocab.json and merges.txt; check the path",
-          folder);
-  Vocabulary vocabulary =
-      own ? read_own_vocabulary(path)
-          : Vocabulary{"bpe", read_gpt2_tokens(path), read_gpt2_merges(folder + "/merges.txt")};
-  try {
-    return tokenizer_of(std::move(vocabulary));
-  } catch (const Error& error) {
-    fail("'{}' is damaged: {}; restore it{} from a good copy", path, error.what(),
-         own ? "" : " and merges.txt");
+  for (const auto& [name, read] : {std::pair(vocabulary_file, &read_own_vocabulary),
+                                   {"/vocab.json", &read_gpt2_vocabulary},
+                                   {"/tokenizer.json", &read_tokenizer_json}}) {
+    if (!internal::path_exists(folder + name)) continue;
+    Vocabulary vocabulary = read(folder + name);
+    try {
+      return tokenizer_of(std::move(vocabulary));
+    } catch (const Error& error) {
+      fail("'{}' is damaged: {}; restore it{} from a good copy", folder + name, error.what(),
+           read == &read_gpt2_vocabulary ? " and merges.txt" : "");
+    }
   }
+  fail("'{}' has neither a run's vocabulary.json nor GPT-2's vocab.json and merges.txt; check the path",
+       folder);
 }
 
 }  // namespace tacet
