@@ -59,7 +59,8 @@ Tensor plain_pairwise(const AttentionCall& call) {
   const Index groups = call.variant.word("form") == "tensor" ? call.width / 2 : 1;
   const Tensor time = key_times(call), seen = seen_keys(call), visible = unsqueeze(seen, 2);
   const Ageing aged = ageing_at(call.learned, unsqueeze(abs(call.at_queries(time) - transpose(time)), 2));
-  const Tensor distance2 = sum(squared_residuals(call, aged.decay, groups) / aged.variance, 2);
+  const Tensor parts = squared_residuals(call, aged.decay, groups) / aged.variance;
+  const Tensor distance2 = groups > 1 ? sum(parts, 2) : parts;  // the radial form keeps its two apart
   const Tensor rho = log_weight(call, distance2, by_channel(call.learned, "nu"));
   const Tensor scores = by_channel(call.learned, "beta") * (rho - log(aged.variance));
   Tensor weights = softmax(where(visible, scores, kernels::hidden_score)) * visible * aged.decay;

@@ -1,7 +1,6 @@
 // What AFA's `tensor` and `radial` forms share. Both split the residual q − E·k into C channels, each with a
 // noise and a softmax of its own, so a pair has C weights and does not fit the tiled skeletons.
-//   m² = Σ r_c / Σ_c   over the channels' squared residuals r_c
-//   A_c = softmax of β·(ρ(m²) − ln Σ_c)
+//   A_c = softmax of β·(ρ(m²) − ln Σ_c),   with m² from the channels' squared residuals r_c
 // A team owns one query, or in the second half of backward one key, and walks its partners one at a time.
 // Nothing is kept for a pair, so memory is linear in T. These kernels are always launched in the wide type.
 #pragma once

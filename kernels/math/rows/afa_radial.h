@@ -1,6 +1,6 @@
 // AFA's `radial` form, up to its two means. The channels are the parts of the residual e = q − E·k along and
 // across the query's direction u, and each averages the whole of v.
-//   r_0 = (e·u)²,   r_1 = |e − (e·u)·u|²,   y_c = Σ A_c·E·v
+//   r_0 = (e·u)²,   r_1 = |e − (e·u)·u|²,   m²_c = r_c / Σ_c,   y_c = Σ A_c·E·v
 // A query's row holds q and then u; its output holds y_0 and then y_1. Each part is `call.width` wide.
 #pragma once
 
@@ -37,8 +37,8 @@ struct RadialResidual {
   }
 
   TACET_INLINE Real decay() const { return channel[0].decay; }
-  TACET_INLINE Real distance2() const {
-    return squared[0] * channel[0].precision + squared[1] * channel[1].precision;
+  TACET_INLINE RobustWeight<Real> weigh(const Settings& settings, Real nu, int i) const {
+    return {settings, nu, squared[i] * channel[i].precision};
   }
   template <class Columns>
   TACET_INLINE typename Team::N whole(Columns c) const {
@@ -62,8 +62,8 @@ struct RadialForward : ChannelCall {
     each_meeting(team, at, false, [&](const Meeting<Real>& pair) {
       const auto* v = team.row(call.v, pair.key);
       const RadialResidual<Team> residual(team, call, pair);
-      const Real rho = RobustWeight<Real>(call.settings, nu(team, at), residual.distance2()).rho;
       for (int i = 0; i < 2; ++i) {
+        const Real rho = residual.weigh(call.settings, nu(team, at), i).rho;
         const SoftmaxStep<Real> step(peak[i], beta(team, at) * (rho - residual.channel[i].log_variance));
         const Real weight = step.mass * residual.decay() * pair.undropped;
         auto* mean = y + i * width;
@@ -79,8 +79,9 @@ struct RadialForward : ChannelCall {
   }
 };
 
-/// ds_c and dm² are as in the tensor form. With t = e − (e·u)·u, the residual's gradient has two parts:
-///   dt = 2·dm²·t/Σ_1,   d(e·u) = 2·dm²·(e·u)/Σ_0 − dt·u,   de = dt + d(e·u)·u,   du = d(e·u)·e − (e·u)·dt
+/// ds_c is as in the tensor form, and dm²_c = β·ρ′·ds_c. With t = e − (e·u)·u:
+///   dt = 2·dm²_1·t/Σ_1,   d(e·u) = 2·dm²_0·(e·u)/Σ_0 − dt·u
+///   de = dt + d(e·u)·u,   du = d(e·u)·e − (e·u)·dt
 struct RadialBackward : ChannelCall {
   ChannelGradients d;
 
@@ -100,16 +101,18 @@ struct RadialBackward : ChannelCall {
     const auto *dy = team.row(d.dy, pair.query), *v = team.row(call.v, pair.key);
     const Real *saved = team.row(call.saved, pair.query), sharpness = beta(team, pair.query);
     const RadialResidual<Team> e(team, call, pair);
-    const RobustWeight<Real> weight(call.settings, nu(team, pair.query), e.distance2());
-    Real share[2], a[2], ds[2];
+    const RobustWeight<Real> weight[2] = {e.weigh(call.settings, nu(team, pair.query), 0),
+                                          e.weigh(call.settings, nu(team, pair.query), 1)};
+    Real share[2], a[2], ds[2], d_distance[2];
     for (int i = 0; i < 2; ++i) {
-      share[i] = exp(min(sharpness * (weight.rho - e.channel[i].log_variance) - saved[i], 0)) * saved[2 + i];
+      share[i] =
+          exp(min(sharpness * (weight[i].rho - e.channel[i].log_variance) - saved[i], 0)) * saved[2 + i];
       a[i] = team.sum(width, [&](auto c) { return c.load(dy + i * width) * c.load(v); }) * pair.undropped;
       ds[i] = share[i] * (e.decay() * a[i] - team.row(d.delta, pair.query)[i]);
+      d_distance[i] = sharpness * weight[i].by_distance * ds[i];
     }
-    const Real d_distance = sharpness * weight.by_distance * (ds[0] + ds[1]);
-    const Real stretch = 2 * d_distance * e.channel[1].precision;
-    const Real d_along = 2 * d_distance * e.channel[0].precision * e.along -
+    const Real stretch = 2 * d_distance[1] * e.channel[1].precision;
+    const Real d_along = 2 * d_distance[0] * e.channel[0].precision * e.along -
                          stretch * team.sum(width, [&](auto c) { return e.across(c) * c.load(e.direction); });
     const auto d_residual = [&](auto c) { return e.across(c) * stretch + c.load(e.direction) * d_along; };
 
@@ -129,7 +132,7 @@ struct RadialBackward : ChannelCall {
     // The two channels have one μ, whose gradients are summed, so the first takes the path through e.
     const Real through_e[2] = {-team.sum(width, [&](auto c) { return d_residual(c) * c.load(e.k); }), 0};
     for (int i = 0; i < 2; ++i) {
-      e.channel[i].head_gradients(weight, sharpness, ds[i], d_distance, e.squared[i],
+      e.channel[i].head_gradients(weight[i], sharpness, ds[i], d_distance[i], e.squared[i],
                                   share[i] * a[i] + through_e[i],
                                   [&](int which, Real more) { d_head[2 * which + i] += more; });
     }

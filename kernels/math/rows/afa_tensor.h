@@ -1,5 +1,5 @@
 // AFA's `tensor` form: every complex number of a head is a channel, with its own decay E_c.
-//   r_c = |q_c − E_c·k_c|²,   y_c = Σ A_c·E_c·v_c
+//   r_c = |q_c − E_c·k_c|²,   m² = sum of r_c / Σ_c,   y_c = Σ A_c·E_c·v_c
 // A row holds its C real parts and then its C imaginary parts, so that a team's lanes are channels.
 #pragma once
 
