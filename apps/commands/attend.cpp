@@ -20,9 +20,17 @@ void check_attend_values(const Named& inputs, const std::string& path) {
             "`{}` in {} holds integers; save it as f64, f32 or bf16", name, path);
     require(all_finite(x), "`{}` in {} holds a NaN or an infinity; give finite numbers", name, path);
   }
-  if (!inputs.contains("presence")) return;
-  for (const double presence : inputs.at("presence").values())
-    require(presence >= 0, "`presence` in {} holds {}; it cannot be negative", path, presence);
+  const auto require_each = [&](std::initializer_list<const char*> names, auto holds, const char* cure) {
+    for (const char* name : names) {
+      for (const double value : inputs.contains(name) ? inputs.at(name).values() : std::vector<double>())
+        require(holds(value), "`{}` in {} holds {}; it {}", name, path, value, cure);
+    }
+  };
+  require_each(
+      {"presence", "mu", "process", "key_noise", "query_noise"}, [](double x) { return x >= 0; },
+      "cannot be negative");
+  require_each(
+      {"nu", "width"}, [](double x) { return x > 0; }, "must be above 0");
 }
 
 class AttendCommand final : public Command {
