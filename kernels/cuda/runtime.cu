@@ -28,7 +28,7 @@ void check(cudaError_t status, const char* doing) {
 bool has_code_for_card() {
   check(cudaFree(nullptr), "starting the GPU");  // so that no other trouble is blamed on the build
   cudaFuncAttributes attributes;
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, do_nothing);
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(do_nothing));
   cudaGetLastError();
   return status == cudaSuccess;
 }
