@@ -28,8 +28,10 @@ std::unique_ptr<Transformer> model_to_train(const Recipe& recipe, const Corpus& 
 }
 
 TrainerConfig trainer_for_rank(const Recipe& recipe) {
-  TrainerConfig config{recipe.optimiser, recipe.seed, recipe.accumulate,
-                       recipe.batch / rank_count() * this_rank()};
+  TrainerConfig config{.optimiser = recipe.optimiser,
+                       .seed = recipe.seed,
+                       .accumulate = recipe.accumulate,
+                       .first_sequence = recipe.batch / rank_count() * this_rank()};
   if (rank_count() > 1) config.average = average_over_ranks;
   return config;
 }
