@@ -20,8 +20,9 @@ class Backward {
     queries_.transpose_in(space_.y_t, gradients_.dy, call_.value_width);
     fill_zeros(space_.dq_t, call_.width);
     each_vector([&](Index lane, State& state) {
-      state.row = {queries_.read(call_.saved, lane, 0), queries_.read(call_.saved, lane, 1),
-                   queries_.read(call_.saved, lane, 2)};
+      // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
+      state.row = {max(queries_.read(call_.saved, lane, 0), N(Rule::lowest_peak)),
+                   queries_.read(call_.saved, lane, 1), queries_.read(call_.saved, lane, 2)};
     });
     if constexpr (Rule::balances) each_loud_tile([&](KeyTile tile) { balance(tile); });
     each_vector([&](Index lane, State& state) {
