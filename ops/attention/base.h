@@ -11,6 +11,7 @@ struct ChosenBase {
   kernels::Settings settings;
   Tensor learned;  // the base's learned head value as [H or 1, 1, 1], if it has one
   Tensor (*plain)(const kernels::Scores<Tensor>&) = nullptr;
+  bool ignores_shift = false;  // rows sum to 1 at any level of their scores
 };
 
 ChosenBase choose_base(const AttentionCall& call);

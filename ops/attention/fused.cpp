@@ -115,6 +115,8 @@ Tensor run_rule(const AttentionCall& call, const RuleInputs& rule) {
 
 Tensor fused_attention(const AttentionCall& call) {
   const ChosenBase base = choose_base(call);
+  // Where τ has no effect, its computed gradient would be rounding noise, which Adam scales up to full steps.
+  if (base.ignores_shift) return run_rule(call, {base.place, base.settings});
   // `c` and `tau` both lower a whole row, so they reach the kernel as one shift, in the units of q·k.
   Tensor shift = call.variant.has("tau") ? call.by_head("tau") / base.settings.scale : Tensor();
   if (call.variant.has("c")) shift = shift ? shift + mean_products(call) : mean_products(call);
