@@ -62,7 +62,7 @@ Tensor plain_pairwise(const AttentionCall& call) {
   const Tensor parts = squared_residuals(call, aged.decay, groups) / aged.variance;
   const Tensor distance2 = groups > 1 ? sum(parts, 2) : parts;  // the radial form keeps its two apart
   const Tensor rho = log_weight(call, distance2, by_channel(call.learned, "nu"));
-  const Tensor scores = by_channel(call.learned, "beta") * (rho - log(aged.variance));
+  const Tensor scores = call.edited(by_channel(call.learned, "beta") * (rho - log(aged.variance)));
   Tensor weights = softmax(where(visible, scores, kernels::hidden_score)) * visible * aged.decay;
 
   const Shape pairs = call.q.shape().with(3, call.k.size(2));

@@ -88,6 +88,10 @@ Tensor AttentionCall::at_queries(const Tensor& x) const {
   return slice(x, -2, x.size(-2) - queries(), queries());
 }
 
+Tensor AttentionCall::edited(const Tensor& scores) const {
+  return options.trace != nullptr && options.trace->edit ? options.trace->edit(scores) : scores;
+}
+
 Tensor AttentionCall::with_history(const std::string& name, const Tensor& x) const {
   return options.history != nullptr && x ? options.history->extend(name, x) : x;
 }

@@ -13,6 +13,9 @@ struct AttentionTrace {
   Tensor weights;  // [B, H, Tq, Tk], before dropout
   Tensor mixed;    // [B, H, Tq, Dv]: y before `xsa` and presence
   Tensor own;      // [B, H, Tq, Dv]: each query's own value
+
+  /// For experiments: if given, it replaces the scores, before `c` and `tau`.
+  std::function<Tensor(const Tensor&)> edit;
 };
 
 /// The inputs are checked, and every stage replaces them with what it made of them.
@@ -34,6 +37,8 @@ struct AttentionCall : AttentionInputs {
   Tensor by_head(const std::string& name) const;
   /// The rows of x, [·, ·, Tk, ·], that belong to the queries' own tokens.
   Tensor at_queries(const Tensor& x) const;
+  /// The scores of a plain call, as its trace wants them edited.
+  Tensor edited(const Tensor& scores) const;
   /// x with the earlier tokens' rows before it, when decoding; else x. An undefined x stays so.
   Tensor with_history(const std::string& name, const Tensor& x) const;
 };

@@ -21,6 +21,7 @@ Tensor seen_keys(const AttentionCall& call) {
 }
 
 Tensor plain_weights(const AttentionCall& call, Tensor scores, const Tensor& seen) {
+  scores = call.edited(scores);
   if (call.variant.has("c")) scores = scores - sum(seen * scores, -1) / maximum(sum(seen, -1), 1e-12);
   if (call.variant.has("tau")) scores = scores - call.by_head("tau");
   const ChosenBase base = choose_base(call);

@@ -1,0 +1,63 @@
+// `tacet audit`: tests a variant's or a trained run's claims by experiment.
+#include <cfloat>
+#include <nlohmann/json.hpp>
+
+#include "apps/audit.h"
+#include "apps/command.h"
+#include "apps/table.h"
+#include "engine/check.h"
+#include "nn/run.h"
+
+namespace tacet::apps {
+namespace {
+
+std::unique_ptr<Transformer> open_audit_subject(const std::string& subject, std::uint64_t seed) {
+  if (holds_run(subject)) return open_run(subject, {.dtype = DType::f64}).model;
+  try {
+    return model_to_audit(subject, seed);
+  } catch (const Error& error) {
+    fail("'{}' is neither a run's folder nor a variant: {}", subject, error.what());
+  }
+}
+
+class AuditCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {{"SUBJECT", &subject_, "A variant, one for each layer joined by /, or a run's folder"}};
+  }
+
+  Json run(const Context& context) override {
+    const std::unique_ptr<Transformer> model = open_audit_subject(subject_, context.seed);
+    const ModelConfig& config = model->config();
+    context.print(fmt::format("{} in {} of {} layers and width {}, in f64\n", config.attention,
+                              holds_run(subject_) ? "a trained model" : "a random model", config.layers,
+                              config.width));
+    std::vector<Finding> findings = audit_claims(*model, context.seed);
+    if (context.device == Device::cuda) {
+      for (const Finding& finding : audit_gpu(config, context.seed)) findings.push_back(finding);
+    }
+
+    Json result{{"attention", config.attention}}, measured, limits;
+    std::vector<std::vector<std::string>> rows{{"claim", "verdict", "measured", "limit", "of what"}};
+    for (const Finding& finding : findings) {
+      rows.push_back({finding.claim, finding.holds() ? "yes" : "no",
+                      std::isfinite(finding.value) ? fmt::format("{:.1e}", finding.value) : "not finite",
+                      fmt::format("{:.1e}", finding.limit), finding.measure});
+      result[finding.key] = finding.holds();
+      measured[finding.key] = std::min(finding.value, DBL_MAX);  // JSON has no infinity
+      limits[finding.key] = finding.limit;
+    }
+    context.print(format_table(rows, "  "));
+    result.update({{"measured", measured}, {"limits", limits}});
+    return result;
+  }
+
+ private:
+  std::string subject_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> audit_command() { return std::make_unique<AuditCommand>(); }
+
+}  // namespace tacet::apps
