@@ -6,6 +6,7 @@ namespace tacet::apps {
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> audit_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> attend_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> list_command();
@@ -16,6 +17,7 @@ const std::vector<CommandEntry>& commands() {
       {"train", "Train one model on a text or a task", "tacet train --data book.txt --attention pn_fir_tau --out runs/book", train_command},
       {"eval", "Measure a run's loss on a whole text", "tacet eval runs/book --data other.txt --length 32,64", eval_command},
       {"audit", "Test a variant's or a run's claims by experiment", "tacet audit pn_fir_tau", audit_command},
+      {"compare", "Train variants on the same seeds, and report with error bars", "tacet compare --data book.txt --attention sm,sm_fir,pn_fir_tau --seeds 3", compare_command},
       {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
       {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
       {"list", "Show the variants, options, presets, tasks and devices", "tacet list", list_command},

@@ -36,7 +36,26 @@ std::vector<Flag> TrainFlags::flags() {
   return all;
 }
 
+bool flag_is_given(const Flag& flag) {
+  return std::visit(
+      [](const auto* value) {
+        if constexpr (requires { static_cast<bool>(*value); }) return static_cast<bool>(*value);
+        return false;
+      },
+      flag.value);
+}
+
+TaskRequest TrainFlags::task_request(const std::string& attention, const Context& context) const {
+  TrainFlags others = *this;
+  others.task.reset(), others.steps.reset(), others.batch.reset(), others.rate.reset(), others.layers.reset();
+  others.task_options = {};
+  for (const Flag& flag : others.flags())
+    require(!flag_is_given(flag), "{} has no meaning with --task; leave one out", flag.name);
+  return {task.value(), attention, context.seed, context.device, steps, batch, rate, layers, task_options};
+}
+
 Recipe TrainFlags::applied_to(Recipe recipe) const {
+  require(!task_options.any_given(), "--outliers and --irregular belong to --task track");
   require(steps.value_or(1) >= 1, "--steps must be 1 or more, not {}", steps.value_or(1));
   require(rate.value_or(0) >= 0, "--lr cannot be negative");
   require(kv_heads.value_or(1) >= 1, "--kv-heads must be 1 or more, not {}", kv_heads.value_or(1));

@@ -20,6 +20,10 @@ struct TrainFlags {
 
   /// `recipe` with the given flags laid over it.
   Recipe applied_to(Recipe recipe) const;
+  /// For --task. Throws if a flag is given that tasks do not take.
+  TaskRequest task_request(const std::string& attention, const Context& context) const;
 };
+
+bool flag_is_given(const Flag& flag);
 
 }  // namespace tacet::apps

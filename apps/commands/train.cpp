@@ -18,15 +18,6 @@
 namespace tacet::apps {
 namespace {
 
-bool flag_is_given(const Flag& flag) {
-  return std::visit(
-      [](const auto* value) {
-        if constexpr (requires { static_cast<bool>(*value); }) return static_cast<bool>(*value);
-        return false;
-      },
-      flag.value);
-}
-
 /// The result's numbers, for people.
 std::string result_table(const Json& result) {
   std::vector<std::vector<std::string>> rows;
@@ -108,34 +99,20 @@ class TrainCommand final : public Command {
 
  private:
   Json train_on_task(const Context& context) {
-    const std::set<std::string> for_tasks{"--task",  "--attention", "--out",    "--force",    "--steps",
-                                          "--batch", "--lr",        "--layers", "--outliers", "--irregular"};
-    for (const Flag& flag : flags()) {
-      require(!flag_is_given(flag) || for_tasks.contains(flag.name),
-              "{} has no meaning with --task; leave one out", flag.name);
-    }
+    require(!resume_ && !stop_after_, "{} has no meaning with --task; leave one out",
+            resume_ ? "--resume" : "--stop-after");
+    TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
     require(rank_count() == 1, "a task trains in one process; start it without mpirun");
     std::optional<Progress> progress;
-    const auto show = [&](Index done, Index steps, double loss) {
+    request.out = out_.value_or(""), request.overwrite = force_;
+    request.progress = [&](Index done, Index steps, double loss) {
       if (!progress) progress.emplace("step", steps, done);
       progress->update(done, fmt::format("loss {:.3f}", loss));
     };
-    return run_task({.task = train_.task.value(),
-                     .attention = attention_.value_or("sm"),
-                     .seed = context.seed,
-                     .device = context.device,
-                     .steps = train_.steps,
-                     .batch = train_.batch,
-                     .rate = train_.rate,
-                     .layers = train_.layers,
-                     .options = train_.task_options,
-                     .out = out_.value_or(""),
-                     .overwrite = force_,
-                     .progress = show});
+    return run_task(request);
   }
 
   Json train_on_text(const Context& context) {
-    require(!train_.task_options.any_given(), "--outliers and --irregular belong to --task track");
     const bool writes = out_ && this_rank() == 0, resuming = finds_run_to_resume();
     if (writes && !resuming) internal::require_room_for_run(*out_, force_);
     TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)

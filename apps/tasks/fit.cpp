@@ -37,6 +37,7 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
   reset_peak_memory(request.device);
   const auto start = std::chrono::steady_clock::now();
   std::string curve;
+  double recent = 0;
   for (Index done = 0; done < steps;) {
     // The loss is read once a stretch, since reading waits for the device.
     const Index count = std::min(stretch, steps - done);
@@ -48,7 +49,7 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
       adam.step();
       total = total + detach(value);
     }
-    const double recent = total.item() / static_cast<double>(count);
+    recent = total.item() / static_cast<double>(count);
     if (!std::isfinite(recent))
       throw std::runtime_error(
           fmt::format("training diverged by step {}: the loss is not finite; lower --lr", done));
@@ -57,7 +58,8 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
   }
   const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - start;
   save_task_file(request, "metrics.jsonl", curve);
-  return {{"steps", steps},
+  return {{"train_loss", recent},
+          {"steps", steps},
           {"ms_per_step", spent.count() / static_cast<double>(steps)},
           {"peak_mib", static_cast<double>(memory_use(request.device).peak) / (1 << 20)},
           {"device", to_string(request.device)}};

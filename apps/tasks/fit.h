@@ -20,8 +20,8 @@ class TaskLinear {
 AdamWConfig steady_adam(const TaskRequest& request, double decay);
 
 /// Minimises `loss`, which draws a fresh batch from the stream that it is given. The streams depend on the
-/// seed and the step alone, so every variant sees the same data. Returns `steps`, `ms_per_step`, `peak_mib`
-/// and `device`.
+/// seed and the step alone, so every variant sees the same data. Returns `train_loss` (of the last few
+/// batches), `steps`, `ms_per_step`, `peak_mib` and `device`.
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
               const std::function<Tensor(Random&, Index step)>& loss);
 

@@ -1,0 +1,76 @@
+// `tacet compare`: is this attention better, beyond seed noise?
+#include <charconv>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "apps/compare/comparison.h"
+#include "apps/compare/display.h"
+#include "engine/check.h"
+
+namespace tacet::apps {
+namespace {
+
+class CompareCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    std::vector<Flag> all{
+        {"--attention", &comparison_.attention,
+         "Variants, the baseline first. An option may list values: sm,pn_tau:p=4,10"},
+        {"--seeds", &comparison_.seeds, "How many seeds, from --seed on (3)"},
+        {"--out", &comparison_.out, "The folder for the runs and the report (runs/compare)"},
+        {"--shard", &shard_, "I/N: train only the I-th of N shares of the runs; count from 0 or from 1"},
+        {"--force", &comparison_.force, "Train finished runs again"}};
+    // Every number that `train` takes becomes a list.
+    for (Flag flag : comparison_.train.flags()) {
+      if (std::holds_alternative<std::optional<Index>*>(flag.value))
+        flag.value = &lists_.emplace_back(NumberList{flag.name}).wholes;
+      if (std::holds_alternative<std::optional<double>*>(flag.value))
+        flag.value = &lists_.emplace_back(NumberList{flag.name}).numbers;
+      all.push_back(flag);
+    }
+    return all;
+  }
+
+  Json run(const Context& context) override {
+    read_shard();
+    for (NumberList& list : lists_) {
+      for (const Index whole : list.wholes) list.numbers.push_back(static_cast<double>(whole));
+      if (!list.numbers.empty()) comparison_.sweeps.push_back({list.flag, list.numbers});
+    }
+    Json result = run_comparison(comparison_, context);
+    context.print(
+        fmt::format("{}\nreport: {}\n", comparison_text(result), result["report"].get<std::string>()));
+    return result;
+  }
+
+ private:
+  struct NumberList {
+    std::string flag;
+    std::vector<Index> wholes;
+    std::vector<double> numbers;
+  };
+
+  /// Slurm's arrays usually count from 0 and GNU parallel from 1, so share N is share 0.
+  void read_shard() {
+    std::vector<Index> numbers;
+    for (const std::string& piece : split(shard_, '/')) {
+      Index& number = numbers.emplace_back(-1);
+      if (std::from_chars(piece.data(), piece.data() + piece.size(), number).ptr !=
+          piece.data() + piece.size())
+        number = -1;
+    }
+    require(numbers.size() == 2 && numbers[0] >= 0 && numbers[0] <= numbers[1] && numbers[1] >= 1,
+            "--shard needs I/N with I from 0 to N−1, or from 1 to N, as in 2/4; not '{}'", shard_);
+    comparison_.shard = numbers[0] % numbers[1], comparison_.shards = numbers[1];
+  }
+
+  Comparison comparison_{.out = "runs/compare"};
+  std::string shard_ = "0/1";
+  std::deque<NumberList> lists_;  // flags point into it
+};
+
+}  // namespace
+
+std::unique_ptr<Command> compare_command() { return std::make_unique<CompareCommand>(); }
+
+}  // namespace tacet::apps
