@@ -106,7 +106,7 @@ TACET_DEVICE Pair<float> make_pair(const Job& job, const Rule& rule, const Query
 
 /// Fills the table of lags: one thread for each head and lag.
 template <class Rule>
-struct TabulateLags {
+struct FillLagTable {
   static constexpr int threads = 128, resident_blocks = 1;
   Job job;
   LagValues* table;

@@ -71,7 +71,7 @@ Job job_of_queries(const Attention& call, Index width, const Scratch& scratch) {
     if (call.time) return job;
     const Index entries = call.heads * job.lag_count();
     auto* table = static_cast<LagValues*>(scratch(entries * sizeof(LagValues)));
-    launch(TabulateLags<Rule>{job, table}, ceil_div(entries, TabulateLags<Rule>::threads));
+    launch(FillLagTable<Rule>{job, table}, ceil_div(entries, FillLagTable<Rule>::threads));
     job.lags = table;
   }
   return job;
