@@ -6,7 +6,7 @@
 namespace tacet::testing {
 
 /// Makes Device::cuda usable, and returns its back end. Call it first in every test that uses that device.
-/// The twin is about a thousand times slower than a card, so keep shapes small.
+/// The twin is slow, so keep shapes small.
 kernels::Backend& use_test_gpu();
 
 /// The kernels of kernels/cuda/, run on the host.

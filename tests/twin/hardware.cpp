@@ -65,20 +65,23 @@ void shuffle(void* const* operands, int count) {
   }
 }
 
+/// A lane reads its row before it meets the others, since meeting does not order their writes.
 struct MatrixOperands {
   std::uint32_t* to;
-  const Bf16* row;
+  std::uint16_t row[8] = {};
+
+  MatrixOperands(std::uint32_t* registers, const Bf16* address) : to(registers) {
+    require_aligned(address, sizeof row);
+    if (!is_shared(address, sizeof row)) fault("ldmatrix reads outside shared memory");
+    std::memcpy(row, address, sizeof row);
+  }
 };
 /// PTX manual, "Warp-level matrix load instruction: ldmatrix".
 template <bool transposed>
 void load_four_matrices(void* const* operands, int) {
   std::uint16_t matrices[4][8][8];
-  for (int lane = 0; lane < 32; ++lane) {
-    const Bf16* row = static_cast<MatrixOperands*>(operands[lane])->row;
-    require_aligned(row, 16);
-    if (!is_shared(row, 16)) fault("ldmatrix reads outside shared memory");
-    std::memcpy(matrices[lane / 8][lane % 8], row, 16);
-  }
+  for (int lane = 0; lane < 32; ++lane)
+    std::memcpy(matrices[lane / 8][lane % 8], static_cast<MatrixOperands*>(operands[lane])->row, 16);
   for (int lane = 0; lane < 32; ++lane) {
     const int group = lane / 4, pair = lane % 4 * 2;
     for (int m = 0; m < 4; ++m) {
