@@ -13,14 +13,14 @@ struct ColumnMajor {
   Index rows, columns, lead, batch_stride;
   bool transposed;
 
-  auto operator<=>(const ColumnMajor&) const = default;
+  auto operator<=>(const ColumnMajor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// result = op(left)·op(right), where `left` is in b's memory and `right` in a's. The bias is a column.
 struct ColumnMajorProduct {
   ColumnMajor left, right, result;
 
-  auto operator<=>(const ColumnMajorProduct&) const = default;
+  auto operator<=>(const ColumnMajorProduct&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 inline ColumnMajorProduct column_major(const Matmul& p) {

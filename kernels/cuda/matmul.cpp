@@ -55,7 +55,7 @@ struct Problem {
         with_bias(p.bias != nullptr),
         alignments{alignment(p.b.data, shapes.left, dtype), alignment(p.a.data, shapes.right, dtype),
                    alignment(p.c.data, shapes.result, result), alignment(p.bias, {}, result)} {}
-  auto operator<=>(const Problem&) const = default;
+  auto operator<=>(const Problem&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// A problem in cuBLASLt's terms, with its algorithm. That comes from the heuristic, never from timing, so

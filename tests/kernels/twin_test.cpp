@@ -14,7 +14,7 @@ namespace {
 
 template <class Body>
 struct TestKernel {
-  static constexpr int threads = 64;
+  static constexpr int threads = 64, resident_blocks = 1;
   Body body;
   void operator()() const { body(static_cast<float*>(shared_memory()), thread_index()); }
 };
