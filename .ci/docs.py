@@ -83,7 +83,7 @@ def help_of(program: Path, command: str) -> str:
 
 def command_problems(page: Page, program: Path) -> Iterator[str]:
     shell = [block.body.replace("\\\n", " ") for block in page.blocks if block.language in ("sh", "bash")]
-    for command, rest in COMMAND.findall("\n".join(shell + re.findall(r"`([^`\n]+)`", page.prose))):
+    for command, rest in COMMAND.findall("\n".join(shell + re.findall(r"(?m)`[^`\n]+`|^    .*", page.prose))):
         if command in ("build", "test"):
             continue
         known = help_of(program, command)
