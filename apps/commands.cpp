@@ -9,7 +9,9 @@ std::unique_ptr<Command> audit_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> attend_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> import_command();
 std::unique_ptr<Command> list_command();
+std::unique_ptr<Command> sample_command();
 
 const std::vector<CommandEntry>& commands() {
   // clang-format off
@@ -18,8 +20,10 @@ const std::vector<CommandEntry>& commands() {
       {"eval", "Measure a run's loss on a whole text", "tacet eval runs/book --data other.txt --length 32,64", eval_command},
       {"audit", "Test a variant's or a run's claims by experiment", "tacet audit pn_fir_tau", audit_command},
       {"compare", "Train variants on the same seeds, and report with error bars", "tacet compare --data book.txt --attention sm,sm_fir,pn_fir_tau --seeds 3", compare_command},
+      {"sample", "Continue a text with a trained run", "tacet sample runs/first --prompt 'Once upon a time' --temperature 0.8", sample_command},
       {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
       {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
+      {"import", "Make a run of a Hugging Face GPT-2 folder", "tacet import distilgpt2 --out runs/gpt2", import_command},
       {"list", "Show the variants, options, presets, tasks and devices", "tacet list", list_command},
   };
   // clang-format on

@@ -1,0 +1,51 @@
+// `tacet import`: makes a run of a Hugging Face GPT-2 folder.
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "apps/command.h"
+#include "engine/check.h"
+#include "nn/gpt2.h"
+#include "nn/run.h"
+
+namespace tacet::apps {
+namespace {
+
+class ImportCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    return {{"FOLDER", &folder_, "A folder with config.json, model.safetensors, vocab.json and merges.txt"},
+            {"--out", &out_, "The run to make"},
+            {"--force", &force_, "Replace a run that is there already"}};
+  }
+
+  Json run(const Context& context) override {
+    require(!out_.empty(), "import needs --out RUN, the folder to write");
+    std::error_code ignored;
+    require(!std::filesystem::equivalent(folder_, out_, ignored),
+            "--out is the folder being imported, whose files it would replace; name another");
+    const Gpt2 gpt2 = read_gpt2(folder_);
+    write_run(out_, *gpt2.model, *gpt2.tokenizer, force_);
+
+    const ModelConfig& config = gpt2.model->config();
+    const Index parameters = gpt2.model->parameters().count();
+    context.print(fmt::format("Imported {} layers of width {}, {} parameters in all, into {}\n",
+                              config.layers, config.width, parameters, out_));
+    return {{"run", out_},
+            {"parameters", parameters},
+            {"layers", config.layers},
+            {"heads", config.heads},
+            {"width", config.width},
+            {"length", config.length},
+            {"vocabulary", config.vocabulary}};
+  }
+
+ private:
+  std::string folder_, out_;
+  bool force_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> import_command() { return std::make_unique<ImportCommand>(); }
+
+}  // namespace tacet::apps
