@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Fuzzes every parser with libFuzzer, under AddressSanitizer and UBSan.
+#
+#     tests/fuzz/fuzz.sh [BUILD] [SECONDS for each parser]
+#
+# Only the parsers are compiled again, with clang. The rest comes from BUILD, a finished Ninja build.
+# The corpus grows in BUILD/fuzz from run to run, and an input that fails is saved there too.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+cd "${1:-$root/build}"
+seconds=${2:-20}
+
+sources=(engine/{check,files,json,safetensors,shape}.cpp ops/attention/variant.cpp
+  nn/{model_config,recipe,run_config}.cpp nn/text/{text_cleaner,unicode,tokenizer}.cpp
+  nn/text/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
+flags=(-std=c++20 -O1 -gline-tables-only "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+mapfile -t libraries < <(ninja -t commands tacet_cli | tail -n 1 | tr ' ' '\n' | grep -E '^[^-].*\.(a|so[.0-9]*)$|^-l')
+
+mkdir -p fuzz
+objects=()
+for source in "${sources[@]}"; do
+  objects+=("fuzz/$(basename "$source" .cpp).o")
+  printf '%s\0' "$root/$source" -o "${objects[-1]}"
+done > fuzz/jobs
+xargs -0 -n 3 -P "${JOBS:-$(nproc)}" clang++ "${flags[@]}" -I "$root" -c < fuzz/jobs
+# The library has plain copies of the same functions. The linker takes the first, which is the checked one.
+clang++ "${flags[@]}" "${objects[@]}" "${libraries[@]}" -Wl,--allow-multiple-definition -o fuzz/fuzzer
+
+for target in $(fuzz/fuzzer); do
+  mkdir -p "fuzz/corpus/$target"
+  if ! TACET_FUZZ_TARGET=$target OMP_NUM_THREADS=1 fuzz/fuzzer -max_total_time="$seconds" -timeout=20 \
+    -malloc_limit_mb=512 -artifact_prefix="fuzz/$target-" "fuzz/corpus/$target" 2> "fuzz/$target.log"; then
+    tail -n 60 "fuzz/$target.log"
+    exit 1
+  fi
+  echo "$target: $(tail -n 1 "fuzz/$target.log")"
+done

@@ -1,0 +1,128 @@
+// The entry points for fuzzing, one for each parser. Given any bytes, a parser must either accept them or
+// throw Error; what it accepts must then be usable. libfuzzer.cpp and mutation_test.cpp both drive these.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "engine/error.h"
+#include "engine/safetensors.h"
+#include "nn/run_config.h"
+#include "nn/text/text_cleaner.h"
+#include "nn/text/unicode.h"
+#include "nn/transformer.h"
+#include "tests/support/samples.h"
+#include "tests/support/temp_folder.h"
+
+namespace tacet::testing::fuzz {
+
+inline void expect(bool holds, const char* claim) {
+  if (!holds) throw std::logic_error(std::string("it is not true that ") + claim);
+}
+
+inline void tensor_file(const TempFolder& folder, const std::string& bytes) {
+  for (const auto& [name, tensor] : load_tensors(folder.write("tensors", bytes)))
+    expect(tensor.values().size() <= bytes.size(), "a tensor is no larger than its file");
+}
+
+inline void text_file(const TempFolder&, const std::string& bytes) {
+  const auto cleaned = [&](std::size_t piece) -> std::optional<std::string> {
+    internal::TextCleaner cleaner;
+    std::string text;
+    try {
+      for (std::size_t i = 0; i < bytes.size(); i += piece)
+        text += cleaner.add(bytes.substr(i, piece), false);
+      return text + cleaner.add("", true);
+    } catch (const Error&) {
+      return {};
+    }
+  };
+  const std::optional<std::string> whole = cleaned(bytes.size());
+  expect(cleaned(1) == whole && cleaned(3) == whole, "the size of the reads makes no difference");
+  const std::string shown = internal::Utf8Stream().add(bytes) + whole.value_or("");
+  expect(internal::valid_utf8_prefix(shown) == shown.size(), "what comes out is UTF-8");
+  if (!whole) throw Error("not text");
+}
+
+inline void use_tokenizer(const Tokenizer& tokenizer, const std::string& text) {
+  for (Index id = 0; id < tokenizer.size(); ++id) tokenizer.bytes(id);
+  expect(!tokenizer.serialised().empty(), "it can be saved");
+  const std::vector<std::int32_t> ids = tokenizer.encode(text);
+  expect(tokenizer.kind() == "word" || tokenizer.decode(ids) == text, "decoding undoes encoding");
+}
+
+inline void vocabulary_file(const TempFolder& folder, const std::string& bytes) {
+  folder.write("own/vocabulary.json", bytes);
+  use_tokenizer(*load_tokenizer(folder / "own"), "a é\n");
+}
+
+/// vocab.json, a form feed, and merges.txt; with no form feed, tokenizer.json.
+inline void byte_pair_files(const TempFolder& folder, const std::string& bytes) {
+  const std::size_t cut = bytes.find('\f');
+  if (cut == std::string::npos) {
+    folder.write("one/tokenizer.json", bytes);
+  } else {
+    folder.write("two/vocab.json", bytes.substr(0, cut));
+    folder.write("two/merges.txt", bytes.substr(cut + 1));
+  }
+  use_tokenizer(*load_tokenizer(folder / (cut == std::string::npos ? "one" : "two")), bytes + " the lllll's");
+}
+
+inline void variant_name(const TempFolder&, const std::string& bytes) {
+  const Variant variant(bytes);
+  for (const auto& [name, shape] : variant.learned(2, 4))
+    expect(shape.count() > 0, "a learned tensor has a size");
+  expect(std::isfinite(variant.number("gain")), "an option is finite");
+}
+
+inline void run_config_file(const TempFolder& folder, const std::string& bytes) {
+  folder.write("run/config.json", bytes);
+  const internal::RunConfig config = internal::config_of_run(folder / "run");
+  expect(!internal::serialised(config).empty(), "it can be saved");
+  expect(Transformer(config.recipe.model).parameters().count() > 0, "the model has a size");
+}
+
+struct Target {
+  std::string name;
+  void (*parse)(const TempFolder&, const std::string&);
+  std::vector<std::string> seeds;  // valid inputs
+
+  /// Whether the parser accepted the bytes. Any exception but Error is a fault, and passes through.
+  bool accepts(const TempFolder& folder, const std::string& bytes) const {
+    try {
+      parse(folder, bytes);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+};
+
+inline std::vector<Target> targets() {
+  const std::string header =
+      R"({"__metadata__":{"k":"v"},"a":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]},)"
+      R"("b":{"dtype":"I64","shape":[],"data_offsets":[4,12]},)"
+      R"("c":{"dtype":"F32","shape":[0,3],"data_offsets":[4,4]}})";
+  const std::string one_file = R"({"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":false},)"
+                               R"("model":{"merges":[["h","e"],"l l"],"vocab":)" +
+                               sample_vocab_json() + "}}";
+  return {{"safetensors", tensor_file, {safetensors_bytes(header, "0123456789ab")}},
+          {"text",
+           text_file,
+           {"\xEF\xBB\xBF" + std::string(60, 'a') + "é\r\n€\r😀\r\n",
+            utf16_bytes(std::u16string(30, u'a') + u"é\r\n😀", false), utf16_bytes(u"😀\r\n", true)}},
+          {"vocabulary",
+           vocabulary_file,
+           {R"({"kind":"char","tokens":["\n"," ","a","é"],"merges":[]})",
+            R"({"kind":"word","tokens":["<unk>","a"],"merges":[]})",
+            R"({"kind":"byte","tokens":[],"merges":[]})"}},
+          {"merges", byte_pair_files, {sample_vocab_json() + "\f" + sample_merges(), one_file}},
+          {"variant",
+           variant_name,
+           {"pn_fir_tau:p=8:per=head:taps=3", "afa_xsa:form=tensor:kappa=1.5",
+            "sm_fourier_rope:scales=3:band=1e-1"}},
+          {"config", run_config_file, {internal::serialised({.recipe = {.model = {.vocabulary = 65}}})}}};
+}
+
+}  // namespace tacet::testing::fuzz
