@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -161,6 +162,7 @@ void note(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str());
 void warn(const std::string& line) { note("warning: " + line); }
 
 int run_command_line(const std::vector<std::string>& arguments) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
   try {
     parse_and_run(arguments);
     return 0;

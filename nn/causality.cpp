@@ -36,7 +36,17 @@ double future_leak(const Transformer& model, const Pass& pass) {
   return leak > 0 ? leak / largest_size(before) : 0;
 }
 
-bool reads_future(const Transformer& model, const Pass& pass) { return future_leak(model, pass) > 1e-5; }
+bool reads_future(const Transformer& model, const Pass& pass) {
+  const double leak = future_leak(model, pass);
+  if (model.dtype() == DType::f64) return leak > 1e-10;
+  if (leak == 0 || leak > (model.dtype() == DType::bf16 ? 0.1 : 1e-3)) return leak > 0;
+  // A barely trained model leaks no more than rounding does, so f64 must tell the two apart.
+  Transformer precise(model.config());
+  precise.initialise(0, Device::cpu, DType::f64);
+  precise.parameters().load(model.parameters().tensors());
+  precise.set_steps_trained(model.steps_trained());
+  return reads_future(precise, pass);
+}
 
 std::string future_warning(const Transformer& model) {
   return model.config().attention +

@@ -4,6 +4,8 @@ target_link_libraries(tacet_tests PRIVATE tacet_apps Catch2::Catch2)
 tacet_build_quickly(tacet_tests FILES 6 OPTIMISE -O0)
 # Catch2's main needs its header in a form that no test file may share.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(apps/run_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 include(twin/twin.cmake)
 
 # One ctest for each file, without its hidden ([.slow]) cases.

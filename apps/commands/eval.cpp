@@ -1,4 +1,5 @@
 // `tacet eval`: a trained model's loss on a whole text.
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -35,6 +36,8 @@ class EvalCommand final : public Command {
     const TokenSequence tokens = text(*run.tokenizer);
     const Pass pass{.window = window_, .int8 = int8_};
     const bool leaks = model.config().causal && reads_future(model, pass);
+    if (*std::max_element(lengths_.begin(), lengths_.end()) > tokens.size() && tokens.size() >= 2)
+      warn(fmt::format("the text has only {} tokens, so no window is longer than that", tokens.size()));
 
     Json rows = Json::array();
     for (const Index length : lengths_) rows.push_back(measure(model, tokens, {length, pass}, leaks));

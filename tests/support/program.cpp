@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -40,7 +41,9 @@ bool Outcome::refused(const std::string& cause) const {
          err.find(cause) != std::string::npos;
 }
 
-Outcome run_tacet(const std::vector<std::string>& arguments) {
+Outcome run_tacet(std::vector<std::string> arguments) {
+  if (!arguments.empty() && std::count(arguments.begin(), arguments.end(), "--device") == 0)
+    arguments.insert(arguments.begin() + 1, {"--device", "cpu"});
   const TempFolder folder;
   int status = 0;
   {

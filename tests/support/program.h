@@ -16,7 +16,8 @@ struct Outcome {
   bool refused(const std::string& cause) const;
 };
 
-Outcome run_tacet(const std::vector<std::string>& arguments);
+/// On the CPU unless --device is given, so that a machine with a GPU, or the twin, sees the same figures.
+Outcome run_tacet(std::vector<std::string> arguments);
 
 /// The same with --json, parsed. Throws, with the program's complaint, unless it succeeds.
 apps::Json run_tacet_json(std::vector<std::string> arguments);

@@ -1,0 +1,132 @@
+// One training step: the optimiser, the model's gradient, dropout and accumulation.
+#include "nn/trainer.h"
+
+#include <catch2/catch.hpp>
+#include <cmath>
+#include <numbers>
+
+#include "engine/gradient_check.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::testing::one_step {
+namespace {
+
+ModelConfig small_model(const std::string& attention, double dropout = 0) {
+  return {.vocabulary = 7,
+          .length = 6,
+          .layers = 2,
+          .heads = 2,
+          .width = 8,
+          .attention = attention,
+          .dropout = dropout};
+}
+
+Batch random_batch(std::uint64_t seed) {
+  const Tensor all = cast(round(Random(seed).uniform({4, 7}, 0, 6)), DType::i32);
+  return {slice(all, 1, 0, 6), slice(all, 1, 1, 6)};
+}
+
+Tensor weights_after_steps(TrainerConfig config, DType dtype) {
+  Transformer model(small_model("pn_fir_tau:warm=3", 0.2));
+  model.initialise(1, Device::cpu, dtype);
+  config.optimiser.warm_up = 1;
+  Trainer trainer(model, config);
+  for (int step = 0; step < 5; ++step) trainer.step(random_batch(step));
+  return model.parameters().flat().copy();
+}
+
+/// AdamW as the textbook has it, for one number.
+struct ScalarAdam {
+  double weight, decay, mean = 0, power = 0;
+
+  void update(double gradient, double rate, int step) {
+    mean = 0.8 * mean + 0.2 * gradient;
+    power = 0.95 * power + 0.05 * gradient * gradient;
+    const double direction =
+        mean / (1 - std::pow(0.8, step + 1)) / (std::sqrt(power / (1 - std::pow(0.95, step + 1))) + 1e-8);
+    weight -= rate * (decay * weight + direction);
+  }
+};
+
+TEST_CASE("AdamW follows a scalar reference through warm-up, decay and clipping", "[trainer]") {
+  const double clip = GENERATE(0.0, 3.0);
+  Parameters parameters;
+  const Parameter a = parameters.add("a", {1}, start_constant(2), true),
+                  b = parameters.add("b", {1}, start_constant(-1), false);
+  parameters.initialise(0, Device::cpu, DType::f64);
+  AdamW optimiser(parameters, {.rate = 0.2,
+                               .last_rate = 0.02,
+                               .warm_up = 3,
+                               .steps = 12,
+                               .beta1 = 0.8,
+                               .beta2 = 0.95,
+                               .decay = 0.1,
+                               .clip = clip});
+  ScalarAdam x{2, 0.1}, y{-1, 0};
+  for (int step = 0; step < 12; ++step) {
+    backward(sum(square(a) + 3 * square(b)));
+    optimiser.step();
+    const double dx = 2 * x.weight, dy = 6 * y.weight, norm = std::hypot(dx, dy);
+    const double scale = clip > 0 ? std::min(1.0, clip / (norm + 1e-6)) : 1;
+    const double rate =
+        step < 3 ? 0.2 * (step + 1) / 3 : 0.02 + 0.09 * (1 + std::cos(std::numbers::pi * (step - 3) / 9));
+    x.update(scale * dx, rate, step), y.update(scale * dy, rate, step);
+    CHECK(optimiser.gradient_norm() == Approx(norm).epsilon(1e-12));
+    CHECK(a.tensor().item() == Approx(x.weight).epsilon(1e-12));
+    CHECK(b.tensor().item() == Approx(y.weight).epsilon(1e-12));
+  }
+}
+
+TEST_CASE("A gradient that is not finite changes no weight", "[trainer]") {
+  Parameters parameters;
+  const Parameter weight = parameters.add("weight", {3}, start_constant(1), true);
+  parameters.initialise(0);
+  AdamW optimiser(parameters, {});
+  backward(sum(weight.tensor() * GENERATE(NAN, INFINITY)));
+  optimiser.step();
+  CHECK_FALSE(std::isfinite(optimiser.gradient_norm()));
+  CHECK(weight.tensor().values() == std::vector{1.0, 1.0, 1.0});
+}
+
+TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") {
+  ModelConfig config =
+      small_model(GENERATE("sm", "pn_fir_tau:p=3:start=-1", "sm_o", "sink_rope_xsa/sm_fir"), 0.1);
+  config.wide_start = true;  // scores far enough from zero for attention to matter
+  if (GENERATE(false, true)) {
+    config.biases = config.attention_biases = config.gelu_tanh = true;
+    config.tied = config.causal = false;
+    config.kv_heads = 1, config.window = 3;
+  }
+  INFO(config.attention << (config.causal ? "" : ", with every other option"));
+  Transformer model(config);
+  model.initialise(2, Device::cpu, DType::f64);
+  std::vector<Tensor> variables;
+  for (const auto& named : model.parameters().tensors()) variables.push_back(named.second);
+  const Batch batch = random_batch(3);
+  const auto loss = [&] { return model.loss(batch.ids, batch.targets, {.training = true}); };
+  CHECK(gradient_error(loss, variables, 2) < 1e-5);
+}
+
+TEST_CASE("Dropout acts in training alone", "[trainer]") {
+  Transformer with(small_model("sm", 0.5)), without(small_model("sm"));
+  with.initialise(1), without.initialise(1);
+  const Tensor ids = random_batch(0).ids;
+  CHECK(with.logits(ids).values() == without.logits(ids).values());
+  CHECK(with.logits(ids, {.training = true}).values() != without.logits(ids).values());
+}
+
+TEST_CASE("The same seed gives the same bits, and another does not", "[trainer]") {
+  const std::vector<double> first = weights_after_steps({.seed = 5}, DType::f32).values();
+  CHECK(weights_after_steps({.seed = 5}, DType::f32).values() == first);
+  CHECK(weights_after_steps({.seed = 6}, DType::f32).values() != first);
+}
+
+TEST_CASE("A batch taken in parts trains as it does whole, dropout included", "[trainer]") {
+  const Tensor parts = weights_after_steps({.accumulate = GENERATE(2, 4)}, DType::f64);
+  CHECK(sum(abs(parts - weights_after_steps({}, DType::f64))).item() < 1e-8);
+}
+
+}  // namespace
+}  // namespace tacet::testing::one_step

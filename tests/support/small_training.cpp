@@ -1,0 +1,45 @@
+#include "tests/support/small_training.h"
+
+#include <filesystem>
+
+#include "engine/check.h"
+
+namespace tacet::testing {
+
+SmallTraining::SmallTraining() {
+  std::string text;
+  for (int i = 0; i < 60; ++i) text += fmt::format("{} and {} make {}.\n", i % 7, i % 11, i % 7 + i % 11);
+  write("text.txt", text);
+}
+
+std::vector<std::string> SmallTraining::words(const std::string& line) const {
+  std::vector<std::string> found;
+  for (const std::string& word : split(line, ' ')) {
+    if (!word.empty()) found.push_back(word[0] == '@' ? *this / word.substr(1) : word);
+  }
+  return found;
+}
+
+std::vector<std::string> SmallTraining::train(const std::string& more) const {
+  return words(
+      "train --threads 1 --data @text.txt --layers 2 --heads 2 --width 16 --length 8 --batch 4 --steps 12 "
+      "--eval-every 5 --dropout 0.1 --lr 0.01 " +
+      more);
+}
+
+std::map<std::string, std::string> SmallTraining::files(const std::string& folder) const {
+  std::map<std::string, std::string> found;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(*this / folder)) {
+    const std::filesystem::path name = entry.path().lexically_relative(*this / folder);
+    found[name] = entry.is_directory() ? "" : read(folder / name);
+  }
+  return found;
+}
+
+void SmallTraining::edit(const std::string& name, const std::string& old,
+                         const std::string& replacement) const {
+  std::string text = read(name);
+  write(name, text.replace(text.find(old), old.size(), replacement));
+}
+
+}  // namespace tacet::testing
