@@ -1,19 +1,32 @@
 #include "nn/checkpoint.h"
 
+#include <algorithm>
+
 #include "engine/check.h"
 #include "engine/files.h"
 #include "engine/safetensors.h"
+#include "ops/view.h"
 
 namespace tacet::internal {
+namespace {
+
+/// Filled in pieces: an i32 copy of a large text's split would be four times its size.
+Tensor validation_tensor(const Corpus& corpus) {
+  const Index size = corpus.valid.size(), piece = 1 << 20;
+  Tensor tokens = Tensor::empty({size}, corpus.tokenizer->size() <= 256 ? DType::u8 : DType::i32);
+  for (Index first = 0; first < size; first += piece) {
+    const Index count = std::min(piece, size - first);
+    slice(tokens, 0, first, count).assign(Tensor::from(corpus.valid.ids(first, count), {count}));
+  }
+  return tokens;
+}
+
+}  // namespace
 
 void Checkpoints::start(const RunFolder& folder, const Corpus& corpus) {
   folder.replace([&](const std::string& draft) {
     corpus.tokenizer->save(draft);
-    const Tensor tokens = Tensor::empty({corpus.valid.size()}, DType::i32);
-    corpus.valid.copy(0, tokens.count(), static_cast<std::int32_t*>(tokens.data()));
-    save_tensors(
-        draft + "/" + run_files::validation,
-        {{"tokens", corpus.tokenizer->size() <= 256 ? tokens.copy(DType::u8, Device::cpu) : tokens}});
+    save_tensors(draft + "/" + run_files::validation, {{"tokens", validation_tensor(corpus)}});
     write_state(draft, {});
   });
 }
