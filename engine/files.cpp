@@ -1,6 +1,7 @@
 #include "engine/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,6 +34,22 @@ void sync_folder_of(const std::string& path) {
   if (descriptor < 0) return;
   ::fsync(descriptor);
   ::close(descriptor);
+}
+
+/// Opens the draft, empty, once no other writer has it; −1 on failure. The writer that we waited for has
+/// renamed the file that we opened, and then we start again.
+int open_draft(const std::string& draft) {
+  while (true) {
+    const int descriptor = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (descriptor < 0) return -1;
+    struct stat opened {
+    }, named{};
+    const bool moved = ::flock(descriptor, LOCK_EX) == 0 && ::fstat(descriptor, &opened) == 0 &&
+                       (::stat(draft.c_str(), &named) != 0 || named.st_ino != opened.st_ino);
+    if (!moved && ::ftruncate(descriptor, 0) == 0) return descriptor;
+    ::close(descriptor);
+    if (!moved) return -1;
+  }
 }
 
 }  // namespace
@@ -98,13 +115,13 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
     path_ = std::filesystem::canonical(path_);
   // The draft's name is fixed, so that the next save clears away what a killed one left.
   draft_ = path_ + ".partial";
-  descriptor_ = ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+  descriptor_ = open_draft(draft_);
   if (descriptor_ < 0) fail_on_file("write", path_);
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
   if (!draft_.empty()) ::unlink(draft_.c_str());
+  if (descriptor_ >= 0) ::close(descriptor_);
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -117,10 +134,10 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0 ||
-      std::rename(draft_.c_str(), path_.c_str()) != 0)
+  if (::fsync(descriptor_) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0)
     fail_on_file("write", path_);
   draft_.clear();
+  ::close(std::exchange(descriptor_, -1));
   sync_folder_of(path_);
 }
 

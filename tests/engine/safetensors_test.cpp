@@ -5,6 +5,7 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <csignal>
+#include <future>
 
 #include "engine/device.h"
 #include "engine/error.h"
@@ -147,6 +148,18 @@ TEST_CASE("a write that fails or is abandoned leaves the old file", "[files]") {
   CHECK_THROWS_AS(internal::write_file(folder / "no/such", ""), Error);
   CHECK_THROWS_WITH(internal::write_file(folder.path(), ""), Catch::Contains("a folder"));
   CHECK_THROWS_WITH(internal::read_file(path, 2), Catch::Contains("at most 2"));
+}
+
+TEST_CASE("two writers of one file take turns", "[files]") {
+  const TempFolder folder;
+  const auto write_often = [&](char letter) {
+    for (int i = 0; i < 20; ++i) internal::write_file(folder / "shared", std::string(letter, letter));
+  };
+  std::future<void> other = std::async(std::launch::async, write_often, 'a');
+  CHECK_NOTHROW(write_often('z'));
+  CHECK_NOTHROW(other.get());
+  const std::string left = folder.read("shared");
+  CHECK(left == std::string(left.at(0), left.at(0)));
 }
 
 }  // namespace tacet::testing
