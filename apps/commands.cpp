@@ -8,6 +8,8 @@ std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> audit_command();
 std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> inspect_command();
+std::unique_ptr<Command> reproduce_command();
+std::unique_ptr<Command> demo_command();
 std::unique_ptr<Command> attend_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> import_command();
@@ -23,6 +25,8 @@ const std::vector<CommandEntry>& commands() {
       {"compare", "Train variants on the same seeds, and report with error bars", "tacet compare --data book.txt --attention sm,sm_fir,pn_fir_tau --seeds 3", compare_command},
       {"sample", "Continue a text with a trained run", "tacet sample runs/first --prompt 'Once upon a time' --temperature 0.8", sample_command},
       {"inspect", "Show what each layer and head of a run does", "tacet inspect runs/book --text \"Once upon a time\"", inspect_command},
+      {"reproduce", "Test a paper's claims, and print ours beside its figures", "tacet reproduce off-switch --data book.txt", reproduce_command},
+      {"demo", "Show the headline results in about two minutes", "tacet demo", demo_command},
       {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
       {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
       {"import", "Make a run of a Hugging Face GPT-2 folder", "tacet import distilgpt2 --out runs/gpt2", import_command},

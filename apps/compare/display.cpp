@@ -77,8 +77,8 @@ Words comparison_notes(const Json& result) {
   Words notes;
   if (metric == "hidden_future_loss") {
     notes.emplace_back(
-        "Some of these read the future, so valid_loss flatters them. The ranking is by hidden_future_loss, "
-        "which for a causal model is its valid_loss.");
+        "Where valid_loss differs from hidden_future_loss the model reads the future, and valid_loss is not "
+        "a real loss. So the ranking is by hidden_future_loss.");
   }
   for (const Json& row : result["rows"]) {
     const auto add = [&](const char* count, const std::string& what) {
@@ -96,8 +96,10 @@ Words comparison_notes(const Json& result) {
     add("collapsed", fmt::format("collapsed, and count in the mean: {} {}", metric, listed(collapsed)));
     add("diverged", fmt::format("diverged, and are not in the mean: seed {}", listed(diverged)));
     add("pending", "have not finished yet");
-    for (const std::string warning : row["warnings"])
-      notes.push_back(row["label"].get<std::string>() + ": " + warning);
+    for (const std::string warning : row["warnings"]) {
+      if (warning.find("reads the future") == std::string::npos)  // said once, above
+        notes.push_back(row["label"].get<std::string>() + ": " + warning);
+    }
   }
   return notes;
 }

@@ -8,6 +8,7 @@
 
 #include "apps/train_plan.h"
 #include "engine/check.h"
+#include "nn/ranks.h"
 #include "ops/attention/catalogue.h"
 
 namespace tacet::apps {
@@ -144,6 +145,8 @@ Words flag_words(TrainFlags flags) {
 std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context) {
   require(comparison.seeds >= 1 && comparison.seeds <= 10000, "--seeds must be from 1 to 10000, not {}",
           comparison.seeds);
+  require(rank_count() == 1,
+          "compare starts its own processes; run it without mpirun, and spread it with --shard");
   const Words names = expand_variants(comparison.attention);
   std::set<std::string> named;
   for (const std::string& name : names)

@@ -109,7 +109,7 @@ class Scheduler {
     for (const TrialJob& job : jobs_) *std::min_element(ends.begin(), ends.end()) += job.seconds;
     note(jobs_.empty()
              ? "nothing to train" + skipping
-             : fmt::format("{} runs to train{}, {} at a time: estimated time about {}", jobs_.size(),
+             : fmt::format("runs: {} to train{}, {} at a time: estimated time about {}", jobs_.size(),
                            skipping, std::min<Index>(slots_, std::ssize(jobs_)),
                            format_duration(std::max(1.0, *std::max_element(ends.begin(), ends.end())))));
     if (stale_)

@@ -48,6 +48,12 @@ struct RowRecord {
   }
 };
 
+/// A loss can run away and still be finite, and it would then swamp any mean. No model starts near this
+/// limit.
+bool has_exploded(const Json& metrics) {
+  return std::max(metrics.value("train_loss", 0.0), metrics.value("valid_loss", 0.0)) > 1e4;
+}
+
 /// Seeds that finished, but fell far behind what the variant can do. docs/laboratory.md lists these rules.
 std::vector<std::uint64_t> collapsed_seeds(const RowRecord& row, const std::string& metric) {
   const std::vector<double> values = seed_values(row[metric]);
@@ -121,8 +127,9 @@ class Summary {
  private:
   void read(RowRecord& row, const PlannedTrial& trial) {
     const Json outcome = read_outcome(trial);
-    if (outcome.contains("diverged")) row.diverged.push_back(trial.seed);
-    if (!outcome.contains("metrics")) return;
+    if (outcome.is_null()) return;
+    if (outcome.contains("diverged") || has_exploded(outcome["metrics"]))
+      return row.diverged.push_back(trial.seed);
     row.finished.push_back(trial.seed);
     row.folders.push_back(trial.folder);
     for (const Json& warning : outcome["warnings"]) add_once(row.warnings, warning);

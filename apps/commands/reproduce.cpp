@@ -1,0 +1,56 @@
+// `tacet reproduce`: a paper's claims, ours beside the published figure.
+#include "apps/reproduce/study.h"
+#include "engine/check.h"
+#include "ops/attention/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+struct PaperEntry {
+  std::string name, title;
+  void (*reproduce)(Study&);
+};
+
+const std::vector<PaperEntry>& paper_entries() {
+  static const std::vector<PaperEntry> entries{
+      {"off-switch", "Attention with a Calibrated Off Switch", reproduce_off_switch},
+      {"afa", "Attention as an Adaptive Filter", reproduce_afa},
+      {"xsa", "Exclusive Self Attention", reproduce_xsa},
+      {"oattention", "From Attention Masks to Inert Zero-Vector Tokens", reproduce_oattention},
+      {"fourierqk", "FourierQK: Filter Shape, Admissibility and the Leakage-Coverage Law",
+       reproduce_fourierqk}};
+  return entries;
+}
+
+class ReproduceCommand final : public Command {
+ public:
+  std::vector<Flag> flags() override {
+    std::vector<Flag> all{
+        {"PAPER", &paper_, "Whose claims to test", internal::names_of(paper_entries())},
+        {"--full", &options_.full, "The paper's own sizes: hours on a GPU, and days on a CPU"}};
+    for (const Flag& flag : options_.flags("runs/PAPER")) all.push_back(flag);
+    return all;
+  }
+
+  Json run(const Context& context) override {
+    const PaperEntry& paper = *internal::find_entry(paper_entries(), paper_);
+    options_.out = options_.out.value_or("runs/" + paper_);
+    Study study(options_, context);
+    paper.reproduce(study);
+    Json result{{"paper", paper_}};
+    result.update(study.finish(Page("Reproducing “" + paper.title + "”")));
+    context.print(fmt::format("\n{}\n\n{}\nreport: {}\n", paper.title, study.text(),
+                              result["report"].get<std::string>()));
+    return result;
+  }
+
+ private:
+  std::string paper_;
+  StudyOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> reproduce_command() { return std::make_unique<ReproduceCommand>(); }
+
+}  // namespace tacet::apps

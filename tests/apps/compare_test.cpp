@@ -1,0 +1,211 @@
+// `compare`, and `reproduce` and `demo`, which are built on it.
+#include <catch2/catch.hpp>
+#include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "apps/compare/plan.h"
+#include "apps/compare/statistics.h"
+#include "apps/report/csv.h"
+#include "apps/report/plot.h"
+#include "apps/reproduce/study.h"
+#include "engine/check.h"
+#include "tests/support/program.h"
+#include "tests/support/temp_folder.h"
+
+namespace tacet::testing {
+namespace {
+
+using apps::Words;
+
+/// The words of `line`, on a language model that trains in an instant.
+Words on_small_model(const std::string& line, const TempFolder& folder) {
+  std::string text;
+  for (int i = 0; i < 300; ++i) text += fmt::format("{} sheep. ", i * i % 37);
+  Words words = split(line + " --layers 1 --heads 1 --width 8 --length 8 --batch 4 --threads 1 --data", ' ');
+  words.insert(words.end(), {folder.write("<b>text.txt", text), "--out", folder / "out"});
+  return words;
+}
+
+std::vector<std::string> trial_folders(const TempFolder& folder) {
+  std::vector<std::string> found;
+  std::error_code none_yet;
+  for (const auto& entry : std::filesystem::directory_iterator(folder / "out/trials", none_yet))
+    found.push_back(entry.path());
+  return found;
+}
+
+}  // namespace
+
+TEST_CASE("intervals are Student's", "[compare]") {
+  for (const auto& [degrees, t] : std::map<int, double>{
+           {1, 12.7062}, {2, 4.3027}, {3, 3.1824}, {4, 2.7764}, {19, 2.0930}, {1000, 1.9623}})
+    CHECK(apps::student_t_95(degrees) == Approx(t).margin(1e-4));
+  CHECK(apps::Interval::of({1, 2, 6}).high == Approx(3 + 4.30265 * std::sqrt(7.0 / 3)));
+  CHECK(apps::Interval::of({5}).low == 5);
+  // Seeds differ far more than the variants do, which only pairing sees through.
+  CHECK(apps::is_lower({1.0, 5.0, 9.0}, {1.1, 5.11, 9.1}) == apps::Verdict::replicates);
+  CHECK(apps::is_lower({1.1, 5.11, 9.1}, {1.0, 5.0, 9.0}) == apps::Verdict::fails);
+  CHECK(apps::is_lower({1, 5, 9}, {2, 4, 10}) == apps::Verdict::unclear);
+  CHECK(apps::is_lower({1}, {2}) == apps::Verdict::unclear);
+}
+
+TEST_CASE("an option's list stands for several variants", "[compare]") {
+  CHECK(apps::expand_variants("sm,pn:p=4,10:gamma=0,.5,sm1") ==
+        Words{"sm", "pn:p=4:gamma=0", "pn:p=4:gamma=.5", "pn:p=10:gamma=0", "pn:p=10:gamma=.5", "sm1"});
+  CHECK(apps::expand_variants("afa:weight=gauss,none,afa") ==
+        Words{"afa:weight=gauss", "afa:weight=none", "afa"});
+  CHECK(apps::expand_variants("pn_tau:start=0,-1/sm,sm") ==
+        Words{"pn_tau:start=0/sm", "pn_tau:start=-1/sm", "sm"});
+}
+
+TEST_CASE("text stays text in a page, a plot and a spreadsheet", "[compare]") {
+  CHECK(apps::escape_markup("<a b=\"c\">&é\x01\xFF\xED\xA0\x80") ==
+        "&lt;a b=&quot;c&quot;&gt;&amp;é&#9217;\uFFFD\uFFFD\uFFFD\uFFFD");
+  CHECK(apps::format_csv({{"=1+1", "-1.5e-3", "-x", "a,\"b\"", ""}}) ==
+        "'=1+1,-1.5e-3,'-x,\"a,\"\"b\"\"\",\n");
+  const double nan = std::nan("");
+  for (const std::string& svg :
+       {draw(apps::LinePlot{"<i>", "<i>", "<i>", {{"<i>", {1, 2, 3}, {0, nan, HUGE_VAL}}}, true, true}),
+        draw(apps::DotPlot{"<i>", "<i>", {{"<i>", {1, 1, nan}, 1, 1, 1}, {"empty"}}}),
+        draw(apps::HeatMap{"<i>", 2, {0, nan, -1, 1}, {"<i>", "b"}, {"<i>", "b"}})}) {
+    for (const char* wrong : {"<i>", "nan", "inf"}) CHECK_THAT(svg, !Catch::Contains(wrong));
+  }
+}
+
+TEST_CASE("compare pairs the runs that train would make, and reuses only those that match", "[compare]") {
+  const TempFolder folder, alone;
+  const Words line =
+      on_small_model("compare --attention sm,sm:gain=1,sm_fir --steps 6 --seeds 2 --seed 5", folder);
+  const apps::Json rows = run_tacet_json(line)["rows"];
+  REQUIRE(rows.size() == 3);
+  CHECK(rows[2]["attention"] == "sm_fir");
+  CHECK(rows[2]["valid_loss"]["seeds"][1] ==
+        run_tacet_json(on_small_model("train --attention sm_fir --steps 6 --seed 6", alone))["valid_loss"]);
+  CHECK(rows[0]["valid_loss"]["low"] < rows[0]["valid_loss"]["mean"]);
+  CHECK(rows[1]["valid_loss"]["difference"]["high"] == 0);
+  CHECK(rows[1]["valid_loss"]["difference"]["verdict"] == "no clear difference");
+  CHECK(split(folder.read("out/results.csv"), '\n').size() == 1 + 6 + 1);
+  CHECK_THAT(folder.read("out/report.html"), Catch::Contains("&lt;b&gt;text.txt") &&
+                                                 Catch::Contains("<circle") && !Catch::Contains("<b>") &&
+                                                 !Catch::Contains("src=") && !Catch::Contains("href="));
+
+  CHECK_THAT(run_tacet(line).err, Catch::Contains("nothing to train"));
+  CHECK_THAT(run_tacet(on_small_model("compare --attention sm --steps 6 --seeds 3 --seed 5", folder)).err,
+             Catch::Contains("1 to train (skipping 2"));
+  const Words one = on_small_model("compare --attention sm --steps 6 --seeds 1 --seed 5", folder);
+  folder.write("<b>text.txt", std::string(200, 'a') + "b");
+  const apps::Json other = run_tacet_json(one)["rows"][0]["valid_loss"];
+  CHECK(other["mean"] != rows[0]["valid_loss"]["seeds"][0]);
+  CHECK(other["low"] == other["mean"]);
+}
+
+TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no other with it", "[compare]") {
+  const TempFolder folder;
+  const apps::Json result = run_tacet_json(
+      on_small_model("compare --attention sm,pn --lr 1e-6,1e-2,1e30 --steps 20 --seeds 1", folder));
+  REQUIRE(result["rows"].size() == 6);
+  CHECK(result["rows"][4]["diverged"] == 1);
+  CHECK_FALSE(result["rows"][4].contains("valid_loss"));
+  for (const apps::Json& row : result["best_rates"]) CHECK(row["lr"] == 1e-2);
+  CHECK(result["best_rates"][1]["valid_loss"]["difference"] == result["rows"][3]["valid_loss"]["difference"]);
+  CHECK_THAT(folder.read("out/results.csv"), Catch::Contains("sm,1e+30,0,diverged"));
+}
+
+TEST_CASE("a model that reads the future is ranked with the future hidden", "[compare]") {
+  const TempFolder folder;
+  const apps::Json result =
+      run_tacet_json(on_small_model("compare --attention sm,sm_fourier --steps 4 --seeds 1", folder));
+  CHECK(result["metric"] == "hidden_future_loss");
+  CHECK(result["rows"][0]["hidden_future_loss"]["mean"] == result["rows"][0]["valid_loss"]["mean"]);
+  CHECK(result["rows"][1]["hidden_future_loss"]["mean"] != result["rows"][1]["valid_loss"]["mean"]);
+}
+
+TEST_CASE("a seed whose rows are all dead is counted as collapsed", "[compare]") {
+  const TempFolder folder;
+  const Outcome outcome = run_tacet({"compare", "--task", "decoy", "--attention", "sm,pn_tau:start=50",
+                                     "--steps", "2", "--seeds", "1", "--out", folder.path()});
+  CHECK_THAT(outcome.out,
+             Catch::Contains("pn_tau:start=50: 1 of 1 seeds collapsed") && !Catch::Contains("sm: 1 of"));
+}
+
+TEST_CASE("shards make up the whole, counted from 0 or from 1", "[compare]") {
+  const TempFolder folder;
+  const auto shard = [&](const char* which) {
+    return run_tacet_json(on_small_model(
+        fmt::format("compare --attention sm --steps 2 --seeds 3 --shard {}", which), folder))["rows"][0];
+  };
+  CHECK(shard("1/2")["pending"] == 2);
+  CHECK(shard("2/2")["finished_seeds"] == apps::Json{0, 1, 2});
+  CHECK(shard("0/2")["pending"] == 0);
+}
+
+TEST_CASE("an interrupted comparison continues to the same result", "[compare]") {
+  const TempFolder folder, unbroken;
+  const std::string line = "compare --attention sm --steps 1500 --eval-every 1500 --seeds 2";
+  apps::Child child(on_small_model(line, folder));
+  const auto has_begun = [&] {
+    const std::vector<std::string> trials = trial_folders(folder);
+    return !trials.empty() && std::filesystem::exists(trials[0] + "/config.json");
+  };
+  while (!has_begun() && !child.has_ended()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  child.ask_to_stop();
+  CHECK_THROWS_WITH(child.result(), Catch::Contains("interrupted"));
+  CHECK(run_tacet_json(on_small_model(line, folder))["rows"][0]["valid_loss"] ==
+        run_tacet_json(on_small_model(line, unbroken))["rows"][0]["valid_loss"]);
+}
+
+TEST_CASE("compare refuses bad input before it trains or writes", "[compare]") {
+  const TempFolder folder;
+  const std::map<std::string, std::string> cases{{"--attention sm,pm", "did you mean"},
+                                                 {"--attention sm,", "separated by commas"},
+                                                 {"--attention sm,sm", "twice"},
+                                                 {"--attention pn:p=4,0", "p must be"},
+                                                 {"--seeds 2", "--attention"},
+                                                 {"--attention sm --seeds 0", "--seeds"},
+                                                 {"--attention sm --shard 3/2", "--shard"},
+                                                 {"--attention sm --shard 1", "--shard"},
+                                                 {"--attention sm --lr 0.1,0.1", "twice"},
+                                                 {"--attention sm --lr 0.1,-1", "--lr"},
+                                                 {"--attention sm --kv-heads 1,2", "kv-heads"},
+                                                 {"--attention sm --task recall", "no meaning with --task"}};
+  for (const auto& [flags, cause] : cases) {
+    const Outcome outcome = run_tacet(on_small_model("compare " + flags, folder));
+    INFO(flags << ": " << outcome.err);
+    CHECK(outcome.refused(cause));
+  }
+  CHECK(run_tacet({"reproduce", "xsa", "--data", folder / "absent", "--out", folder / "out"})
+            .refused("absent"));
+  CHECK_FALSE(std::filesystem::exists(folder / "out"));
+  folder.write("out/results.csv", "mine");
+  CHECK(run_tacet(on_small_model("compare --attention sm", folder)).refused("did not write"));
+  CHECK(folder.read("out/results.csv") == "mine");
+}
+
+TEST_CASE("reproduce computes its verdicts, and says where it scaled down", "[compare]") {
+  const TempFolder folder;
+  const apps::Json claims = run_tacet_json(
+      {"reproduce", "oattention", "--quick", "--threads", "1", "--out", folder.path()})["claims"];
+  for (const apps::Json& claim : claims) CHECK(claim["verdict"] == "replicates (scaled down)");
+  CHECK_THAT(folder.read("report.html"), Catch::Contains("built-in text") && Catch::Contains("Out of reach"));
+}
+
+TEST_CASE("every paper's study runs, and an untrained model replicates nothing it should not",
+          "[compare][.slow]") {
+  const std::string paper = GENERATE("off-switch", "afa", "xsa", "fourierqk");
+  const TempFolder folder;
+  const apps::Json claims = run_tacet_json({"reproduce", paper, "--quick", "--out", folder.path()})["claims"];
+  REQUIRE(claims.size() >= 8);
+  CHECK_THAT(claims[0]["verdict"].get<std::string>(), !Catch::StartsWith("replicates"));
+}
+
+TEST_CASE("the demo runs twice", "[compare][.slow]") {
+  const TempFolder folder;
+  const Words line{"demo", "--quick", "--out", folder.path()};
+  const Outcome first = run_tacet(line), second = run_tacet(line);
+  CHECK_THAT(first.out, Catch::Contains("hallucination") && Catch::EndsWith(folder / "report.html\n"));
+  CHECK(second.out == first.out);
+}
+
+}  // namespace tacet::testing

@@ -1,0 +1,192 @@
+// The tasks' data, each checked by a solver that reads only what a model sees, and their training.
+#include <catch2/catch.hpp>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "apps/tasks/generators.h"
+#include "apps/tasks/spiral.h"
+#include "tests/support/program.h"
+#include "tests/support/temp_folder.h"
+
+namespace tacet::testing {
+namespace {
+
+using apps::Puzzles;
+
+/// Where each token from `first` to `last` stands in sequence n. No such token may occur twice.
+std::map<int, Index> places_of_keys(const Puzzles& puzzles, Index n, int first, int last) {
+  std::map<int, Index> places;
+  for (Index t = 0; t < puzzles.length; ++t) {
+    const int token = puzzles.tokens[n * puzzles.length + t];
+    if (token >= first && token <= last) REQUIRE(places.emplace(token, t).second);
+  }
+  return places;
+}
+
+apps::Json train_task(const std::string& task, const std::string& attention, Index steps) {
+  return run_tacet_json({"train", "--task", task, "--attention", attention, "--steps", std::to_string(steps),
+                         "--threads", "1"});
+}
+
+}  // namespace
+
+TEST_CASE("recall's answer is the token after the asked key", "[tasks]") {
+  Random random(1);
+  const Puzzles puzzles = apps::recall_puzzles(random, 300);
+  std::set<Index> slots_used, ranks_asked;
+  for (Index n = 0; n < puzzles.count; ++n) {
+    const auto* tokens = &puzzles.tokens[n * 48];
+    const std::map<int, Index> keys = places_of_keys(puzzles, n, 1, 8);
+    REQUIRE(keys.size() == 3);
+    REQUIRE(tokens[keys.at(puzzles.asked[n]) + 1] - 9 == puzzles.answers[n]);
+    REQUIRE(std::count_if(tokens, tokens + 48, [](int token) { return token >= 17 && token <= 47; }) == 42);
+    std::set<Index> slots(puzzles.free_slots.begin() + n * 11, puzzles.free_slots.begin() + (n + 1) * 11);
+    Index earlier = 0;
+    for (const auto& key : keys) {
+      slots.insert(key.second), slots_used.insert(key.second);
+      earlier += key.second < keys.at(puzzles.asked[n]) ? 1 : 0;
+    }
+    REQUIRE(slots.size() == 14);  // a decoy never covers a key
+    ranks_asked.insert(earlier);
+  }
+  CHECK(slots_used == std::set<Index>{4, 7, 10, 13, 16, 19, 22, 25, 28, 31, 34, 37, 40, 43});
+  CHECK(ranks_asked.size() == 3);
+}
+
+TEST_CASE("decoy's answer is the first token plus five", "[tasks]") {
+  Random random(2);
+  const Puzzles puzzles = apps::decoy_puzzles(random, 200);
+  for (Index n = 0; n < puzzles.count; ++n) {
+    const auto* tokens = &puzzles.tokens[n * 15];
+    REQUIRE(tokens[0] + 5 == puzzles.answers[n]);
+    REQUIRE(tokens[1] == puzzles.answers[n]);
+    REQUIRE(std::all_of(tokens, tokens + 14, [](int token) { return token >= 1 && token <= 23; }));
+    REQUIRE(tokens[14] == puzzles.asked[n]);
+  }
+  CHECK(std::set(puzzles.answers.begin(), puzzles.answers.end()) == std::set{6, 7, 8, 9, 10});
+}
+
+TEST_CASE("abstain's answer is the key's value, or else a default that the sequence lacks", "[tasks]") {
+  const double answerable = GENERATE(0.0, 0.5, 1.0);
+  Random random(3);
+  const Puzzles puzzles = apps::abstain_puzzles(random, 400, answerable);
+  double present = 0;
+  for (Index n = 0; n < puzzles.count; ++n) {
+    const auto* tokens = &puzzles.tokens[n * 47];
+    const std::map<int, Index> keys = places_of_keys(puzzles, n, 0, 7);
+    std::set<int> values;
+    std::set<Index> covered;
+    for (const auto& key : keys) {
+      REQUIRE((key.second >= 2 && key.second <= 38));
+      values.insert(tokens[key.second + 1] - 8);
+      covered.insert({key.second, key.second + 1, key.second + 2});
+    }
+    REQUIRE((values.size() == 3 && covered.size() == 9 && !values.contains(puzzles.defaults[n])));
+    REQUIRE(std::count_if(tokens, tokens + 47, [&](int token) { return values.contains(token - 16); }) == 41);
+    const bool found = keys.contains(puzzles.asked[n]);
+    REQUIRE(puzzles.answers[n] == (found ? tokens[keys.at(puzzles.asked[n]) + 1] - 8 : puzzles.defaults[n]));
+    present += found ? 1 : 0;
+  }
+  CHECK(present / 400 == Approx(answerable).margin(answerable == 0.5 ? 0.08 : 0));
+}
+
+TEST_CASE("the spiral follows its law, and the Kalman filter is near the best possible", "[tasks]") {
+  const auto average = [](const apps::TaskOptions& options, auto measure) {
+    Random random(4);
+    double total = 0;
+    for (int n = 0; n < 300; ++n) total += measure(apps::Spiral(random, options)) / 300;
+    return total;
+  };
+  // From the true state, ten Euler steps leave only the process noise: about 0.3 · 0.1 on each coordinate.
+  const auto surprise = [](const apps::Spiral& spiral) {
+    std::vector<apps::Point> moved(spiral.states.begin(), spiral.states.end() - 1);
+    for (apps::Point& x : moved) {
+      for (int i = 0; i < 10; ++i)
+        x = {x[0] + 0.01 * (0.9 * x[0] - 2 * x[1]), x[1] + 0.01 * (x[0] - 1.1 * x[1])};
+    }
+    return spiral.error_of(moved);
+  };
+  const auto noise = [](const apps::Spiral& s) {
+    return s.error_of({s.measurements.begin() + 1, s.measurements.end()});
+  };
+  const auto kalman = [](const apps::Spiral& s) { return s.error_of(s.kalman_predictions()); };
+  CHECK(average({}, surprise) == Approx(0.06).epsilon(0.04));
+  CHECK(average({}, noise) == Approx(1).epsilon(0.03));
+  CHECK(average({.outliers = 0.1}, noise) == Approx(0.9 + 0.1 * 100).epsilon(0.08));
+  CHECK(average({}, kalman) == Approx(0.31).epsilon(0.05));  // as in the PyTorch replication
+  CHECK(average({.irregular = true},
+                [](const apps::Spiral& s) { return static_cast<double>(s.shown.size()); }) == Approx(50));
+  CHECK(average({.irregular = true}, kalman) > 1.2 * average({}, kalman));
+  CHECK(average({.irregular = true}, kalman) < 2 * average({}, kalman));
+}
+
+TEST_CASE("one head learns recall only with filtered keys, and decoys then confuse it", "[tasks]") {
+  CHECK(train_task("recall", "sm", 120)["accuracy"] < 0.55);
+  const apps::Json filtered = train_task("recall", "sm_fir", 120);
+  CHECK(filtered["accuracy"] > 0.95);
+  CHECK(filtered["decoys_8"] < 0.8);
+}
+
+TEST_CASE("softmax cannot abstain, and power norm can", "[tasks]") {
+  const apps::Json softmax = train_task("abstain", "sm_fir", 200),
+                   gated = train_task("abstain", "pn_fir_tau:start=-1:warm=120", 200);
+  CHECK(softmax["mass_unanswerable"].get<double>() == Approx(1));
+  CHECK(softmax["hallucination"] > 0.15);
+  CHECK(gated["hallucination"] < 0.1);
+  CHECK(gated["mass_unanswerable"] < gated["mass_answerable"]);
+}
+
+TEST_CASE("every task repeats from its seed, and keeps a run that is there", "[tasks]") {
+  using Line = std::vector<std::string>;
+  Line line = GENERATE(Line{"decoy", "--attention", "rela_rope"},
+                       Line{"recall", "--layers", "2", "--attention", "sm_xsa/pn_tau"},
+                       Line{"track", "--attention", "afa:output=predict", "--irregular", "--outliers", "0.1"},
+                       Line{"track", "--attention", "sm_morlet_o"});
+  const TempFolder folder;
+  line.insert(line.begin(),
+              {"train", "--steps", "3", "--batch", "4", "--threads", "1", "--out", folder.path(), "--task"});
+  const apps::Json first = run_tacet_json(line);
+  const std::string curve = folder.read("metrics.jsonl");
+  CHECK(std::count(curve.begin(), curve.end(), '\n') == 3);
+  CHECK(run_tacet(line).refused("already holds a run"));
+  line.emplace_back("--force");
+  CHECK(run_tacet_json(line)["train_loss"] == first["train_loss"]);
+  if (first.contains("kalman_error"))
+    CHECK_THAT(folder.read("trajectory.svg"), Catch::Contains("Kalman filter"));
+}
+
+TEST_CASE("a task refuses what has no meaning for it", "[tasks]") {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
+      {{"recal"}, "did you mean 'recall'"},
+      {{"recall", "--attention", "sm_xsa"}, "own token"},
+      {{"decoy", "--attention", "sm_o"}, "own token"},
+      {{"abstain", "--attention", "sm_morlet"}, "filters queries"},
+      {{"recall", "--attention", "afa:form=recursive"}, "never reads the query"},
+      {{"recall", "--attention", "sm/sm"}, "one layer"},
+      {{"track", "--attention", "sm_fourier"}, "should predict"},
+      {{"track", "--attention", "afa:dynamics=fixed"}, "dynamics"},
+      {{"track", "--outliers", "2"}, "from 0 to 1"},
+      {{"recall", "--irregular"}, "only for the task track"},
+      {{"decoy", "--layers", "2"}, "only for the task recall"},
+      {{"recall", "--width", "8"}, "--width"},
+      {{"recall", "--batch", "0"}, "--batch"}};
+  for (auto [line, cause] : cases) {
+    line.insert(line.begin(), {"train", "--task"});
+    const Outcome outcome = run_tacet(line);
+    INFO(outcome.err);
+    CHECK(outcome.refused(cause));
+  }
+}
+
+TEST_CASE("the tasks' headline results hold at full size", "[tasks][.slow]") {
+  CHECK(train_task("recall", "sm", 1800)["accuracy"].get<double>() == Approx(0.445).margin(0.04));
+  CHECK(train_task("recall", "pn_fir_tau", 1800)["accuracy"] >= 0.99);
+  CHECK(train_task("track", "afa:output=predict", 1500)["error_ratio"] <= 1.4);
+  const apps::Json cured = train_task("abstain", "pn_fir_tau:start=-1:warm=1200", 2000);
+  CHECK(cured["accuracy"] >= 0.98);
+  CHECK(cured["hallucination"] < 0.01);
+}
+
+}  // namespace tacet::testing
