@@ -185,17 +185,13 @@ std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
     const Variant variant = config.variants()[layer];
     const TrialSizes sizes{1, 2, 1, 130, 130, config.width / config.heads};  // past the edge of any tile
     const Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
-    const auto results = [&](DType dtype, Device device, bool plain) {
-      return run_trial(variant, placed(inputs, dtype, device), {config.causal, config.window, {}, plain});
-    };
-    const Named truth = results(DType::f64, Device::cpu, false);
-    const auto errors = [&](DType dtype, bool plain) {
-      return trial_errors(results(dtype, Device::cuda, plain), truth, inputs);
-    };
-    for (const auto& entry : errors(DType::f32, false)) full.value = std::max(full.value, entry.second);
-    const std::map<std::string, double> allowed = errors(DType::bf16, true);
-    for (const auto& [name, error] : errors(DType::bf16, false))
-      narrow.value = std::max(narrow.value, std::isfinite(error) ? error - 2 * allowed.at(name) : error);
+    const AttentionOptions options{config.causal, config.window};
+    const Named truth = run_trial(variant, placed(inputs, DType::f64, Device::cpu), options);
+    const Named found = run_trial(variant, placed(inputs, DType::f32, Device::cuda), options);
+    for (const auto& entry : trial_errors(found, truth, inputs))
+      full.value = std::max(full.value, entry.second);
+    for (const auto& entry : bf16_excess(variant, inputs, options))
+      narrow.value = std::max(narrow.value, entry.second);
   }
   return {full, narrow};
 }

@@ -107,7 +107,7 @@ bool all_finite(const Tensor& x) {
   return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
 }
 
-double relative_error(const Tensor& found, const Tensor& truth) {
+double relative_error(const Tensor& found, const Tensor& truth, double more_floor) {
   if (!found || found.shape() != truth.shape()) return HUGE_VAL;
   if (truth.count() == 0) return 0;
   const std::vector<double> ours = found.values(), right = truth.values();
@@ -116,20 +116,40 @@ double relative_error(const Tensor& found, const Tensor& truth) {
     miss += (ours[i] - right[i]) * (ours[i] - right[i]);
     size += right[i] * right[i];
   }
-  const double error = std::sqrt(miss) / (std::sqrt(size) + 1e-2 * std::sqrt(right.size()));
+  const double error = std::sqrt(miss) / (std::sqrt(size) + 1e-2 * std::sqrt(right.size()) + more_floor);
   return std::isnan(error) ? HUGE_VAL : error;
 }
 
-std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs) {
+std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs,
+                                           double sum_floor) {
+  double terms = 0;
+  if (inputs.contains("dy")) {
+    for (const double value : inputs.at("dy").values()) terms += value * value;
+  }
   std::map<std::string, double> errors;
   for (const auto& [name, right] : truth) {
-    const auto judged = [&, is_presence = name == "dpresence"](const Tensor& x) {
+    const bool is_presence = name == "dpresence", is_sum = right.rank() < 4 && !is_presence;
+    const auto judged = [&](const Tensor& x) {
       if (!is_presence || !x) return x;
       return x.copy(DType::f64, Device::cpu) * (to_device(inputs.at("presence"), Device::cpu) > 0);
     };
-    errors[name] = relative_error(judged(find_named(found, name)), judged(right));
+    errors[name] = relative_error(judged(find_named(found, name)), judged(right),
+                                  is_sum ? sum_floor * std::sqrt(terms) : 0);
   }
   return errors;
+}
+
+std::map<std::string, double> bf16_excess(const Variant& variant, const Named& inputs,
+                                          AttentionOptions options) {
+  const Named truth = run_trial(variant, placed(inputs, DType::f64, Device::cpu), options);
+  const auto errors = [&](bool plain) {
+    options.plain = plain;
+    return trial_errors(run_trial(variant, placed(inputs, DType::bf16, Device::cuda), options), truth, inputs,
+                        0.5);
+  };
+  std::map<std::string, double> excess = errors(false);
+  for (const auto& [name, error] : errors(true)) excess.at(name) -= std::isfinite(error) ? 2 * error : 0;
+  return excess;
 }
 
 }  // namespace tacet::apps

@@ -40,16 +40,20 @@ double trial_gradient_error(const Variant& variant, const Named& inputs, const A
 
 bool all_finite(const Tensor& x);
 
-/// |found − truth| / |truth| in the Euclidean norm, with a floor of 0.01 an element under a truth that is
-/// zero. It is infinite for a NaN or another shape.
-double relative_error(const Tensor& found, const Tensor& truth);
+/// |found − truth| / (|truth| + floor) in the Euclidean norm. A truth may be zero, so the floor is
+/// `more_floor` plus 0.01 for each element. The error is infinite for a NaN or another shape.
+double relative_error(const Tensor& found, const Tensor& truth, double more_floor = 0);
 
-/// In bf16 a fused result may err twice as much as the plain twin's, plus this: four roundings. The twin is
-/// sometimes lucky, above all in a gradient that is one number.
+/// That error for each result of a trial. The slope of presence is one-sided at 0, so it is not judged there.
+/// A learned tensor's gradient is a sum over all rows, whose rounding stays even if its terms cancel; so its
+/// floor is raised by `sum_floor` times |dy|, which stands for the size of those terms.
+std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs,
+                                           double sum_floor = 0.01);
+
+/// For each result of the GPU in bf16, its error less twice that of the plain twin in bf16. It should be at
+/// most `bf16_slack`, four roundings. The inputs must be exact in bf16, and long enough for luck to even out.
+std::map<std::string, double> bf16_excess(const Variant& variant, const Named& inputs,
+                                          AttentionOptions options = {});
 inline constexpr double bf16_slack = 4 * 0x1p-8;
-
-/// `relative_error` for each result of a trial. The slope of presence is one-sided at 0, so it is not judged
-/// there.
-std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs);
 
 }  // namespace tacet::apps
