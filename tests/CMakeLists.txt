@@ -8,6 +8,10 @@ set_source_files_properties(apps/run_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 include(twin/twin.cmake)
 
+# The program with the host twin as its GPU, so that the PyTorch oracle can check the GPU's kernels too.
+add_executable(tacet_on_twin peers/tacet_on_twin.cpp)
+target_link_libraries(tacet_on_twin PRIVATE tacet_apps tacet_twin)
+
 # One ctest for each file, without its hidden ([.slow]) cases.
 list(FILTER test_sources INCLUDE REGEX "_test\\.cpp$")
 list(TRANSFORM test_sources REPLACE "^.*/([^/]*)_test\\.cpp$" "\\1" OUTPUT_VARIABLE test_names)
