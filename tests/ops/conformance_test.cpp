@@ -1,0 +1,190 @@
+// The suite that every variant inherits by being in the catalogue. conformance_faults_test.cpp has the rest.
+#include <catch2/catch.hpp>
+
+#include "ops/attention/call.h"
+#include "ops/attention/catalogue.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+#include "tests/support/attention_cases.h"
+#include "tests/twin/gpu.h"
+
+namespace tacet::testing {
+namespace {
+
+/// The case's y, from feeding its tokens in pieces of these lengths.
+Tensor decode_in_pieces(const AttentionCase& whole, const std::vector<Index>& lengths, DType dtype,
+                        Device device) {
+  const apps::Named inputs = apps::placed(whole.inputs, dtype, device);
+  internal::History history;
+  AttentionOptions options = whole.options;
+  options.history = &history;
+  std::vector<Tensor> outputs;
+  for (const Index length : lengths) {
+    apps::Named piece = inputs;
+    for (const char* name : {"q", "k", "v", "presence", "time"}) {
+      if (piece.contains(name))
+        piece[name] = slice(piece[name], piece[name].rank() == 4 ? 2 : 1, history.length, length);
+    }
+    outputs.push_back(apps::attend_named(whole.variant, piece, options));
+  }
+  return concatenate(outputs, 2);
+}
+
+/// The variants that reach each of the GPU's kernels; the host twin is too slow for all combinations.
+std::vector<std::string> variants_for_gpu() {
+  std::vector<std::string> names = loaded_variants();
+  for (const std::string& name : base_variants()) {
+    if (std::count(name.begin(), name.end(), ':') <= 1) names.push_back(name);
+  }
+  for (const internal::PartEntry& part : internal::part_entries()) names.push_back("sm1_" + part.name);
+  return names;
+}
+
+/// The row sums of the weights, read from the fused kernel by giving every value the one number 1.
+Tensor fused_row_sums(AttentionCase made) {
+  made.inputs["v"] = Tensor::full(made.inputs.at("v").shape().with(3, 1), 1, DType::f64);
+  return apps::attend_named(made.variant, made.inputs, made.options);
+}
+
+/// Adds `amount` to every score, through the last channel.
+AttentionCase with_scores_shifted(AttentionCase made, double amount) {
+  made.inputs = apps::placed(made.inputs, DType::f64, Device::cpu);
+  const Index width = made.inputs.at("q").size(3);
+  slice(made.inputs.at("q"), 3, width - 1, 1).fill(1);
+  slice(made.inputs.at("k"), 3, width - 1, 1).fill(amount * std::sqrt(width));
+  return made;
+}
+
+double largest_in(const Tensor& x) { return amax(reshape(abs(x), {-1}), 0).item(); }
+
+}  // namespace
+
+TEST_CASE("the suite covers the whole catalogue", "[conformance]") {
+  const std::vector<std::string> names = all_variants();
+  for (const char* name : {"sigmoid", "pn:gamma=0", "entmax:alpha=1", "sink:per=head", "rela_morlet", "pn_o",
+                           "afa:form=radial:weight=none:output=predict", "sm1_fourier:shape=hat:norm=l2",
+                           "sm1_xsa:strength=learned", "pn_fir_rope_c_tau_o_xsa", "afa_fir_xsa"})
+    CHECK_THAT(names, Catch::VectorContains(std::string(name)));
+}
+
+TEST_CASE("every variant's gradients match finite differences", "[conformance]") {
+  for (const std::string& name : all_variants()) {
+    for (const AttentionCase& made :
+         {AttentionCase(name, {1, 2, 1, 6, 7, 4}), AttentionCase::random(name, 1, 12, 6)}) {
+      INFO(made.describe());
+      CHECK(apps::trial_gradient_error(made.variant, made.inputs, made.options, 4) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("every variant's fused form matches its plain twin", "[conformance]") {
+  for (const std::string& name : all_variants()) {
+    for (const auto& [seed, longest] : {std::pair{2, 8}, {3, 40}, {4, 130}}) {
+      const AttentionCase made = AttentionCase::random(name, seed, longest, 20);
+      const apps::Named truth = made.plain();
+      made.expect_close(made.fused(), truth, 1e-9);
+      made.expect_close(made.fused(DType::f32), truth, 2e-4);
+    }
+  }
+}
+
+TEST_CASE("dropout drops the same weights in both forms, and other ones under another seed",
+          "[conformance]") {
+  for (const std::string& name : base_variants()) {
+    AttentionCase made(name, {2, 2, 1, 35, 100, 4}, {.dropout = {0.3, 7}});
+    const apps::Named dropped = made.fused();
+    made.expect_close(dropped, made.plain(), 1e-9);
+    if (is_scan(made.variant) || largest_in(dropped.at("y")) < 1e-3) continue;
+    INFO(name);
+    made.options.dropout.seed = 8;
+    CHECK(apps::relative_error(made.fused().at("y"), dropped.at("y")) > 1e-3);
+  }
+}
+
+TEST_CASE("the GPU matches the CPU in f32", "[conformance][gpu]") {
+  use_test_gpu();
+  for (const std::string& name : all_variants()) {
+    const AttentionCase made = AttentionCase::random(name, 5, 36, 12);
+    made.expect_close(made.fused(DType::f32, Device::cuda), made.fused(), 2e-4);
+  }
+}
+
+TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conformance][gpu]") {
+  use_test_gpu();
+  for (const std::string& name : variants_for_gpu()) {
+    const AttentionCase made(name, {1, 2, 1, 65, 70, 8}, {.dropout = {name.size() % 2 == 0 ? 0.1 : 0}});
+    for (const auto& entry : apps::bf16_excess(made.variant, made.inputs, made.options)) {
+      INFO(made.describe() << ": " << entry.first);
+      CHECK(entry.second <= apps::bf16_slack);
+    }
+  }
+}
+
+TEST_CASE("decoding token by token gives what one call gives", "[conformance]") {
+  const std::vector<Index> pieces{3, 1, 1, 126, 1, 2, 1};  // long enough for a filter to forget the start
+  for (const std::string& name : all_variants()) {
+    if (Variant(name).has("fourier")) continue;
+    Random random = Random(6).fork(name);
+    AttentionCase made(name, {2, 2, 1, 135, 135, 4}, {.window = random.below(2) * 9});
+    made.inputs.erase("dy");
+    if (random.below(2) == 0)
+      made.inputs["time"] = Tensor::arange(0, 135, DType::f64) + random.uniform({2, 135}, 0, 1, DType::f64);
+    made.expect_close({{"y", decode_in_pieces(made, pieces, DType::f64, Device::cpu)}}, made.fused(), 1e-9);
+  }
+}
+
+TEST_CASE("the GPU decodes token by token too", "[conformance][gpu]") {
+  use_test_gpu();
+  for (const std::string& name : loaded_variants()) {
+    AttentionCase made(name, {1, 2, 1, 6, 6, 4});
+    made.inputs.erase("dy");
+    made.expect_close({{"y", decode_in_pieces(made, {4, 1, 1}, DType::f32, Device::cuda)}}, made.fused(),
+                      2e-4);
+  }
+}
+
+TEST_CASE("a constant added to a row moves only the bases that say so", "[conformance]") {
+  const auto moved_by = [](const std::string& name, double amount) {
+    const AttentionCase made(name, {1, 2, 2, 40, 100, 5});
+    return apps::relative_error(with_scores_shifted(made, amount).fused().at("y"),
+                                with_scores_shifted(made, 0).fused().at("y"));
+  };
+  for (const char* name : {"sm", "sparsemax", "entmax", "entmax:alpha=1.2", "pn_c"})
+    CHECK(std::max(moved_by(name, 30), moved_by(name, -30)) < 1e-11);
+  for (const char* name : {"sm1", "sink", "pn", "softpick", "rela"}) CHECK(moved_by(name, -2) > 1e-2);
+
+  for (const auto& result : with_scores_shifted({"pn_tau", {1, 2, 2, 40, 100, 5}}, -30).fused(DType::f32)) {
+    INFO("a dead row's " << result.first);
+    CHECK(largest_in(result.second) == 0);
+  }
+}
+
+TEST_CASE("rows sum to 1, or under pn to their gate", "[conformance]") {
+  const apps::TrialSizes sizes{1, 2, 2, 40, 100, 5};
+  for (const char* name : {"sm", "sparsemax", "entmax", "entmax:alpha=1.2", "pn:gamma=0:p=3"})
+    CHECK(largest_in(fused_row_sums({name, sizes}) - 1) < 1e-9);
+
+  const AttentionCase made("pn_tau", sizes);
+  internal::AttentionTrace trace;
+  apps::attend_named(made.variant, made.inputs, {.trace = &trace});
+  const Tensor positive = trace.seen * relu(trace.scores), peak = amax(positive, -1);
+  const Tensor mass = sum(pow(positive, 10), -1);
+  CHECK(largest_in(fused_row_sums(made) - peak / (peak + 0.5) * mass / (mass + 1e-12)) < 1e-12);
+}
+
+TEST_CASE("xsa leaves nothing along the own value, and o nothing of an absent token", "[conformance]") {
+  for (const std::string& name : loaded_variants()) {
+    INFO(name);
+    const AttentionCase made(name, {2, 2, 2, 40, 40, 6});
+    const Tensor y = made.fused().at("y");
+    CHECK(largest_in(y) > 1e-3);
+    CHECK(largest_in(dot(y, made.inputs.at("v"))) < 1e-12);
+    if (!made.variant.has("o")) continue;
+    const Tensor absent = reshape(equal(made.inputs.at("presence"), 0), {2, 1, 40, 1});
+    CHECK(sum(absent).item() > 0);
+    CHECK(largest_in(y * absent) == 0);
+  }
+}
+
+}  // namespace tacet::testing

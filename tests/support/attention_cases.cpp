@@ -1,0 +1,155 @@
+#include "tests/support/attention_cases.h"
+
+#include <algorithm>
+#include <catch2/catch.hpp>
+
+#include "engine/check.h"
+#include "ops/attention/catalogue.h"
+#include "ops/elementwise.h"
+
+namespace tacet::testing {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool is_accepted(const std::string& name) {
+  try {
+    return !Variant(name).base().empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// `name` under every combination of the choices that `word` brings, and with each of its numbers once at its
+/// lowest and once a little above its default.
+Names with_settings_of(const std::string& word, const std::string& name) {
+  Names chosen{name}, numbered;
+  for (const internal::OptionEntry& option : internal::option_entries()) {
+    const bool owned = std::count(option.owners.begin(), option.owners.end(), word) > 0;
+    if (!owned || option.summary.starts_with("in a model")) continue;
+    for (const std::string& before : Names(chosen)) {
+      for (std::size_t i = 1; i < option.choices.size(); ++i)
+        chosen.push_back(fmt::format("{}:{}={}", before, option.name, option.choices[i]));
+    }
+    if (!option.choices.empty()) continue;
+    const double above = std::min(option.whole ? option.preset + 2 : 1.15 * option.preset + 0.1, option.high);
+    numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, above));
+    // A lowest value that only keeps a divisor off zero makes all scores alike, and tests nothing.
+    if (option.low == std::floor(option.low) && option.low != option.preset)
+      numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, option.low));
+  }
+  chosen.insert(chosen.end(), numbered.begin(), numbered.end());
+  return chosen;
+}
+
+void append_names(Names& names, const Names& more) {
+  for (const std::string& name : more) {
+    if (std::count(names.begin(), names.end(), name) == 0) names.push_back(name);
+  }
+}
+
+apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes) {
+  const auto has_any = [&](const Names& words) {
+    return std::any_of(words.begin(), words.end(),
+                       [&](const std::string& word) { return variant.has(word); });
+  };
+  if (has_any({"morlet", "fourier"})) sizes.queries = sizes.keys;
+  if (has_any({"rope", "xsa", "o", "afa"})) sizes.queries = std::min(sizes.queries, sizes.keys);
+  if (has_any({"rope", "afa"})) sizes.width += sizes.width % 2;
+  if (variant.has("afa")) sizes.value_width = sizes.width;
+  return sizes;
+}
+
+}  // namespace
+
+Names base_variants() {
+  Names names;
+  for (const internal::BaseEntry& base : internal::base_entries())
+    append_names(names, with_settings_of(base.name, base.name));
+  return names;
+}
+
+Names loaded_variants() {
+  Names names = internal::names_of(internal::base_entries());
+  for (std::string& name : names) {
+    for (const internal::PartEntry& part : internal::part_entries()) {
+      if (is_accepted(name + "_" + part.name)) name += "_" + part.name;
+    }
+  }
+  return names;
+}
+
+Names all_variants() {
+  Names names = base_variants();
+  append_names(names, loaded_variants());
+  for (const internal::PartEntry& part : internal::part_entries()) {
+    for (const internal::BaseEntry& base : internal::base_entries()) {
+      if (is_accepted(base.name + "_" + part.name)) append_names(names, {base.name + "_" + part.name});
+    }
+    append_names(names, with_settings_of(part.name, "sm1_" + part.name));  // sm would not feel `c` or `tau`
+  }
+  return names;
+}
+
+bool is_scan(const Variant& variant) { return variant.has("afa") && variant.word("form") == "recursive"; }
+
+AttentionCase::AttentionCase(const std::string& name, apps::TrialSizes sizes, const AttentionOptions& options,
+                             std::uint64_t seed)
+    : variant(name), options(is_scan(variant) ? AttentionOptions{} : options) {
+  const apps::Named rounded =
+      apps::random_inputs(variant, sizes_that_suit(variant, sizes), Random(seed).fork(name), DType::bf16);
+  inputs = apps::placed(rounded, DType::f64, Device::cpu);
+}
+
+AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed, Index longest,
+                                    Index widest) {
+  Random random = Random(seed).fork("case").fork(name);
+  const auto up_to = [&](Index most) { return 1 + random.below(most); };
+  const auto one_in = [&](Index count) { return random.below(count) == 0; };
+  const Index key_heads = up_to(2), keys = up_to(longest), width = 1 + up_to(widest - 1);
+  const apps::TrialSizes sizes{up_to(2),
+                               key_heads * up_to(2),
+                               key_heads,
+                               one_in(3) ? up_to(longest) : keys,
+                               keys,
+                               width,
+                               one_in(3) ? 1 + up_to(widest - 1) : width};
+  const AttentionOptions options{!one_in(3), one_in(3) ? up_to(keys) : 0, {one_in(3) ? 0.25 : 0, seed}};
+  AttentionCase made(name, sizes, options, seed);
+  if (one_in(3) && !is_scan(made.variant)) {
+    const Tensor draws = random.uniform({sizes.batch, made.inputs.at("q").size(2), keys}, 0, 1);
+    made.inputs["mask"] = (draws > 0.4).copy(DType::u8, Device::cpu);
+  }
+  if (one_in(2)) {
+    const Tensor stamps = 1.5 * Tensor::arange(0, keys) + random.uniform({sizes.batch, keys}, 0, 1);
+    made.inputs["time"] = stamps.copy(DType::f64, Device::cpu);
+  }
+  return made;
+}
+
+apps::Named AttentionCase::fused(DType dtype, Device device) const {
+  return apps::run_trial(variant, apps::placed(inputs, dtype, device), options);
+}
+
+apps::Named AttentionCase::plain(DType dtype, Device device) const {
+  AttentionCase twin = *this;
+  twin.options.plain = true;
+  return twin.fused(dtype, device);
+}
+
+std::string AttentionCase::describe() const {
+  return fmt::format("{}: q {}, v {}, window {}, dropout {}{}{}{}", variant.name(), inputs.at("q").shape(),
+                     inputs.at("v").shape(), options.window, options.dropout.rate,
+                     options.causal ? "" : ", bidirectional", inputs.contains("mask") ? ", mask" : "",
+                     inputs.contains("time") ? ", time" : "");
+}
+
+void AttentionCase::expect_close(const apps::Named& found, const apps::Named& truth, double tolerance) const {
+  for (const auto& [result, error] : apps::trial_errors(found, truth, inputs)) {
+    if (error <= tolerance) continue;
+    FAIL_CHECK(fmt::format("{}: {} is off by {:.1e}, over {:.1e}", describe(), result, error, tolerance));
+  }
+  SUCCEED();
+}
+
+}  // namespace tacet::testing

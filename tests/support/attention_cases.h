@@ -1,0 +1,42 @@
+// What the conformance suite runs on: every variant that the catalogue allows, on seeded random shapes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "apps/trial.h"
+
+namespace tacet::testing {
+
+/// Each base alone, and with each setting of its own options. Between them they reach every fused rule.
+std::vector<std::string> base_variants();
+/// Each base with as many parts as go together.
+std::vector<std::string> loaded_variants();
+/// All of those, each base with each part that it takes, and each setting of the parts' options.
+std::vector<std::string> all_variants();
+
+/// Whether the variant is a scan, which has no weights and takes no mask, window or view of the future.
+bool is_scan(const Variant& variant);
+
+struct AttentionCase {
+  Variant variant;
+  apps::Named inputs;  // f64 on the CPU, with values that are exact in bf16 for the data and f32 for the rest
+  AttentionOptions options;
+
+  /// The sizes and options are changed as little as the variant needs: an even width for `rope`, say.
+  AttentionCase(const std::string& name, apps::TrialSizes sizes, const AttentionOptions& options = {},
+                std::uint64_t seed = 0);
+
+  /// Up to `longest` tokens of width up to `widest`; perhaps with grouped heads, unequal lengths and widths,
+  /// a window, a mask, time stamps, dropout, or no causality.
+  static AttentionCase random(const std::string& name, std::uint64_t seed, Index longest, Index widest);
+
+  apps::Named fused(DType dtype = DType::f64, Device device = Device::cpu) const;
+  apps::Named plain(DType dtype = DType::f64, Device device = Device::cpu) const;
+  std::string describe() const;
+
+  /// Fails the test for each result that is further than `tolerance` from the truth.
+  void expect_close(const apps::Named& found, const apps::Named& truth, double tolerance) const;
+};
+
+}  // namespace tacet::testing
