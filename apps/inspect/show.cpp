@@ -81,12 +81,25 @@ Cells learned_cells(const std::vector<LayerFindings>& layers) {
   }
   if (names.empty()) return {};
   const std::vector<std::string> columns(names.begin(), names.end());
-  return cells_by_head(layers, columns, [&](const HeadFindings& head, std::size_t i) {
+  Cells rows = cells_by_head(layers, columns, [&](const HeadFindings& head, std::size_t i) {
     if (!head.learned.contains(columns[i])) return std::string();
     const std::vector<double>& values = head.learned.at(columns[i]);
     const auto [low, high] = std::minmax_element(values.begin(), values.end());
     return *low == *high ? fmt::format("{:.3g}", *low) : fmt::format("{:.3g}…{:.3g}", *low, *high);
   });
+  std::erase_if(rows, [](const std::vector<std::string>& row) {
+    return std::all_of(row.begin() + 2, row.end(), [](const std::string& cell) { return cell.empty(); });
+  });
+  return rows;
+}
+
+/// By the weights themselves, a long row's would all be too pale to tell from zero.
+std::string draw_attention_map(const HeadFindings& head, std::size_t number,
+                               const std::vector<std::string>& labels) {
+  HeatMap map{fmt::format("Head {}, square root of the weight", number), labels.size(), head.map, labels,
+              labels};
+  for (double& weight : map.values) weight = std::sqrt(weight);
+  return draw(map);
 }
 
 Json head_as_json(const HeadFindings& head) {
@@ -152,8 +165,7 @@ void add_findings(Page& page, const std::vector<LayerFindings>& layers,
     page.heading(fmt::format("Layer {}: {}", i, layers[i].attention));
     std::vector<std::string> maps, plots;
     for (const HeadFindings& head : layers[i].heads)
-      maps.push_back(
-          draw(HeatMap{fmt::format("Head {}", maps.size()), labels.size(), head.map, labels, labels}));
+      maps.push_back(draw_attention_map(head, maps.size(), labels));
     for (const auto& entry : layers[i].plots) plots.push_back(draw(entry.second));
     page.figures(maps);
     page.figures(plots);
