@@ -13,7 +13,9 @@ seconds=${2:-20}
 sources=(engine/{check,files,json,safetensors,shape}.cpp ops/attention/variant.cpp
   nn/{model_config,recipe,run_config}.cpp nn/text/{text_cleaner,unicode,tokenizer}.cpp
   nn/text/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
-flags=(-std=c++20 -O1 -gline-tables-only "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+# fmt is compiled in, because clang and g++ give one of its functions different names.
+flags=(-std=c++20 -O1 -gline-tables-only -DFMT_HEADER_ONLY "-fsanitize=fuzzer,address,undefined"
+  -fno-sanitize-recover=all)
 mapfile -t libraries < <(ninja -t commands tacet_cli | tail -n 1 | tr ' ' '\n' | grep -E '^[^-].*\.(a|so[.0-9]*)$|^-l')
 
 mkdir -p fuzz
@@ -26,6 +28,8 @@ xargs -0 -n 3 -P "${JOBS:-$(nproc)}" clang++ "${flags[@]}" -I "$root" -c < fuzz/
 # The library has plain copies of the same functions. The linker takes the first, which is the checked one.
 clang++ "${flags[@]}" "${objects[@]}" "${libraries[@]}" -Wl,--allow-multiple-definition -o fuzz/fuzzer
 
+# Each input passes through a file, which is many times faster in memory.
+if [[ -w /dev/shm ]]; then export TMPDIR=/dev/shm; fi
 for target in $(fuzz/fuzzer); do
   mkdir -p "fuzz/corpus/$target"
   if ! TACET_FUZZ_TARGET=$target OMP_NUM_THREADS=1 fuzz/fuzzer -max_total_time="$seconds" -timeout=20 \
