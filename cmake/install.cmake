@@ -5,7 +5,8 @@ include(GNUInstallDirs)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tacet)
 set_target_properties(tacet PROPERTIES EXPORT_NAME archive)
 set_target_properties(tacet_public PROPERTIES EXPORT_NAME tacet)
-set_target_properties(tacet_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# One search path for both copies. Otherwise CMake pads it with an empty entry, which means "the current folder".
+set_target_properties(tacet_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS tacet_cli)
 install(TARGETS tacet tacet_public EXPORT tacet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
