@@ -25,6 +25,7 @@ TrialSizes read_bench_shape(const std::string& text) {
     sizes.push_back(whole ? std::stoll(piece) : 0);
   }
   std::vector<std::string> names;
+  names.reserve(named.size());
   for (const auto& entry : named) names.push_back(entry.first);
   require(sizes.size() == 4 && std::count(sizes.begin(), sizes.end(), 0) == 0,
           "--shape cannot be '{}'; give B,H,T,D as four whole numbers above 0, or one of {}", text,
