@@ -60,6 +60,7 @@ TEST_CASE("every op gives its formula's values", "[ops]") {
     INFO(op.name);
     const std::vector<Tensor> variables = op_variables(op, DType::f64, DType::f64);
     std::vector<std::vector<double>> values;
+    values.reserve(variables.size());
     for (const Tensor& x : variables) values.push_back(x.values());
     std::vector<double> expected;
     for (Index i = 0; i < op.result.count(); ++i) expected.push_back(op.expected(values, i));
