@@ -120,7 +120,14 @@ TEST_CASE("windows that end on, before and after a tile's edge", "[conformance]"
     for (const Index window : {1, 2, 32, 33, 96, 97, 1000}) {
       const AttentionCase made(base.name, {1, 1, 1, 130, 130, 4},
                                {.causal = window % 2 == 0, .window = window});
-      made.expect_close(made.fused(DType::f32), made.plain(), 2e-4);
+      apps::Named truth = made.plain();
+      // A token that sees only itself is turned and turned back, so dω is a sum of terms, each as large as
+      // its time, that cancel exactly. In f32 only their rounding is left; f64 can tell whether they cancel.
+      if (window == 1 && truth.contains("domega")) {
+        made.expect_close(made.fused(DType::f64), truth, 1e-9);
+        truth.erase("domega");
+      }
+      made.expect_close(made.fused(DType::f32), truth, 2e-4);
     }
   }
 }
