@@ -44,8 +44,10 @@ void check_task_variant(const TaskRequest& request) {
 void claim_task_folder(const TaskRequest& request) {
   const auto holds = [&](const char* name) { return internal::path_exists(request.out + "/" + name); };
   require(!holds("config.json"), "{} holds a language model; choose another --out", request.out);
-  require(request.overwrite || !holds("result.json"),
-          "{} already holds a run; choose another --out, or add --force", request.out);
+  for (const char* name : {"result.json", "metrics.jsonl", "trajectory.svg"}) {
+    require(request.overwrite || !holds(name),
+            "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
+  }
   internal::make_folder(request.out);
 }
 

@@ -157,6 +157,14 @@ TEST_CASE("every task repeats from its seed, and keeps a run that is there", "[t
     CHECK_THAT(folder.read("trajectory.svg"), Catch::Contains("Kalman filter"));
 }
 
+TEST_CASE("a task replaces no file of the same name unasked", "[tasks]") {
+  const std::string name = GENERATE("result.json", "metrics.jsonl", "trajectory.svg");
+  const TempFolder folder;
+  folder.write(name, "mine");
+  CHECK(run_tacet({"train", "--task", "track", "--steps", "1", "--out", folder.path()}).refused(name));
+  CHECK(folder.read(name) == "mine");
+}
+
 TEST_CASE("a task refuses what has no meaning for it", "[tasks]") {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"recal"}, "did you mean 'recall'"},
