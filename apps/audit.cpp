@@ -15,14 +15,6 @@
 namespace tacet::apps {
 namespace {
 
-/// Infinite if there is a NaN, so that no verdict rests on one.
-double largest_magnitude(const Tensor& x) {
-  double largest = 0;
-  for (const double value : x.values())
-    largest = std::max(largest, std::isnan(value) ? HUGE_VAL : std::abs(value));
-  return largest;
-}
-
 /// The first layer with each variant.
 std::vector<Index> distinct_layers(const ModelConfig& config) {
   std::set<std::string> met;
@@ -152,6 +144,7 @@ std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::u
                                                          .attention_biases = true,
                                                          .wide_start = true});
   model->initialise(seed, Device::cpu, DType::f64);
+  model->set_steps_trained(Index{1} << 40);  // past any `warm`, so that p is the one that was named
   // A norm's bias starts at 0, and would then pass a zero token through by luck.
   for (const auto& [name, values] : model->parameters().tensors()) {
     if (name.ends_with(".bias"))

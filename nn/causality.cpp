@@ -4,15 +4,16 @@
 #include <cmath>
 
 #include "ops/elementwise.h"
-#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet {
-namespace {
 
-double largest_size(const Tensor& x) { return amax(reshape(abs(x), {-1}), 0).item(); }
-
-}  // namespace
+double largest_magnitude(const Tensor& x) {
+  double largest = 0;
+  for (const double value : x.values())
+    largest = std::max(largest, std::isnan(value) ? HUGE_VAL : std::abs(value));
+  return largest;
+}
 
 double future_leak(const Transformer& model, const Pass& pass) {
   const NoRecording no_recording;
@@ -31,13 +32,16 @@ double future_leak(const Transformer& model, const Pass& pass) {
     std::vector<std::int32_t> changed = ids;
     for (Index t = kept; t < length; ++t)
       changed[t] = static_cast<std::int32_t>((ids[t] + 1 + random.below(vocabulary - 1)) % vocabulary);
-    leak = std::max(leak, largest_size(slice(outputs(changed) - before, 1, 0, kept)));
+    leak = std::max(leak, largest_magnitude(slice(outputs(changed) - before, 1, 0, kept)));
   }
-  return leak > 0 ? leak / largest_size(before) : 0;
+  const double size = largest_magnitude(before);
+  if (!std::isfinite(leak + size)) return HUGE_VAL;
+  return leak > 0 ? leak / size : 0;
 }
 
 bool reads_future(const Transformer& model, const Pass& pass) {
   const double leak = future_leak(model, pass);
+  if (!std::isfinite(leak)) return false;  // that is divergence, which the caller's loss will show
   if (model.dtype() == DType::f64) return leak > 1e-10;
   if (leak == 0 || leak > (model.dtype() == DType::bf16 ? 0.1 : 1e-3)) return leak > 0;
   // A barely trained model leaks no more than rounding does, so f64 must tell the two apart.
@@ -50,9 +54,8 @@ bool reads_future(const Transformer& model, const Pass& pass) {
 
 std::string future_warning(const Transformer& model) {
   return model.config().attention +
-         " reads the future, so its loss is not a real one; judge it by hidden_future_loss, or train an "
-         "encoder "
-         "with --objective masked";
+         " reads the future, so its loss is not a real one; judge it by hidden_future_loss, "
+         "or train an encoder with --objective masked";
 }
 
 }  // namespace tacet

@@ -5,8 +5,11 @@
 
 namespace tacet {
 
+/// Infinite if there is a NaN, so that no verdict rests on one.
+double largest_magnitude(const Tensor& x);
+
 /// Changes the later tokens of random windows, and returns the largest change in an earlier token's output,
-/// as a share of the largest output. A causal model gives 0.
+/// as a share of the largest output. A causal model gives 0, and one whose outputs are not finite infinity.
 double future_leak(const Transformer& model, const Pass& pass = {});
 
 /// The causality probe: whether that leak is more than rounding can explain.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <catch2/catch.hpp>
+#include <cmath>
 #include <numeric>
 
 #include "nn/batches.h"
@@ -116,6 +117,14 @@ TEST_CASE("The probe tells which models read the future, even before training", 
     CHECK(fails_probe(attention));
   }
   CHECK(fails_probe("sm", false));
+}
+
+TEST_CASE("Outputs that are not finite pass neither for causal nor for a leak", "[evaluate]") {
+  Transformer model({.vocabulary = 4, .length = 8, .layers = 1, .width = 8});
+  model.initialise(1);
+  model.parameters().tensors().at("norm.gain").fill(NAN);
+  CHECK(std::isinf(future_leak(model)));
+  CHECK_FALSE(reads_future(model));
 }
 
 TEST_CASE("Hiding the future unmasks a leak, and costs an honest model nothing", "[evaluate]") {
