@@ -84,7 +84,9 @@ Tensor Transformer::loss(const Tensor& ids, const Tensor& targets, const Pass& p
 const ModelConfig& Transformer::config() const { return parts_->config; }
 const Parameters& Transformer::parameters() const { return parts_->parameters; }
 const LearnedAttention& Transformer::attention(Index layer) const {
-  return parts_->blocks.at(layer).attention();
+  require(layer >= 0 && layer < config().layers, "Transformer: there is no layer {} among {}", layer,
+          config().layers);
+  return parts_->blocks[layer].attention();
 }
 const Tensor& Transformer::output_weight() const { return parts_->output; }
 Device Transformer::device() const { return output_weight().device(); }

@@ -110,6 +110,8 @@ class BenchCommand final : public Command {
     only_for(preset_ || layers_ || heads_ || width_ || length_, "a preset or its sizes", {"step", "sample"});
     only_for(batch_.has_value(), "--batch", {"step"});
     only_for(plain_ || bidirectional_, "--plain or --bidirectional", {"attention", "step"});
+    require(what_ != "peak" || (!key_heads_ && window_ == 0),
+            "`bench peak` times no attention; leave out --kv-heads and --window");
     require(rounds_ >= 1 && rounds_ <= 100000, "--rounds must be from 1 to 100000, not {}", rounds_);
     require(silent_.value_or(0) >= 0 && silent_.value_or(0) <= 1, "--silent is a share; give 0 to 1");
     require(batch_.value_or(1) >= 1 && key_heads_.value_or(1) >= 1,

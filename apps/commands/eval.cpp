@@ -30,6 +30,7 @@ class EvalCommand final : public Command {
 
   Json run(const Context& context) override {
     require(window_.value_or(0) >= 0, "--window must be 0 (none) or more, not {}", window_.value_or(0));
+    require(data_ != "", "--data needs a path");
     const Run run = run_.open(context);
     const Transformer& model = *run.model;
     check_lengths(model.config());

@@ -101,11 +101,17 @@ void Variant::add_option(const std::string& setting) {
 }
 
 double Variant::number(const std::string& option) const {
-  return numbers_.contains(option) ? numbers_.at(option) : option_of(*this, option, false)->preset;
+  if (numbers_.contains(option)) return numbers_.at(option);
+  const OptionEntry& entry = *option_of(*this, option, false);
+  require(entry.choices.empty(), "Variant::number: the option '{}' is a word; use Variant::word", option);
+  return entry.preset;
 }
 
 std::string Variant::word(const std::string& option) const {
-  return choices_.contains(option) ? choices_.at(option) : option_of(*this, option, false)->choices.at(0);
+  if (choices_.contains(option)) return choices_.at(option);
+  const OptionEntry& entry = *option_of(*this, option, false);
+  require(!entry.choices.empty(), "Variant::word: the option '{}' is a number; use Variant::number", option);
+  return entry.choices[0];
 }
 
 Variant Variant::with(const std::string& option, double value) const {
