@@ -1,9 +1,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tacet::apps {
+
+/// One for each code point: UTF-8's continuation bytes take no room.
+std::size_t text_columns(std::string_view text);
 
 /// Rows of cells as aligned text. A column is right-aligned if every cell below the first starts like a
 /// number.

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "apps/report/page.h"
+#include "apps/table.h"
 
 namespace tacet::apps {
 namespace {
@@ -72,10 +73,7 @@ std::string series_colour(std::size_t n) {
   return fmt::format("c{}{}", n % canvas_colours, n / canvas_colours % 2 == 1 ? " dashed" : "");
 }
 
-double label_width(std::string_view text) {
-  return 6.8 * static_cast<double>(
-                   std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; }));
-}
+double label_width(std::string_view text) { return 6.8 * static_cast<double>(text_columns(text)); }
 
 Axis::Axis(const std::vector<double>& values, bool logarithmic, double from, double to)
     : logarithmic_(logarithmic), from_(from), to_(to) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "nn/text/unicode.h"
+
 namespace tacet::apps {
 namespace {
 
@@ -23,19 +25,9 @@ th { background: var(--shade) }
 
 /// The length of the character that `text` starts with; 0 if it is broken, or one that XML forbids.
 std::size_t markup_character_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
-  if (byte(0) < 0x80) return 1;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-  const std::size_t length = byte(0) < 0xE0 ? 2 : byte(0) < 0xF0 ? 3 : 4;
-  unsigned code = byte(0) & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-    code = code << 6U | (byte(i) & 0x3FU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool forbidden =
-      (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return overlong || forbidden ? 0 : length;
+  const internal::CodePoint point = internal::first_code_point(text);
+  const bool forbidden = point.value == 0xFFFE || point.value == 0xFFFF;
+  return point.state != internal::CodePoint::State::whole || forbidden ? 0 : point.bytes;
 }
 
 }  // namespace
