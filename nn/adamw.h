@@ -22,14 +22,14 @@ class AdamW {
 
   /// Uses up the gradients that `backward` has left. One that is not finite changes no weight.
   void step();
-  /// The same from a gradient laid out like Parameters::flat, such as a sum over processes.
+  /// Internal: the same from a gradient laid out like Parameters::flat, such as a sum over processes.
   void step(const Tensor& flat_gradient);
 
   /// The number of steps taken, as one i32 on the device. Dropout reads it.
   const Tensor& clock() const { return clock_; }
   /// Of the last step, before clipping. Waits for the device.
   double gradient_norm() const;
-  /// The same without the wait. The next step overwrites it.
+  /// Internal: the same without the wait. The next step overwrites it.
   Tensor gradient_norm_on_device() const;
   double rate_at(Index step) const;
 

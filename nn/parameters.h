@@ -22,7 +22,7 @@ Start start_constant(double value);
 class Parameter {
  public:
   Parameter() = default;
-  explicit Parameter(const Tensor* value) : value_(value) {}
+  explicit Parameter(const Tensor* value) : value_(value) {}  // internal
 
   const Tensor& tensor() const;
   operator const Tensor&() const { return tensor(); }
@@ -48,14 +48,14 @@ class Parameters {
 
   /// Handles to the live values.
   std::map<std::string, Tensor> tensors() const;
-  /// Copies in every tensor whose name is a parameter's, and returns the names of the parameters left as they
-  /// were.
+  /// Copies in every tensor whose name is a parameter's.
+  /// Returns the names of the parameters that were left as they were.
   std::vector<std::string> load(const std::map<std::string, Tensor>& tensors) const;
 
-  /// All values, those that decay first, with zeros as padding between parameters.
+  /// Internal: all values, those that decay first, with zeros as padding between parameters.
   const Tensor& flat() const { return flat_; }
-  Index decaying() const { return decaying_; }
-  /// The gradients so far, laid out like `flat`; zeros where none arrived.
+  Index decaying() const { return decaying_; }  // internal
+  /// Internal: the gradients so far, laid out like `flat`; zeros where none arrived.
   Tensor flat_gradient() const;
   void clear_gradients() const;
 

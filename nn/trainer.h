@@ -35,8 +35,8 @@ class Trainer {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  /// Forward, backward and update. Returns the batch's loss, on the device, until the next step overwrites
-  /// it.
+  /// Forward, backward and update.
+  /// Returns the batch's loss, on the device, until the next step overwrites it.
   const Tensor& step(const Batch& batch);
 
   const AdamW& optimiser() const { return optimiser_; }

@@ -14,7 +14,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 namespace internal {
 
-/// c = a·b + bias, or c += a·b, off the tape. All have the same leading axes, and c is contiguous.
+/// c = a·b + bias, or c += a·b, off the tape. All have the same leading axes, and c's rows are packed.
 void multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias = {},
                    bool accumulate = false);
 

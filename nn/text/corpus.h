@@ -12,7 +12,7 @@ struct Corpus {
   TokenSequence train, valid, test;  // `test` is empty if there is none
   std::string name;                  // for messages: the path, or "the built-in text"
 
-  /// A hash of all the ids, as 16 hex digits, by which a resumed run notices that its data has changed.
+  /// Internal: 16 hex digits from all the ids, by which a resumed run notices that its data has changed.
   std::string fingerprint() const;
   /// Throws, with the cure, unless every split has the length + 1 tokens of one window.
   void require_windows(Index length) const;

@@ -21,10 +21,10 @@ class TokenSequence {
   void copy(Index first, Index count, std::int32_t* to) const;
   std::vector<std::int32_t> ids(Index first, Index count) const;
   TokenSequence part(Index first, Index count) const;
-  /// A hash of the ids.
+  /// Internal: a hash of the ids.
   std::uint64_t fingerprint() const;
 
-  /// Only for a sequence that no other handle shares yet.
+  /// Internal, and only for a sequence that no other handle shares yet.
   void append(const std::vector<std::int32_t>& ids);
 
  private:

@@ -26,10 +26,10 @@ class Tokenizer {
 
   /// Writes vocabulary.json into an existing folder, atomically.
   void save(const std::string& folder) const;
-  /// The contents of that file. Two tokenizers are alike if these are.
+  /// Internal: the contents of that file. Two tokenizers are alike if these are.
   virtual std::string serialised() const = 0;
 
-  /// How much of `text`, which is the start of a longer one, encodes the same whatever follows.
+  /// Internal: how much of `text`, which is the start of a longer one, encodes the same whatever follows.
   virtual std::size_t settled(std::string_view text) const { return text.size(); }
 };
 

@@ -9,8 +9,8 @@ namespace tacet::internal {
 /// `speed` is [H, 1, width/2] and gets a gradient; if undefined, the speeds are those of `rope`.
 Tensor turn_table(const AttentionCall& call, const Tensor& speed, Index width);
 
-/// x·turns for sign 1, and x·conj(turns), which turns back, for sign −1. `turns` broadcasts to x: [B, H, T,
-/// D].
+/// x·turns for sign 1, and x·conj(turns), which turns back, for sign −1.
+/// `turns` broadcasts to x: [B, H, T, D].
 Tensor turn(const Tensor& x, const Tensor& turns, int sign = 1);
 
 }  // namespace tacet::internal
