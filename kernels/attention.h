@@ -8,7 +8,7 @@
 namespace tacet::kernels {
 
 /// Rules that ops call directly; the others are found by their base's place in kernels/math/bases.h.
-inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2;
+inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2, softmax_rule = -3, likelihood_rule = -4;
 
 /// A key's place is held in a float.
 inline constexpr Index most_keys = Index{1} << 24;

@@ -5,7 +5,9 @@
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/output_attention.h"
 #include "ops/reduce.h"
+#include "ops/scatter.h"
 #include "ops/view.h"
 
 namespace tacet {
@@ -51,8 +53,6 @@ void score_logits(const Tensor& logits, const Tensor& targets, const Tensor& los
 /// into its gradient while that is still in cache, and so returns dx and d_weight with no second product.
 Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
                          const Tensor& share) {
-  require(weight.rank() == 2, "linear_cross_entropy: the weight {} is not a matrix", weight.shape());
-  internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(1)});
   const Index count = x.size(0), vocabulary = weight.size(0), width = x.size(1);
   // A band should fit the last cache, yet have enough rows to pay for reading the weight once more.
   const Index band = x.device() == Device::cpu
@@ -75,6 +75,16 @@ Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& ta
   return {dx, d_weight};
 }
 
+/// Attention takes four products where bands take three, but spares the logits their trips through memory.
+/// That pays when a narrow model has a large vocabulary.
+Gradients score_output(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
+                       const Tensor& share) {
+  require(weight.rank() == 2, "linear_cross_entropy: the weight {} is not a matrix", weight.shape());
+  internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(1)});
+  const bool narrow = x.count() > 0 && x.size(1) <= 128 && weight.size(0) >= 1024 && !getenv("BANDS");
+  return (narrow ? internal::score_as_attention : score_in_bands)(x, weight, targets, losses, share);
+}
+
 }  // namespace
 
 Tensor embedding(const Tensor& table, const Tensor& ids) {
@@ -92,10 +102,7 @@ Tensor embedding(const Tensor& table, const Tensor& ids) {
     const Tensor dy = contiguous(cast(upstream, dtype));
     const Tensor d_table = cast(internal::gradient_like(table), dtype);
     d_table.fill(0);
-    const auto* places = static_cast<const std::int32_t*>(column.data());
-    const kernels::Scatter scatter{dtype,  column.count(), table.size(1), table.size(0),
-                                   places, dy.data(),      d_table.data()};
-    if (dy.count() > 0) internal::backend(dy.device()).scatter(scatter, internal::scratch_on(dy.device()));
+    internal::add_to_rows(d_table, column, dy);
     return Gradients{d_table};
   });
 }
@@ -114,8 +121,8 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   const Tensor column = target_column("linear_cross_entropy", x, targets, weight.size(0));
   const Tensor share = share_of_each(column, x.dtype()),
                losses = Tensor::empty(column.shape(), share.dtype(), share.device());
-  const Gradients unit = score_in_bands(internal::as_matrix(x), weight, column, losses,
-                                        internal::would_record({x, weight}) ? share : Tensor());
+  const Gradients unit = score_output(internal::as_matrix(x), weight, column, losses,
+                                      internal::would_record({x, weight}) ? share : Tensor());
   return record(sum(losses) * share, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
       internal::map_into(each, kernels::Formula::multiply, {each}, {cast(d_loss, each.dtype())});
@@ -126,7 +133,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_token_losses", x, targets, weight.size(0));
   const Tensor losses = Tensor::empty(column.shape(), wide(x.dtype()), x.device());
-  score_in_bands(internal::as_matrix(x), weight, column, losses, {});
+  score_output(internal::as_matrix(x), weight, column, losses, {});
   return reshape(losses, targets.shape());
 }
 

@@ -36,11 +36,13 @@ bool use_base(List<Each...>, int base, const Settings& settings, Use& use) {
 }
 
 /// Calls `use(Tag<Rule>{})` with the rule for `base`: a place in the table, or one of kernels/attention.h's
-/// two rules that are no base.
+/// rules that ops call directly.
 template <class N, class Use>
 void with_rule(int base, const Settings& settings, Use use) {
   if (base == mean_score_rule) return use(Tag<MeanScore<N>>{});
   if (base == adaptive_filter_rule) return use(Tag<AdaptiveFilter<N>>{});
+  if (base == softmax_rule) return use(Tag<Softmax<N, false>>{});
+  if (base == likelihood_rule) return use(Tag<Likelihood<N>>{});
   use_base<N>(Bases{}, base, settings, use);
 }
 

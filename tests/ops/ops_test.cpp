@@ -110,9 +110,10 @@ TEST_CASE("dropout's gradient uses the same bits, alone and inside add_norm", "[
   CHECK(gradient_error([&] { return dropout(x, how); }, {x}) < 1e-6);
 }
 
-TEST_CASE("the fused output layer equals the plain one over several bands of rows", "[ops]") {
-  const Tensor x = normal_variable({150, 2}, 1), weight = normal_variable({30000, 2}, 2);
-  const Tensor targets = cast(197 * Tensor::arange(0, 150) - 1, DType::i32);  // the first is not scored
+TEST_CASE("the fused output layer equals the plain one, as attention and in bands", "[ops]") {
+  const Index width = GENERATE(2, 129), vocabulary = 16500;  // the wider takes two bands of rows
+  const Tensor x = normal_variable({150, width}, 1), weight = normal_variable({vocabulary, width}, 2);
+  const Tensor targets = cast(109 * Tensor::arange(0, 150) - 1, DType::i32);  // the first is not scored
   const auto results = [&](const Tensor& loss) {
     backward(3 * loss);
     const std::vector<Tensor> found{loss, gradient(x), gradient(weight)};
