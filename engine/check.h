@@ -35,7 +35,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 template <class Type>
 struct FormatByName : fmt::formatter<fmt::string_view> {
   auto format(const Type& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    auto out = context.out();
+    for (const char letter : to_string(value)) *out++ = letter;  // clang cannot link fmt 9's format_to
+    return out;
   }
 };
 
