@@ -120,6 +120,8 @@ struct BaseTraits {
 
   /// Fills in what follows from the base's name.
   static void settle(Settings&) {}
+  /// Whether adding a constant to a row of scores changes nothing, so that `c` and `tau` have no effect.
+  static bool ignores_shift(const Settings&) { return false; }
 };
 
 /// The input of `plain`. M is a tensor, so the tape differentiates the formula; `sum` and `amax` keep

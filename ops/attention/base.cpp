@@ -17,8 +17,7 @@ ChosenBase choose(const AttentionCall& call, int place) {
   for (std::size_t i = 0; i < options.size(); ++i)
     chosen.settings.option[i] = call.variant.number(std::string(options[i].name));
   Base::settle(chosen.settings);
-  chosen.ignores_shift = std::is_base_of_v<kernels::EntmaxFamily, Base> ||
-                         (std::is_same_v<kernels::Sm, Base> && !chosen.settings.presence);
+  chosen.ignores_shift = Base::ignores_shift(chosen.settings);
   if (!Base::learned.empty()) chosen.learned = call.by_head(std::string(Base::learned));
   return chosen;
 }

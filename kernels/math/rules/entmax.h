@@ -63,6 +63,7 @@ struct Threshold : RuleTraits {
 };
 
 struct EntmaxFamily : BaseTraits {
+  static bool ignores_shift(const Settings&) { return true; }
   template <class N>
   using Rules = List<Threshold<N, true>, Threshold<N, false>, Softmax<N, false>>;
 

@@ -75,6 +75,7 @@ struct Sm : SoftmaxFamily {
   static void settle(Settings& settings) {
     settings.sink = settings.presence ? std::log(1e-8) : hidden_score;
   }
+  static bool ignores_shift(const Settings& settings) { return !settings.presence; }
 };
 
 struct Sm1 : SoftmaxFamily {
