@@ -76,12 +76,13 @@ Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& ta
 }
 
 /// Attention takes four products where bands take three, but spares the logits their trips through memory.
-/// That pays when a narrow model has a large vocabulary.
+/// For a narrow model with a large vocabulary that traffic is what would bound a GPU; the CPU comes out
+/// level.
 Gradients score_output(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
                        const Tensor& share) {
   require(weight.rank() == 2, "linear_cross_entropy: the weight {} is not a matrix", weight.shape());
   internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(1)});
-  const bool narrow = x.count() > 0 && x.size(1) <= 128 && weight.size(0) >= 1024 && !getenv("BANDS");
+  const bool narrow = x.count() > 0 && x.size(1) <= 128 && weight.size(0) >= 1024;
   return (narrow ? internal::score_as_attention : score_in_bands)(x, weight, targets, losses, share);
 }
 

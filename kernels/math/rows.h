@@ -2,7 +2,7 @@
 //
 // A row kernel is a plain struct of arguments with `operator()(Team team, At at)`, which a back end calls
 // once for each point of a Grid, in any order. The team is whatever works on one row together: the lanes
-// of a vector register on the CPU, threads of one warp on the GPU. It offers
+// of a vector register on the CPU, a group of threads on the GPU. It offers
 //
 //   Team::Data, Team::Real, Team::N   the stored type, its wide type, and the number that formulas see
 //   team.row(rows, at)                a typed pointer to the row (see RowAccess below)

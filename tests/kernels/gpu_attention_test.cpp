@@ -34,6 +34,7 @@ void add_rule_cases(std::vector<RuleCase>& cases, int place) {
 template <class... Bases>
 std::vector<RuleCase> rule_cases(kernels::List<Bases...>) {
   std::vector<RuleCase> cases{{"mean score", kernels::mean_score_rule, {.presence = true}},
+                              {"likelihood", kernels::likelihood_rule, {.presence = true}},
                               {"afa", kernels::adaptive_filter_rule, {.option = {1, 0.125, 0.01}}}};
   int place = 0;
   (add_rule_cases<Bases>(cases, place++), ...);

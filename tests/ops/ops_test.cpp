@@ -125,6 +125,24 @@ TEST_CASE("the fused output layer equals the plain one, as attention and in band
   for (const int i : {0, 1, 2}) CHECK(relative_error(fused[i], plain[i]) < 1e-12);
 }
 
+TEST_CASE("the output layer as attention agrees on the GPU and the CPU", "[ops][gpu]") {
+  use_test_gpu();
+  const auto results = [](Device device, DType dtype) {
+    const Tensor x = variable(Random(1).normal({70, 24}).copy(dtype, device));
+    const Tensor weight = variable(Random(2).normal({1030, 24}, 0.3).copy(wide(dtype), device));
+    const Tensor targets = (14 * Tensor::arange(0, 70) - 1).copy(DType::i32, device);
+    const Tensor loss = linear_cross_entropy(x, weight, targets);
+    backward(loss);
+    return std::vector<Tensor>{1000 * loss, 1000 * gradient(x), 1000 * gradient(weight)};  // above any floor
+  };
+  const auto truth = results(Device::cpu, DType::f64);
+  const auto exact = results(Device::cuda, DType::f32), rounded = results(Device::cuda, DType::bf16);
+  for (const int i : {0, 1, 2}) {
+    CHECK(relative_error(exact[i], truth[i]) < 1e-5);
+    CHECK(relative_error(rounded[i], truth[i]) < 1e-2);
+  }
+}
+
 TEST_CASE("extreme and empty inputs give no NaN", "[ops]") {
   const Tensor x = variable(Tensor::from<float>({-1e4, -100, 0, 100, 1e4}, {1, 5}));
   const auto far_loss = [](const Tensor& logits) {
