@@ -24,15 +24,16 @@ class DemoCommand final : public Command {
     show("recall",
          "one head must name the value that follows a key. Softmax (sm) cannot;\nit can once its keys are "
          "smoothed along time (fir).",
-         {"sm,sm_fir,pn_fir_tau", {.task = "recall", .steps = 600}});
+         {"sm,sm_fir,pn_fir_tau", {.task = "recall"}});
     show("abstain",
-         "the key may be absent, and the head must then say nothing. Softmax always\nsays something. Power "
-         "norm with a "
-         "threshold (pn, tau) can be silent, but some seeds\nget stuck; the options start and warm are a "
-         "cure for that.",
-         {"sm,sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200", {.task = "abstain"}});
+         "the key may be absent, and the head must then say nothing. Softmax with fir\n"
+         "cannot hold back, and without fir it learns never to answer. Power norm with a\n"
+         "threshold (pn, tau) can do both, but some seeds get stuck; start and warm cure that.",
+         {"sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200,sm", {.task = "abstain"}});
+    TrainFlags model = study.language_model("tiny");
+    model.steps = 900, model.eval_every = 300;
     const Json text = show("text", "the same attention in a small language model.",
-                           {"sm,pn_fir_tau", study.language_model("tiny")});
+                           {"sm,pn_fir_tau:start=-1:warm=500", model});
 
     const std::string folder = text["rows"][1]["runs"].at(0);
     const std::string sample =

@@ -138,10 +138,9 @@ class Scheduler {
     std::string ending = "done in " + format_duration(running.seconds());
     try {
       const Json metrics = running.child.result();
-      outcome = {
-          {"metrics", metrics},
-          {"warnings", running.child.warnings()},
-          {"hardware", fmt::format("{}, {} of its threads a run", describe(context_.device), threads_each_)}};
+      outcome = {{"metrics", metrics},
+                 {"warnings", running.child.warnings()},
+                 {"hardware", fmt::format("{} ({} for each run)", describe(context_.device), threads_each_)}};
     } catch (const std::exception& failure) {
       ending = failure.what();
       if (ending.starts_with("training diverged")) outcome = {{"diverged", ending}};

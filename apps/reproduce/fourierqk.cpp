@@ -19,7 +19,7 @@ void shape_claims(Study& study, const Json& result) {
   const double gain = seed_mean(softmax) - seed_mean(fourier);
   study.claim("it gains about a nat", "1.15", format_figure(gain), holds_if(gain > 0.9));
   const Seeds hidden = seeds_of(result, usual_fourier, "hidden_future_loss");
-  study.claim("the gain stays when the future is hidden", "not in the paper", against(hidden, softmax),
+  study.claim("the gain stays when the future is hidden", not_in_paper, against(hidden, softmax),
               is_lower(hidden, softmax));
 
   const Seeds dc = loss(fourier_with("shape=dc")), nyquist = loss(fourier_with("shape=nyquist")),

@@ -59,7 +59,7 @@ void abstain_claims(Study& study) {
     const Seeds right = seeds_of(result, name, "accuracy"), wrong = seeds_of(result, name, "hallucination");
     study.claim(
         name == cure ? "abstain: no errors, with our start and warm" : "abstain: pn_fir_tau makes no errors",
-        name == cure ? "not in the paper" : "100%, 0% hallucinated",
+        name == cure ? not_in_paper : "100%, 0% hallucinated",
         fmt::format("{}, {} hallucinated", percent(right), percent(wrong)),
         holds_if(seed_mean(right) >= 0.99 && seed_mean(wrong) <= 0.01));
   }
@@ -86,7 +86,7 @@ void sweep_power_and_width(Study& study) {
   }
   study.figure(draw(plot));
   const Seeds usual = accuracy(10, 2), top = accuracy(best.first, best.second);
-  study.claim("abstain: p = 10, σ = 2 is the best of nine", "not in the paper",
+  study.claim("abstain: p = 10, σ = 2 is the best of nine", not_in_paper,
               fmt::format("{}; p = {}, σ = {}: {}", percent(usual), best.first, best.second, percent(top)),
               usual == top ? Verdict::replicates : is_lower(top, usual));
 }
@@ -134,8 +134,7 @@ void language_claims(Study& study) {
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
               perplexity("sm"));
-  claim_lower("text: our start and warm lower it further", "not in the paper", perplexity(cure),
-              perplexity(ours));
+  claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(cure), perplexity(ours));
 
   const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"}),
                           softmax = study.on_each_run(result, "sm", {"inspect"});

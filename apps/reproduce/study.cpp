@@ -88,7 +88,7 @@ TrainFlags Study::language_model(const std::string& preset) {
   if (full()) return {.data = options_.data, .preset = preset};
   limit(fmt::format(
       "They are scaled down, from the preset {} to a few hundred steps of a small model on characters; "
-      "--full uses the preset.",
+      "`reproduce --full` uses the preset.",
       preset));
   return {.data = options_.data,
           .steps = 400,
@@ -128,9 +128,10 @@ std::vector<Json> Study::on_each_run(const Json& result, const std::string& labe
 
 void Study::claim(const std::string& what, const std::string& published, const std::string& ours,
                   Verdict verdict) {
-  const std::string word = verdict == Verdict::replicates ? "replicates"
-                           : verdict == Verdict::fails    ? "does not replicate"
-                                                          : "no clear difference";
+  const bool own = published == not_in_paper;
+  std::string word = "no clear difference";
+  if (verdict == Verdict::replicates) word = own ? "holds" : "replicates";
+  if (verdict == Verdict::fails) word = own ? "does not hold" : "does not replicate";
   claims_.push_back({what, published, ours, word + (scaled_ || options_.steps ? " (scaled down)" : "")});
 }
 

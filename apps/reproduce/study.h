@@ -13,6 +13,9 @@ using Seeds = std::vector<double>;
 
 enum class Verdict { replicates, fails, unclear };
 
+/// The published figure of a claim that is our own.
+inline constexpr const char* not_in_paper = "not in the paper";
+
 Verdict holds_if(bool holds);
 /// Whether a is below b beyond seed noise, seed by seed.
 Verdict is_lower(const Seeds& a, const Seeds& b);
