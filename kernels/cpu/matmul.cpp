@@ -24,7 +24,7 @@ Matmul block_of(Matmul p, Index item, Index row, Index column, Index m, Index n)
 }
 
 template <class Real>
-void call_blas(const Matmul& p, auto gemm, auto gemv) {
+void call_blas(const Matmul& p, auto gemm) {
   const auto *a = static_cast<const Real*>(p.a.data), *b = static_cast<const Real*>(p.b.data);
   auto* c = static_cast<Real*>(p.c.data);
   for (Index i = 0; p.bias != nullptr && i < p.m; ++i)
@@ -32,22 +32,14 @@ void call_blas(const Matmul& p, auto gemm, auto gemv) {
   const Real keep = p.accumulate || p.bias != nullptr ? 1 : 0;
   const auto narrow = [](Index size) { return static_cast<blasint>(size); };
   const auto layout = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
-  if (p.m > 1) {
-    gemm(CblasRowMajor, layout(p.a.transposed), layout(p.b.transposed), narrow(p.m), narrow(p.n), narrow(p.k),
-         1, a, narrow(p.a.lead), b, narrow(p.b.lead), keep, c, narrow(p.c.lead));
-    return;
-  }
-  // One row, as in decoding: gemm would first copy all of b. Some releases of gemv multiply old NaNs by 0.
-  if (keep == 0) std::fill_n(c, p.n, 0);
-  gemv(CblasRowMajor, layout(!p.b.transposed), narrow(p.b.transposed ? p.n : p.k),
-       narrow(p.b.transposed ? p.k : p.n), 1, b, narrow(p.b.lead), a, narrow(p.a.transposed ? p.a.lead : 1),
-       1, c, 1);
+  gemm(CblasRowMajor, layout(p.a.transposed), layout(p.b.transposed), narrow(p.m), narrow(p.n), narrow(p.k),
+       1, a, narrow(p.a.lead), b, narrow(p.b.lead), keep, c, narrow(p.c.lead));
 }
 
 /// Whether the smallest of the three matrices, usually the weight, is small enough for our own loop.
 bool is_small(const Matmul& p) {
   const Index smallest = std::min({p.m * p.n, p.m * p.k, p.n * p.k});
-  return p.dtype == DType::f32 && p.m > 1 && smallest <= Index{1} << 18;
+  return p.dtype == DType::f32 && smallest <= Index{1} << 18;
 }
 
 }  // namespace
@@ -71,8 +63,8 @@ void cpu_matmul(const Matmul& p, const Scratch& scratch) {
     const Matmul block =
         by_rows ? block_of(p, item, first, 0, count, p.n) : block_of(p, item, 0, first, p.m, count);
     if (small) return cpu_target(p.dtype).multiply(block, memory + worker * multiply_scratch);
-    if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm, cblas_dgemv);
-    call_blas<float>(block, cblas_sgemm, cblas_sgemv);
+    if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm);
+    call_blas<float>(block, cblas_sgemm);
   });
 }
 

@@ -1,5 +1,5 @@
 // The products of small layers. BLAS clears c and copies both factors first, which a large product repays;
-// at the sizes of a tiny transformer that is a quarter of its time. Here only b is copied.
+// at the sizes of a tiny transformer that is about a sixth of its time. Here only b is copied.
 #include "kernels/cpu/target/entries.h"
 #include "kernels/cpu/target/product.h"
 
@@ -77,9 +77,40 @@ void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, 
   }
 }
 
+/// One row times a transposed b, as in decoding: the columns first, first + apart, … of c. All the time goes
+/// to streaming b from memory, so it is read in several places at once, and asked for a kilobyte ahead.
+template <int streams>
+TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
+  const auto *a = static_cast<const Real*>(p.a.data),
+             *b = static_cast<const Real*>(p.b.data) + first * p.b.lead;
+  const auto* start = static_cast<const Real*>(p.accumulate ? p.c.data : p.bias);
+  const Index whole = p.k / panel * panel;
+  N sums[streams] = {};
+  for (Index i = 0; i < whole; i += panel) {
+#pragma GCC unroll 4
+    for (int s = 0; s < streams; ++s) {
+      const Real* from = b + s * apart * p.b.lead + i;
+      __builtin_prefetch(from + 256);
+      sums[s] += multiply_add(load(a + i), load(from), load(a + i + lanes) * load(from + lanes));
+    }
+  }
+#pragma GCC unroll 4
+  for (int s = 0; s < streams; ++s) {
+    Real total = lane_sum(sums[s]) + (start != nullptr ? start[first + s * apart] : 0);
+    for (Index i = whole; i < p.k; ++i) total += a[i] * b[s * apart * p.b.lead + i];
+    static_cast<Real*>(p.c.data)[first + s * apart] = total;
+  }
+}
+
 }  // namespace
 
 void multiply(const Matmul& p, void* scratch) {
+  if (p.m == 1 && !p.a.transposed && p.b.transposed) {
+    const Index quarter = p.n / 4;
+    for (Index j = 0; j < quarter; ++j) multiply_one_row<4>(p, j, quarter);
+    for (Index j = 4 * quarter; j < p.n; ++j) multiply_one_row<1>(p, j, 0);
+    return;
+  }
   Real* panels = static_cast<Real*>(scratch);
   const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth)),
               widest = block_elements / depth / panel * panel;
