@@ -63,11 +63,7 @@ void* Allocator::fresh_block(std::size_t size) {
                        now_ + cached_ + size > source.total_memory() / 2 + peak_ / 2;
   void* block = swollen ? nullptr : source.allocate(size);
   if (block == nullptr && touched_ == nullptr) {
-    for (auto& [cached_size, blocks] : free_) {
-      for (void* spare : blocks) source.release(spare);
-      blocks.clear();
-    }
-    cached_ = 0;
+    release_free_blocks();
     block = source.allocate(size);
   }
   require(
@@ -93,6 +89,19 @@ std::vector<std::shared_ptr<void>> Allocator::reserve_blocks_of(const std::funct
     std::erase_if(blocks, [&](void* block) { return touched.contains(block); });
   }
   return reserved;
+}
+
+void Allocator::release_free_blocks() {
+  for (auto& [size, blocks] : free_) {
+    for (void* spare : blocks) backend(device_).release(spare);
+    blocks.clear();
+  }
+  cached_ = 0;
+}
+
+void Allocator::release_cache() {
+  const std::scoped_lock lock(mutex_);
+  release_free_blocks();
 }
 
 MemoryUse Allocator::use() {

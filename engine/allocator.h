@@ -25,12 +25,16 @@ class Allocator {
   /// dropped. A captured graph goes on writing to them.
   std::vector<std::shared_ptr<void>> reserve_blocks_of(const std::function<void()>& work);
 
+  /// Hands the free blocks back to the device, for other processes to use.
+  void release_cache();
+
   MemoryUse use();
   void reset_peak();
 
  private:
   std::shared_ptr<void> lend(void* block, std::size_t size);
   void* fresh_block(std::size_t size);
+  void release_free_blocks();
 
   Device device_;
   std::mutex mutex_;

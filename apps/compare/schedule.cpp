@@ -10,6 +10,7 @@
 #include "apps/compare/estimate.h"
 #include "apps/interruption.h"
 #include "apps/progress.h"
+#include "engine/allocator.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/files.h"
@@ -98,6 +99,7 @@ class Scheduler {
       bytes = std::max(bytes, costs[job.row].bytes);
     }
     set_threads(cores);
+    internal::allocator(context_.device).release_cache();  // the trials need that memory
     // The allocator's cache, the best weights and this process come on top of a trial's peak.
     const double fitting = static_cast<double>(memory_use(context_.device).total) / (2 * bytes);
     slots_ = static_cast<Index>(std::clamp(fitting, 1.0, static_cast<double>(slots_)));
