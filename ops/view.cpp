@@ -155,8 +155,11 @@ Tensor merge_heads(const Tensor& y) {
 
 namespace internal {
 
-Tensor empty_heads(const Shape& shape, DType dtype, Device device) {
-  return transpose(Tensor::empty({shape[0], shape[2], shape[1], shape[3]}, dtype, device), 1, 2);
+Tensor empty_heads(const Shape& shape, const Tensor& like) {
+  if (like.size(1) > 1 && like.strides()[1] > like.strides()[2])
+    return Tensor::empty(shape, like.dtype(), like.device());
+  return transpose(Tensor::empty({shape[0], shape[2], shape[1], shape[3]}, like.dtype(), like.device()), 1,
+                   2);
 }
 
 Tensor as_rows(const Tensor& x, DType dtype) {

@@ -21,13 +21,14 @@ Tensor to_device(const Tensor& x, Device device);
 
 /// Views of a packed projection [B, T, Σ heads · D] as one [B, heads, T, D] for each entry of `heads`.
 std::vector<Tensor> split_heads(const Tensor& packed, const std::vector<Index>& heads);
-/// [B, H, T, D] to [B, T, H·D]. Attention lays its output out so that this copies nothing.
+/// [B, H, T, D] to [B, T, H·D]. After `split_heads` and `attend` this copies nothing.
 Tensor merge_heads(const Tensor& y);
 
 namespace internal {
 
-/// An empty [B, H, T, D] that is stored as [B, T, H, D].
-Tensor empty_heads(const Shape& shape, DType dtype, Device device);
+/// An empty [B, H, T, D] beside `like`. It is stored as [B, T, H, D] if that one is, as in a packed
+/// projection.
+Tensor empty_heads(const Shape& shape, const Tensor& like);
 
 /// x in `dtype`, laid out so that it can be a kernel's rows. An undefined tensor stays so.
 Tensor as_rows(const Tensor& x, DType dtype);

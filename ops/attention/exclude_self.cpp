@@ -9,7 +9,7 @@ namespace tacet::internal {
 
 Tensor exclude_self(const Tensor& y, const Tensor& own, const Tensor& strength) {
   require_beside("exclude_self", y, "own", own, y.shape());
-  const Tensor z = empty_heads(y.shape(), y.dtype(), y.device());
+  const Tensor z = empty_heads(y.shape(), y);
   launch_rows(y, kernels::ExcludeSelf{rows(y), rows(own), rows(z), rows(strength), y.size(3)});
   return record(z, {y, own, strength}, [y, own, strength](const Tensor& upstream) {
     const Tensor dz = with_packed_rows(upstream), dy = Tensor::empty_like(y), d_own = Tensor::empty_like(own);

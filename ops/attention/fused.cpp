@@ -21,7 +21,7 @@ class FusedRun {
         time_(call.time),
         rule_(rule),
         options_(call.options),
-        y_(empty_heads(q_.shape().with(3, v_.size(3)), q_.dtype(), q_.device())),
+        y_(empty_heads(q_.shape().with(3, v_.size(3)), v_)),
         saved_(for_each_row(q_, 3)) {
     backend(q_.device()).attend(arguments(), scratch_on(q_.device()));
   }

@@ -41,7 +41,7 @@ Tensor turn_table(const AttentionCall& call, const Tensor& speed, Index width) {
 }
 
 Tensor turn(const Tensor& x, const Tensor& turns, int sign) {
-  const Tensor y = empty_heads(x.shape(), x.dtype(), x.device());
+  const Tensor y = empty_heads(x.shape(), x);
   const auto apply = [turns](const Tensor& from, const Tensor& to, int way) {
     launch_rows(from, kernels::Turn{rows(from), rows(to), rows(turns), from.size(3), way});
   };
