@@ -1,7 +1,7 @@
 // Tacet: tensors, a tape, fused attention and a small GPT, in namespace `tacet`.
 //
-// What this header declares stays compatible from release to release, apart from `tacet::internal` and the
-// members that are marked internal or private. Bad input throws `tacet::Error`.
+// What this header declares stays compatible from release to release, apart from `tacet::internal` and
+// whatever is private or marked internal. Bad input throws `tacet::Error`.
 //
 // The build pastes each header named below in its place, and the result is <tacet/tacet.h>.
 #pragma once

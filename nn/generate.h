@@ -8,7 +8,7 @@
 
 namespace tacet {
 
-/// Throws, with the reason, if the model reads the future and so cannot continue a text.
+/// Internal. Throws, with the reason, if the model reads the future and so cannot continue a text.
 void require_causal(const ModelConfig& config);
 
 /// Feeds a causal model a growing sequence. Each layer keeps its keys and values, so a new token costs one

@@ -17,7 +17,7 @@ struct Pass {
   Tensor positions;             // [B, T] of integers; else 0, 1, 2…
   std::optional<Index> window;  // instead of the model's
   bool plain = false;           // attention's plain twin
-  bool int8 = false;            // rounds each token's input to every linear layer in a block to 8 bits
+  bool int8 = false;            // internal: rounds the blocks' activations to 8 bits, token by token
 
   internal::Probes* probes = nullptr;  // internal
 };

@@ -7,12 +7,12 @@ namespace tacet {
 
 /// A tensor or a plain number, so that `2 * x + y` reads as written.
 struct Operand {
-  Tensor tensor;
-  double constant = 0;
-
   Operand(Tensor value) : tensor(std::move(value)), is_constant(false) {}
   Operand(double value) : constant(value) {}
 
+  // Internal.
+  Tensor tensor;
+  double constant = 0;
   bool is_constant = true;
 };
 

@@ -7,11 +7,12 @@ namespace tacet {
 /// gain·(x − mean)/√(variance + 1e-5) + bias, along the last axis.      gain, bias: [width]
 Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias = {});
 
+/// Internal.
 struct NormedSum {
   Tensor sum, normed;
 };
 
-/// The joint between two sublayers of a pre-norm transformer, in one pass over memory:
+/// Internal. The joint between two sublayers of a pre-norm transformer, in one pass over memory:
 ///   sum = x + dropout(branch),   normed = layer_norm(sum)
 /// `normed` has type `dtype`; `sum` has its wide type, so a bf16 model keeps an f32 residual stream.
 /// `branch` may be undefined.

@@ -7,6 +7,21 @@
 #include "ops/view.h"
 
 namespace tacet::internal {
+namespace {
+
+/// Scores [B, H, Tq, Tk] to weights: `c`, `tau`, and the base's formula.
+Tensor plain_weights(const AttentionCall& call, Tensor scores, const Tensor& seen) {
+  scores = call.edited(scores);
+  if (call.variant.has("c")) scores = scores - sum(seen * scores, -1) / maximum(sum(seen, -1), 1e-12);
+  if (call.variant.has("tau")) scores = scores - call.by_head("tau");
+  const ChosenBase base = choose_base(call);
+  const Tensor learned = base.learned ? base.learned : Tensor::zeros({1}, scores.dtype(), scores.device());
+  Tensor weights = base.plain({scores, seen, learned, base.settings});
+  if (AttentionTrace* trace = call.options.trace) *trace = {seen, scores, weights};
+  return weights;
+}
+
+}  // namespace
 
 Tensor seen_keys(const AttentionCall& call) {
   const Index queries = call.queries(), keys = call.k.size(2);
@@ -18,17 +33,6 @@ Tensor seen_keys(const AttentionCall& call) {
   if (call.options.window > 0) seen = seen * (abs(lag) < static_cast<double>(call.options.window));
   if (call.mask) seen = where(call.mask, seen, 0);
   return call.presence ? seen * transpose(call.presence) : seen;
-}
-
-Tensor plain_weights(const AttentionCall& call, Tensor scores, const Tensor& seen) {
-  scores = call.edited(scores);
-  if (call.variant.has("c")) scores = scores - sum(seen * scores, -1) / maximum(sum(seen, -1), 1e-12);
-  if (call.variant.has("tau")) scores = scores - call.by_head("tau");
-  const ChosenBase base = choose_base(call);
-  const Tensor learned = base.learned ? base.learned : Tensor::zeros({1}, scores.dtype(), scores.device());
-  Tensor weights = base.plain({scores, seen, learned, base.settings});
-  if (AttentionTrace* trace = call.options.trace) *trace = {seen, scores, weights};
-  return weights;
 }
 
 Tensor plain_attention(const AttentionCall& call) {

@@ -11,7 +11,4 @@ Tensor plain_attention(const AttentionCall& call);
 /// [B or 1, 1, Tq, Tk]: 0 for a key that the query may not see, else 1 or the key's presence.
 Tensor seen_keys(const AttentionCall& call);
 
-/// Scores [B, H, Tq, Tk] to weights: `c`, `tau`, and the base's formula.
-Tensor plain_weights(const AttentionCall& call, Tensor scores, const Tensor& seen);
-
 }  // namespace tacet::internal

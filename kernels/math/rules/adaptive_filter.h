@@ -1,5 +1,5 @@
 // Adaptive Filter Attention, isotropic form, on queries, keys and values in the rotating frame.
-//   E = e^(−μΔ),   Σ = process·(1 − E²)/(2μ) + key_noise·E² + query_noise        at lag Δ
+//   E = e^(−μℓ),   Σ = process·(1 − E²)/(2μ) + key_noise·E² + query_noise        at lag ℓ
 //   x = |q − E·k|² / (Σ·ν),   A = softmax of β·(ρ − ln Σ),   y = Σ A·E·v
 //   ρ = −κ·ln(1 + x) − λ·x,   κ = κ₀ + κ₁·ν          (student: λ = 0;  gauss: κ = 0, λ = 1;  none: neither)
 #pragma once
@@ -13,7 +13,7 @@ template <class N>
 struct Fading {
   N decay, spread, d_spread;
 
-  /// 1 − E² cancels for small z = 2μΔ, where the series of (1 − e^−z)/z takes over; it also covers μ = 0.
+  /// 1 − E² cancels for small z = 2μℓ, where the series of (1 − e^−z)/z takes over; it also covers μ = 0.
   TACET_INLINE Fading(N mu, N lag) : decay(exp(-mu * lag)), spread(0), d_spread(0) {
     const N z = 2 * mu * lag;
     const N series =
