@@ -4,6 +4,7 @@
 #include "kernels/cpu/threads.h"
 
 #include <omp.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -61,6 +62,20 @@ void await_change(const std::atomic<Offer>& offer, Offer old) {
   offer.wait(old);
 }
 
+/// Linux tends to wake a thread on its waker's core, and may leave the two there for a second while another
+/// core idles. Banning that core for a moment moves the calling thread at once, and pins nothing.
+void leave_core(int core) {
+  thread_local std::chrono::steady_clock::time_point
+      next_try;  // with more threads than cores, it cannot help
+  if (core < 0 || sched_getcpu() != core || std::chrono::steady_clock::now() < next_try) return;
+  next_try = std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 class Pool {
  public:
   std::atomic_flag busy;
@@ -70,6 +85,7 @@ class Pool {
       std::thread([this, worker, &helper = helpers_.emplace_back()] { serve(helper, worker); }).detach();
     }
     pieces_ = pieces, job_ = job, context_ = context, next_ = workers;
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     for (int worker = 1; worker < workers; ++worker) helpers_[worker - 1].post(Offer::open);
     work(0);
     for (int worker = 1; worker < workers; ++worker) {
@@ -100,6 +116,7 @@ class Pool {
     const KernelThread prepared;
     for (;;) {
       await_change(helper.offer, Offer::none);
+      leave_core(callers_core_.load(std::memory_order_relaxed));
       if (!helper.settle(Offer::taken)) continue;
       work(worker);
       helper.post(Offer::none);
@@ -111,6 +128,7 @@ class Pool {
   void (*job_)(const void*, Index, int) = nullptr;
   const void* context_ = nullptr;
   std::atomic<Index> next_ = 0;
+  std::atomic<int> callers_core_ = -1;
 };
 
 }  // namespace
