@@ -61,7 +61,7 @@ class Scheduler {
     claim_report_folder(comparison_.out);
     announce();
     const Interruption interruption;
-    Progress progress("percent", 100);
+    Progress progress("all runs", 100);
     std::size_t next = 0;
     while (!running_.empty() || next < jobs_.size()) {
       while (next < jobs_.size() && std::ssize(running_) < slots_) start(jobs_[next++]);
