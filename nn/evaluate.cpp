@@ -48,8 +48,10 @@ Batch validation_windows(const Transformer& model, const TokenSequence& tokens, 
   return cut_windows(model.config(), tokens, std::move(windows), length);
 }
 
-/// Windows first … first + count − 1, going round the text again when it runs out.
-Batch with_future_hidden(const TokenSequence& tokens, const EvaluationPlan& plan, Index first, Index count) {
+/// Windows first … first + count − 1, going round the text again when it runs out. Each scores one random
+/// place; with `hide`, what follows that place is unrelated text.
+Batch sampled_places(const TokenSequence& tokens, const EvaluationPlan& plan, Index first, Index count,
+                     bool hide) {
   const Index length = plan.length, size = tokens.size();
   std::vector<std::int32_t> ids(count * length), targets(count * length, null_token);
   for (Index row = 0; row < count; ++row) {
@@ -57,7 +59,7 @@ Batch with_future_hidden(const TokenSequence& tokens, const EvaluationPlan& plan
     const Index start = (first + row) % (plan.places / length) * length;
     const Index scored = random.below(length), elsewhere = 1 + random.below(size - 1);
     for (Index t = 0; t < length; ++t)
-      ids[row * length + t] = tokens[(start + t + (t > scored ? elsewhere : 0)) % size];
+      ids[row * length + t] = tokens[(start + t + (hide && t > scored ? elsewhere : 0)) % size];
     targets[row * length + scored] = tokens[start + scored + 1];
   }
   return {Tensor::from(ids, {count, length}), Tensor::from(targets, {count, length})};
@@ -86,13 +88,19 @@ double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
   const EvaluationPlan plan(model, tokens, options);
   // A short text has too few windows for a steady mean, so it is sampled more than once.
   const Index windows = std::max(plan.places / plan.length, std::min<Index>(plan.places, 256));
-  Score total;
+  Score hidden, shown;
   for (Index first = 0; first < windows; first += plan.rows) {
     const Index count = std::min(plan.rows, windows - first);
-    add_losses(model, with_future_hidden(tokens, plan, first, count), options.pass, total);
+    add_losses(model, sampled_places(tokens, plan, first, count, true), options.pass, hidden);
+    add_losses(model, sampled_places(tokens, plan, first, count, false), options.pass, shown);
     if (options.progress) options.progress(first + count, windows);
   }
-  return total.loss / static_cast<double>(total.tokens);
+  // Only the rise is sampled. Whether the chosen places are easy or hard cancels out of it, so the result
+  // can be ranked beside a causal model's ordinary loss.
+  EvaluationOptions quietly = options;
+  quietly.progress = nullptr;
+  return evaluate(model, tokens, quietly).loss +
+         (hidden.loss - shown.loss) / static_cast<double>(hidden.tokens);
 }
 
 TokenSequence shuffled(const TokenSequence& tokens, Index vocabulary) {

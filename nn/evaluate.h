@@ -22,7 +22,7 @@ struct Score {
 Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options = {});
 
 /// The loss at one random place of each window, with every later token replaced by unrelated text. For a
-/// model that does not read the future it is the ordinary loss, up to sampling.
+/// model that does not read the future it is exactly the ordinary loss.
 double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
                           const EvaluationOptions& options = {});
 

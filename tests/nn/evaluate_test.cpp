@@ -142,7 +142,7 @@ TEST_CASE("Hiding the future unmasks a leak, and costs an honest model nothing",
   for (Index step = 0; step < recipe.optimiser.steps; ++step) trainer.step(batches.at(step));
   const double loss = evaluate(model, valid).loss, hidden = hidden_future_loss(model, valid);
   if (attention == "sm") {
-    CHECK(hidden == Approx(loss).margin(0.01));
+    CHECK(hidden == Approx(loss).epsilon(1e-9));
   } else {
     CHECK(loss < 1.3);
     CHECK(hidden > 1.39);
