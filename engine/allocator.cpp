@@ -58,13 +58,16 @@ std::shared_ptr<void> Allocator::lend(void* block, std::size_t size) {
 
 void* Allocator::fresh_block(std::size_t size) {
   kernels::Backend& source = backend(device_);
-  // The CPU promises memory that it may not have, so there a swollen cache is emptied before anything fails.
-  const bool swollen = device_ == Device::cpu && cached_ > size &&
-                       now_ + cached_ + size > source.total_memory() / 2 + peak_ / 2;
-  void* block = swollen ? nullptr : source.allocate(size);
+  // The CPU promises memory that it does not have, and kills the process later. So the limit is kept here,
+  // and a swollen cache is emptied before it is reached.
+  const bool on_cpu = device_ == Device::cpu;
+  const std::size_t total = on_cpu ? source.total_memory() : 0;
+  if (on_cpu && cached_ > size && now_ + cached_ + size > total / 2 + peak_ / 2) release_free_blocks();
+  const auto attempt = [&] { return on_cpu && now_ + size > total ? nullptr : source.allocate(size); };
+  void* block = attempt();
   if (block == nullptr && touched_ == nullptr) {
     release_free_blocks();
-    block = source.allocate(size);
+    block = attempt();
   }
   require(
       block != nullptr,

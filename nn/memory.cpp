@@ -35,7 +35,7 @@ void require_memory_to_train(const Transformer& model, const Recipe& recipe, Ind
       static_cast<double>(recipe.model.layers * recipe.model.width * size_of(recipe.dtype));
   require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
                 fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
-                "make the model smaller, or split the batch with accumulate");
+                "make the model smaller, or split the batch with --accumulate");
 }
 
 }  // namespace tacet

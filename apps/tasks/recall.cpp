@@ -4,6 +4,7 @@
 
 #include "apps/tasks/one_query.h"
 #include "engine/check.h"
+#include "nn/memory.h"
 #include "nn/probes.h"
 #include "nn/transformer.h"
 #include "ops/elementwise.h"
@@ -89,6 +90,7 @@ Json recall_with_transformer(const TaskRequest& request) {
                      .biases = true,
                      .tied = false,
                      .wide_start = true});
+  require_memory_to_train(model, {.model = model.config(), .batch = *request.batch}, 1, request.device);
   model.initialise(request.seed, request.device);
   const Json cost = fit_task(request, model.parameters(), steady_adam(request, recall_decay),
                              [&](Random& random, Index step) {

@@ -23,6 +23,13 @@ std::string processor_name() {
   return "CPU";
 }
 
+std::size_t usable_memory() {
+  const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
+  std::size_t allowed = 0;  // a container's or a batch job's limit, if there is one
+  std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
+  return allowed > 0 && allowed < installed ? allowed : installed;
+}
+
 /// Each thread owns the table rows that are congruent to its number, and visits the ids in order.
 template <class Real>
 void scatter_rows(const Scatter& s) {
@@ -45,15 +52,10 @@ class CpuBackend final : public Backend {
     return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(thread_count()) +
            (thread_count() == 1 ? " thread" : " threads");
   }
-  std::size_t total_memory() const override {
-    const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
-    std::size_t allowed = 0;  // a container's or a batch job's limit, if there is one
-    std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
-    return allowed > 0 && allowed < installed ? allowed : installed;
-  }
+  std::size_t total_memory() const override { return memory_; }
 
   void* allocate(std::size_t bytes) override {
-    return bytes > memory_ ? nullptr : std::aligned_alloc(256, round_up(static_cast<Index>(bytes), 256));
+    return std::aligned_alloc(256, round_up(static_cast<Index>(bytes), 256));
   }
   void release(void* block) override { std::free(block); }
   void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
@@ -78,7 +80,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  std::size_t memory_ = CpuBackend::total_memory();
+  std::size_t memory_ = usable_memory();
 };
 
 }  // namespace
