@@ -120,7 +120,10 @@ class Summary {
               {"metrics", metrics_},
               {"hardware", listed(hardware_, "; ")},
               {"rows", rows_json(all)}};
-    if (best.size() < all.size()) json["best_rates"] = rows_json(best);
+    // Until every rate has been tried, a variant's best could be set against another's worst.
+    const auto finished = [](const Json& row) { return row["pending"] == 0; };
+    if (best.size() < all.size() && std::all_of(json["rows"].begin(), json["rows"].end(), finished))
+      json["best_rates"] = rows_json(best);
     return json;
   }
 

@@ -119,10 +119,10 @@ std::string draw(const DotPlot& plot) {
   std::vector<std::string> labels;
   for (const DotRow& row : plot.rows) {
     xs.insert(xs.end(), row.values.begin(), row.values.end());
+    // The interval of two seeds is so wide that it would squeeze the dots together, so it may be cut off.
+    if (row.values.size() > 2 && std::isfinite(row.low + row.high)) xs.insert(xs.end(), {row.low, row.high});
     labels.push_back(row.label);
   }
-  // The axis spans the dots alone: the interval of two seeds can be so wide that it would squeeze them
-  // together.
   const double left = widest_label(labels) + 20, right = std::max(plot_right, left + 300);
   const double bottom = plot_top + row_height * static_cast<double>(plot.rows.size());
   const Axis x(xs, false, left, right);
