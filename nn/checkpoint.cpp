@@ -75,6 +75,7 @@ void Checkpoints::restore(const std::string& folder) {
   if (path_exists(metrics))
     record_.metrics =
         read_file(metrics).substr(0, stored("metrics_bytes", {}, DType::i64).values<Index>()[0]);
+  record_.metrics.erase(record_.metrics.rfind('\n') + 1);  // a line that was cut short cannot be continued
   if (path_exists(best)) record_.best = Snapshot::load(best, model_.config());
 }
 
