@@ -104,6 +104,17 @@ struct CommonFlags {
   }
 };
 
+/// Names the first word that the parser had no place for.
+[[noreturn]] void refuse_extra_word(const CLI::App& app) {
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
+  const std::vector<std::string> extra = app.remaining(true);
+  const std::string word = extra.empty() ? "" : extra[0];
+  require(word.starts_with('-'), "'{}' is one argument too many; see --help", word);
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
+  fail("unknown flag '{}'; did you mean '{}'? See --help", word, nearest(word, known));
+}
+
 void parse_and_run(const std::vector<std::string>& arguments) {
   CLI::App app("Tacet: an attention laboratory.", "tacet");
   app.set_version_flag("--version", "tacet " TACET_VERSION);
@@ -132,6 +143,8 @@ void parse_and_run(const std::vector<std::string>& arguments) {
   } catch (const CLI::Success& shown) {
     app.exit(shown);
     return;
+  } catch (const CLI::ExtrasError&) {
+    refuse_extra_word(app);
   } catch (const CLI::ParseError& error) {
     fail("{}; see --help", error.what());
   }

@@ -1,4 +1,5 @@
 // `tacet attend`: one attention call between safetensors files, through the code that training uses.
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -31,6 +32,17 @@ void check_attend_values(const Named& inputs, const std::string& path) {
       "cannot be negative");
   require_each(
       {"nu", "width"}, [](double x) { return x > 0; }, "must be above 0");
+}
+
+/// A misspelt `mask` would otherwise change the result without a word.
+void warn_of_unread_inputs(const Variant& variant, const Named& inputs) {
+  std::vector<std::string> read{"q", "k", "v", "dy", "mask", "time"};
+  if (variant.has("o")) read.emplace_back("presence");
+  for (const auto& learned : variant.learned(1, 2)) read.push_back(learned.first);
+  for (const auto& input : inputs) {
+    if (std::count(read.begin(), read.end(), input.first) == 0)
+      warn(fmt::format("{} does not read `{}`, only {}", variant.name(), input.first, listed(read)));
+  }
 }
 
 class AttendCommand final : public Command {
@@ -67,6 +79,7 @@ class AttendCommand final : public Command {
       rows.push_back({name, to_string(x.dtype()), to_string(x.shape())});
       shapes[name] = std::vector<Index>(x.shape().begin(), x.shape().end());
     }
+    warn_of_unread_inputs(variant, inputs);
     save_tensors(output_, results);
     context.print(fmt::format("wrote {}\n{}", output_, format_table(rows, "  ")));
     return {

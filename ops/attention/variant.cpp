@@ -32,8 +32,10 @@ const OptionEntry* option_of(const Variant& variant, const std::string& name, bo
 }
 
 /// The name with each word replaced by the nearest that exists.
-std::string nearest_variant(const std::vector<std::string>& words) {
-  std::vector<std::string> mended{nearest(words[0], names_of(base_entries()))};
+std::string nearest_variant(std::string typed) {
+  std::replace(typed.begin(), typed.end(), '-', '_');
+  const std::vector<std::string> words = split(typed, '_');
+  std::vector<std::string> mended{words[0] == "softmax" ? "sm" : nearest(words[0], names_of(base_entries()))};
   if (find_entry(part_entries(), words[0]) != nullptr) mended = {"sm", words[0]};
   for (std::size_t i = 1; i < words.size(); ++i)
     mended.push_back(nearest(words[i], names_of(part_entries())));
@@ -44,7 +46,9 @@ std::string nearest_variant(const std::vector<std::string>& words) {
 
 Variant::Variant(std::string_view name) : name_(name) {
   const std::vector<std::string> pieces = split(name, ':'), words = split(pieces[0], '_');
-  const std::string mended = nearest_variant(words);
+  require(name.find(',') == std::string_view::npos,
+          "'{}' is a list, where one attention is needed; `tacet compare` takes several", name);
+  const std::string mended = nearest_variant(pieces[0]);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? (`tacet list` shows them all)",
           pieces[0], mended);
   base_ = words[0];

@@ -244,6 +244,8 @@ TEST_CASE("calls and names with no meaning are refused with the reason", "[confo
   CHECK_THROWS_WITH(call_with("sm_morlet", "q", {1, 2, 3, 4}), Contains("as many as keys"));
 
   const std::pair<const char*, const char*> names[] = {{"pn_fri_tau", "did you mean 'pn_fir_tau'"},
+                                                       {"softmax-fir", "did you mean 'sm_fir'"},
+                                                       {"sm,pn", "tacet compare"},
                                                        {"", "unknown attention"},
                                                        {"sm_fir_fir", "twice"},
                                                        {"sm_fir_morlet", "two filters"},
