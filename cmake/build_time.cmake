@@ -7,6 +7,16 @@ if(NOT CMAKE_CXX_FLAGS_DEV)
   set(CMAKE_CXX_FLAGS_DEV -O1)
 endif()
 
+# A kernel is inlined into one long function, and a check of its own at every pointer takes GCC minutes a
+# file. There the sanitizers keep their checks of addresses and of arithmetic, and make the first by calls.
+set(kernel_sanitizer_options "")
+set(apps_optimisation -O1)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(kernel_sanitizer_options -O1 -fno-sanitize=alignment,null,pointer-overflow,object-size,vptr,bool,enum,nonnull-attribute
+                               -fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=0)
+  set(apps_optimisation -O0)
+endif()
+
 # Joins the target's sources into one unity file for each folder, of at most FILES sources.
 function(tacet_build_quickly target)
   cmake_parse_arguments(PARSE_ARGV 1 wanted "" "FILES;OPTIMISE" "")

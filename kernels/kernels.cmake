@@ -17,7 +17,7 @@ function(add_cpu_target name)
   add_library(tacet_${name} OBJECT ${target_sources})
   target_compile_definitions(tacet_${name} PRIVATE TACET_TARGET=${name})
   target_compile_options(tacet_${name} PRIVATE -O2 -ftree-vectorize -ffp-contract=fast -fno-math-errno
-                                               -fno-trapping-math ${ARGN})
+                                               -fno-trapping-math ${kernel_sanitizer_options} ${ARGN})
   target_link_libraries(tacet_${name} PRIVATE xsimd)
   target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_${name}>)
 endfunction()

@@ -9,7 +9,8 @@ target_compile_options(tacet_twin PRIVATE -fno-strict-aliasing -fno-math-errno)
 target_link_libraries(tacet_twin PRIVATE tacet)
 
 # There are hundreds of kernels, and their time goes to the instructions, so only those are worth optimising.
-set_source_files_properties(${twin_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O1;-g0")
+set(twin_options -O1 -g0 ${kernel_sanitizer_options})
+set_source_files_properties(${twin_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${twin_options}")
 set_source_files_properties(${twin_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
 target_link_libraries(tacet_tests PRIVATE tacet_twin)
