@@ -9,7 +9,7 @@ namespace {
 void tracking_claims(Study& study) {
   const std::string afa = "afa:output=predict";
   const Json result =
-      study.compare("track", {afa + "," + afa + ":form=recursive,sm_rope,sm", {.task = "track"}, {}, 2});
+      study.compare("track", {afa + "," + afa + ":form=recursive,sm_rope,sm", {.task = "track"}});
   for (const std::string& name : {afa, afa + ":form=recursive"}) {
     study.claim(fmt::format("track: {} nears the Kalman filter", name == afa ? "afa" : "recursive afa"),
                 "yes", against(seeds_of(result, name, "error"), seeds_of(result, name, "kalman_error")),
