@@ -1,7 +1,6 @@
 #include "nn/run.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "engine/check.h"
 #include "engine/files.h"
@@ -60,14 +59,6 @@ void write_run(const std::string& folder, const Transformer& model, const Tokeni
     tokenizer.save(draft);
     internal::Snapshot::of(model).save(draft + "/" + run_files::latest);
   });
-}
-
-std::optional<Index> diverged_at(const std::string& folder) {
-  const std::string path = run_file(folder, run_files::diverged);
-  if (!internal::path_exists(path)) return {};
-  const auto json = nlohmann::json::parse(internal::read_file(path, 1024), nullptr, false);
-  require(json.contains("step") && json["step"].is_number_unsigned(), "'{}' is damaged; delete it", path);
-  return json["step"].get<Index>();
 }
 
 }  // namespace tacet

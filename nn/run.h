@@ -42,7 +42,4 @@ void write_run(const std::string& folder, const Transformer& model, const Tokeni
 /// Whether the folder has any of a run's files.
 bool holds_run(const std::string& folder);
 
-/// The step at which the run's loss or gradient stopped being finite, if it did.
-std::optional<Index> diverged_at(const std::string& folder);
-
 }  // namespace tacet

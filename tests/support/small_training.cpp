@@ -2,7 +2,11 @@
 
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
 #include "engine/check.h"
+
+#include "engine/files.h"
+#include "nn/run_folder.h"
 
 namespace tacet::testing {
 
@@ -40,6 +44,12 @@ void SmallTraining::edit(const std::string& name, const std::string& old,
                          const std::string& replacement) const {
   std::string text = read(name);
   write(name, text.replace(text.find(old), old.size(), replacement));
+}
+
+std::optional<Index> diverged_at(const std::string& folder) {
+  const std::string path = internal::run_file(folder, internal::run_files::diverged);
+  if (!internal::path_exists(path)) return {};
+  return apps::Json::parse(internal::read_file(path)).at("step").get<Index>();
 }
 
 }  // namespace tacet::testing

@@ -24,4 +24,7 @@ class SmallTraining : public TempFolder {
   void edit(const std::string& name, const std::string& old, const std::string& replacement) const;
 };
 
+/// The step in a run's diverged.json, if it has one.
+std::optional<Index> diverged_at(const std::string& folder);
+
 }  // namespace tacet::testing
