@@ -1,10 +1,9 @@
 #include "tests/support/small_training.h"
 
 #include <filesystem>
-
 #include <nlohmann/json.hpp>
-#include "engine/check.h"
 
+#include "engine/check.h"
 #include "engine/files.h"
 #include "nn/run_folder.h"
 
