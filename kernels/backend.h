@@ -74,6 +74,7 @@ struct GpuSearch {
   Backend* backend = nullptr;
   std::string reason;
   bool card_found = false;  // true with no back end: a card that this build cannot use
+  std::string software;     // the versions of the driver and the libraries
 };
 
 /// Defined in kernels/cuda/, or in kernels/no_cuda/ for a build without the CUDA Toolkit.

@@ -1,6 +1,7 @@
 // The GPU as a back end: finding the card, its memory, and graphs.
 #include "kernels/backend.h"
 
+#include <fstream>
 #include <stdexcept>
 #include <utility>
 #include <vector>
@@ -32,6 +33,18 @@ struct Recording {
   }
 };
 
+/// A capture refuses whatever a graph cannot replay, such as an allocation, except while one of these lives.
+class OutsideCapture {
+ public:
+  OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  ~OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const cudaDeviceProp& card) : name_(card.name), memory_(card.totalGlobalMem) {}
@@ -40,6 +53,7 @@ class CudaBackend final : public Backend {
   std::size_t total_memory() const override { return memory_; }
 
   void* allocate(std::size_t bytes) override {
+    const OutsideCapture once;  // the graph keeps the block
     void* block = nullptr;
     const cudaError_t status = cudaMalloc(&block, bytes);
     if (status != cudaErrorMemoryAllocation) {
@@ -58,6 +72,7 @@ class CudaBackend final : public Backend {
 
   void upload(void* to, const void* from, std::size_t bytes) override {
     if (recording_ == nullptr || bytes == 0) return staging_.upload(to, from, bytes);
+    const OutsideCapture once;
     void*& copy = recording_->uploads.emplace_back();
     check(cudaMallocHost(&copy, bytes), "pinning host memory");
     std::memcpy(copy, from, bytes);
@@ -89,8 +104,7 @@ class CudaBackend final : public Backend {
   std::function<void()> capture(const std::function<void()>& work) override {
     refuse_in_capture();
     auto recording = std::make_shared<Recording>();
-    // The relaxed mode lets `work` allocate.
-    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "starting a capture");
+    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "starting a capture");
     recording_ = recording.get();
     try {
       work();
@@ -122,11 +136,18 @@ class CudaBackend final : public Backend {
   std::vector<void*> released_;     // during a capture
 };
 
+/// CUDA knows only which release of itself the driver serves. The kernel module knows the driver's own.
+std::string software_versions(int driver) {
+  std::string module;
+  std::getline(std::ifstream("/proc/driver/nvidia/version"), module);
+  return "driver " + std::to_string(driver) + " " + module + ", cuBLAS " + std::to_string(blas_version());
+}
+
 GpuSearch search() {
   int cards = 0, driver = 0, chosen = 0;
   const cudaError_t status = cudaGetDeviceCount(&cards);
   cudaGetLastError();
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+  if (cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
     return {nullptr, "no NVIDIA driver was found"};
   if (status == cudaErrorNoDevice || (status == cudaSuccess && cards == 0))
     return {nullptr, "no GPU was found"};
@@ -136,8 +157,12 @@ GpuSearch search() {
                 "; update it, or build with an older CUDA Toolkit",
             true};
   }
-  if (status != cudaSuccess)
-    return {nullptr, std::string("CUDA did not start: ") + cudaGetErrorString(status)};
+  if (status != cudaSuccess) {
+    return {nullptr,
+            std::string("the NVIDIA driver does not work (") + cudaGetErrorString(status) +
+                "); see whether nvidia-smi does, and restart the machine if the driver was just updated",
+            true};
+  }
 
   cudaDeviceProp card{};
   if (const Launch launch = find_launch(); launch.ranks > 1)  // one GPU for each rank on this machine
@@ -153,7 +178,8 @@ GpuSearch search() {
                 std::to_string(card.major * 10 + card.minor),
             true};
   }
-  return {new CudaBackend(card), "", true};  // never destroyed: static tensors may outlive any order
+  auto* backend = new CudaBackend(card);  // never destroyed: static tensors may outlive any order
+  return {backend, "", true, software_versions(driver)};
 }
 
 }  // namespace

@@ -35,6 +35,10 @@ target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true
 if(TACET_WERROR)
   target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
+# The PTX and the machine code are kept as files too: the virtual card runs the one, and .ci/counts reads the other.
+set(TACET_PTX_FOLDER ${PROJECT_BINARY_DIR}/ptx)
+file(MAKE_DIRECTORY ${TACET_PTX_FOLDER})
+target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--keep;--keep-dir=${TACET_PTX_FOLDER}>")
 # In attention a division good to two units in the last place will do, and needs no subroutine.
 set(attention_sources ${cuda_sources})
 list(FILTER attention_sources INCLUDE REGEX "/attention/[^/]*$")
@@ -42,4 +46,5 @@ set_source_files_properties(${attention_sources} PROPERTIES COMPILE_OPTIONS --pr
 
 # The static runtime looks for the driver only when it is first called, so the program starts without one.
 target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_cuda>)
-target_link_libraries(tacet INTERFACE $<LINK_ONLY:CUDA::cudart_static> $<LINK_ONLY:CUDA::cublasLt>)
+target_link_libraries(tacet INTERFACE $<LINK_ONLY:CUDA::cudart_static> $<LINK_ONLY:CUDA::cublasLt>
+                                      $<LINK_ONLY:CUDA::cublas>)

@@ -1,7 +1,9 @@
 #include "kernels/cuda/matmul.h"
 
 #include <cublasLt.h>
+#include <cublas_v2.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <stdexcept>
@@ -19,8 +21,18 @@ constexpr Index most_batch = 65535;                 // a grid's third axis
 
 void check_blas(cublasStatus_t status, const char* doing) {
   if (status != CUBLAS_STATUS_SUCCESS)
-    throw std::runtime_error(std::string("cuBLASLt failed while ") + doing + ": " +
+    throw std::runtime_error(std::string("cuBLAS failed while ") + doing + ": " +
                              cublasLtGetStatusString(status));
+}
+
+/// cuBLASLt says either for a product that it cannot do, such as one with a bias and a side of 1.
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cudaDataType blas_type(DType dtype) { return dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F; }
+cublasOperation_t blas_operation(const ColumnMajor& matrix) {
+  return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
 cublasLtHandle_t library() {
@@ -65,10 +77,8 @@ class Plan {
   explicit Plan(const Problem& problem) {
     // COMPUTE_32F is true f32: TF32 is a compute type of its own.
     check_blas(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
-    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA,
-                      problem.shapes.left.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSB,
-                      problem.shapes.right.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(problem.shapes.left));
+    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, blas_operation(problem.shapes.right));
     if (problem.with_bias) set<std::uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     describe(left_, problem.shapes.left, problem.dtype, problem.batch);
     describe(right_, problem.shapes.right, problem.dtype, problem.batch);
@@ -86,7 +96,10 @@ class Plan {
     const cublasStatus_t status = cublasLtMatmul(library(), &operation_, &alpha, p.b.data, &left_, p.a.data,
                                                  &right_, &beta, p.c.data, &result_, p.c.data, &result_,
                                                  &choice_.algo, workspace, choice_.workspaceSize, stream());
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    if (is_refusal(status)) {
+      found_ = 0;
+      return false;
+    }
     check_blas(status, "multiplying");
     return true;
   }
@@ -103,8 +116,7 @@ class Plan {
     const auto set_layout = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
       check_blas(cublasLtMatrixLayoutSetAttribute(&layout, name, &value, sizeof value), "describing a batch");
     };
-    check_blas(cublasLtMatrixLayoutInit(&layout, dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F, matrix.rows,
-                                        matrix.columns, matrix.lead),
+    check_blas(cublasLtMatrixLayoutInit(&layout, blas_type(dtype), matrix.rows, matrix.columns, matrix.lead),
                "describing a matrix");
     set_layout(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
     set_layout(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.batch_stride);
@@ -127,7 +139,7 @@ class Plan {
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
         library(), &operation_, &left_, &right_, &result_, &result_, &wishes, 1, &choice_, &found);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_blas(status, "choosing an algorithm");
+    if (!is_refusal(status)) check_blas(status, "choosing an algorithm");
     found_ = status == CUBLAS_STATUS_SUCCESS ? found : 0;
   }
 
@@ -141,6 +153,41 @@ bool try_product(const Matmul& p, const Scratch& scratch) {
   static std::map<Problem, Plan> plans;
   const Problem problem(p);
   return plans.try_emplace(problem, problem).first->second.run(problem, p, scratch);
+}
+
+cublasHandle_t classic_library() {
+  static cublasHandle_t handle = [] {
+    cublasHandle_t made = nullptr;
+    check_blas(cublasCreate(&made), "starting");
+    check_blas(cublasSetStream(made, stream()), "starting");
+    check_blas(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
+    return made;
+  }();
+  return handle;
+}
+
+/// The older interface takes every shape and alignment, but no bias.
+void multiply_classically(const Matmul& p, const Scratch& scratch) {
+  const auto [left, right, result] = column_major(p);
+  if (std::max({left.lead, right.lead, result.lead}) > INT32_MAX)
+    throw std::length_error("cuBLAS cannot multiply rows that lie 2^31 elements apart");
+  // With a workspace of ours it allocates nothing, which a captured step could not replay.
+  check_blas(cublasSetWorkspace(classic_library(), scratch(most_workspace), most_workspace),
+             "taking a workspace");
+  const float alpha = 1;
+  const float beta = p.accumulate ? 1 : 0;
+  const cudaDataType type = blas_type(p.dtype);
+  const cublasStatus_t status =
+      p.batch == 1
+          ? cublasGemmEx(classic_library(), blas_operation(left), blas_operation(right), p.n, p.m, p.k,
+                         &alpha, p.b.data, type, left.lead, p.a.data, type, right.lead, &beta, p.c.data,
+                         blas_type(p.result), result.lead, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
+          : cublasGemmStridedBatchedEx(classic_library(), blas_operation(left), blas_operation(right), p.n,
+                                       p.m, p.k, &alpha, p.b.data, type, left.lead, left.batch_stride,
+                                       p.a.data, type, right.lead, right.batch_stride, &beta, p.c.data,
+                                       blas_type(p.result), result.lead, result.batch_stride, p.batch,
+                                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  check_blas(status, "multiplying");
 }
 
 /// Fills each row of c with the bias.
@@ -157,12 +204,15 @@ void multiply(Matmul p, const Scratch& scratch) {
     const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
     if (may_fuse && try_product(p, scratch)) return;
     spread_bias(p);
-    p.bias = nullptr, p.accumulate = true;
+    p.bias = nullptr;
+    p.accumulate = true;
   }
-  if (!try_product(p, scratch)) check_blas(CUBLAS_STATUS_NOT_SUPPORTED, "multiplying");
+  if (!try_product(p, scratch)) multiply_classically(p, scratch);
 }
 
 }  // namespace
+
+std::size_t blas_version() { return cublasLtGetVersion(); }
 
 void launch_matmul(const Matmul& product, const Scratch& scratch) {
   for (Index first = 0; first < product.batch; first += most_batch) {

@@ -1,4 +1,4 @@
-// Dense products, by cuBLASLt.
+// Dense products, by cuBLASLt; and by cuBLAS, where cuBLASLt has no algorithm.
 #pragma once
 
 #include "kernels/backend.h"
@@ -6,5 +6,7 @@
 namespace tacet::kernels::cuda {
 
 void launch_matmul(const Matmul& product, const Scratch& scratch);
+
+std::size_t blas_version();
 
 }  // namespace tacet::kernels::cuda

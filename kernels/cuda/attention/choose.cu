@@ -16,7 +16,8 @@ void launch_attention(const Attention& call, const AttentionGradients* gradients
   if (call.queries > Index{1} << 28)  // places within a head are 32-bit numbers
     throw std::length_error("attention on the GPU takes at most 2^28 queries in a sequence");
   const Index width = greater(call.width, call.value_width);
-  if (call.dtype != DType::bf16 || width > 128 || call.time)
+  const bool has_irregular_lags = call.time && call.base == adaptive_filter_rule;  // no other rule reads time
+  if (call.dtype != DType::bf16 || width > 128 || has_irregular_lags)
     return attend_with<FloatCores>(call, gradients, scratch);
   if (width > 64) return attend_with<TensorCores<128>>(call, gradients, scratch);
   if (width > 32) return attend_with<TensorCores<64>>(call, gradients, scratch);
