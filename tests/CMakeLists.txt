@@ -1,12 +1,18 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-add_executable(tacet_tests ${test_sources})
-target_link_libraries(tacet_tests PRIVATE tacet_apps Catch2::Catch2)
-tacet_build_quickly(tacet_tests FILES 6 OPTIMISE -O0)
+list(FILTER test_sources EXCLUDE REGEX "/virtual_card/")
+add_library(tacet_test_cases OBJECT ${test_sources})
+target_link_libraries(tacet_test_cases PUBLIC tacet_apps Catch2::Catch2)
+tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 # Catch2's main needs its header in a form that no test file may share.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(apps/run_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 include(twin/twin.cmake)
+add_executable(tacet_tests)
+target_link_libraries(tacet_tests PRIVATE tacet_test_cases tacet_twin)
+if(TACET_CUDA)
+  include(virtual_card/virtual_card.cmake)
+endif()
 
 # The program with the host twin as its GPU, so that the PyTorch oracle can check the GPU's kernels too.
 add_executable(tacet_on_twin peers/tacet_on_twin.cpp)

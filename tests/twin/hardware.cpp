@@ -6,9 +6,7 @@
 #include <utility>
 #include <vector>
 
-#ifdef __SSE2__
-#include <xmmintrin.h>
-#endif
+#include "tests/support/flush_denormals.h"
 
 namespace tacet::kernels::twin {
 namespace {
@@ -121,18 +119,9 @@ void multiply_warp(void* const* operands, int) {
   }
 }
 
-/// The kernels are compiled to flush denormals.
-struct FlushDenormals {
-#ifdef __SSE2__
-  unsigned before = _mm_getcsr();
-  FlushDenormals() { _mm_setcsr(before | 0x8040U); }
-  ~FlushDenormals() { _mm_setcsr(before); }
-#endif
-};
-
 /// Blocks run from the last to the first, which no kernel may care about.
 void run_blocks(const Launch& shape, const void* kernel) {
-  [[maybe_unused]] const FlushDenormals flush;
+  const testing::FlushDenormals flush;
   const std::unique_ptr<char, void (*)(void*)> shared(
       static_cast<char*>(std::aligned_alloc(128, round_up(shape.shared_bytes + 1, 128))), std::free);
   block.threads = shape.threads, block.shared = shared.get(), block.shared_bytes = shape.shared_bytes;

@@ -12,5 +12,3 @@ target_link_libraries(tacet_twin PRIVATE tacet)
 set(twin_options -O1 -g0 ${kernel_sanitizer_options})
 set_source_files_properties(${twin_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${twin_options}")
 set_source_files_properties(${twin_sources} PROPERTIES COMPILE_OPTIONS -O3)
-
-target_link_libraries(tacet_tests PRIVATE tacet_twin)
