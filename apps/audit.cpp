@@ -173,18 +173,18 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
 std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
   Finding full{"gpu_f32_ok", "GPU agrees in f32", "relative error against the CPU in f64", 0, 2e-4};
   Finding narrow{"gpu_bf16_ok", "GPU agrees in bf16", "that error, less twice the plain formula's in bf16", 0,
-                 bf16_slack};
+                 0};
   for (const Index layer : distinct_layers(config)) {
     const Variant variant = config.variants()[layer];
     const TrialSizes sizes{1, 2, 1, 130, 130, config.width / config.heads};  // past the edge of any tile
     const Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     const AttentionOptions options{config.causal, config.window};
-    const Named truth = run_trial(variant, placed(inputs, DType::f64, Device::cpu), options);
-    const Named found = run_trial(variant, placed(inputs, DType::f32, Device::cuda), options);
-    for (const auto& entry : trial_errors(found, truth, inputs))
+    const GpuTrial exact(variant, inputs, options, DType::f32);
+    for (const auto& entry : trial_errors(exact.found, exact.truth, exact.inputs))
       full.value = std::max(full.value, entry.second);
-    for (const auto& entry : bf16_excess(variant, inputs, options))
-      narrow.value = std::max(narrow.value, entry.second);
+    const GpuTrial rounded(variant, inputs, options, DType::bf16);
+    narrow.value = std::max(narrow.value, rounded.worst_excess());
+    narrow.limit = rounded.slack;
   }
   return {full, narrow};
 }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "engine/check.h"
 #include "engine/gradient_check.h"
 #include "ops/elementwise.h"
+#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
@@ -30,6 +32,29 @@ bool has_gradient(const std::string& name, const Tensor& x) {
 
 Tensor find_named(const Named& tensors, const std::string& name) {
   return tensors.contains(name) ? tensors.at(name) : Tensor();
+}
+
+double norm_of(const Tensor& x) {
+  const std::vector<double> values = x.values();
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+}
+
+/// |found − truth|, and infinity for a NaN or another shape.
+double distance(const Tensor& found, const Tensor& truth) {
+  if (!found || found.shape() != truth.shape()) return HUGE_VAL;
+  const double miss = norm_of(found.copy(DType::f64, Device::cpu) - truth.copy(DType::f64, Device::cpu));
+  return std::isnan(miss) ? HUGE_VAL : miss;
+}
+
+/// What stands for the size of the terms that make up a result.
+double size_of_terms(const Named& inputs) { return norm_of(inputs.at(inputs.contains("dy") ? "dy" : "v")); }
+
+/// In f64, with q, k, v and dy each moved by about one place of bf16.
+Named with_last_bits_shaken(const Named& inputs) {
+  Named shaken = placed(inputs, DType::f64, Device::cpu);
+  for (const char* name : {"q", "k", "v", "dy"})
+    shaken[name] = shaken[name] * (1 + Random(0).fork(name).normal(shaken[name].shape(), 0x1p-8, DType::f64));
+  return shaken;
 }
 
 }  // namespace
@@ -107,49 +132,75 @@ bool all_finite(const Tensor& x) {
   return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
 }
 
-double relative_error(const Tensor& found, const Tensor& truth, double more_floor) {
-  if (!found || found.shape() != truth.shape()) return HUGE_VAL;
-  if (truth.count() == 0) return 0;
-  const std::vector<double> ours = found.values(), right = truth.values();
-  double miss = 0, size = 0;
-  for (std::size_t i = 0; i < right.size(); ++i) {
-    miss += (ours[i] - right[i]) * (ours[i] - right[i]);
-    size += right[i] * right[i];
-  }
-  const double error = std::sqrt(miss) / (std::sqrt(size) + 1e-2 * std::sqrt(right.size()) + more_floor);
-  return std::isnan(error) ? HUGE_VAL : error;
+double relative_error(const Tensor& found, const Tensor& truth) {
+  const double miss = distance(found, truth);
+  return miss == 0 ? 0 : miss / norm_of(truth);
 }
 
-std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs,
-                                           double sum_floor) {
-  double terms = 0;
-  if (inputs.contains("dy")) {
-    for (const double value : inputs.at("dy").values()) terms += value * value;
+Named with_aligned_upstream(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
+  constexpr double nudge = 1e-6;
+  const Named exact = placed(inputs, DType::f64, Device::cpu);
+  const Tensor y = attend_named(variant, exact, options);
+  const Tensor& noise = exact.at("dy");
+  Tensor dy = noise;
+  for (const auto& [name, shape] : variant.learned(y.size(1), exact.at("q").size(3))) {
+    Named nudged = exact;
+    nudged[name] = exact.at(name) + nudge;
+    const Tensor movement = attend_named(variant, nudged, options) - y;
+    if (vanishes(movement / nudge, inputs)) continue;
+    const double sign = sum(movement * dy).item() < 0 ? -1 : 1;  // so that no tensor undoes another's part
+    dy = dy + movement * (sign * norm_of(noise) / norm_of(movement));
   }
+  Named aligned = inputs;
+  aligned["dy"] = cast(cast(dy, DType::bf16), inputs.at("dy").dtype());
+  return aligned;
+}
+
+bool vanishes(const Tensor& truth, const Named& inputs) {
+  return norm_of(truth) <= 1e-5 * size_of_terms(inputs);
+}
+
+std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs) {
   std::map<std::string, double> errors;
-  for (const auto& [name, right] : truth) {
-    const bool is_presence = name == "dpresence", is_sum = right.rank() < 4 && !is_presence;
-    const auto judged = [&](const Tensor& x) {
+  for (const auto& [name, whole] : truth) {
+    const auto judged = [&, is_presence = name == "dpresence"](const Tensor& x) {
       if (!is_presence || !x) return x;
       return x.copy(DType::f64, Device::cpu) * (to_device(inputs.at("presence"), Device::cpu) > 0);
     };
-    errors[name] = relative_error(judged(find_named(found, name)), judged(right),
-                                  is_sum ? sum_floor * std::sqrt(terms) : 0);
+    const Tensor ours = judged(find_named(found, name));
+    const Tensor right = judged(whole);
+    errors[name] =
+        vanishes(right, inputs) ? distance(ours, right) / size_of_terms(inputs) : relative_error(ours, right);
   }
   return errors;
 }
 
-std::map<std::string, double> bf16_excess(const Variant& variant, const Named& inputs,
-                                          AttentionOptions options) {
-  const Named truth = run_trial(variant, placed(inputs, DType::f64, Device::cpu), options);
-  const auto errors = [&](bool plain) {
-    options.plain = plain;
-    return trial_errors(run_trial(variant, placed(inputs, DType::bf16, Device::cuda), options), truth, inputs,
-                        0.5);
-  };
-  std::map<std::string, double> excess = errors(false);
-  for (const auto& [name, error] : errors(true)) excess.at(name) -= std::isfinite(error) ? 2 * error : 0;
-  return excess;
+GpuTrial::GpuTrial(const Variant& variant, const Named& given, const AttentionOptions& options, DType dtype)
+    : inputs(with_aligned_upstream(variant, given, options)),
+      truth(run_trial(variant, placed(inputs, DType::f64, Device::cpu), options)),
+      found(run_trial(variant, placed(inputs, dtype, Device::cuda), options)),
+      slack(dtype == DType::bf16 ? 4 * 0x1p-8 : 2e-4) {
+  AttentionOptions plain = options;
+  plain.plain = true;
+  const Device device = dtype == DType::bf16 ? Device::cuda : Device::cpu;  // only the GPU computes in bf16
+  allowances = trial_errors(run_trial(variant, placed(inputs, dtype, device), plain), truth, inputs);
+  const Named shaken = run_trial(variant, with_last_bits_shaken(inputs), options);
+  for (const auto& [name, sensitivity] : trial_errors(shaken, truth, inputs)) {
+    double& allowance = allowances.at(name);
+    allowance = std::isfinite(allowance) ? std::min({2 * allowance, 4 * sensitivity, 0.25}) : 0;
+  }
+}
+
+std::map<std::string, double> GpuTrial::excess(const Named& results) const {
+  std::map<std::string, double> errors = trial_errors(results, truth, inputs);
+  for (auto& [name, error] : errors) error -= allowances.at(name);
+  return errors;
+}
+
+double GpuTrial::worst_excess() const {
+  double worst = 0;
+  for (const auto& [name, error] : excess(found)) worst = std::max(worst, error);
+  return worst;
 }
 
 }  // namespace tacet::apps

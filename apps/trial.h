@@ -40,20 +40,38 @@ double trial_gradient_error(const Variant& variant, const Named& inputs, const A
 
 bool all_finite(const Tensor& x);
 
-/// |found − truth| / (|truth| + floor) in the Euclidean norm. A truth may be zero, so the floor is
-/// `more_floor` plus 0.01 for each element. The error is infinite for a NaN or another shape.
-double relative_error(const Tensor& found, const Tensor& truth, double more_floor = 0);
+/// |found − truth| / |truth| in the Euclidean norm. There is no floor, so zeros are off by 1 and the wrong
+/// sign by 2, however small the truth. The error is infinite for a NaN or another shape.
+double relative_error(const Tensor& found, const Tensor& truth);
 
-/// That error for each result of a trial. The slope of presence is one-sided at 0, so it is not judged there.
-/// A learned tensor's gradient is a sum over all rows, whose rounding stays even if its terms cancel; so its
-/// floor is raised by `sum_floor` times |dy|, which stands for the size of those terms.
-std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs,
-                                           double sum_floor = 0.01);
+/// A learned tensor's gradient is a sum over all rows, and under a random dy its terms nearly cancel, which
+/// leaves mostly their rounding. This adds to dy the way in which each learned tensor moves y, so that they
+/// add up.
+Named with_aligned_upstream(const Variant& variant, const Named& inputs,
+                            const AttentionOptions& options = {});
 
-/// For each result of the GPU in bf16, its error less twice that of the plain twin in bf16. It should be at
-/// most `bf16_slack`, four roundings. The inputs must be exact in bf16, and long enough for luck to even out.
-std::map<std::string, double> bf16_excess(const Variant& variant, const Named& inputs,
-                                          AttentionOptions options = {});
-inline constexpr double bf16_slack = 4 * 0x1p-8;
+/// Whether a result is so far below its terms that f32 cannot tell it from zero, as dq is where a query sees
+/// one key.
+bool vanishes(const Tensor& truth, const Named& inputs);
+
+/// The relative error of each result of a trial. One that vanishes has none, and is set against |dy| instead.
+/// The slope of presence is one-sided at 0, so it is not judged there.
+std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs);
+
+/// The GPU on one trial, beside the CPU in f64. The inputs must be exact in bf16.
+struct GpuTrial {
+  Named inputs, truth, found;
+  /// Rounding is judged against the plain formula's in the same type: a result may err by twice that, and by
+  /// `slack` more. The plain formula shares kernels that may be wrong, so the allowance is also at most four
+  /// times what shaking the inputs' last bits does on the CPU, and at most a quarter.
+  std::map<std::string, double> allowances;
+  double slack;
+
+  GpuTrial(const Variant& variant, const Named& given, const AttentionOptions& options, DType dtype);
+
+  /// Each error less its allowance, which should be at most the slack.
+  std::map<std::string, double> excess(const Named& results) const;
+  double worst_excess() const;
+};
 
 }  // namespace tacet::apps

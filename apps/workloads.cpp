@@ -4,6 +4,7 @@
 
 #include "engine/graph.h"
 #include "nn/probes.h"
+#include "nn/rounded_weights.h"
 #include "nn/trainer.h"
 #include "ops/matmul.h"
 #include "ops/view.h"
@@ -107,6 +108,7 @@ Work decoding_work(const ModelConfig& config, bool cached, const Placement& on) 
   internal::Probes prompt{std::vector<internal::History>(config.layers)};
   if (start > 0) read(0, start, &prompt);
   return [=] {
+    const internal::RoundedWeights rounded(model->parameters(), model->dtype());
     internal::Probes probes = prompt;
     for (Index i = 0; i < count; ++i) read(start + i, 1, &probes);
   };

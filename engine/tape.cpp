@@ -7,6 +7,7 @@
 
 #include "engine/check.h"
 #include "engine/map.h"
+#include "engine/partial_sums.h"
 
 namespace tacet {
 namespace internal {
@@ -24,6 +25,7 @@ struct Slot {
   Tensor gradient;
   std::function<Tensor()> home;
   void* claimed = nullptr;  // the home's memory, once a closure has been given it
+  Tensor rounded;           // a copy of the value in a narrower type
 };
 
 struct Edge {
@@ -93,6 +95,33 @@ Gradients run_closure(Node& node) {
   return found;
 }
 
+/// The partial sums that the closures of one call of `backward` leave for its end.
+class LateGradients {
+ public:
+  static inline thread_local LateGradients* current = nullptr;
+
+  LateGradients() : outer_(std::exchange(current, this)) {}
+  ~LateGradients() { current = outer_; }
+  LateGradients(const LateGradients&) = delete;
+  LateGradients& operator=(const LateGradients&) = delete;
+
+  void add(const Tensor& variable, const Tensor& rows, double factor) {
+    variables_.push_back(variable);
+    sums_.push_back({rows, {}, factor});
+  }
+
+  void deliver() {
+    for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i].out = gradient_like(variables_[i]);
+    sum_together(sums_);
+    for (std::size_t i = 0; i < sums_.size(); ++i) accumulate(*Tape::slot(variables_[i]), sums_[i].out);
+  }
+
+ private:
+  LateGradients* outer_;
+  std::vector<Tensor> variables_;
+  std::vector<PartialSums> sums_;
+};
+
 }  // namespace
 
 bool would_record(const std::vector<Tensor>& inputs) {
@@ -109,6 +138,29 @@ Tensor gradient_like(const Tensor& x) {
   Tensor home = slot->home();
   slot->claimed = home.data();
   return home;
+}
+
+Tensor gradient_at_home(const Tensor& x) {
+  const Slot* slot = Tape::slot(x);
+  return slot != nullptr && slot->gradient && slot->gradient.data() == slot->claimed ? slot->gradient
+                                                                                     : Tensor();
+}
+
+bool add_to_gradient_later(const Tensor& x, const Tensor& rows, double factor) {
+  const std::shared_ptr<Node> node = Tape::edge(x).node;
+  if (!node || !node->is_variable || LateGradients::current == nullptr) return false;
+  LateGradients::current->add(x, rows, factor);
+  return true;
+}
+
+Tensor rounded_weight(const Tensor& x, DType dtype) {
+  const Slot* slot = Tape::slot(x);
+  if (slot != nullptr && slot->rounded && slot->rounded.dtype() == dtype) return slot->rounded;
+  return !x || x.dtype() == dtype ? detach(x) : x.copy(dtype, x.device());
+}
+
+void set_rounded_weight(const Tensor& x, Tensor rounded) {
+  if (Slot* slot = Tape::slot(x)) slot->rounded = std::move(rounded);
 }
 
 }  // namespace internal
@@ -150,6 +202,7 @@ void backward(const Tensor& result, const Tensor& upstream) {
   require(upstream || result.count() == 1, "backward: a result of shape {} needs an upstream gradient",
           result.shape());
   const NoRecording quiet;
+  internal::LateGradients late;
   std::map<Index, std::shared_ptr<internal::Node>> reached;  // by birth
   const auto send = [&](const internal::Edge& edge, Tensor found) {
     if (!edge.node || !found) return;
@@ -165,6 +218,7 @@ void backward(const Tensor& result, const Tensor& upstream) {
     for (std::size_t i = 0; i < found.size(); ++i) send(node->inputs[i], std::move(found[i]));
     node->inputs.clear();
   }
+  late.deliver();
 }
 
 Tensor gradient(const Tensor& variable) {

@@ -58,6 +58,17 @@ bool would_record(const std::vector<Tensor>& inputs);
 /// that asks, which saves a copy. Later ones get fresh memory.
 void set_home(const Tensor& x, std::function<Tensor()> home);
 Tensor gradient_like(const Tensor& x);
+/// x's home, if its gradient so far lies there; a closure may then add to that, and return none of its own.
+Tensor gradient_at_home(const Tensor& x);
+
+/// For a closure: `factor` times the sum of these rows is to be added to a variable's gradient, at the end of
+/// `backward`; see engine/partial_sums.h. Returns false, and does nothing, if x is no variable.
+bool add_to_gradient_later(const Tensor& x, const Tensor& rows, double factor);
+
+/// A weight in the type of a product, off the tape: the copy that `set_rounded_weight` left, or else a new
+/// one.
+Tensor rounded_weight(const Tensor& x, DType dtype);
+void set_rounded_weight(const Tensor& x, Tensor rounded);
 
 }  // namespace internal
 }  // namespace tacet

@@ -9,6 +9,8 @@ namespace tacet::kernels {
 
 /// Rules that ops call directly; the others are found by their base's place in kernels/math/bases.h.
 inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2, softmax_rule = -3, likelihood_rule = -4;
+/// This one runs only on the GPU, in bf16, up to this width.
+inline constexpr int mlp_rule = -5, widest_fused_mlp = 64;
 
 /// A key's place is held in a float.
 inline constexpr Index most_keys = Index{1} << 24;
@@ -22,22 +24,42 @@ struct Attention {
   Index window = 0;  // 0: none
 
   Rows q, k, v, y;  // [B, H, Tq, D], [B, G, Tk, D], [B, G, Tk, Dv], [B, H, Tq, Dv]
-  WideRows saved;   // [B, H, Tq, 3]: each Row, from forward to backward
+  WideRows saved;   // [B, H, Tq, 3]: each Row, from forward to backward; absent for `mlp_rule`
 
   // Each of these may be absent.
-  ByteRows mask;         // [B, 1, Tq, Tk]
+  Rows y_rest;    // like y, in bf16: what its rounding lost, so that backward finds Δ = dy·y to 16 bits
+  ByteRows mask;  // [B, 1, Tq, Tk]
+  WideRows threshold;    // [1, H, 1, 1]: τ, taken from every score of its head
   WideRows shift;        // [B, H, Tq, 1], taken from every product of its row, after that is rounded
   WideRows query_value;  // [B, H, Tq, 1]
   WideRows key_value;    // [B, H, Tk, 1], by query head
   WideRows head_values;  // [1, H, 1, Rule::head_values]
+  WideRows output_bias;  // [1, 1, 1, Dv], for a rule that has one
   WideRows time;         // [B, 1, Tk, 1]; else 0, 1, 2…
   DropoutMask dropout;   // of the matrix [B·H·Tq, Tk]
 
   /// The last query lines up with the last key, so a query's place may be negative.
   TACET_INLINE Index place(Index query) const { return query + keys - queries; }
   TACET_INLINE Index group() const { return heads / key_heads; }
-  TACET_INLINE Index dropout_row(Index b, Index h, Index query) const {
+  TACET_INLINE Index flat_row(Index b, Index h, Index query) const {
     return (b * heads + h) * queries + query;
+  }
+
+  TACET_INLINE bool keys_are_values() const {
+    return k.data == v.data && width == value_width && k.b_stride == v.b_stride && k.h_stride == v.h_stride &&
+           k.t_stride == v.t_stride;
+  }
+
+  /// The rule, once it has read the values of head h.
+  template <class Real, class N = Real, class Rule>
+  TACET_INLINE Rule rule_of_head(Rule rule, Index h) const {
+    if constexpr (Rule::head_values > 0) {
+      N values[Rule::head_values];
+      for (int i = 0; i < Rule::head_values; ++i)
+        values[i] = head_values ? RowAccess<Real>::row(head_values, {0, h})[i] : 0;
+      rule.read_head(values);
+    }
+    return rule;
   }
 
   /// Apart from the mask, a query sees the keys from first_key up to, but not including, end_key.
@@ -55,9 +77,10 @@ struct AttentionGradients {
   Rows dy, dq, dk, dv;  // dk and dv are summed over the query heads of a group
 
   // Each of these may be absent.
-  WideRows d_shift, d_query_value;  // [B, H, Tq, 1]
-  WideRows d_key_value;             // [B, H, Tk, 1]
-  WideRows d_head_values;           // [B, H, Tq, Rule::head_values]
+  WideRows d_shift;        // [B, H, Tq, 1]; the threshold's is their sum, over the scale
+  WideRows d_query_value;  // [B, H, Tq, 1]
+  WideRows d_key_value;    // [B, H, Tk, 1]
+  WideRows d_head_values;  // [B, H, Tq, Rule::head_values]
 };
 
 }  // namespace tacet::kernels

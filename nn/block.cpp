@@ -6,6 +6,7 @@
 #include "ops/closure.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/mlp.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -89,6 +90,7 @@ Tensor Block::attention_update(Stream& stream, const Pass& pass, const Dropout& 
   AttentionInputs inputs{.q = qkv[0], .k = qkv[1], .v = qkv[2], .time = pass.positions};
   if (present) inputs.presence = reshape(present, {x.size(0), x.size(1)});
   AttentionOptions options{config_.causal, pass.window.value_or(config_.window), noise, pass.plain};
+  options.warm_step = pass.warm_step;
   if (pass.probes != nullptr && !pass.probes->histories.empty())
     options.history = &pass.probes->histories.at(layer_);
   if (pass.probes != nullptr && !pass.probes->traces.empty())
@@ -98,9 +100,15 @@ Tensor Block::attention_update(Stream& stream, const Pass& pass, const Dropout& 
   return present ? present * update : update;
 }
 
+Tensor Block::mlp(const Tensor& x, const Pass& pass) const {
+  if (can_fuse_mlp(x) && !config_.gelu_tanh && !pass.int8)
+    return fused_mlp(x, up_.weight(), up_.bias(), down_.weight(), down_.bias());
+  const Tensor hidden = up_(x, pass);
+  return down_(config_.gelu_tanh ? gelu_tanh(hidden) : gelu(hidden), pass);
+}
+
 Tensor Block::wide_update(Stream& stream, const Pass& pass, DType dtype) const {
-  const Tensor wide = up_(norm2_(stream, dtype), pass);
-  const Tensor update = down_(config_.gelu_tanh ? gelu_tanh(wide) : gelu(wide), pass);
+  const Tensor update = mlp(norm2_(stream, dtype), pass);
   const Variant& variant = attention_.variant();
   return closes_all(variant) ? presence(stream.sum, variant.number("floor")) * update : update;
 }

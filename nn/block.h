@@ -22,6 +22,8 @@ class Linear {
   Linear(Parameters& parameters, const std::string& name, const ModelConfig& config, Index in, Index out,
          bool has_bias, bool to_stream);
   Tensor operator()(const Tensor& x, const Pass& pass) const;
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
 
  private:
   Parameter weight_, bias_;
@@ -51,6 +53,7 @@ class Block {
  private:
   Tensor attention_update(Stream& stream, const Pass& pass, const Dropout& noise, DType dtype,
                           Index step) const;
+  Tensor mlp(const Tensor& x, const Pass& pass) const;
   Tensor wide_update(Stream& stream, const Pass& pass, DType dtype) const;
 
   const ModelConfig& config_;

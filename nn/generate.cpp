@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "nn/probes.h"
+#include "nn/rounded_weights.h"
 #include "ops/matmul.h"
 #include "ops/view.h"
 
@@ -89,6 +90,7 @@ std::int32_t Sampling::draw(const std::vector<float>& logits, Random& random) co
 void generate(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
               Index vocabulary, const Sampling& sampling, Random random,
               const std::function<void(std::int32_t)>& emit) {
+  const internal::RoundedWeights rounded(model.parameters(), model.dtype());
   Decoder decoder(model);
   std::vector<std::int32_t> unread = prompt;
   for (Index made = 0; made < count; ++made) {

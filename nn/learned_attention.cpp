@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/check.h"
+#include "kernels/math/rows/warm.h"
 #include "ops/elementwise.h"
 
 namespace tacet {
@@ -94,7 +95,7 @@ LearnedAttention::LearnedAttention(Parameters& parameters, const std::string& pr
 
 Variant LearnedAttention::variant_at(Index step) const {
   const double warm = variant_.number("warm"), done = static_cast<double>(step);
-  return done < warm ? variant_.with("p", 2 + (variant_.number("p") - 2) * done / warm) : variant_;
+  return done < warm ? variant_.with("p", kernels::warm_power(variant_.number("p"), done, warm)) : variant_;
 }
 
 std::map<std::string, Tensor> LearnedAttention::learned() const {
@@ -107,7 +108,12 @@ std::map<std::string, Tensor> LearnedAttention::learned() const {
 Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options,
                                     Index step) const {
   inputs.learned = learned();
-  return attend(variant_at(step), inputs, options);
+  const bool is_fused = !options.plain && options.trace == nullptr;
+  if (options.warm_step && is_fused && static_cast<double>(step) < variant_.number("warm"))
+    return attend(variant_, inputs, options);
+  AttentionOptions settled = options;
+  settled.warm_step = {};
+  return attend(variant_at(step), inputs, settled);
 }
 
 }  // namespace tacet

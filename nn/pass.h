@@ -20,6 +20,7 @@ struct Pass {
   bool int8 = false;            // internal: rounds the blocks' activations to 8 bits, token by token
 
   internal::Probes* probes = nullptr;  // internal
+  Tensor warm_step;                    // internal: as in AttentionOptions
 };
 
 }  // namespace tacet

@@ -64,6 +64,18 @@ void each_setting(Config& config, Visit visit) {
   visit("origin", "fingerprint", config.fingerprint);
   visit("origin", "device", config.device);
   visit("origin", "threads", config.threads);
+  visit("origin", "dropout_hash", config.dropout_hash);
+}
+
+/// A setting that a release added is missing from older runs, and has there the value that they implied. At
+/// that value it is still left out, so that `compare` knows its older trials by their config.
+const ConfigJson& implied_settings() {
+  static const ConfigJson implied{{"origin", {{"dropout_hash", 1U}}}};
+  return implied;
+}
+
+const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
+  return json.contains(group) && json[group].contains(name) ? &json[group][name] : nullptr;
 }
 
 ConfigJson config_as_json(const RunConfig& config) {
@@ -74,6 +86,8 @@ ConfigJson config_as_json(const RunConfig& config) {
     } else {
       json[group][name] = value;
     }
+    const ConfigJson* implied = find_setting(implied_settings(), group, name);
+    if (implied != nullptr && *implied == json[group][name]) json[group].erase(name);
   });
   return json;
 }
@@ -90,8 +104,10 @@ bool holds_setting(const ConfigJson& json) {
 RunConfig config_from_json(const ConfigJson& json) {
   RunConfig config;
   each_setting(config, [&]<class Value>(const char* group, const char* name, Value& value) {
-    require(json.contains(group) && json[group].contains(name), "{}.{} is missing", group, name);
-    const ConfigJson& found = json[group][name];
+    const ConfigJson* stored = find_setting(json, group, name);
+    if (stored == nullptr) stored = find_setting(implied_settings(), group, name);
+    if (stored == nullptr) fail("{}.{} is missing", group, name);
+    const ConfigJson& found = *stored;
     require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
     if constexpr (std::is_enum_v<Value>) {
       const std::vector<std::string> words = words_for(value);
@@ -102,6 +118,7 @@ RunConfig config_from_json(const ConfigJson& json) {
       value = found.get<Value>();
     }
   });
+  require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
   config.recipe.check();
   return config;
 }

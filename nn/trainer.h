@@ -6,8 +6,9 @@
 namespace tacet {
 
 namespace internal {
-class Graph;
-}
+class ReplayedStep;
+struct StepInputs;
+}  // namespace internal
 
 /// [B, T] of i32 each. A target of `null_token` is not scored.
 struct Batch {
@@ -24,6 +25,8 @@ struct TrainerConfig {
   /// that replaces a tensor's values with their mean over all processes.
   Index first_sequence = 0;
   std::function<void(const Tensor&)> average;
+
+  bool first_dropout_hash = false;  // internal: as in Dropout
 };
 
 /// Takes training steps. On the GPU a step is one CUDA graph: no allocation, and no wait for the host.
@@ -42,15 +45,13 @@ class Trainer {
   const AdamW& optimiser() const { return optimiser_; }
 
  private:
-  void find_gradient();
+  void find_gradient(const internal::StepInputs& inputs);
 
   Transformer& model_;
   TrainerConfig config_;
   AdamW optimiser_;
-  Batch batch_;  // on the device
   Tensor loss_, gradient_;
-  std::unique_ptr<internal::Graph> graph_;
-  Index steady_from_ = 0;  // the step from which every step queues the same kernels
+  std::unique_ptr<internal::ReplayedStep> step_;
 };
 
 }  // namespace tacet

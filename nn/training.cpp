@@ -27,11 +27,13 @@ std::unique_ptr<Transformer> model_to_train(const Recipe& recipe, const Corpus& 
   return model;
 }
 
-TrainerConfig trainer_for_rank(const Recipe& recipe) {
+TrainerConfig trainer_for_rank(const internal::RunConfig& run) {
+  const Recipe& recipe = run.recipe;
   TrainerConfig config{.optimiser = recipe.optimiser,
                        .seed = recipe.seed,
                        .accumulate = recipe.accumulate,
-                       .first_sequence = recipe.batch / rank_count() * this_rank()};
+                       .first_sequence = recipe.batch / rank_count() * this_rank(),
+                       .first_dropout_hash = run.dropout_hash == 1};
   if (rank_count() > 1) config.average = average_over_ranks;
   return config;
 }
@@ -45,7 +47,7 @@ Training::Training(internal::RunConfig config, Corpus corpus, Device device)
       corpus_(std::move(corpus)),
       model_(model_to_train(recipe_, corpus_, device)),
       batches_(recipe_, corpus_.train),
-      trainer_(*model_, trainer_for_rank(recipe_)),
+      trainer_(*model_, trainer_for_rank(config_)),
       checkpoints_(config_, *model_, trainer_.optimiser(), record_) {}
 
 TrainingResult Training::run(const internal::RunFolder* folder, std::optional<Index> stop_after,

@@ -67,10 +67,10 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   internal::require_beside("linear", x, "weight", weight, {weight.size(0), x.size(-1)});
   internal::require_beside("linear", x, "bias", bias, {weight.size(0)});
   const Tensor master = weight.dtype() == wide(x.dtype()) ? weight : cast(weight, x.dtype());
-  const Tensor in = internal::as_matrix(x), rounded = cast(detach(master), x.dtype());
+  const Tensor in = internal::as_matrix(x), rounded = internal::rounded_weight(master, x.dtype());
   const Tensor y = Tensor::empty(x.shape().with(-1, weight.size(0)), x.dtype(), x.device());
   internal::multiply_into(internal::as_matrix(y), in, transpose(rounded),
-                          contiguous(cast(detach(bias), x.dtype())));
+                          contiguous(internal::rounded_weight(bias, x.dtype())));
 
   return record(
       y, {x, master, bias},
@@ -78,7 +78,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
         const Tensor dy = internal::as_matrix(upstream), d_weight = internal::gradient_like(master);
         internal::multiply_into(d_weight, transpose(dy), in);
         return Gradients{wanted ? reshape(matmul(dy, rounded), shape) : Tensor(), d_weight,
-                         is_tracked(bias) ? sum_to(dy, bias.shape()) : Tensor()};
+                         internal::gradient_from_parts(bias, dy)};
       });
 }
 

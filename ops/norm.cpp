@@ -12,20 +12,9 @@ namespace {
 using internal::as_matrix;
 using internal::rows;
 
-/// d_gain and d_bias.      total, dy: [N, width],  stats: [N, 2]
-Gradients norm_parameter_gradients(const Tensor& total, const Tensor& stats, const Tensor& dy,
-                                   bool has_bias) {
-  const Index count = dy.size(0), width = dy.size(1),
-              groups = kernels::ceil_div(count, kernels::rows_per_sum);
-  const Tensor d_gain = Tensor::empty({groups, width}, total.dtype(), total.device());
-  const Tensor d_bias = has_bias ? Tensor::empty_like(d_gain) : Tensor();
-  const kernels::Grid grid{1, 1, groups, kernels::ceil_div(width, kernels::columns_per_sum),
-                           kernels::rows_per_sum * kernels::columns_per_sum};
-  internal::launch(dy.device(), dy.dtype(), grid,
-                   kernels::NormParameterSums{rows(total), rows(stats), rows(d_gain), rows(d_bias), rows(dy),
-                                              count, width});
-  return {sum_to(d_gain, {width}), has_bias ? sum_to(d_bias, {width}) : Tensor()};
-}
+/// How many rows a team of the backward kernel takes. A GPU needs many teams; more rows leave less to be
+/// summed.
+Index rows_in_norm_group(Device device) { return device == Device::cpu ? 32 : 8; }
 
 }  // namespace
 
@@ -49,7 +38,7 @@ NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, co
       kernels::AddNorm{rows(as_matrix(in)), rows(as_matrix(total)), rows(scale), rows(shift), rows(stats),
                        rows(as_matrix(added)), rows(as_matrix(y)), mask, width, 1e-5});
 
-  const bool has_branch = static_cast<bool>(branch), has_bias = static_cast<bool>(bias);
+  const bool has_branch = static_cast<bool>(branch);
   const auto outputs = record_many({total, y}, {in, added, scale, shift}, [=](const Gradients& upstream) {
     const Tensor d_total = as_matrix(upstream[0]);
     const Tensor dy =
@@ -57,11 +46,17 @@ NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, co
     const Tensor dx = Tensor::empty_like(total);
     const bool apart = has_branch && (how.rate > 0 || dtype != dx.dtype());  // else d_branch is dx
     const Tensor d_branch = apart ? Tensor::empty(dx.shape(), dtype, dx.device()) : Tensor();
-    internal::launch_rows(
-        dy, kernels::AddNormBackward{rows(as_matrix(total)), rows(scale), rows(stats), rows(d_total),
-                                     rows(as_matrix(dx)), rows(dy), rows(as_matrix(d_branch)), mask, width});
-    const Gradients parameters = norm_parameter_gradients(as_matrix(total), stats, dy, has_bias);
-    return Gradients{dx, apart ? d_branch : dx, parameters[0], parameters[1]};
+    const Index group_rows = rows_in_norm_group(dx.device());
+    const Index groups = kernels::ceil_div(dy.size(0), group_rows);
+    const Tensor d_gain = Tensor::empty({groups, width}, dx.dtype(), dx.device());
+    const Tensor d_bias = shift ? Tensor::empty_like(d_gain) : Tensor();
+    internal::launch(
+        dy.device(), dtype, {1, 1, groups, 1, group_rows * width},
+        kernels::AddNormBackward{rows(as_matrix(total)), rows(scale), rows(stats), rows(d_total),
+                                 rows(as_matrix(dx)), rows(dy), rows(as_matrix(d_branch)), rows(d_gain),
+                                 rows(d_bias), mask, dy.size(0), group_rows, width});
+    return Gradients{dx, apart ? d_branch : dx, internal::gradient_from_parts(scale, d_gain),
+                     internal::gradient_from_parts(shift, d_bias)};
   });
   return {outputs[0], outputs[1]};
 }

@@ -1,10 +1,10 @@
 #include "ops/output_attention.h"
 
+#include "kernels/math/rows/tokens.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/scatter.h"
-#include "ops/tokens.h"
 #include "ops/view.h"
 
 namespace tacet::internal {
@@ -39,25 +39,55 @@ Blend blend_rows(int rule, const Tensor& queries, const Tensor& keys, const Tens
   return out;
 }
 
+/// The forward pass, with all that backward needs.
+struct ScoredTokens {
+  Tensor x, classes, targets;
+  Tensor guess;     // Σ_c p_ic·weight_c
+  Tensor tallies;   // [2, N, 1]: each token's loss, and 1 if it is scored
+  Tensor log_sums;  // [N, 1]
+
+  ScoredTokens(const Tensor& tokens, const Tensor& weight, const Tensor& wanted)
+      : x(as_matrix(tokens)),
+        classes(with_packed_rows(rounded_weight(weight, x.dtype()))),
+        targets(wanted),
+        tallies(Tensor::empty({2, x.size(0), 1}, wide(x.dtype()), x.device())),
+        log_sums(Tensor::empty({x.size(0), 1}, tallies.dtype(), x.device())) {
+    const Blend blend = blend_rows(kernels::softmax_rule, x, classes, {});
+    guess = blend.y;
+    launch_rows(x, kernels::ScoreGuess{rows(x), rows(classes), rows(targets), rows(blend.saved),
+                                       rows(slice(tallies, 0, 0, 1)), rows(slice(tallies, 0, 1, 1)),
+                                       rows(log_sums), classes.size(0), x.size(1)});
+  }
+
+  /// Returns dx, and fills d_weight. `d_loss` is the gradient of each scored token's loss.
+  Tensor differentiate(const Tensor& d_loss, const Tensor& d_weight) const {
+    Tensor dx = Tensor::empty_like(x);
+    const Tensor d_target = Tensor::empty(x.shape(), d_weight.dtype(), x.device());
+    launch_rows(x, kernels::ScoreGuessBackward{rows(x), rows(classes), rows(guess), rows(dx), rows(targets),
+                                               rows(d_loss), rows(d_target), classes.size(0), x.size(1)});
+    const Tensor blended = blend_rows(kernels::likelihood_rule, classes, x, log_sums).y;
+    launch_rows(blended, kernels::Widen{rows(blended), rows(d_loss), rows(d_weight), x.size(1)});
+    add_to_rows(d_weight, targets, d_target);
+    return dx;
+  }
+};
+
 }  // namespace
 
-Gradients score_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets,
-                             const Tensor& losses, const Tensor& share) {
-  const DType real = wide(x.dtype());
-  const Tensor classes = as_rows(detach(weight), x.dtype()), ids = cast(targets, real);
-  const Tensor scored = (ids > null_token) * (ids < static_cast<double>(weight.size(0)));
-  const Tensor right = embedding(classes, reshape(targets, {-1}));
-  const Blend guess = blend_rows(kernels::softmax_rule, x, classes, {});
-  const Tensor peak_in_bits = slice(guess.saved, 1, 0, 1), total = slice(guess.saved, 1, 1, 1);
-  const Tensor log_sum = peak_in_bits * kernels::ln_2 + log(total);
-  losses.assign(scored * (log_sum - dot(x, right)));
-  if (!share) return {};
+Tensor mean_loss_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets) {
+  const Tensor master = cast(weight, wide(x.dtype()));
+  const ScoredTokens scored(x, master, targets);
+  const Tensor totals = sum(scored.tallies, 1);
+  const Tensor count = maximum(slice(totals, 0, 1, 1), 1);
+  const Tensor loss = reshape(slice(totals, 0, 0, 1) / count, {});
+  return record(loss, {x, master}, [scored, count, master, shape = x.shape()](const Tensor& d_mean) {
+    const Tensor d_weight = gradient_like(master);
+    return Gradients{reshape(scored.differentiate(d_mean / count, d_weight), shape), d_weight};
+  });
+}
 
-  const Tensor d_weight =
-      cast(blend_rows(kernels::likelihood_rule, classes, x, where(scored, log_sum, -kernels::hidden_score)).y,
-           real);
-  add_to_rows(d_weight, targets, -cast(x, real));
-  return {cast(scored * share * (guess.y - right), x.dtype()), d_weight * share};
+Tensor losses_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets) {
+  return reshape(slice(ScoredTokens(x, weight, targets).tallies, 0, 0, 1), {-1});
 }
 
 }  // namespace tacet::internal

@@ -8,9 +8,10 @@
 
 namespace tacet::internal {
 
-/// Fills `losses`, [N, 1]. Given `share`, the weight of each scored target, it also returns dx and d_weight.
-///   x: [N, width], contiguous;  weight: [V, width];  targets: [N, 1] of i32
-Gradients score_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets,
-                             const Tensor& losses, const Tensor& share);
+/// The mean loss of the scored targets.      x: [..., width];  weight: [V, width];  targets: [N, 1] of i32
+Tensor mean_loss_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets);
+
+/// The loss of each target, [N], off the tape.
+Tensor losses_as_attention(const Tensor& x, const Tensor& weight, const Tensor& targets);
 
 }  // namespace tacet::internal

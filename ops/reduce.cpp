@@ -67,6 +67,18 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
   return reshape(total, shape);
 }
 
+Tensor internal::gradient_from_parts(const Tensor& x, const Tensor& parts, double factor) {
+  if (!is_tracked(x)) return {};
+  Tensor left = reshape(parts, {1, x.count() > 0 ? parts.count() / x.count() : 0, x.count()});
+  if (x.device() == Device::cuda && x.dtype() == wide(parts.dtype()) && parts.count() > 0) {
+    constexpr Index most_kept = 1 << 19;  // what waits for the end of `backward` holds on to its memory
+    while (left.count() > most_kept && left.size(1) > 1) left = sum_groups(left);
+    if (add_to_gradient_later(x, reshape(left, {left.size(1), x.count()}), factor)) return {};
+  }
+  const Tensor total = reshape(sum(left, 1), x.shape());
+  return factor == 1 ? total : total * factor;
+}
+
 Tensor amax(const Tensor& x, int axis) {
   internal::require_data("amax", x);
   if (x.shape().resolve(axis) != x.rank() - 1) return transpose(amax(transpose(x, axis, -1), -1), axis, -1);

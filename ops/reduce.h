@@ -23,4 +23,12 @@ Tensor dot(const Tensor& x, const Tensor& y);
 /// Along the last axis.
 Tensor softmax(const Tensor& x);
 
+namespace internal {
+
+/// For a closure whose input x has the gradient `factor` · Σ parts, where `parts` is contiguous, and is a
+/// whole number of arrays like x. Returns that gradient; or none, if `backward` will add it later or x needs
+/// none.
+Tensor gradient_from_parts(const Tensor& x, const Tensor& parts, double factor = 1);
+
+}  // namespace internal
 }  // namespace tacet

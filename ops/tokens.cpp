@@ -58,7 +58,7 @@ Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& ta
   const Index band = x.device() == Device::cpu
                          ? std::max((1 << 21) / vocabulary, std::min<Index>(width, 512))
                          : kernels::round_up(std::max((1 << 24) / vocabulary, 4 * width), 128);
-  const Tensor rounded = cast(detach(weight), x.dtype());
+  const Tensor rounded = internal::rounded_weight(weight, x.dtype());
   const Tensor dx = share ? Tensor::empty_like(x) : Tensor();
   const Tensor d_weight = share ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
   if (share && count == 0) d_weight.fill(0);
@@ -78,12 +78,10 @@ Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& ta
 /// Attention takes four products where bands take three, but spares the logits their trips through memory.
 /// For a narrow model with a large vocabulary that traffic is what would bound a GPU; the CPU comes out
 /// level.
-Gradients score_output(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
-                       const Tensor& share) {
+bool scores_as_attention(const Tensor& x, const Tensor& weight) {
   require(weight.rank() == 2, "linear_cross_entropy: the weight {} is not a matrix", weight.shape());
-  internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(1)});
-  const bool narrow = x.count() > 0 && x.size(1) <= 128 && weight.size(0) >= 1024;
-  return (narrow ? internal::score_as_attention : score_in_bands)(x, weight, targets, losses, share);
+  internal::require_beside("linear_cross_entropy", x, "weight", weight, {weight.size(0), x.size(-1)});
+  return x.count() > 0 && x.size(-1) <= 128 && weight.size(0) >= 1024;
 }
 
 }  // namespace
@@ -101,6 +99,11 @@ Tensor embedding(const Tensor& table, const Tensor& ids) {
   return record(reshape(y, shape), {table}, [table, column](const Tensor& upstream) {
     const DType dtype = wide(table.dtype());
     const Tensor dy = contiguous(cast(upstream, dtype));
+    const Tensor so_far = internal::gradient_at_home(table);  // as a tied output layer leaves it
+    if (so_far && so_far.dtype() == dtype && so_far.is_contiguous()) {
+      internal::add_to_rows(so_far, column, dy);
+      return Gradients{Tensor()};
+    }
     const Tensor d_table = cast(internal::gradient_like(table), dtype);
     d_table.fill(0);
     internal::add_to_rows(d_table, column, dy);
@@ -120,10 +123,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_cross_entropy", x, targets, weight.size(0));
+  if (scores_as_attention(x, weight)) return internal::mean_loss_as_attention(x, weight, column);
   const Tensor share = share_of_each(column, x.dtype()),
                losses = Tensor::empty(column.shape(), share.dtype(), share.device());
-  const Gradients unit = score_output(internal::as_matrix(x), weight, column, losses,
-                                      internal::would_record({x, weight}) ? share : Tensor());
+  const Gradients unit = score_in_bands(internal::as_matrix(x), weight, column, losses,
+                                        internal::would_record({x, weight}) ? share : Tensor());
   return record(sum(losses) * share, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
       internal::map_into(each, kernels::Formula::multiply, {each}, {cast(d_loss, each.dtype())});
@@ -133,8 +137,10 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 
 Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_token_losses", x, targets, weight.size(0));
+  if (scores_as_attention(x, weight))
+    return reshape(internal::losses_as_attention(x, weight, column), targets.shape());
   const Tensor losses = Tensor::empty(column.shape(), wide(x.dtype()), x.device());
-  score_output(internal::as_matrix(x), weight, column, losses, {});
+  score_in_bands(internal::as_matrix(x), weight, column, losses, {});
   return reshape(losses, targets.shape());
 }
 

@@ -87,6 +87,7 @@ std::string check_row(PlannedRow& row, const Context& context) {
     config.from = std::to_string(saved.time_since_epoch().count());
   }
   config.data = "", config.threads = 1, config.recipe.seed = 0, config.recipe.save_every = 0;
+  config.dropout_hash = 1;  // either hash makes the same experiment
   return internal::serialised(config);
 }
 

@@ -18,23 +18,24 @@ Json run_abstain(const TaskRequest& request) {
   const QueryHead head(parameters, request, width);
   parameters.initialise(request.seed, request.device);
 
-  const auto answer = [&](const Puzzles& puzzles, Index step) {
+  const auto answer = [&](const StepInputs& puzzles) {
     const Tensor bank = unit_rows(values);
-    const Guess found = head(puzzles, table, concatenate({bank, bank, bank}, 0), step);  // row token mod 8
-    const Tensor fallback = embedding(bank, id_tensor(puzzles.defaults, request.device));
+    const Guess found = head(puzzles, table, concatenate({bank, bank, bank}, 0));  // row token mod 8
+    const Tensor fallback = embedding(bank, puzzles.batch.at("defaults"));
     return Guess{12 * linear(fallback + 2.5 * found.logits, bank), found.mass};
   };
+  // The first fifth of the steps, 400 of the usual 2,000, teach recall alone.
+  const auto draw = [&](Random& random, Index step) {
+    return as_tensors(abstain_puzzles(random, *request.batch, step < *request.steps / 5 ? 1 : 0.5));
+  };
   const Json cost =
-      fit_task(request, parameters, steady_adam(request, 1e-4), [&](Random& random, Index step) {
-        // The first fifth of the steps, 400 of the usual 2,000, teach recall alone.
-        const Puzzles puzzles = abstain_puzzles(random, *request.batch, step < *request.steps / 5 ? 1 : 0.5);
-        return puzzle_loss(answer(puzzles, step), puzzles);
-      });
+      fit_task(request, parameters, steady_adam(request, 1e-4), draw,
+               [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles), puzzles); });
 
   const auto test = [&](double answerable) {
     return test_puzzles(
         request, [&](Random& random, Index count) { return abstain_puzzles(random, count, answerable); },
-        [&](Puzzles& puzzles, Random&) { return answer(puzzles, *request.steps); });
+        [&](Puzzles& puzzles, Random&) { return answer(test_inputs(request, as_tensors(puzzles))); });
   };
   const TestScore present = test(1), absent = test(0);
   Json metrics{{"accuracy", present.accuracy},    {"hallucination", 1 - absent.accuracy},

@@ -37,19 +37,19 @@ Json run_decoy(const TaskRequest& request) {
   parameters.initialise(request.seed, request.device);
 
   const auto table = [&] { return concatenate({tokens, query}, 0); };
-  const auto answer = [&](const Puzzles& puzzles, const Tensor& embeddings, Index step) {
-    const Guess found = head(puzzles, embeddings, value(embeddings), step);
+  const auto answer = [&](const StepInputs& puzzles, const Tensor& embeddings) {
+    const Guess found = head(puzzles, embeddings, value(embeddings));
     return Guess{read_out(found.logits), found.mass};
   };
-  const Json cost = fit_task(request, parameters, steady_adam(request, 0), [&](Random& random, Index step) {
-    const Puzzles puzzles = decoy_puzzles(random, *request.batch);
-    return puzzle_loss(answer(puzzles, table(), step), puzzles);
-  });
+  const auto draw = [&](Random& random, Index) { return as_tensors(decoy_puzzles(random, *request.batch)); };
+  const Json cost =
+      fit_task(request, parameters, steady_adam(request, 0), draw,
+               [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles, table()), puzzles); });
 
   const auto test = [&](std::optional<double> noise) {
     return test_puzzles(request, decoy_puzzles, [&](Puzzles& puzzles, Random& random) {
-      return answer(puzzles, noise ? plant_look_alike(puzzles, table(), *noise, random) : table(),
-                    *request.steps);
+      const Tensor embeddings = noise ? plant_look_alike(puzzles, table(), *noise, random) : table();
+      return answer(test_inputs(request, as_tensors(puzzles)), embeddings);
     });
   };
   const TestScore clean = test({});

@@ -9,6 +9,7 @@
 #include "engine/files.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/view.h"
 
 namespace tacet::apps {
 
@@ -30,24 +31,35 @@ AdamWConfig steady_adam(const TaskRequest& request, double decay) {
           .clip = 0};
 }
 
+std::vector<Variant> task_variants(const TaskRequest& request) {
+  std::vector<Variant> variants;
+  for (const std::string& name : split(request.attention, '/')) variants.emplace_back(name);
+  return variants;
+}
+
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<Tensor(Random&, Index step)>& loss) {
+              const std::function<NamedTensors(Random&, Index step)>& draw,
+              const std::function<Tensor(const StepInputs&)>& loss) {
   const Index steps = *request.steps, stretch = std::clamp<Index>(steps / 50, 1, 100);
   AdamW adam(parameters, optimiser);
   reset_peak_memory(request.device);
+  const Tensor total = Tensor::empty({}, DType::f32, request.device);  // of the losses of a stretch
+  internal::ReplayedStep take_step(request.device, task_variants(request), [&](const StepInputs& inputs) {
+    const Tensor value = loss(inputs);
+    backward(value);
+    adam.step();
+    total.assign(total + detach(value));
+  });
   const auto start = std::chrono::steady_clock::now();
   std::string curve;
   double recent = 0;
   for (Index done = 0; done < steps;) {
     // The loss is read once a stretch, since reading waits for the device.
     const Index count = std::min(stretch, steps - done);
-    Tensor total = Tensor::zeros({}, DType::f32, request.device);
+    total.fill(0);
     for (const Index end = done + count; done < end; ++done) {
-      Random batch = Random(request.seed).fork("batches").fork(done);
-      const Tensor value = loss(batch, done);
-      backward(value);
-      adam.step();
-      total = total + detach(value);
+      Random random = Random(request.seed).fork("batches").fork(done);
+      take_step(done, draw(random, done));
     }
     recent = total.item() / static_cast<double>(count);
     if (!std::isfinite(recent))
@@ -63,6 +75,12 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
           {"ms_per_step", spent.count() / static_cast<double>(steps)},
           {"peak_mib", static_cast<double>(memory_use(request.device).peak) / (1 << 20)},
           {"device", to_string(request.device)}};
+}
+
+StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch) {
+  StepInputs inputs{.step = *request.steps};
+  for (const auto& [name, x] : batch) inputs.batch[name] = to_device(x, request.device);
+  return inputs;
 }
 
 void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text) {

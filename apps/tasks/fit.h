@@ -3,8 +3,12 @@
 
 #include "apps/tasks/task.h"
 #include "nn/adamw.h"
+#include "nn/replayed_step.h"
 
 namespace tacet::apps {
+
+using internal::NamedTensors;
+using internal::StepInputs;
 
 /// A linear layer whose weights start uniform in ±1/√fan-in.
 class TaskLinear {
@@ -19,11 +23,18 @@ class TaskLinear {
 /// AdamW with β = (0.9, 0.999) at the request's rate throughout, without clipping.
 AdamWConfig steady_adam(const TaskRequest& request, double decay);
 
-/// Minimises `loss`, which draws a fresh batch from the stream that it is given. The streams depend on the
-/// seed and the step alone, so every variant sees the same data. Returns `train_loss` (of the last few
-/// batches), `steps`, `ms_per_step`, `peak_mib` and `device`.
+/// One, or one for each layer.
+std::vector<Variant> task_variants(const TaskRequest& request);
+
+/// Minimises `loss` on batches that `draw` makes on the CPU, from the stream that it is given. The streams
+/// depend on the seed and the step alone, so every variant sees the same data. On the GPU a step is one
+/// graph. Returns `train_loss` (of the last few batches), `steps`, `ms_per_step`, `peak_mib` and `device`.
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<Tensor(Random&, Index step)>& loss);
+              const std::function<NamedTensors(Random&, Index step)>& draw,
+              const std::function<Tensor(const StepInputs&)>& loss);
+
+/// A batch for the trained model, at the step after training's last.
+StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch);
 
 /// Writes a file into the request's folder, if it has one.
 void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text);

@@ -31,14 +31,22 @@ QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index w
       attention_(parameters, "attention.", Variant(request.attention),
                  {.head_width = width, .decays = true}) {}
 
-Guess QueryHead::operator()(const Puzzles& puzzles, const Tensor& embeddings, const Tensor& values,
-                            Index step) const {
-  const Tensor tokens = Tensor::from(puzzles.tokens, {puzzles.count, 1, puzzles.length}, request_.device);
-  const Tensor asked = Tensor::from(puzzles.asked, {puzzles.count, 1, 1}, request_.device);
+NamedTensors as_tensors(const Puzzles& puzzles) {
+  NamedTensors batch{{"tokens", Tensor::from(puzzles.tokens, {puzzles.count, puzzles.length})},
+                     {"asked", id_tensor(puzzles.asked, Device::cpu)},
+                     {"answers", id_tensor(puzzles.answers, Device::cpu)}};
+  if (!puzzles.defaults.empty()) batch["defaults"] = id_tensor(puzzles.defaults, Device::cpu);
+  return batch;
+}
+
+Guess QueryHead::operator()(const StepInputs& puzzles, const Tensor& embeddings, const Tensor& values) const {
+  const Tensor tokens = unsqueeze(puzzles.batch.at("tokens"), 1);
+  const Tensor asked = reshape(puzzles.batch.at("asked"), {-1, 1, 1});
+  const Index step = puzzles.step;
   // The one query lines up with the last key, so it sees them all.
   const AttentionInputs inputs{embedding(query_(embeddings), asked), embedding(key_(embeddings), tokens),
                                embedding(values, tokens)};
-  const Tensor y = reshape(attention_(inputs, {}, step), {puzzles.count, -1});
+  const Tensor y = reshape(attention_(inputs, {.warm_step = puzzles.warm_step}, step), {tokens.size(0), -1});
   if (step < *request_.steps) return {y};
   internal::AttentionTrace trace;
   attention_(inputs, {.trace = &trace}, step);
@@ -70,8 +78,8 @@ TestScore test_puzzles(const TaskRequest& request,
   return {total.accuracy / (parts * count), total.mass / (parts * count), total.dead_rows / (parts * count)};
 }
 
-Tensor puzzle_loss(const Guess& guess, const Puzzles& puzzles) {
-  return cross_entropy(guess.logits, id_tensor(puzzles.answers, guess.logits.device()));
+Tensor puzzle_loss(const Guess& guess, const StepInputs& puzzles) {
+  return cross_entropy(guess.logits, puzzles.batch.at("answers"));
 }
 
 Tensor id_tensor(const TaskIds& ids, Device device) {

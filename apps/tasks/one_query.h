@@ -13,6 +13,9 @@ void require_fits_one_query(const std::string& task, const Variant& variant);
 /// 0 for a variant without one.
 double learned_tau(const LearnedAttention& attention);
 
+/// `tokens`, [count, length]; and `asked`, `answers` and any `defaults`, [count]. All are on the CPU.
+NamedTensors as_tensors(const Puzzles& puzzles);
+
 /// A model's answers to some puzzles.
 struct Guess {
   Tensor logits;  // [count, classes]
@@ -25,8 +28,8 @@ class QueryHead {
 
   /// The head's output, [count, width], in place of the logits. Projecting every token would be nearly all of
   /// a step's work, so the small table of `embeddings` is projected instead, and the tokens look themselves
-  /// up in the result. `values` has a row for each row of that table. A `step` past training's end is a test.
-  Guess operator()(const Puzzles& puzzles, const Tensor& embeddings, const Tensor& values, Index step) const;
+  /// up in the result. `values` has a row for each row of that table. A step past training's end is a test.
+  Guess operator()(const StepInputs& puzzles, const Tensor& embeddings, const Tensor& values) const;
 
   double tau() const { return learned_tau(attention_); }
 
@@ -46,7 +49,7 @@ TestScore test_puzzles(const TaskRequest& request,
                        const std::function<Guess(Puzzles&, Random&)>& answer);
 
 /// The mean cross-entropy of the guess.
-Tensor puzzle_loss(const Guess& guess, const Puzzles& puzzles);
+Tensor puzzle_loss(const Guess& guess, const StepInputs& puzzles);
 
 /// One id for each sequence, as a tensor.
 Tensor id_tensor(const TaskIds& ids, Device device);

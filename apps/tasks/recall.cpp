@@ -36,6 +36,13 @@ Tensor plant_recall_decoys(Puzzles& puzzles, const Tensor& table, Index decoys, 
   return concatenate(rows, 0);
 }
 
+Json fit_recall(const TaskRequest& request, const Parameters& parameters,
+                const std::function<Guess(const StepInputs&)>& answer) {
+  const auto draw = [&](Random& random, Index) { return as_tensors(recall_puzzles(random, *request.batch)); };
+  return fit_task(request, parameters, steady_adam(request, recall_decay), draw,
+                  [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles), puzzles); });
+}
+
 Json recall_with_one_head(const TaskRequest& request) {
   Parameters parameters;
   const Parameter table =
@@ -45,19 +52,17 @@ Json recall_with_one_head(const TaskRequest& request) {
   const TaskLinear read_out(parameters, "read_out", recall_width, recall_classes, true);
   parameters.initialise(request.seed, request.device);
 
-  const auto answer = [&](const Puzzles& puzzles, const Tensor& embeddings, Index step) {
-    const Guess found = head(puzzles, embeddings, value(embeddings), step);
+  const auto answer = [&](const StepInputs& puzzles, const Tensor& embeddings) {
+    const Guess found = head(puzzles, embeddings, value(embeddings));
     return Guess{read_out(found.logits), found.mass};
   };
   const Json cost =
-      fit_task(request, parameters, steady_adam(request, recall_decay), [&](Random& random, Index step) {
-        const Puzzles puzzles = recall_puzzles(random, *request.batch);
-        return puzzle_loss(answer(puzzles, table, step), puzzles);
-      });
+      fit_recall(request, parameters, [&](const StepInputs& puzzles) { return answer(puzzles, table); });
 
   const auto test = [&](Index decoys, double noise) {
     return test_puzzles(request, recall_puzzles, [&](Puzzles& puzzles, Random& random) {
-      return answer(puzzles, plant_recall_decoys(puzzles, table, decoys, noise, random), *request.steps);
+      const Tensor embeddings = plant_recall_decoys(puzzles, table, decoys, noise, random);
+      return answer(test_inputs(request, as_tensors(puzzles)), embeddings);
     });
   };
   const TestScore clean = test(0, 0);
@@ -71,12 +76,12 @@ Json recall_with_one_head(const TaskRequest& request) {
 }
 
 /// The asked key follows the sequence, and the model's next token is its answer.
-Guess transformer_answer(const Transformer& model, const Puzzles& puzzles, const Pass& pass = {}) {
-  const Tensor ids = concatenate({Tensor::from(puzzles.tokens, {puzzles.count, puzzles.length}),
-                                  Tensor::from(puzzles.asked, {puzzles.count, 1})},
-                                 1);
-  const Tensor last = slice(model.hidden(to_device(ids, model.device()), pass), 1, puzzles.length, 1);
-  return {linear(reshape(last, {puzzles.count, -1}),
+Guess transformer_answer(Transformer& model, const StepInputs& puzzles, internal::Probes* probes = nullptr) {
+  const Tensor& tokens = puzzles.batch.at("tokens");
+  const Tensor ids = concatenate({tokens, unsqueeze(puzzles.batch.at("asked"), 1)}, 1);
+  model.set_steps_trained(puzzles.step);
+  const Tensor hidden = model.hidden(ids, {.probes = probes, .warm_step = puzzles.warm_step});
+  return {linear(reshape(slice(hidden, 1, tokens.size(1), 1), {tokens.size(0), -1}),
                  slice(model.output_weight(), 0, recall_first_value, recall_classes))};
 }
 
@@ -92,18 +97,14 @@ Json recall_with_transformer(const TaskRequest& request) {
                      .wide_start = true});
   require_memory_to_train(model, {.model = model.config(), .batch = *request.batch}, 1, request.device);
   model.initialise(request.seed, request.device);
-  const Json cost = fit_task(request, model.parameters(), steady_adam(request, recall_decay),
-                             [&](Random& random, Index step) {
-                               model.set_steps_trained(step);
-                               const Puzzles puzzles = recall_puzzles(random, *request.batch);
-                               return puzzle_loss(transformer_answer(model, puzzles), puzzles);
-                             });
+  const Json cost = fit_recall(request, model.parameters(),
+                               [&](const StepInputs& puzzles) { return transformer_answer(model, puzzles); });
 
   // `dead_rows` and `tau` are those of the last layer, where the asked key reads its value.
   const TestScore score = test_puzzles(request, recall_puzzles, [&](Puzzles& puzzles, Random&) {
     internal::Probes probes;
     probes.traces.resize(*request.layers);
-    const Guess guess = transformer_answer(model, puzzles, {.probes = &probes});
+    const Guess guess = transformer_answer(model, test_inputs(request, as_tensors(puzzles)), &probes);
     return Guess{guess.logits, sum(slice(probes.traces.back().attention.weights, 2, puzzles.length, 1), -1)};
   });
   const LearnedAttention& last = model.attention(*request.layers - 1);

@@ -36,8 +36,9 @@ LearnedAttention tracking_attention(Parameters& parameters, std::string name) {
 
 struct SpiralBatch {
   std::vector<Spiral> spirals;
-  Tensor shown, next;  // [B, T, 2]: the measurements shown, and those one unit later
-  Tensor time;         // [B, T], only if the times are irregular
+  /// `shown` and `next`, [B, T, 2]: the measurements shown, and those one unit later; and `time`, [B, T], if
+  /// the times are irregular.
+  NamedTensors tensors;
 
   SpiralBatch(const TaskRequest& request, Random& random, Index count) {
     std::vector<float> now, later, times;
@@ -50,9 +51,9 @@ struct SpiralBatch {
       }
     }
     const auto length = static_cast<Index>(spirals[0].shown.size());
-    shown = Tensor::from(now, {count, length, 2}, request.device);
-    next = Tensor::from(later, {count, length, 2}, request.device);
-    if (request.options.irregular) time = Tensor::from(times, {count, length}, request.device);
+    tensors = {{"shown", Tensor::from(now, {count, length, 2})},
+               {"next", Tensor::from(later, {count, length, 2})}};
+    if (request.options.irregular) tensors["time"] = Tensor::from(times, {count, length});
   }
 };
 
@@ -92,25 +93,28 @@ Json run_track(const TaskRequest& request) {
   const LearnedAttention attention = tracking_attention(parameters, request.attention);
   parameters.initialise(request.seed, request.device);
 
-  const auto predict = [&](const SpiralBatch& batch, Index step) {
-    const Tensor x = batch.shown / 10;
+  const auto predict = [&](const StepInputs& spirals) {
+    const Tensor x = spirals.batch.at("shown") / 10;
     const std::vector<Tensor> heads = split_heads(project(x), {tracker_heads, tracker_heads, tracker_heads});
-    AttentionInputs inputs{.q = heads[0], .k = heads[1], .v = heads[2], .time = batch.time};
+    AttentionInputs inputs{.q = heads[0], .k = heads[1], .v = heads[2]};
+    if (request.options.irregular) inputs.time = spirals.batch.at("time");
     if (attention.variant().has("o"))
       inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
-    return 10 * read_out(merge_heads(attention(inputs, {}, step)));
+    return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step)));
   };
   AdamWConfig adam = steady_adam(request, 0);
   adam.last_rate = 0, adam.clip = 1;
-  const Json cost = fit_task(request, parameters, adam, [&](Random& random, Index step) {
-    const SpiralBatch batch(request, random, *request.batch);
-    return 2 * mean(square(predict(batch, step) - batch.next));  // summed over the two coordinates
+  const auto draw = [&](Random& random, Index) {
+    return SpiralBatch(request, random, *request.batch).tensors;
+  };
+  const Json cost = fit_task(request, parameters, adam, draw, [&](const StepInputs& spirals) {
+    return 2 * mean(square(predict(spirals) - spirals.batch.at("next")));  // summed over the two coordinates
   });
 
   const NoRecording testing;
   Random random = Random(request.seed).fork("test");
   const SpiralBatch batch(request, random, tests);
-  const Tensor predictions = predict(batch, *request.steps);
+  const Tensor predictions = predict(test_inputs(request, batch.tensors));
   double error = 0, kalman = 0, advanced = 0;
   for (Index n = 0; n < tests; ++n) {
     const Spiral& spiral = batch.spirals[n];

@@ -89,6 +89,17 @@ TACET_DEVICE float float_of_bits(std::uint32_t bits) { return __uint_as_float(bi
 /// Does nothing, but x must be known by here: the compiler cannot put off its sum and keep all the terms.
 TACET_DEVICE void settle(float& x) { asm volatile("" : "+f"(x)); }
 
+/// Returns x, but the compiler no longer knows how it was made. So it keeps x in a register, where it might
+/// have worked it out again on every turn of a loop.
+TACET_DEVICE unsigned opaque(unsigned x) {
+  asm("" : "+r"(x));
+  return x;
+}
+TACET_DEVICE char* opaque(char* x) {
+  asm("" : "+l"(x));
+  return x;
+}
+
 TACET_DEVICE std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -27,8 +27,8 @@ void check(cudaError_t status, const char* doing) {
 
 bool has_code_for_card() {
   check(cudaFree(nullptr), "starting the GPU");  // so that no other trouble is blamed on the build
-  cudaFuncAttributes attributes;
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(do_nothing));
+  const cudaError_t status =
+      cudaLaunchKernel(reinterpret_cast<const void*>(do_nothing), 1, 1, nullptr, 0, stream());
   cudaGetLastError();
   return status == cudaSuccess;
 }

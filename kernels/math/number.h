@@ -49,6 +49,7 @@ template <Scalar S> TACET_INLINE S pow(S x, Same<S> y) { return std::pow(x, y); 
 template <Scalar S> TACET_INLINE S normal_cdf(S x) { return S(0.5) * std::erfc(x * S(-0.7071067811865476)); }
 template <Scalar S> TACET_INLINE S max(S a, Same<S> b) { return std::fmax(a, b); }
 template <Scalar S> TACET_INLINE S min(S a, Same<S> b) { return std::fmin(a, b); }
+template <Scalar S> TACET_INLINE S saturate(S x) { return min(max(x, 0), 1); }
 TACET_INLINE bool any(bool test) { return test; }
 
 // The inner loops use the next four. `log2` and `log1p` need a positive, finite, normal x or 1 + x.
@@ -73,7 +74,22 @@ TACET_INLINE float reciprocal(float x) {
   return x;
 }
 TACET_INLINE float exp(float x) { return exp2(x * static_cast<float>(log2_e)); }
+
+/// It costs nothing after a product or a sum, whose instruction can clamp its own result.
+TACET_INLINE float saturate(float x) { return __saturatef(x); }
 #endif
+
+/// Φ(x) by Abramowitz and Stegun's formula 26.2.17, good to 1e-7, for the types whose library function is
+/// slow. Its exponential is the one in GELU's derivative.
+template <class N>
+TACET_INLINE N quick_normal_cdf(N x) {
+  const N t = reciprocal(1 + 0.2316419F * abs(x));
+  const N series =
+      t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  const N tail = exp2(x * x * N(-0.5 * log2_e)) * N(0.3989422804014327) * series;
+  return select(x < 0, tail, 1 - tail);
+}
+TACET_INLINE float normal_cdf(float x) { return quick_normal_cdf(x); }
 
 /// Integer minimum and maximum that both devices can call.
 TACET_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }

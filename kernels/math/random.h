@@ -18,35 +18,53 @@ TACET_INLINE std::uint64_t random_word(std::uint64_t key, std::uint64_t counter)
   return scramble(scramble(key) + (counter + 1) * 0x9E3779B97F4A7C15ULL);
 }
 
-/// Which elements of a matrix survive dropout. A row costs one 64-bit hash and an element one 32-bit hash,
-/// which vector units can compute. Backward draws the same bits again, so no mask is stored.
+/// Which elements of a matrix survive dropout. Each row and each column has an odd random number, its *key*,
+/// and an element is kept if the high bits of their product reach a threshold: multiply-shift hashing
+/// (Dietzfelbinger et al., 1997). So an element costs one multiplication. Backward draws the same bits again,
+/// and no mask is stored.
 struct DropoutMask {
-  std::uint32_t threshold = 0;  // rate · 2²⁴; 0 turns dropout off
+  std::uint32_t threshold = 0;  // rate · 2³²; 0 turns dropout off
   double gain = 1;              // 1 / (1 − rate)
   std::uint64_t seed = 0;
   const std::int32_t* clock = nullptr;  // the step, on the device, so that a replayed graph draws anew
   Index first_row = 0;                  // of this matrix, within the whole batch
+  bool first_hash = false;              // draw as the first release did, for its runs; on the CPU only
 
   TACET_INLINE bool active() const { return threshold != 0; }
 
   TACET_INLINE std::uint32_t row_key(Index row) const {
     const std::uint64_t step = clock != nullptr ? *clock : 0;
-    return static_cast<std::uint32_t>(random_word(random_word(seed, step), first_row + row));
+    const auto word = static_cast<std::uint32_t>(random_word(random_word(seed, step), first_row + row));
+    return first_hash ? word : word | 1U;
   }
 
-  /// Bits is std::uint32_t or a vector of them. The multipliers are those of the "lowbias32" hash.
+  /// Bits is std::uint32_t or a vector of them.
   template <class Bits>
-  TACET_INLINE auto keeps(Bits key, Bits column) const {
-    Bits x = key + column * Bits(0x9E3779B9U);
-    x = (x ^ (x >> 16)) * Bits(0x7FEB352DU);
-    x = (x ^ (x >> 15)) * Bits(0x846CA68BU);
-    return (x >> 8) >= Bits(threshold);
+  TACET_INLINE static Bits column_key(Bits column) {
+    const Bits x = mix((column + Bits(1U)) * Bits(golden_ratio));
+    return (x ^ (x >> 16)) | Bits(1U);
+  }
+
+  template <class Bits>
+  TACET_INLINE auto keeps(Bits of_row, Bits of_column) const {
+    return of_row * of_column >= Bits(threshold);
   }
 
   /// What dropout multiplies an element by: `gain` or 0.
   template <class N, class Bits>
-  TACET_INLINE N factor(Bits key, Bits column) const {
-    return select(keeps(key, column), N(gain), N(0));
+  TACET_INLINE N factor(Bits of_row, Bits column) const {
+    if (first_hash)
+      return select(mix(of_row + column * Bits(golden_ratio)) >= Bits(threshold & ~0xFFU), N(gain), N(0));
+    return select(keeps(of_row, column_key(column)), N(gain), N(0));
+  }
+
+  static constexpr std::uint32_t golden_ratio = 0x9E3779B9U;
+
+  /// The multipliers are those of the "lowbias32" hash.
+  template <class Bits>
+  TACET_INLINE static Bits mix(Bits x) {
+    x = (x ^ (x >> 16)) * Bits(0x7FEB352DU);
+    return (x ^ (x >> 15)) * Bits(0x846CA68BU);
   }
 };
 

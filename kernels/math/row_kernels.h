@@ -13,21 +13,27 @@
 #include "kernels/math/rows/reduce.h"
 #include "kernels/math/rows/tokens.h"
 #include "kernels/math/rows/turn.h"
+#include "kernels/math/rows/warm.h"
 
 namespace tacet::kernels {
 
 // clang-format off
 using RowKernels = List<
-    AdamPlan, AdamUpdate,
-    TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
-    GaussianTaps, Convolve, CosineBasis,
-    Copy,
+    GaussianTaps, Convolve,
     Map,
     ExcludeSelf, ExcludeSelfBackward,
-    Drop, AddNorm, AddNormBackward, NormParameterSums,
-    RowSum, RowPeak, ColumnSum,
-    Lookup, CrossEntropy,
+    Drop, AddNorm, AddNormBackward,
+    RowSum, RowPeak, ColumnSum, ColumnSums,
+    Lookup, CrossEntropy, ScoreGuess, ScoreGuessBackward, Widen,
     TurnTable, Turn, Correlate>;
+
+/// These are launched only in a wide type, and so are not compiled for bf16.
+using WideRowKernels = List<
+    AdamPlan, AdamUpdate,
+    TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
+    CosineBasis,
+    Copy,
+    WarmPower>;
 // clang-format on
 
 }  // namespace tacet::kernels

@@ -77,20 +77,28 @@ struct Probe {
   N first, second;
 };
 
-/// A rule derives from this and hides what it does differently. Its constructor takes the Settings and a
-/// pointer to the head's values (zeros if none were given). Its `Memo` is a struct of N's alone.
+/// A rule derives from this and hides what it does differently. Its constructor takes the Settings, and runs
+/// on the host. Its `Memo` is a struct of N's alone.
 struct RuleTraits {
   static constexpr double lowest_peak = hidden_score / 10;  // where row.peak starts
+  static constexpr bool rescales = true;                    // weights so far change when the peak rises
   static constexpr bool marks_peak = false;                 // row.mark is the first key to reach the peak
   static constexpr bool reads_query = false;                // pair.query, with a gradient
   static constexpr bool reads_key = false;                  // pair.key, with a gradient
-  static constexpr int head_values = 0;                     // parameters of each head, with gradients
+  static constexpr int head_values = 0;                     // has read_head(values), with gradients
   static constexpr int lag_values = 0;                      // has tabulate(lag, by_lag)
+  static constexpr bool has_output_bias = false;            // the output starts from the call's, on the GPU
+
+  /// The tensor cores round weights to bf16, so y, and with it Δ, is not quite what backward's own weights
+  /// give. Where gradients are sums that nearly cancel, such as AFA's, a second product adds what the
+  /// rounding lost.
+  static constexpr bool needs_exact_delta = false;
 
   /// Has quiet_level(row): a tile with no score above it has no weight, mass or gradient, and is skipped.
   static constexpr bool has_silence = false;
 
-  /// Passes over the row come before the value pass. The first finds row.peak. Each further one sums
+  /// Passes over the row come before the value pass. The first finds row.peak, so nothing
+  /// `rescales`. Each further one sums
   /// probe(s, pair, row) and calls `pending = refine(row, sums, pending)`, with `pending` starting at 1,
   /// until no row's is above 0, and at most `most_passes` times.
   static constexpr bool searches = false;
@@ -102,6 +110,29 @@ struct RuleTraits {
   /// A base may list several rules, fast special cases first. The first that fits is used.
   static bool fits(const Settings&) { return true; }
 };
+
+/// A rule that only ever runs forward has no `Memo`.
+template <class Rule>
+inline constexpr bool has_backward = requires {
+  typename Rule::Memo;
+};
+
+/// Whether backward needs Δ = dy·y.
+template <class Rule>
+inline constexpr bool reads_output = !Rule::balances && !std::is_empty_v<typename Rule::Memo>;
+
+/// Of a row that has seen no key.
+template <class Rule, class N>
+TACET_INLINE Row<N> first_row_state() {
+  return {N(Rule::lowest_peak), N(0), N(Rule::marks_peak ? -1 : 0)};
+}
+
+TACET_INLINE Row<float> read_row_state(const float* from) { return {from[0], from[1], from[2]}; }
+TACET_INLINE void write_row_state(float* to, const Row<float>& row) {
+  to[0] = row.peak;
+  to[1] = row.total;
+  to[2] = row.mark;
+}
 
 /// A number that users set by name, as in `pn:p=8`. The bounds are included.
 struct BaseOption {

@@ -78,6 +78,13 @@ Tensor adaptive_filter_attention(AttentionCall& call) {
           "bidirectional; use another form",
           call.variant.name());
 
+  // Only the isotropic form runs on the tensor cores. The others compute in the wide type, so nothing is
+  // rounded on the way there.
+  const DType real = wide(call.q.dtype());
+  if (form != "isotropic") {
+    for (Tensor* x : {&call.q, &call.k, &call.v}) *x = cast(*x, real);
+  }
+
   // Each query head has its own speeds, so heads that share keys no longer do once these are turned.
   const Tensor turns = turn_table(call, call.by_head("omega"), call.width),
                own_turns = call.at_queries(turns);
@@ -94,9 +101,12 @@ Tensor adaptive_filter_attention(AttentionCall& call) {
 
   Tensor y = call.options.plain ? plain_estimate(call) : fused_estimate(call);
   if (form == "radial") y = geodesic_step(y, cast(call.at_queries(call.v), y.dtype()));
-  y = turn(as_rows(y, values.dtype()), own_turns);
+  const bool goes_on =
+      output != "estimate" || call.variant.has("xsa");  // and is then rounded only at the end
+  y = turn(as_rows(y, goes_on ? real : values.dtype()), own_turns);
   if (output == "estimate") return y;
-  return output == "predict" ? predict_next(call, y, call.at_queries(values)) : y - call.at_queries(values);
+  const Tensor own = cast(call.at_queries(values), real);
+  return output == "predict" ? predict_next(call, y, own) : y - own;
 }
 
 }  // namespace tacet::internal

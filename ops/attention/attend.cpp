@@ -50,13 +50,14 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   if (internal::find_entry(internal::base_entries(), variant.base())->normalises_output)
     y = normalise_tokens(y);
   if (options.trace != nullptr) options.trace->mixed = y, options.trace->own = own;
+  if (variant.has("o")) y = cast(y, wide(y.dtype()));  // so that the two stages below round only once
   if (variant.has("xsa"))
-    y = internal::exclude_self(y, own,
+    y = internal::exclude_self(y, cast(own, y.dtype()),
                                variant.word("strength") == "learned" ? call.by_head("strength") : Tensor());
-  if (variant.has("o")) y = cast(y * call.at_queries(call.presence), y.dtype());
+  if (variant.has("o")) y = y * call.at_queries(call.presence);
 
   if (options.history != nullptr) options.history->length += call.queries();
-  return y;
+  return cast(y, inputs.q.dtype());
 }
 
 }  // namespace tacet

@@ -28,6 +28,8 @@ struct AttentionOptions {
 
   internal::History* history = nullptr;       // internal: the inputs continue the tokens kept here
   internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the plain twin
+  Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
+                     // that step.
 };
 
 /// Returns y: [B, H, Tq, Dv]. A row that sees no key gives zeros.

@@ -1,5 +1,6 @@
 #include "ops/attention/fused.h"
 
+#include "kernels/math/rows/warm.h"
 #include "ops/attention/base.h"
 #include "ops/checks.h"
 #include "ops/dropout_mask.h"
@@ -23,13 +24,14 @@ class FusedRun {
         options_(call.options),
         y_(empty_heads(q_.shape().with(3, v_.size(3)), v_)),
         saved_(for_each_row(q_, 3)) {
+    if (y_.dtype() == DType::bf16 && would_record(inputs())) y_rest_ = empty_heads(y_.shape(), v_);
     backend(q_.device()).attend(arguments(), scratch_on(q_.device()));
   }
 
   const Tensor& y() const { return y_; }
   Tensor marks() const { return slice(saved_, 3, 2, 1); }
   std::vector<Tensor> inputs() const {
-    return {q_, k_, v_, rule_.shift, rule_.query_value, rule_.key_value, rule_.head_values};
+    return {q_, k_, v_, rule_.shift, rule_.query_value, rule_.key_value, rule_.head_values, rule_.threshold};
   }
 
   /// The kernel gives every row its own gradient of the small inputs; those that were broadcast are then
@@ -40,7 +42,8 @@ class FusedRun {
     const auto wanted = [&](const Tensor& input, const Tensor& owner) {
       return is_tracked(input) ? for_each_row(owner, input.size(-1)) : Tensor();
     };
-    const Tensor d_shift = wanted(rule_.shift, q_), d_query = wanted(rule_.query_value, q_);
+    const Tensor d_shift = is_tracked(rule_.threshold) ? for_each_row(q_, 1) : wanted(rule_.shift, q_);
+    const Tensor d_query = wanted(rule_.query_value, q_);
     const Tensor d_key = wanted(rule_.key_value, k_), d_head = wanted(rule_.head_values, q_);
     backend(q_.device())
         .attend_backward(
@@ -48,7 +51,7 @@ class FusedRun {
             {rows(dy), rows(dq), rows(dk), rows(dv), rows(d_shift), rows(d_query), rows(d_key), rows(d_head)},
             scratch_on(q_.device()));
     const auto summed = [](const Tensor& each, const Tensor& input) {
-      return each ? sum_to(each, input.shape()) : each;
+      return is_tracked(input) ? sum_to(each, input.shape()) : Tensor();
     };
     return {dq,
             dk,
@@ -56,7 +59,10 @@ class FusedRun {
             summed(d_shift, rule_.shift),
             summed(d_query, rule_.query_value),
             summed(d_key, rule_.key_value),
-            summed(d_head, rule_.head_values)};
+            summed(d_head, rule_.head_values),
+            is_tracked(rule_.threshold)
+                ? gradient_from_parts(rule_.threshold, sum(d_shift, 2), 1 / rule_.settings.scale)
+                : Tensor()};
   }
 
  private:
@@ -83,7 +89,9 @@ class FusedRun {
             .v = rows(v_),
             .y = rows(y_),
             .saved = rows(saved_),
+            .y_rest = rows(y_rest_),
             .mask = rows(mask_),
+            .threshold = rows(rule_.threshold ? reshape(detach(rule_.threshold), {-1, 1, 1}) : Tensor()),
             .shift = rows(rule_.shift),
             .query_value = rows(rule_.query_value),
             .key_value = rows(rule_.key_value),
@@ -95,7 +103,7 @@ class FusedRun {
   Tensor q_, k_, v_, mask_, time_;
   RuleInputs rule_;
   AttentionOptions options_;
-  Tensor y_, saved_;
+  Tensor y_, y_rest_, saved_;
 };
 
 /// The mean of each row's products, [B, H, Tq, 1]; see kernels/math/rules/mean_score.h.
@@ -104,6 +112,14 @@ Tensor mean_products(AttentionCall call) {
   call.options.dropout = {};
   const FusedRun run(call, {.base = kernels::mean_score_rule, .key_value = call.presence});
   return record(run.marks(), run.inputs(), run);
+}
+
+/// p at a step of `warm` that only the device knows.
+Tensor warm_power(const AttentionCall& call) {
+  const Tensor power = Tensor::empty({1}, wide(call.q.dtype()), call.q.device());
+  launch_rows(power, kernels::WarmPower{rows(call.options.warm_step), rows(power), call.variant.number("p"),
+                                        call.variant.number("warm")});
+  return power;
 }
 
 }  // namespace
@@ -117,10 +133,15 @@ Tensor fused_attention(const AttentionCall& call) {
   const ChosenBase base = choose_base(call);
   // Where τ has no effect, its computed gradient would be rounding noise, which Adam scales up to full steps.
   if (base.ignores_shift) return run_rule(call, {base.place, base.settings});
-  // `c` and `tau` both lower a whole row, so they reach the kernel as one shift, in the units of q·k.
-  Tensor shift = call.variant.has("tau") ? call.by_head("tau") / base.settings.scale : Tensor();
-  if (call.variant.has("c")) shift = shift ? shift + mean_products(call) : mean_products(call);
-  return run_rule(call, {base.place, base.settings, shift, {}, call.presence, base.learned});
+  RuleInputs rule{
+      .base = base.place, .settings = base.settings, .key_value = call.presence, .head_values = base.learned};
+  if (call.variant.has("tau")) rule.threshold = call.learned.at("tau");
+  if (call.variant.has("c")) rule.shift = mean_products(call);
+  if (call.options.warm_step) {  // all of p comes as the head's value
+    rule.settings.option[0] = 0;
+    rule.head_values = warm_power(call);
+  }
+  return run_rule(call, rule);
 }
 
 }  // namespace tacet::internal

@@ -14,6 +14,7 @@ struct RuleInputs {
   Tensor shift, query_value;  // [B, H, Tq, 1]
   Tensor key_value;           // [B, H, Tk, 1]
   Tensor head_values;         // [H, 1, Rule::head_values]
+  Tensor threshold;           // [H] or [1]
 };
 
 /// y: [B, H, Tq, Dv]

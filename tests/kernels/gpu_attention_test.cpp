@@ -47,8 +47,9 @@ struct Layout {
   Index batch = 1, heads = 1, key_heads = heads;
   bool causal = true;
   Index window = 0, skew = 0;
-  bool mask = false, shift = false, dropout = false, stamps = false;
+  bool mask = false, shift = false, threshold = false, dropout = false, stamps = false;
   bool quiet = false;  // all but a few keys score far below zero
+  bool keys_are_values = false;
 };
 
 void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& in) {
@@ -58,9 +59,10 @@ void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& i
     call.mask = bench.make(DType::u8, {in.batch, 1, in.queries, in.keys}, shown);
   }
   if (in.shift) call.shift = bench.wide_data(each_query);
+  if (in.threshold) call.threshold = bench.wide_data({1, in.heads, 1, 1}, -0.5, 0.5);
   if (in.dropout) {
     const Array clock = bench.make(DType::i32, {}, [](Index) { return 5; });
-    call.dropout = {1U << 22, 4.0 / 3, 11, static_cast<const std::int32_t*>(clock.data()), 3};
+    call.dropout = {1U << 30, 4.0 / 3, 11, static_cast<const std::int32_t*>(clock.data()), 3};
   }
   if (call.settings.presence) {
     const auto presence = [](Index i) { return i % 5 == 1 ? 0 : 0.25 * static_cast<double>(1 + i % 4); };
@@ -82,7 +84,7 @@ kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention
                                 bench.output("dv", {b, g, call.keys, call.value_width})};
   kernels::with_rule<float>(call.base, call.settings, [&](auto tag) {
     using Rule = typename decltype(tag)::type;
-    if (call.shift) d.d_shift = bench.wide_output("d_shift", {b, h, call.queries, 1});
+    if (call.shift || call.threshold) d.d_shift = bench.wide_output("d_shift", {b, h, call.queries, 1});
     if (Rule::reads_query) d.d_query_value = bench.wide_output("d_query_value", {b, h, call.queries, 1});
     if (call.key_value) d.d_key_value = bench.wide_output("d_key_value", {b, h, call.keys, 1});
     if (Rule::head_values > 0)
@@ -102,13 +104,14 @@ void attend_both_ways(Bench& bench, const RuleCase& rule, const Layout& in) {
   };
   call.q = bench.data({in.batch, in.heads, in.queries, in.width}, in.quiet ? 0 : -1, 1);
   call.k = in.quiet ? bench.make(bench.dtype, keys, mostly_negative) : bench.data(keys);
-  call.v = bench.data({in.batch, in.key_heads, in.keys, in.value_width});
+  call.v = in.keys_are_values ? call.k : bench.data({in.batch, in.key_heads, in.keys, in.value_width});
   call.y = bench.output("y", {in.batch, in.heads, in.queries, in.value_width});
+  if (bench.dtype == DType::bf16)
+    call.y_rest = bench.blank(bench.dtype, {in.batch, in.heads, in.queries, in.value_width});
   call.saved = bench.blank(wide(bench.dtype), {in.batch, in.heads, in.queries, 3});
   add_optional_inputs(bench, call, in);
   bench.backend.attend(call, bench.scratch);
-  // Backward reads y only for Δ = dy·y. Both devices get the same one, so that y's rounding is left out.
-  call.y = bench.data({in.batch, in.heads, in.queries, in.value_width}, -0.25, 0.25);
+  if (rule.base == kernels::likelihood_rule) return;  // it runs forward only
   bench.backend.attend_backward(call, gradients_for(bench, call), bench.scratch);
 }
 
@@ -122,7 +125,7 @@ void compare_rules(DType dtype, const Layout& layout, const std::vector<std::str
   }
 }
 
-TEST_CASE("Every rule matches the CPU on every engine", "[gpu][gpu_attention]") {
+TEST_CASE("Every rule matches the CPU on every mma policy", "[gpu][gpu_attention]") {
   for (const Index width : {16, 32, 64, 128}) compare_rules(DType::bf16, {"tensor cores", 70, 70, width});
   compare_rules(DType::f32, {"float cores", 70, 70, 20});
 }
@@ -130,7 +133,7 @@ TEST_CASE("Every rule matches the CPU on every engine", "[gpu][gpu_attention]") 
 TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attention]") {
   const Layout layouts[] = {
       {"one of each", 1, 1},
-      {"decoding", 1, 130},
+      {.name = "decoding", .queries = 1, .keys = 130, .heads = 4, .key_heads = 2},
       {"fewer queries than keys", 20, 150},
       {"queries that see no key", 100, 30},
       {.name = "bidirectional", .queries = 33, .keys = 97, .causal = false},
@@ -146,6 +149,10 @@ TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attenti
        .key_heads = 2,
        .dropout = true},
       {.name = "shift and dropout", .queries = 80, .keys = 80, .shift = true, .dropout = true},
+      {.name = "threshold", .queries = 40, .keys = 40, .heads = 2, .threshold = true},
+      {.name = "keys that are their own values", .queries = 20, .keys = 140, .keys_are_values = true},
+      {.name = "split keys", .queries = 3, .keys = 800, .heads = 2, .key_heads = 1, .dropout = true},
+      {.name = "split keys, most of them silent", .queries = 1, .keys = 520, .quiet = true},
       {.name = "silent tiles", .queries = 40, .keys = 230, .quiet = true},
       {.name = "odd and unaligned", .queries = 35, .keys = 66, .width = 13, .value_width = 7, .skew = 1},
   };
@@ -154,7 +161,7 @@ TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attenti
 }
 
 TEST_CASE("Lengths around a tile, and widths between the engines, match the CPU", "[gpu][gpu_attention]") {
-  for (const Index length : {15, 16, 17, 31, 32, 33, 63, 64, 65, 128, 129})
+  for (const Index length : {15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129})
     compare_rules(DType::bf16, {"lengths", length, length}, {"sm", "pn"});
   const std::pair<Index, Index> widths[] = {{1, 1},    {8, 24},   {40, 8},   {33, 64}, {72, 16},
                                             {16, 127}, {130, 20}, {24, 200}, {512, 64}};

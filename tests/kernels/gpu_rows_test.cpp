@@ -12,7 +12,7 @@ namespace {
 
 namespace k = kernels;
 
-constexpr k::DropoutMask quarter_dropped{1U << 22, 4.0 / 3, 7};
+constexpr k::DropoutMask quarter_dropped{1U << 30, 4.0 / 3, 7};
 
 /// Widths for every size of team, around a pack, and in several parts; aligned and not.
 void compare_widths(const std::function<void(Bench&, Index width)>& work) {
@@ -40,7 +40,7 @@ TEST_CASE("Elementwise formulas match the CPU", "[gpu][gpu_rows]") {
 TEST_CASE("Norms and dropout match the CPU", "[gpu][gpu_rows]") {
   compare_widths([](Bench& bench, Index width) {
     if (width == 1) return;  // nothing to normalise
-    const Index rows = 37, groups = k::ceil_div(rows, k::rows_per_sum);
+    const Index rows = 37, groups = k::ceil_div(rows, 8);
     const Shape4 shape{1, 1, rows, width}, one_row{1, 1, 1, width}, partial{1, 1, groups, width};
     const k::WideRows gain = bench.wide_data(one_row), sum = bench.wide_output("sum", shape),
                       stats = bench.wide_output("stats", {1, 1, rows, 2});
@@ -50,11 +50,9 @@ TEST_CASE("Norms and dropout match the CPU", "[gpu][gpu_rows]") {
                          bench.data(shape), bench.output("y", shape), quarter_dropped, width, 1e-5},
               {1, 1, rows});
     bench.run(k::AddNormBackward{sum, gain, stats, bench.wide_data(shape), bench.wide_output("dx", shape), dy,
-                                 bench.output("d_branch", shape), quarter_dropped, width},
-              {1, 1, rows});
-    bench.run(k::NormParameterSums{sum, stats, bench.wide_output("d_gain", partial),
-                                   bench.wide_output("d_bias", partial), dy, rows, width},
-              {1, 1, groups, k::ceil_div(width, k::columns_per_sum)});
+                                 bench.output("d_branch", shape), bench.wide_output("d_gain", partial),
+                                 bench.wide_output("d_bias", partial), quarter_dropped, rows, 8, width},
+              {1, 1, groups});
   });
 }
 

@@ -37,7 +37,8 @@ std::vector<double> losses_on(Device device, DType dtype, const std::string& att
 
 TEST_CASE("A small model trains on the GPU as on the CPU", "[gpu][gpu_training]") {
   use_test_gpu();
-  const std::string attention = GENERATE("sm", "pn_fir_tau", "afa/sink_rope_xsa");
+  const std::string attention =
+      GENERATE("sm", "pn_fir_tau", "afa/sink_rope_xsa", "pn_fir_tau:warm=7/pn:warm=4");
   INFO(attention);
   const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention),
                             exact = losses_on(Device::cuda, DType::f32, attention),

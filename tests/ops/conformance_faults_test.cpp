@@ -116,6 +116,9 @@ TEST_CASE("lengths one off a tile, and more or fewer queries than keys", "[confo
 }
 
 TEST_CASE("windows that end on, before and after a tile's edge", "[conformance]") {
+  const auto is_gradient_of_scores = [](const auto& result) {
+    return result.first == "dq" || result.first == "dk";
+  };
   for (const internal::BaseEntry& base : internal::base_entries()) {
     for (const Index window : {1, 2, 32, 33, 96, 97, 1000}) {
       const AttentionCase made(base.name, {1, 1, 1, 130, 130, 4},
@@ -123,9 +126,12 @@ TEST_CASE("windows that end on, before and after a tile's edge", "[conformance]"
       apps::Named truth = made.plain();
       // A token that sees only itself is turned and turned back, so dω is a sum of terms, each as large as
       // its time, that cancel exactly. In f32 only their rounding is left; f64 can tell whether they cancel.
-      if (window == 1 && truth.contains("domega")) {
+      // Likewise a lone key's weight under `softpick` and `rela` would not depend on its score, but for an
+      // epsilon.
+      if (window == 1) {
         made.expect_close(made.fused(DType::f64), truth, 1e-9);
         truth.erase("domega");
+        if (base.name == "softpick" || base.name == "rela") std::erase_if(truth, is_gradient_of_scores);
       }
       made.expect_close(made.fused(DType::f32), truth, 2e-4);
     }

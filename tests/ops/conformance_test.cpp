@@ -1,12 +1,14 @@
 // The suite that every variant inherits by being in the catalogue. conformance_faults_test.cpp has the rest.
 #include <catch2/catch.hpp>
 
+#include "engine/gradient_check.h"
 #include "ops/attention/call.h"
 #include "ops/attention/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 #include "tests/support/attention_cases.h"
+#include "tests/support/op_cases.h"
 #include "tests/twin/gpu.h"
 
 namespace tacet::testing {
@@ -57,6 +59,30 @@ AttentionCase with_scores_shifted(AttentionCase made, double amount) {
 }
 
 double largest_in(const Tensor& x) { return amax(reshape(abs(x), {-1}), 0).item(); }
+
+/// The inputs whose gradient vanishes by the variant's nature.
+bool has_no_effect(const Variant& variant, const std::string& input) {
+  if (variant.has("sigmoid") && variant.number("bias") == -100) return true;  // every weight underflows
+  if (input == "tau") return variant.has("sm") || variant.has("sparsemax") || variant.has("entmax");
+  if (is_scan(variant)) return input == "q" || input == "k" || input == "query_noise" || input == "beta";
+  return variant.word("weight") == "none" && (input == "q" || input == "k" || input == "nu");
+}
+
+/// Each result must pass; and unless it vanishes, zeros and the wrong sign in its place must not.
+void expect_right_in_bf16(const AttentionCase& made) {
+  const apps::GpuTrial trial(made.variant, made.inputs, made.options, DType::bf16);
+  for (const auto& entry : trial.excess(trial.found)) {
+    const std::string& result = entry.first;
+    INFO(made.describe() << ": " << result);
+    CHECK(entry.second <= trial.slack);
+    if (apps::vanishes(trial.truth.at(result), trial.inputs)) {
+      CHECK(has_no_effect(made.variant, result.substr(1)));
+      continue;
+    }
+    for (const double factor : {0, -1})
+      CHECK(trial.excess({{result, factor * trial.found.at(result)}}).at(result) > trial.slack);
+  }
+}
 
 }  // namespace
 
@@ -112,11 +138,48 @@ TEST_CASE("the GPU matches the CPU in f32", "[conformance][gpu]") {
 
 TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conformance][gpu]") {
   use_test_gpu();
-  for (const std::string& name : variants_for_gpu()) {
-    const AttentionCase made(name, {1, 2, 1, 65, 70, 8}, {.dropout = {name.size() % 2 == 0 ? 0.1 : 0}});
-    for (const auto& entry : apps::bf16_excess(made.variant, made.inputs, made.options)) {
-      INFO(made.describe() << ": " << entry.first);
-      CHECK(entry.second <= apps::bf16_slack);
+  for (const std::string& name : variants_for_gpu())
+    expect_right_in_bf16({name, {1, 2, 1, 65, 70, 8}, {.dropout = {name.size() % 2 == 0 ? 0.1 : 0}}});
+}
+
+TEST_CASE("and so at every compiled width", "[conformance][gpu]") {
+  use_test_gpu();
+  for (const Index width : {16, 32, 64, 128}) {
+    for (const std::string& name : internal::names_of(internal::base_entries()))
+      expect_right_in_bf16({name == "afa" ? name : name + "_tau", {1, 1, 1, 40, 70, width}});
+  }
+}
+
+TEST_CASE("in bf16 a row with one dominant key keeps its small gradients", "[conformance][gpu]") {
+  use_test_gpu();
+  // ds is then the small difference of a and Δ, so Δ must not come from a rounded y. Each query is its own
+  // key, which scores about 4 where the others score about 0 ± 1; the gate's gradient would hide the
+  // difference.
+  for (const char* name : {"sm:gain=3", "pn:gamma=0"}) {
+    AttentionCase made(name, {1, 2, 2, 40, 40, 16});
+    made.inputs["q"] = made.inputs.at("k");
+    made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(), 1e-2);
+  }
+}
+
+TEST_CASE("zeros, or the wrong sign, fail the check against finite differences", "[conformance]") {
+  std::vector<std::string> names = variants_for_gpu();
+  names.emplace_back("sm_xsa:strength=learned");
+  for (const std::string& name : names) {
+    const AttentionCase made(name, {1, 2, 1, 6, 7, 4});
+    for (const auto& [result, truth] : made.fused()) {
+      if (result == "y" || apps::vanishes(truth, made.inputs)) continue;
+      INFO(name << ": " << result);
+      const std::string input = result.substr(1);
+      const Tensor x = variable(made.inputs.at(input).copy());
+      for (const double factor : {0, -1}) {
+        const auto output = [&] {
+          apps::Named inputs = made.inputs;
+          inputs[input] = with_gradient_times(factor, x);
+          return apps::attend_named(made.variant, inputs, made.options);
+        };
+        CHECK(gradient_error(output, {x}, 4) > 1e-5);
+      }
     }
   }
 }

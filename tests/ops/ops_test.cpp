@@ -7,6 +7,7 @@
 #include "ops/closure.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/mlp.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
@@ -78,6 +79,32 @@ TEST_CASE("every op's gradients match finite differences", "[ops]") {
   }
 }
 
+TEST_CASE("zeros, or the wrong sign, in any op's gradient fail that check", "[ops]") {
+  for (const OpCase& op : op_cases()) {
+    if (op.name == "pow 0.000000") continue;  // its gradient is zero
+    const std::vector<Tensor> variables = op_variables(op, DType::f64, DType::f64);
+    for (std::size_t i = 0; op.has_gradient && i < variables.size(); ++i) {
+      INFO(op.name << ", gradient " << i + 1);
+      for (const double factor : {0, -1}) {
+        const auto spoilt = [&] {
+          std::vector<Tensor> inputs = variables;
+          inputs[i] = with_gradient_times(factor, inputs[i]);
+          return op.run(inputs);
+        };
+        CHECK(gradient_error(spoilt, {variables[i]}) > 1e-6);
+      }
+    }
+  }
+}
+
+TEST_CASE("the relative error has no floor", "[ops]") {
+  const Tensor tiny = Random(0).normal({5}, 1e-20, DType::f64);
+  CHECK(relative_error(0 * tiny, tiny) == Approx(1));
+  CHECK(relative_error(-tiny, tiny) == Approx(2));
+  CHECK(relative_error(tiny, 0 * tiny) == HUGE_VAL);
+  CHECK(relative_error(log(-abs(tiny)), tiny) == HUGE_VAL);
+}
+
 TEST_CASE("every op agrees with f64 in f32", "[ops]") { compare_ops_with_f64(DType::f32, Device::cpu, 2e-5); }
 
 TEST_CASE("every op on the GPU agrees with the CPU", "[ops][gpu]") {
@@ -98,6 +125,72 @@ TEST_CASE("dropout keeps the mean, and its bits depend only on seed, clock and p
   for (const Dropout& other :
        {Dropout{0.25, 2}, Dropout{0.25, 1}.at(0), {0.25, 1, Tensor::full({1}, 5, DType::i32)}})
     CHECK(mean(equal(dropout(ones, other), dropped)).item() == Approx(0.625).margin(0.02));  // as by chance
+}
+
+TEST_CASE("dropout's rows and columns are as independent as chance makes them", "[ops]") {
+  constexpr Index side = 1024;
+  const Tensor signs = dropout(Tensor::full({side, side}, 1), {0.5, 1}) - 1;
+  const Tensor apart = 1 - equal(Tensor::arange(0, side), unsqueeze(Tensor::arange(0, side), 1));
+  for (const Tensor& x : {signs, transpose(signs)}) {
+    const Tensor correlations = apart * matmul(x, transpose(x)) / std::sqrt(side);  // in standard deviations
+    CHECK(mean(square(correlations)).item() == Approx(1).margin(0.01));
+    CHECK(amax(reshape(abs(correlations), {-1}), 0).item() < 6);
+  }
+}
+
+TEST_CASE("the fused MLP agrees with its three ops", "[ops][gpu]") {
+  use_test_gpu();
+  struct Sizes {
+    Index tokens, width, units;
+    bool biases;
+  };
+  for (const Sizes in :
+       {Sizes{260, 64, 100, true}, {33, 32, 128, false}, {7, 10, 40, true}, {1, 16, 600, true}}) {
+    INFO(in.tokens << " tokens of width " << in.width);
+    const auto results = [&](Device device, DType dtype) {
+      Random random(1);
+      const auto draw = [&](const Shape& shape, double size, DType type) {
+        return variable(random.normal(shape, size, DType::bf16).copy(type, device));
+      };
+      const Tensor x = draw({in.tokens, in.width}, 1, dtype);
+      const Tensor up = draw({in.units, in.width}, 0.2, wide(dtype));
+      const Tensor down = draw({in.width, in.units}, 0.2, wide(dtype));
+      const Tensor up_bias = in.biases ? draw({in.units}, 1, wide(dtype)) : Tensor();
+      const Tensor down_bias = in.biases ? draw({in.width}, 1, wide(dtype)) : Tensor();
+      const Tensor y = internal::can_fuse_mlp(x) ? internal::fused_mlp(x, up, up_bias, down, down_bias)
+                                                 : linear(gelu(linear(x, up, up_bias)), down, down_bias);
+      CHECK(internal::can_fuse_mlp(x) == (device == Device::cuda));
+      backward(y, draw(y.shape(), 1, dtype));
+      std::vector<Tensor> found{y, gradient(x), gradient(up), gradient(down)};
+      if (in.biases) found.insert(found.end(), {gradient(up_bias), gradient(down_bias)});
+      return found;
+    };
+    const std::vector<Tensor> truth = results(Device::cpu, DType::f64);
+    const std::vector<Tensor> fused = results(Device::cuda, DType::bf16);
+    for (std::size_t i = 0; i < truth.size(); ++i) CHECK(relative_error(fused[i], truth[i]) < 1e-2);
+  }
+}
+
+TEST_CASE("gradients that the GPU sums together at the end are those of the CPU", "[ops][gpu]") {
+  use_test_gpu();
+  const auto gradients = [](Device device) {
+    Random random(2);
+    std::vector<Tensor> biases;  // more than one launch takes, with sums of one to three levels
+    Tensor total = Tensor::zeros({}, DType::f32, device);
+    for (Index n = 0; n < 70; ++n) {
+      const Index width = 1 + 37 * n % 150;
+      const Tensor x = random.normal({n == 3 ? 1100 : 1 + n, 2}).copy(DType::f32, device);
+      const Tensor weight = random.normal({width, 2}).copy(DType::f32, device);
+      biases.push_back(variable(Tensor::full({width}, 1, DType::f32, device)));
+      total = total + sum(square(linear(x, weight, biases.back())));
+      if (n == 5)
+        total = total + sum(linear(x, weight, biases.back())) + sum(biases.back());  // used three times
+    }
+    backward(total);
+    for (Tensor& bias : biases) bias = gradient(bias);
+    return concatenate(biases, 0);
+  };
+  CHECK(relative_error(gradients(Device::cuda), gradients(Device::cpu)) < 1e-6);
 }
 
 TEST_CASE("dropout's gradient uses the same bits, alone and inside add_norm", "[ops]") {
@@ -133,7 +226,7 @@ TEST_CASE("the output layer as attention agrees on the GPU and the CPU", "[ops][
     const Tensor targets = (14 * Tensor::arange(0, 70) - 1).copy(DType::i32, device);
     const Tensor loss = linear_cross_entropy(x, weight, targets);
     backward(loss);
-    return std::vector<Tensor>{1000 * loss, 1000 * gradient(x), 1000 * gradient(weight)};  // above any floor
+    return std::vector<Tensor>{loss, gradient(x), gradient(weight)};
   };
   const auto truth = results(Device::cpu, DType::f64);
   const auto exact = results(Device::cuda, DType::f32), rounded = results(Device::cuda, DType::bf16);

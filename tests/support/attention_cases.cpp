@@ -98,7 +98,8 @@ AttentionCase::AttentionCase(const std::string& name, apps::TrialSizes sizes, co
     : variant(name), options(is_scan(variant) ? AttentionOptions{} : options) {
   const apps::Named rounded =
       apps::random_inputs(variant, sizes_that_suit(variant, sizes), Random(seed).fork(name), DType::bf16);
-  inputs = apps::placed(rounded, DType::f64, Device::cpu);
+  inputs =
+      apps::with_aligned_upstream(variant, apps::placed(rounded, DType::f64, Device::cpu), this->options);
 }
 
 AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed, Index longest,
@@ -114,7 +115,7 @@ AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed,
                                keys,
                                width,
                                one_in(3) ? 1 + up_to(widest - 1) : width};
-  const AttentionOptions options{!one_in(3), one_in(3) ? up_to(keys) : 0, {one_in(3) ? 0.25 : 0, seed}};
+  const AttentionOptions options{!one_in(3), one_in(3) ? 1 + up_to(keys) : 0, {one_in(3) ? 0.25 : 0, seed}};
   AttentionCase made(name, sizes, options, seed);
   if (one_in(3) && !is_scan(made.variant)) {
     const Tensor draws = random.uniform({sizes.batch, made.inputs.at("q").size(2), keys}, 0, 1);
@@ -124,6 +125,7 @@ AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed,
     const Tensor stamps = 1.5 * Tensor::arange(0, keys) + random.uniform({sizes.batch, keys}, 0, 1);
     made.inputs["time"] = stamps.copy(DType::f64, Device::cpu);
   }
+  made.inputs = apps::with_aligned_upstream(made.variant, made.inputs, made.options);
   return made;
 }
 

@@ -71,13 +71,15 @@ void compare_devices(DType dtype, Index skew, double tolerance, const std::funct
   const Results actual = gpu.results(), expected = cpu.results();
   for (const auto& result : expected) {
     const Numbers &wanted = result.second, &got = actual.at(result.first);
-    double error = 0, scale = 0.01;  // a gradient may be zero but for rounding
+    double error = 0;
+    double scale = 0;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       const double difference = std::abs(got[i] - wanted[i]);
       error = std::max(error, std::isnan(difference) ? HUGE_VAL : difference);
       scale = std::max(scale, std::abs(wanted[i]));
     }
     INFO(result.first << (dtype == DType::bf16 ? " in bf16" : " in f32") << " with skew " << skew);
+    if (scale < 1e-5) scale = 1;  // f32 cannot tell it from zero, beside terms of the inputs' size
     CHECK(error / scale <= tolerance);
   }
 }

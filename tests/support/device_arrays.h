@@ -79,7 +79,7 @@ class Bench {
 };
 
 /// Runs `work` on the GPU in `dtype` and on the CPU in f64. In each result the largest difference must be
-/// within `tolerance` of the largest magnitude, and no NaN passes.
+/// within `tolerance` of the largest magnitude, so zeros, the wrong sign and NaN all fail.
 void compare_devices(DType dtype, Index skew, double tolerance, const std::function<void(Bench&)>& work);
 
 }  // namespace tacet::testing::devices

@@ -404,4 +404,8 @@ std::vector<OpCase> op_cases() {
   return all;
 }
 
+Tensor with_gradient_times(double factor, const Tensor& x) {
+  return record(x, {x}, [factor](const Tensor& dy) { return Gradients{factor * dy}; });
+}
+
 }  // namespace tacet::testing

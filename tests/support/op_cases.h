@@ -22,4 +22,7 @@ struct OpCase {
 
 std::vector<OpCase> op_cases();
 
+/// x, with a backward pass that is wrong by a factor: for showing that a check can fail.
+Tensor with_gradient_times(double factor, const Tensor& x);
+
 }  // namespace tacet::testing

@@ -57,6 +57,8 @@ std::uint32_t pack_bf16(float low, float high);
 inline float float_of_bits(std::uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
 inline void settle(float&) {}
+inline unsigned opaque(unsigned x) { return x; }
+inline char* opaque(char* x) { return x; }
 
 void start_copy(void* to, const void* from, int bytes, bool real);
 template <int bytes>

@@ -301,8 +301,12 @@ Execute decode_arithmetic(Opcode& opcode, Instruction& instruction) {
   return opcode.with_type([&]<class T>(T) { return of_type<T>(opcode); });
 }
 
-void multiply_wrongly(const Instruction& instruction, Warp& warp, Lanes active) {
-  lanewise<float, float>([](float a, float b) { return 1.25F * a * b; })(instruction, warp, active);
+void spoil(Instruction& instruction, std::string_view source) {
+  if (source.starts_with("mul.ftz.f32"))
+    instruction.execute = lanewise<float, float>([](float a, float b) { return 1.25F * a * b; });
+  if (source.starts_with("fma.rn.ftz.f32"))
+    instruction.execute =
+        lanewise<float, float, float>([](float a, float b, float c) { return 1.25F * a * b + c; });
 }
 
 }  // namespace tacet::virtual_card

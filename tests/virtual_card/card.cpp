@@ -64,7 +64,11 @@ Card::Card() : faults(setting("TACET_CARD_FAULTS")) {}
 const Kernel& Card::load(CompiledKernel& kernel) {
   if (kernel.decoded) return *kernel.decoded;
   if (modules_.empty()) {
-    for (const auto& file : ptx_files()) modules_.emplace_back(internal::read_file(file), memory);
+    for (const auto& file : ptx_files()) {
+      if (last_write_time(file) > std::filesystem::last_write_time("/proc/self/exe"))
+        give_up(file.string() + " is newer than this program; finish the build");
+      modules_.emplace_back(internal::read_file(file), memory);
+    }
   }
   const auto module =
       std::ranges::find_if(modules_, [&](const Module& m) { return m.defines(kernel.symbol); });
@@ -76,9 +80,7 @@ const Kernel& Card::load(CompiledKernel& kernel) {
   }
   Kernel& decoded = *kernel.decoded;
   if (!faults.spoils(kernel.name)) return decoded;
-  for (std::size_t i = 0; i < decoded.code.size(); ++i) {
-    if (decoded.source[i].starts_with("mul.ftz.f32")) decoded.code[i].execute = multiply_wrongly;
-  }
+  for (std::size_t i = 0; i < decoded.code.size(); ++i) spoil(decoded.code[i], decoded.source[i]);
   return decoded;
 }
 

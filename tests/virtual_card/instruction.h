@@ -143,8 +143,8 @@ Execute decode_arithmetic(Opcode& opcode, Instruction& instruction);
 Execute decode_transfer(Opcode& opcode, Instruction& instruction);
 Execute decode_collective(Opcode& opcode, Instruction& instruction);
 
-/// What a miscompiled `mul.f32` might do.
-void multiply_wrongly(const Instruction& instruction, Warp& warp, Lanes active);
+/// As a miscompilation might, makes any product of f32 a quarter too large.
+void spoil(Instruction& instruction, std::string_view source);
 
 /// The host's place for a lane's access. Throws a Fault if it is misaligned or out of bounds.
 std::byte* locate(Warp& warp, int lane, Space space, Address address, std::size_t bytes, Access access);

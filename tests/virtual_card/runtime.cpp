@@ -196,11 +196,6 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   });
 }
 
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void* stub) {
-  return call("cudaFuncGetAttributes",
-              [&] { return card().kernels.contains(stub) ? cudaSuccess : cudaErrorInvalidDeviceFunction; });
-}
-
 cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
   return call("cudaFuncSetAttribute", [&] {
     if (!card().kernels.contains(stub)) return cudaErrorInvalidDeviceFunction;

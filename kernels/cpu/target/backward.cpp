@@ -160,9 +160,10 @@ void attend_backward(const Attention& call, const AttentionGradients& gradients,
   for (Index h = share.key_head * call.group(); h < (share.key_head + 1) * call.group(); ++h) {
     fill_zeros(space.d_key, call.keys);
     with_rule<N>(call.base, call.settings, [&]<class Rule>(Tag<Rule>) {
-      const Rule rule = rule_of_head<Rule>(call, space, h);
-      for (Index first = share.part * query_tile; first < call.queries; first += share.parts * query_tile) {
-        Backward<Rule>(rule, QueryTile(call, space, share.b, h, first), gradients).run();
+      if constexpr (has_backward<Rule>) {
+        const Rule rule = rule_of_head<Rule>(call, space, h);
+        for (Index first = share.part * query_tile; first < call.queries; first += share.parts * query_tile)
+          Backward<Rule>(rule, QueryTile(call, space, share.b, h, first), gradients).run();
       }
     });
     for (Index j = 0; share.d_key_value && j < call.keys; ++j) {

@@ -13,7 +13,7 @@ class Forward {
 
   void run() {
     const Attention& call = queries_.call;
-    for (Row<N>& row : rows_) row = {Rule::lowest_peak, 0, Rule::marks_peak ? -1 : 0};
+    for (Row<N>& row : rows_) row = first_row_state<Rule, N>();
     fill_zeros(space_.y_t, call.value_width);
     if constexpr (Rule::searches) search();
     queries_.each_key_tile([&](KeyTile tile) {
@@ -65,10 +65,12 @@ class Forward {
           place = select(load(column + j * query_tile) == top, pair[j].index, place);
         row.mark = select(top > row.peak, place, row.mark);
       }
-      if (!Rule::searches && tile.first > queries_.first_key) {
-        const N factor = select(top > row.peak, rule_.rescale(row.peak, top), N(1));
-        row.total = row.total * factor;
-        scale_output(lane, factor);
+      if constexpr (Rule::rescales) {
+        if (tile.first > queries_.first_key) {
+          const N factor = select(top > row.peak, rule_.rescale(row.peak, top), N(1));
+          row.total = row.total * factor;
+          scale_output(lane, factor);
+        }
       }
       row.peak = max(row.peak, top);
     });

@@ -8,10 +8,7 @@ namespace tacet::kernels::TACET_TARGET {
 /// The rule of one head. On a regular grid of time this also tabulates every lag, once.
 template <class Rule>
 Rule rule_of_head(const Attention& call, const Workspace& space, Index h) {
-  N values[most_head_values] = {};
-  for (int i = 0; i < Rule::head_values; ++i)
-    values[i] = call.head_values ? Access::row(call.head_values, {0, h})[i] : 0;
-  const Rule rule(call.settings, values);
+  const Rule rule = call.rule_of_head<Real, N>(Rule(call.settings), h);
   if constexpr (Rule::lag_values > 0) {
     // Entry e is for query − key = e − (Tk − 1), so a vector of queries reads neighbouring entries.
     for (Index e = 0; !call.time && e < call.keys + call.queries + lanes; e += lanes) {

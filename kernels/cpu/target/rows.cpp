@@ -43,6 +43,8 @@ struct Columns {
 
 struct Team : Access {
   using N = here::N;
+  template <class>
+  static constexpr bool moves_several = false;  // the compiler vectorises a plain loop, for every type
 
   static void each(Index width, auto visit) {
     Index first = 0;
@@ -88,7 +90,9 @@ bool run_listed(List<Kernels...>, const void* tag, const void* kernel, const Gri
 }
 
 void run_rows(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end) {
-  if (!run_listed(RowKernels{}, tag, kernel, grid, begin, end)) std::abort();  // it is missing from the table
+  if (run_listed(RowKernels{}, tag, kernel, grid, begin, end)) return;
+  if (run_listed(WideRowKernels{}, tag, kernel, grid, begin, end)) return;
+  std::abort();  // it is missing from the table
 }
 
 }  // namespace

@@ -38,8 +38,7 @@ QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Ind
       end_key(call.end_key(first + count - 1)) {
   transpose_in(space.q_t, call.q, call.width);
   if (!call.dropout.active()) return;
-  for (Index i = 0; i < count; ++i)
-    dropout_keys_[i] = call.dropout.row_key(call.dropout_row(b, h, first + i));
+  for (Index i = 0; i < count; ++i) dropout_keys_[i] = call.dropout.row_key(call.flat_row(b, h, first + i));
 }
 
 N QueryTile::read(const WideRows& rows, Index lane, Index column) const {
@@ -71,9 +70,11 @@ void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width) const
 
 void QueryTile::multiply(KeyTile tile, Vectors scores) const {
   set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
-  if (!call.shift) return;
+  if (!call.shift && !call.threshold) return;
+  const Real threshold =
+      call.threshold ? *Access::row(call.threshold, {0, at.h}) / Real(call.settings.scale) : 0;
   for (Index lane = 0; lane < padded; lane += lanes) {
-    const N shift = read(call.shift, lane);
+    const N shift = threshold + read(call.shift, lane);
     for (Index j = 0; j < tile.count; ++j) store(scores.row(j) + lane, load(scores.row(j) + lane) - shift);
   }
 }

@@ -24,7 +24,7 @@ struct Vec {
   requires std::is_arithmetic_v<Number> TACET_INLINE Vec(Number value) : lanes(static_cast<float>(value)) {}
 };
 
-/// 32 random bits in each lane. Comparisons are only right below 2³¹.
+/// 32 random bits in each lane.
 struct Bits {
   xsimd::batch<std::uint32_t> lanes;
 
@@ -53,6 +53,7 @@ TACET_INLINE Vec round(Vec x) { return xsimd::nearbyint(x.lanes); }
 TACET_INLINE Vec sqrt(Vec x) { return xsimd::sqrt(x.lanes); }
 TACET_INLINE Vec max(Vec a, Vec b) { return xsimd::max(a.lanes, b.lanes); }
 TACET_INLINE Vec min(Vec a, Vec b) { return xsimd::min(a.lanes, b.lanes); }
+TACET_INLINE Vec saturate(Vec x) { return min(max(x, 0), 1); }
 TACET_INLINE Vec reciprocal(Vec x) { return 1 / x; }
 [[gnu::noinline]] inline Vec expm1(Vec x) { return xsimd::expm1(x.lanes); }
 [[gnu::noinline]] inline Vec log(Vec x) { return xsimd::log(x.lanes); }
@@ -64,9 +65,10 @@ TACET_INLINE Bits operator+(Bits a, Bits b) { return a.lanes + b.lanes; }
 TACET_INLINE Bits operator*(Bits a, Bits b) { return a.lanes * b.lanes; }
 TACET_INLINE Bits operator^(Bits a, Bits b) { return a.lanes ^ b.lanes; }
 TACET_INLINE Bits operator&(Bits a, Bits b) { return a.lanes & b.lanes; }
+TACET_INLINE Bits operator|(Bits a, Bits b) { return a.lanes | b.lanes; }
 TACET_INLINE Bits operator>>(Bits a, int places) { return a.lanes >> places; }
 TACET_INLINE Vec counted(Bits a) { return xsimd::to_float(std::bit_cast<Words>(a.lanes)); }
-TACET_INLINE Mask operator>=(Bits a, Bits b) { return {counted(a).lanes >= counted(b).lanes}; }
+TACET_INLINE Mask operator>=(Bits a, Bits b) { return counted(xsimd::max(a.lanes, b.lanes) - a.lanes) == 0; }
 // clang-format on
 
 // The inner loops' exponential and logarithm skip the special cases that make xsimd's twice as slow.
@@ -103,14 +105,7 @@ TACET_INLINE Vec log1p(Vec x) {
   return octave.log();
 }
 
-/// Abramowitz and Stegun's formula 26.2.17, good to 1e-7. Its exponential is the one in GELU's derivative.
-TACET_INLINE Vec normal_cdf(Vec x) {
-  const Vec t = 1 / (1 + 0.2316419F * abs(x));
-  const Vec series =
-      t * (0.319381530F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
-  const Vec tail = exp2(x * x * (-0.5 * log2_e)) * 0.3989422804014327 * series;
-  return select(x < 0, tail, 1 - tail);
-}
+TACET_INLINE Vec normal_cdf(Vec x) { return quick_normal_cdf(x); }
 
 /// The rare functions go lane by lane through the C library, which knows all of their special cases.
 template <class Function>

@@ -3,12 +3,12 @@
 // One kernel could do both only with atomic additions, whose order, and so whose rounding, varies.
 #pragma once
 
-#include "kernels/cuda/attention/queries.h"
+#include "kernels/cuda/attention/query_block.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-/// Backward holds two tiles where forward holds one, so its steps are short.
-inline constexpr int backward_step = 32;
+/// Backward holds two tiles where forward holds one, so they have half the rows.
+inline constexpr int backward_rows = 16;
 
 /// All that the second half needs of a query. Padding rows have one too: that of a row that sees no key.
 template <class Rule>
@@ -22,109 +22,132 @@ struct alignas(16) QueryNote {
   char padding[(ceil_div(used + 1, 16) | 1) * 16 - used];
 };
 
-template <class Rule, class Engine>
+/// The notes of one head, in [B, H, Tq padded].
+template <class Note>
+TACET_DEVICE Note* notes_of_head(Note* notes, const Attention& call, Index b, Index h) {
+  return notes + (b * call.heads + h) * round_up(call.queries, padding_rows);
+}
+
+template <class Rule, class Mma>
 class BackwardQueries {
  public:
-  using Own = Queries<Rule, Engine, backward_step, 2>;
-  using Keys = typename Own::Keys;
-  using Scores = Tile<backward_step>;
+  /// A whole stage at a time, unless the rule needs the registers for numbers of its own.
+  static constexpr int columns = Rule::reads_key || Rule::balances ? 32 : Mma::stage_rows;
+  using Block = QueryBlock<Rule, Mma, backward_rows, columns, 2>;
 
-  TACET_DEVICE BackwardQueries(const Job& job, const AttentionGradients& gradients)
-      : own_(job), gradients_(gradients), dy_(own_.hold(1, own_.own(gradients.dy, job.call.value_width))) {}
+  TACET_DEVICE BackwardQueries(const Job& job, const Rule& rule, const AttentionGradients& gradients)
+      : block_(job, rule),
+        gradients_(gradients),
+        dy_(block_.fetch_rows(1, block_.by_query(gradients.dy, job.call.value_width))) {}
 
-  /// notes: [B, H, Tq rounded up to whole blocks]
   TACET_DEVICE void run(QueryNote<Rule>* notes) {
-    const Attention& call = own_.call;
-    float deltas[2];
-    each_half([&](int half) {
-      rows_[half] = Own::fresh_row();
-      if (own_.exists(half)) {
-        const float* saved = Access::row(call.saved, own_.at(half));
-        rows_[half] = {saved[0], saved[1], saved[2]};
-      }
-      if constexpr (!Rule::balances) {
-        deltas[half] = row_product(own_.own(gradients_.dy, call.value_width),
-                                   own_.own(call.y, call.value_width), own_.share.row(half));
-      }
+    const Attention& call = block_.call;
+    float deltas[own_rows] = {};
+    Scores::each_row([&](int i) {
+      const bool has_state = call.saved && block_.exists(i);
+      states_[i] =
+          has_state ? read_row_state(Access::row(call.saved, block_.at(i))) : first_row_state<Rule, float>();
+      if constexpr (reads_output<Rule>) deltas[i] = delta(i);
     });
-    own_.q.arrive();
-    dy_.arrive();
+    block_.q.wait();
+    dy_.wait();
     if constexpr (Rule::balances) balance(deltas);
-    each_half([&](int half) { recall(half, deltas[half], notes); });
+    Scores::each_row([&](int i) { prepare(i, deltas[i], notes); });
 
-    Tile<Engine::output_width> dq{};
-    each_loud_step([&](const Keys& keys, const Scores& dots, const Scores& s, Scores& a) {
-      Scores::each([&](int half, int slot) {
-        const Flow<float> flow = own_.rule.backward(dots(half, slot), s(half, slot), a(half, slot),
-                                                    own_.pair(keys, half, slot), memos_[half], sums_[half]);
-        a(half, slot) = flow.d_dot;
-        d_shifts_[half] -= flow.d_dot;
+    RegisterTile<backward_rows, Mma::output_width> dq{};
+    each_loud_tile([&](const Keys& keys, const Scores& dots, const Scores& s, const Scores& a) {
+      const Scores d_dots = Scores::of([&](int i, int j) {
+        const Pair<float> pair = block_.pair(keys, i, j);
+        const float d_dot =
+            block_.rule.backward(dots(i, j), s(i, j), a(i, j), pair, memos_[i], sums_[i]).d_dot;
+        d_shifts_[i] -= d_dot;
+        return d_dot;
       });
-      own_.q.accumulate(dq, a, keys.scored);
+      block_.q.add_mix(dq, d_dots, keys.for_scores);
     });
-    own_.q.store(own_.own(gradients_.dq, call.width), dq);
-    each_half([&](int half) { write_sums(half); });
+    Block::Memory::take_back();
+    block_.q.store(block_.by_query(gradients_.dq, call.width), dq);
+    Scores::each_row([&](int i) { write_sums(i); });
   }
 
  private:
+  using Keys = typename Block::Keys;
+  using Scores = typename Block::Scores;
+  static constexpr int own_rows = Scores::own_rows;
+
+  /// Δ = dy·y
+  TACET_DEVICE float delta(int i) const {
+    const Attention& call = block_.call;
+    const GlobalMatrix dy = block_.by_query(gradients_.dy, call.value_width);
+    float total = 0;
+    TACET_ROLLED
+    for (int turn = 0; turn < (call.y_rest ? 2 : 1); ++turn)
+      total += row_product(dy, block_.by_query(turn == 0 ? call.y : call.y_rest, call.value_width),
+                           block_.own.row(i));
+    return total;
+  }
+
   /// Calls visit(keys, dots, scores, a), with a = dy·v.
   template <class Visit>
-  TACET_DEVICE void each_loud_step(Visit visit) const {
-    own_.sweep([&](const Keys& keys) {
-      const Scores dots = own_.dots(keys), s = own_.scores(keys, dots);
-      if (own_.is_silent(s, rows_)) return;
-      Scores a = dy_.template times<backward_step>(keys.mixed);
-      own_.drop(keys, a, own_.job.keep_gain);
+  TACET_DEVICE void each_loud_tile(Visit visit) const {
+    block_.each_key_tile([&](const Keys& keys) {
+      const Scores dots = block_.dots(keys);
+      const Scores s = block_.scores(keys, dots);
+      if (block_.is_silent(s, states_)) return;
+      Scores a{};
+      dy_.add_scores(a, keys.for_values);
+      block_.drop(keys, a, block_.job.dropout_gain);
       visit(keys, dots, s, a);
     });
   }
 
-  TACET_DEVICE void balance(float (&deltas)[2]) const {
-    Probe<float> sums[2] = {};
-    each_loud_step([&](const Keys&, const Scores&, const Scores& s, const Scores& a) {
-      Scores::each([&](int half, int slot) {
-        const float slope = own_.rule.slope(s(half, slot), rows_[half]);
-        sums[half] = {sums[half].first + slope * a(half, slot), sums[half].second + slope};
+  TACET_DEVICE void balance(float (&deltas)[own_rows]) const {
+    Probe<float> sums[own_rows] = {};
+    each_loud_tile([&](const Keys&, const Scores&, const Scores& s, const Scores& a) {
+      Scores::each([&](int i, int j) {
+        const float slope = block_.rule.slope(s(i, j), states_[i]);
+        sums[i].first += slope * a(i, j);
+        sums[i].second += slope;
       });
     });
-    own_.stream.restart();
-    each_half([&](int half) {
-      const float weighted = quad_sum(sums[half].first), total = quad_sum(sums[half].second);
-      deltas[half] = total > 0 ? weighted / total : 0;
+    block_.pipeline.restart();
+    Scores::each_row([&](int i) {
+      const float weighted = quad_sum(sums[i].first);
+      const float total = quad_sum(sums[i].second);
+      deltas[i] = total > 0 ? weighted / total : 0;
     });
   }
 
-  TACET_DEVICE void recall(int half, float delta, QueryNote<Rule>* notes) {
+  TACET_DEVICE void prepare(int i, float delta, QueryNote<Rule>* notes) {
     RowGradients<float> start{};
-    memos_[half] = own_.rule.recall(rows_[half], delta, start);
-    sums_[half] = leads_quad() ? start : RowGradients<float>{};  // the quad's four sums are added at the end
-    if (!own_.share.writes()) return;
+    memos_[i] = block_.rule.recall(states_[i], delta, start);
+    sums_[i] = leads_quad() ? start : RowGradients<float>{};  // the quad's four sums are added at the end
+    if (!block_.own.writes()) return;
     float quiet_level = 0;
-    if constexpr (Rule::has_silence) quiet_level = own_.rule.quiet_level(rows_[half]);
-    const Index head = Index{own_.share.b} * own_.call.heads + own_.share.h;
-    notes[head * round_up(own_.call.queries, block_rows) + own_.share.row(half)] = {memos_[half], quiet_level,
-                                                                                    own_.facts[half]};
+    if constexpr (Rule::has_silence) quiet_level = block_.rule.quiet_level(states_[i]);
+    notes_of_head(notes, block_.call, block_.own.b, block_.own.h)[block_.own.row(i)] = {
+        memos_[i], quiet_level, block_.facts[i]};
   }
 
-  TACET_DEVICE void write_sums(int half) const {
+  TACET_DEVICE void write_sums(int i) const {
     const auto write = [&](const WideRows& to, int column, float part) {
       if (!to) return;
       const float total = quad_sum(part);
-      if (own_.share.writes() && own_.exists(half)) Access::row(to, own_.at(half))[column] = total;
+      if (block_.own.writes() && block_.exists(i)) Access::row(to, block_.at(i))[column] = total;
     };
-    write(gradients_.d_shift, 0, d_shifts_[half]);
-    write(gradients_.d_query_value, 0, sums_[half].query);
+    write(gradients_.d_shift, 0, d_shifts_[i]);
+    write(gradients_.d_query_value, 0, sums_[i].query);
     TACET_UNROLLED
-    for (int i = 0; i < Rule::head_values; ++i) write(gradients_.d_head_values, i, sums_[half].head[i]);
+    for (int n = 0; n < Rule::head_values; ++n) write(gradients_.d_head_values, n, sums_[i].head[n]);
   }
 
-  Own own_;
+  Block block_;
   const AttentionGradients& gradients_;
-  typename Engine::Held dy_;
-  Row<float> rows_[2];
-  typename Rule::Memo memos_[2];
-  RowGradients<float> sums_[2];
-  float d_shifts_[2] = {};
+  typename Block::WarpRows dy_;
+  Row<float> states_[own_rows];
+  typename Rule::Memo memos_[own_rows];
+  RowGradients<float> sums_[own_rows];
+  float d_shifts_[own_rows] = {};
 };
 
 }  // namespace tacet::kernels::TACET_GPU

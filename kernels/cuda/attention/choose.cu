@@ -1,4 +1,4 @@
-// Picks the engine for a call of attention. Forward and backward get the same, and so the same products.
+// Picks the mma policy for a call of attention. Forward and backward get the same, and so the same products.
 #include <stdexcept>
 
 #include "kernels/cuda/entries.h"
@@ -9,7 +9,7 @@ template <int width>
 struct TensorCores;
 struct FloatCores;
 
-template <class Engine>
+template <class Mma>
 void attend_with(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch);
 
 void launch_attention(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch) {

@@ -1,122 +1,165 @@
-// Fused attention on the GPU, forward: the skeleton that kernels/math/rule.h describes.
+// Fused attention on the GPU, forward. It is the tiling of FlashAttention-2 (Dao, arXiv 2307.08691), with a
+// rule (kernels/math/rule.h) in the place of the online softmax.
 #pragma once
 
-#include "kernels/cuda/attention/queries.h"
+#include "kernels/cuda/attention/query_block.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-template <class Rule, class Engine>
+template <class Rule, class Mma>
 class Forward {
  public:
-  /// A long step spreads the cost of the peak over more keys. Lag values need those registers themselves.
-  static constexpr int count = Rule::lag_values > 0 ? 32 : Engine::panel_rows;
-  using Own = Queries<Rule, Engine, count, 1>;
-  using Keys = typename Own::Keys;
-  using Scores = Tile<count>;
+  /// With 32 rows, each load of a key or a value serves twice as many products. A search, or a table of lags,
+  /// needs those registers itself.
+  static constexpr int rows = Rule::searches || Rule::lag_values > 0 ? 16 : Mma::most_warp_rows;
+  static constexpr int columns = Rule::lag_values > 0 ? 32 : Mma::stage_rows;
+  using Block = QueryBlock<Rule, Mma, rows, columns, 1>;
 
-  TACET_DEVICE explicit Forward(const Job& job) : own_(job), rows_{Own::fresh_row(), Own::fresh_row()} {}
+  TACET_DEVICE Forward(const Job& job, const Rule& rule) : block_(job, rule) {
+    Scores::each_row([&](int i) { states_[i] = first_row_state<Rule, float>(); });
+  }
 
   TACET_DEVICE void run() {
-    own_.q.arrive();
-    if constexpr (Rule::searches) search();
-    Output y{};
-    own_.sweep([&](const Keys& keys) {
-      Scores tile = own_.scores(keys, own_.dots(keys));
-      const bool silent = own_.is_silent(tile, rows_);
-      if constexpr (!Rule::searches) raise_peaks(keys, tile, &y);
+    block_.q.wait();
+    Output y = first_output();
+    if constexpr (Rule::searches) search(y);
+    block_.each_key_tile([&](const Keys& keys) {
+      const Scores s = block_.scores(keys, block_.dots(keys));  // S = Q·Kᵀ, masked
+      const bool silent = block_.is_silent(s, states_);
+      if constexpr (Rule::rescales) raise_row_max(keys, s, y);  // and rescale the sums so far
       if (silent) return;
-      Scores::each([&](int half, int slot) {
-        const Term<float> term = own_.rule.term(tile(half, slot), own_.pair(keys, half, slot), rows_[half]);
-        tile(half, slot) = term.weight;
-        rows_[half].total += term.mass;  // of this thread's slots; the quad adds up at the end
-      });
-      each_half([&](int half) { settle(rows_[half].total); });
-      own_.drop(keys, tile, 1);  // its gain waits for the end too
-      own_.q.accumulate(y, tile, keys.mixed);
+      Scores p = weigh(keys, s);                // P = f(S, row maximum), added to the row sum
+      block_.drop(keys, p, 1);                  // its gain waits for the end
+      block_.q.add_mix(y, p, keys.for_values);  // Y += P·V
+      if constexpr (Rule::needs_exact_delta && Mma::only_bf16) {
+        if (block_.call.y_rest) block_.q.add_mix(y, lost_in_rounding(p), keys.for_values);
+      }
     });
+    Scores::each_row([&](int i) { states_[i].total = quad_sum(states_[i].total); });
+    if (block_.job.partial_rows != nullptr) return write_partial_rows(y);
     finish(y);
   }
 
  private:
-  using Output = Tile<Engine::output_width>;
+  using Keys = typename Block::Keys;
+  using Scores = typename Block::Scores;
+  using Output = RegisterTile<rows, Mma::output_width>;
 
-  /// Far along a row its peak seldom rises, and the warp then pays only for the maximum and a vote.
-  TACET_DEVICE void raise_peaks(const Keys& keys, const Scores& s, Output* y) {
-    const float own_tops[2] = {s.top(0), s.top(1)};
-    if (!any_in_warp(own_tops[0] > rows_[0].peak || own_tops[1] > rows_[1].peak)) return;
-    float factors[2];
-    each_half([&](int half) {
-      Row<float>& row = rows_[half];
-      const float top = quad_max(own_tops[half]);
-      if constexpr (Rule::marks_peak) {
-        const float place = static_cast<float>(keys.first) + first_column_with(s, half, top);
-        row.mark = top > row.peak ? place : row.mark;
-      }
-      factors[half] = y != nullptr && top > row.peak ? own_.rule.rescale(row.peak, top) : 1;
-      row.total *= factors[half];
-      row.peak = max(row.peak, top);
-    });
-    if (y != nullptr) y->scale_rows(factors[0], factors[1]);
+  template <class Tile>
+  TACET_DEVICE static Tile lost_in_rounding(const Tile& tile) {
+    return Tile::of([&](int i, int j) { return tile(i, j) - Bf16(tile(i, j)); });
   }
 
-  TACET_DEVICE static float first_column_with(const Scores& s, int half, float top) {
-    float along = count;
-    TACET_UNROLLED
-    for (int slot = Scores::slots - 1; slot >= 0; --slot)
-      along = s(half, slot) == top ? static_cast<float>(column_of(slot) - column_of(0)) : along;
-    return -quad_max(-along - static_cast<float>(column_of(0)));
+  TACET_DEVICE Output first_output() const {
+    const Attention& call = block_.call;
+    if (!Rule::has_output_bias || !call.output_bias || block_.own.split > 0) return {};
+    return Output::of([&](int, int j) {
+      const int column = block_.first_output_column() + column_of(j);
+      return column < call.value_width ? Access::row(call.output_bias)[column] : 0;
+    });
+  }
+
+  /// Far along a row its maximum seldom rises, and the warp then pays only for its own maxima and a vote.
+  TACET_DEVICE void raise_row_max(const Keys& keys, const Scores& s, Output& y) {
+    bool rises = false;
+    Scores::each_row([&](int i) { rises |= s.own_max(i) > states_[i].peak; });
+    if (!any_in_warp(rises)) return;
+    Scores::each_row([&](int i) {
+      Row<float>& state = states_[i];
+      const float tile_max = quad_max(s.own_max(i));
+      if constexpr (Rule::marks_peak) {
+        const float place = static_cast<float>(keys.first) + s.find_in_row(i, tile_max);
+        if (tile_max > state.peak) state.mark = place;
+      }
+      if constexpr (Rule::rescales) {
+        const float factor = tile_max > state.peak ? block_.rule.rescale(state.peak, tile_max) : 1;
+        state.total *= factor;
+        y.scale_row(i, factor);
+      }
+      state.peak = max(state.peak, tile_max);
+    });
+  }
+
+  /// Each thread adds up its own columns, and the quad joins those sums at the end.
+  TACET_DEVICE Scores weigh(const Keys& keys, const Scores& s) {
+    const Scores p = Scores::of([&](int i, int j) {
+      const Term<float> term = block_.rule.term(s(i, j), block_.pair(keys, i, j), states_[i]);
+      states_[i].total += term.mass;
+      return term.weight;
+    });
+    Scores::each_row([&](int i) { settle(states_[i].total); });
+    return p;
   }
 
   /// Memory for whole rows of scores would be quadratic, so each pass computes them again.
-  TACET_DEVICE void search() {
-    own_.sweep([&](const Keys& keys) { raise_peaks(keys, own_.scores(keys, own_.dots(keys)), nullptr); });
-    own_.stream.restart();
-    float pending[2] = {1, 1};
+  TACET_DEVICE void search(Output& y) {
+    block_.each_key_tile(
+        [&](const Keys& keys) { raise_row_max(keys, block_.scores(keys, block_.dots(keys)), y); });
+    block_.pipeline.restart();
+    float pending[] = {1, 1};
     bool warp_pending = true;
     TACET_ROLLED
     for (int pass = 0; pass < Rule::most_passes; ++pass) {
-      Probe<float> sums[2] = {};
-      own_.sweep([&](const Keys& keys) {
+      Probe<float> sums[Scores::own_rows] = {};
+      block_.each_key_tile([&](const Keys& keys) {
         if (warp_pending) probe(keys, sums);
       });
       if (warp_pending) {
-        each_half([&](int half) {
-          const Probe<float> whole{quad_sum(sums[half].first), quad_sum(sums[half].second)};
-          pending[half] = own_.rule.refine(rows_[half], whole, pending[half]);
+        Scores::each_row([&](int i) {
+          const Probe<float> whole{quad_sum(sums[i].first), quad_sum(sums[i].second)};
+          pending[i] = block_.rule.refine(states_[i], whole, pending[i]);
         });
         warp_pending = any_in_warp(pending[0] > 0 || pending[1] > 0);
       }
       // The warps fetch keys together, so they stop together. The vote is also the barrier of `restart`.
       const bool again = any_in_block(warp_pending);
-      own_.stream.start();
+      block_.pipeline.start();
       if (!again) break;
     }
   }
 
-  TACET_DEVICE void probe(const Keys& keys, Probe<float> (&sums)[2]) const {
-    const Scores s = own_.scores(keys, own_.dots(keys));
-    Scores::each([&](int half, int slot) {
-      const Probe<float> part = own_.rule.probe(s(half, slot), own_.pair(keys, half, slot), rows_[half]);
-      sums[half] = {sums[half].first + part.first, sums[half].second + part.second};
+  TACET_DEVICE void probe(const Keys& keys, Probe<float> (&sums)[Scores::own_rows]) const {
+    const Scores s = block_.scores(keys, block_.dots(keys));
+    Scores::each([&](int i, int j) {
+      const Probe<float> part = block_.rule.probe(s(i, j), block_.pair(keys, i, j), states_[i]);
+      sums[i].first += part.first;
+      sums[i].second += part.second;
     });
   }
 
   TACET_DEVICE void finish(Output& y) {
-    const Attention& call = own_.call;
-    each_half([&](int half) {
-      Row<float>& row = rows_[half];
-      row.total = quad_sum(row.total);
-      if (!own_.share.writes() || !own_.exists(half)) return;
-      float* saved = Access::row(call.saved, own_.at(half));
-      saved[0] = row.peak, saved[1] = row.total, saved[2] = row.mark;
+    const Attention& call = block_.call;
+    Scores::each_row([&](int i) {
+      if (call.saved && block_.own.writes() && block_.exists(i))
+        write_row_state(Access::row(call.saved, block_.at(i)), states_[i]);
+      y.scale_row(i, block_.job.dropout_gain * block_.rule.finish(states_[i]));
     });
-    const float gain = own_.job.keep_gain;
-    y.scale_rows(gain * own_.rule.finish(rows_[0]), gain * own_.rule.finish(rows_[1]));
-    own_.q.store(own_.own(call.y, call.value_width), y);
+    Block::Memory::take_back();
+    // One loop stores y and then what its rounding lost, so that the long code of a store is there only once.
+    TACET_ROLLED
+    for (int turn = 0; turn < (call.y_rest ? 2 : 1); ++turn) {
+      block_.q.store(block_.by_query(turn == 0 ? call.y : call.y_rest, call.value_width), y);
+      y = lost_in_rounding(y);
+    }
   }
 
-  Own own_;
-  Row<float> rows_[2];
+  /// The block has seen only some of the keys; see merge.h.
+  TACET_DEVICE void write_partial_rows(const Output& y) const {
+    const auto width = static_cast<int>(block_.call.value_width);
+    Scores::each_row([&](int i) {
+      if (!block_.exists(i)) return;
+      float* row = block_.job.partial_row(block_.at(i), block_.own.split);
+      if (block_.own.writes()) write_row_state(row + width, states_[i]);
+      TACET_UNROLLED
+      for (int j = 0; j < Output::own_columns; ++j) {
+        const int column = block_.first_output_column() + column_of(j);
+        if (column < width) row[column] = y(i, j);
+      }
+    });
+  }
+
+  Block block_;
+  Row<float> states_[Scores::own_rows];
 };
 
 }  // namespace tacet::kernels::TACET_GPU

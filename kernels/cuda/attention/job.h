@@ -1,75 +1,104 @@
 // How a call of attention is cut into blocks, and what one block needs to find its data.
 #pragma once
 
-#include "kernels/cuda/attention/sight.h"
+#include "kernels/cuda/attention/global_matrix.h"
+#include "kernels/cuda/attention/tile_mask.h"
 #include "kernels/cuda/divisor.h"
 
 namespace tacet::kernels::TACET_GPU {
 
 using Access = RowAccess<float>;
 
+/// Tables by query or by lag are padded by this much, and a block's part of the keys starts at a multiple of
+/// it.
+inline constexpr int padding_rows = 64;
+
 /// What a rule's `tabulate` made of one lag.
 struct alignas(16) LagValues {
   float by_lag[most_lag_values];
 };
 
-/// The arguments that the three attention kernels share.
+/// The arguments that the attention kernels share. The host works out whatever is in double, because most
+/// cards are slow at that.
 struct Job {
   Attention call;
-  Band band;              // rows are what a block owns, and columns what streams past
-  Divisor heads, group;   // heads with blocks of their own; query heads for each key head
-  Divisor tiles;          // of block_rows, in one head
-  Divisor slices;         // of an engine's output_width, in one row of the result
-  bool heavy_last;        // whether later tiles have more work; they then start first
-  float keep_gain;        // dropout's, or 1
-  const LagValues* lags;  // [H, lag_count], for a rule with lag values on a regular grid of time
+  Band band;                        // rows are what a block owns, and columns what streams past
+  Divisor heads;                    // that have blocks of their own
+  Divisor group;                    // query heads for each key head
+  Divisor row_blocks;               // in one head
+  Divisor slices;                   // of an mma policy's output_width, in one row of the result
+  Divisor splits{1};                // of the keys, in forward
+  bool heavy_last = true;           // whether later rows have more work; they then start first
+  float dropout_gain = 1;           // 1 / (1 − rate)
+  float dots_per_score = 1;         // 1 / scale
+  const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
+  float* partial_rows = nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its Row
 
-  Index blocks() const { return call.batch * heads.value * tiles.value * slices.value; }
+  Index blocks() const { return call.batch * heads.value * row_blocks.value * slices.value * splits.value; }
 
-  /// Entry e of a head's table is for query − key = e − lag_zero(). It covers the padding of both.
-  TACET_INLINE Index lag_zero() const { return call.keys + block_rows; }
-  TACET_INLINE Index lag_count() const { return lag_zero() + call.queries + block_rows; }
+  TACET_INLINE Index partial_width() const { return call.value_width + 3; }
+  TACET_DEVICE float* partial_row(const At& query, unsigned split) const {
+    return partial_rows + (call.flat_row(query.b, query.h, query.t) * splits.value + split) * partial_width();
+  }
+
+  /// Entry e of a head's table is for query − key = e − lag_zero().
+  TACET_INLINE Index lag_zero() const { return call.keys + padding_rows; }
+  TACET_INLINE Index lag_count() const { return lag_zero() + call.queries + padding_rows; }
   TACET_DEVICE const LagValues* lags_of(Index h) const { return lags + (h * lag_count() + lag_zero()); }
 
   TACET_DEVICE const std::uint8_t* mask_of(Index b) const {
     return call.mask ? Access::row(call.mask, {b}) : nullptr;
   }
 
-  template <class Engine>
-  TACET_DEVICE Matrix matrix(const Rows& rows, Index b, Index h, Index count, Index width) const {
-    const bool bf16 = Engine::only_bf16 || call.dtype == DType::bf16;
+  /// Every product of the head starts from this, so τ costs the inner loops nothing.
+  TACET_DEVICE float minus_threshold(Index h) const {
+    return call.threshold ? -*Access::row(call.threshold, {0, h}) * dots_per_score : 0;
+  }
+
+  TACET_DEVICE GlobalMatrix matrix(const Rows& rows, Index b, Index h, Index count, Index width,
+                                   bool bf16) const {
     const Index bytes = bf16 ? 2 : 4;
     return {static_cast<char*>(rows.data) + bytes * rows.offset({b, h}), bytes * rows.t_stride,
             static_cast<int>(count), static_cast<int>(width), bf16};
   }
-
-  template <class Rule>
-  TACET_DEVICE Rule rule_of(Index h) const {
-    float values[most_head_values] = {};
-    TACET_UNROLLED
-    for (int i = 0; i < Rule::head_values; ++i)
-      values[i] = call.head_values ? Access::row(call.head_values, {0, h})[i] : 0;
-    return Rule(call.settings, values);
+  template <class Mma>
+  TACET_DEVICE GlobalMatrix matrix(const Rows& rows, Index b, Index h, Index count, Index width) const {
+    return matrix(rows, b, h, count, width, Mma::only_bf16 || call.dtype == DType::bf16);
   }
 };
 
-/// This block's share of a job, and this warp's rows in it.
-struct Share {
-  unsigned b, h;
+/// The rows of a job that this block and this warp own.
+template <int warp_rows>
+struct OwnRows {
+  static constexpr int block_rows = warp_rows * block_warps;
+  unsigned b, h, split;
   int slice, block_first, first;
 
-  TACET_DEVICE explicit Share(const Job& job) {
+  TACET_DEVICE explicit OwnRows(const Job& job) {
     b = block_index();
+    split = job.splits.take_from(b);
     slice = static_cast<int>(job.slices.take_from(b));
-    const unsigned turn = job.tiles.take_from(b);
+    const unsigned turn = job.row_blocks.take_from(b);
     h = job.heads.take_from(b);
-    block_first = static_cast<int>(job.heavy_last ? job.tiles.value - 1 - turn : turn) * block_rows;
+    block_first = static_cast<int>(job.heavy_last ? job.row_blocks.value - 1 - turn : turn) * block_rows;
     first = block_first + warp_index() * warp_rows;
   }
-  TACET_DEVICE int row(int half) const { return first + row_of(half); }
+  /// This thread's row i.
+  TACET_DEVICE int row(int i) const { return first + row_of(i); }
 
   /// Of all the threads that know a row's single numbers, one writes them.
   TACET_DEVICE bool writes() const { return slice == 0 && leads_quad(); }
+
+  /// The columns that the block meets, or its part of them if they are split.
+  TACET_DEVICE Span block_columns(const Job& job) const {
+    const Span all = job.band.reach(block_first, block_rows);
+    const int begin = all.begin & -padding_rows;
+    const auto share = static_cast<int>(job.splits.quotient(all.end - begin + job.splits.value - 1));
+    const int length = (share + padding_rows - 1) & -padding_rows;
+    const int start = begin + static_cast<int>(split) * length;
+    return {start, clamp(start + length, 0, all.end)};
+  }
+  TACET_DEVICE Span warp_columns(const Job& job) const { return job.band.reach(first, warp_rows); }
 };
 
 /// One number of row t, or `otherwise` if there are no such rows or t is not below `count`.
@@ -80,6 +109,7 @@ TACET_DEVICE float number_at(const WideRows& rows, const At& at, Index count, fl
 /// What a pair needs of its key and of its query, beside their product.
 struct KeyFacts {
   float value, time;
+  std::uint32_t dropout_key;
 };
 struct QueryFacts {
   float shift;
@@ -89,16 +119,16 @@ struct QueryFacts {
 
 /// query − key is `lag` + `offset`. The offset is a constant, so a whole tile reads the table from one
 /// address.
-template <class Engine, class Rule>
+template <class Mma, class Rule>
 TACET_DEVICE Pair<float> make_pair(const Job& job, const Rule& rule, const QueryFacts& query,
                                    const KeyFacts& key, float key_index, Index h, int lag, int offset) {
   Pair<float> pair{Rule::reads_query ? query.value : 0, Rule::reads_key ? key.value : 1, key_index, {}};
   if constexpr (Rule::lag_values > 0) {
-    if (Engine::takes_stamps && job.call.time) {
+    if (Mma::takes_time_stamps && job.call.time) {
       rule.tabulate(abs(query.time - key.time), pair.by_lag);
     } else {
       TACET_UNROLLED
-      for (int i = 0; i < Rule::lag_values; ++i) pair.by_lag[i] = (job.lags_of(h) + lag)[offset].by_lag[i];
+      for (int n = 0; n < Rule::lag_values; ++n) pair.by_lag[n] = (job.lags_of(h) + lag)[offset].by_lag[n];
     }
   }
   return pair;
@@ -109,13 +139,15 @@ template <class Rule>
 struct FillLagTable {
   static constexpr int threads = 128, resident_blocks = 1;
   Job job;
+  Rule rule;
   LagValues* table;
 
   TACET_DEVICE void operator()() const {
-    const Index entry = Index{block_index()} * threads + thread_index(), h = entry / job.lag_count();
+    const Index entry = Index{block_index()} * threads + thread_index();
+    const Index h = entry / job.lag_count();
     if (h >= job.call.heads) return;
     const Index lag = job.call.place(entry % job.lag_count() - job.lag_zero());
-    job.rule_of<Rule>(h).tabulate(abs(static_cast<float>(lag)), table[entry].by_lag);
+    job.call.rule_of_head<float>(rule, h).tabulate(abs(static_cast<float>(lag)), table[entry].by_lag);
   }
 };
 

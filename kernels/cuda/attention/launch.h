@@ -1,119 +1,147 @@
-// Launches the attention kernels of one engine, for whichever rule a call names.
-// Each engine is instantiated in a file of its own, so that they compile side by side.
+// Launches the attention kernels of one mma policy, for whichever rule a call names.
+// Each policy is instantiated in a file of its own, so that they compile side by side.
 #pragma once
 
 #include <algorithm>
 
 #include "kernels/cuda/attention/backward_keys.h"
 #include "kernels/cuda/attention/forward.h"
+#include "kernels/cuda/attention/merge.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/math/bases.h"
 
 namespace tacet::kernels::TACET_GPU {
 
 /// A multiprocessor has 65,536 registers, so 4, 3 and 2 resident blocks leave a thread 128, 168 and 255.
-/// `columns` counts the sums that a warp keeps while it streams. A `heavy` rule needs the next size up.
-constexpr int resident_blocks_for(int columns, bool heavy) {
-  return std::max(2, (columns <= 32 ? 4 : (columns <= 64 ? 3 : 2)) - (heavy ? 1 : 0));
+/// `elements` counts those of the register tiles that a warp keeps at once.
+template <class Rule>
+constexpr int resident_blocks_for(int elements) {
+  if (Rule::lag_values > 0) return 2;
+  const int for_rule = Rule::searches || Rule::reads_key ? 100 : 80;
+  const int registers = elements / warp_lanes + for_rule;
+  return std::clamp(512 / registers, 2, 4);
 }
 
-template <class Rule, class Engine>
-inline constexpr int resident_query_blocks = Rule::lag_values > 0
-                                                 ? 2
-                                                 : resident_blocks_for(Engine::output_width, Rule::balances);
-
-template <class Rule, class Engine>
-inline constexpr int resident_key_blocks = Rule::lag_values > 0
-                                               ? 2
-                                               : resident_blocks_for(2 * Engine::output_width,
-                                                                     sizeof(typename Rule::Memo) >
-                                                                             3 * sizeof(float) ||
-                                                                         Rule::reads_key);
-
-template <class Rule, class Engine>
+template <class Rule, class Mma>
 struct ForwardKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_query_blocks<Rule, Engine>;
+  using Work = Forward<Rule, Mma>;
+  static constexpr int threads = block_threads;
+  static constexpr int resident_blocks =
+      resident_blocks_for<Rule>(Work::rows * (Work::columns + Mma::output_width * 3 / 2));
   Job job;
-  TACET_DEVICE void operator()() const { Forward<Rule, Engine>(job).run(); }
+  Rule rule;
+  TACET_DEVICE void operator()() const { Work(job, rule).run(); }
 };
 
-template <class Rule, class Engine>
+template <class Rule, class Mma>
 struct BackwardQueriesKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_query_blocks<Rule, Engine>;
+  static constexpr int threads = block_threads;
+  static constexpr int resident_blocks = resident_blocks_for<Rule>(
+      backward_rows * (2 * BackwardQueries<Rule, Mma>::columns + 2 * Mma::output_width));
   Job job;
+  Rule rule;
   AttentionGradients gradients;
   QueryNote<Rule>* notes;
-  TACET_DEVICE void operator()() const { BackwardQueries<Rule, Engine>(job, gradients).run(notes); }
+  TACET_DEVICE void operator()() const { BackwardQueries<Rule, Mma>(job, rule, gradients).run(notes); }
 };
 
-template <class Rule, class Engine>
+template <class Rule, class Mma>
 struct BackwardKeysKernel {
-  static constexpr int threads = block_threads, resident_blocks = resident_key_blocks<Rule, Engine>;
+  static constexpr int threads = block_threads;
+  static constexpr int resident_blocks = resident_blocks_for<Rule>(
+      backward_rows * (3 * BackwardKeys<Rule, Mma>::columns + 3 * Mma::output_width));
   Job job;
+  Rule rule;
   AttentionGradients gradients;
   const QueryNote<Rule>* notes;
-  TACET_DEVICE void operator()() const { BackwardKeys<Rule, Engine>(job, gradients).run(notes); }
+  TACET_DEVICE void operator()() const { BackwardKeys<Rule, Mma>(job, gradients).run(rule, notes); }
 };
 
-/// Blocks that own queries, and compute `width` columns of each.
-template <class Rule, class Engine>
-Job job_of_queries(const Attention& call, Index width, const Scratch& scratch) {
-  Job job{call,
-          Band::of_queries(call),
-          Divisor(call.heads),
-          Divisor(call.group()),
-          Divisor(ceil_div(call.queries, block_rows)),
-          Divisor(ceil_div(width, Engine::output_width)),
-          true,
-          call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1,
-          nullptr};
+/// Blocks whose warps own `warp_rows` queries, and compute `width` columns of each.
+template <class Mma, class Rule>
+Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Index width,
+                   const Scratch& scratch) {
+  Job job{.call = call,
+          .band = Band::of_queries(call),
+          .heads = Divisor(call.heads),
+          .group = Divisor(call.group()),
+          .row_blocks = Divisor(ceil_div(call.queries, warp_rows * block_warps)),
+          .slices = Divisor(ceil_div(width, Mma::output_width)),
+          .dropout_gain = call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1,
+          .dots_per_score = static_cast<float>(1 / call.settings.scale)};
   if constexpr (Rule::lag_values > 0) {
     if (call.time) return job;
     const Index entries = call.heads * job.lag_count();
     auto* table = static_cast<LagValues*>(scratch(entries * sizeof(LagValues)));
-    launch(FillLagTable<Rule>{job, table}, ceil_div(entries, FillLagTable<Rule>::threads));
+    launch(FillLagTable<Rule>{job, rule, table}, ceil_div(entries, FillLagTable<Rule>::threads));
     job.lags = table;
   }
   return job;
 }
 
 /// The same call, for blocks that own keys.
-template <class Engine>
+template <class Mma>
 Job job_of_keys(Job job) {
   const Attention& call = job.call;
   job.band = job.band.transposed();
   job.heads = Divisor(call.key_heads);
-  job.tiles = Divisor(ceil_div(call.keys, block_rows));
-  job.slices = Divisor(ceil_div(greater(call.width, call.value_width), Engine::output_width));
+  job.row_blocks = Divisor(ceil_div(call.keys, OwnRows<backward_rows>::block_rows));
+  job.slices = Divisor(ceil_div(greater(call.width, call.value_width), Mma::output_width));
   job.heavy_last = false;
   return job;
 }
 
-template <class Rule, class Engine>
-void launch_forward(const Attention& call, const Scratch& scratch) {
-  const Job job = job_of_queries<Rule, Engine>(call, call.value_width, scratch);
-  launch<sizeof(typename Forward<Rule, Engine>::Own::Shared)>(ForwardKernel<Rule, Engine>{job}, job.blocks());
+/// Enough splits to give a large card a block for each multiprocessor, but none too short to be worth
+/// merging. Only the shape decides, so that every card adds in the same order.
+inline Index key_splits(const Job& job) {
+  constexpr Index enough_blocks = 128;
+  constexpr Index least_keys = 256;
+  const Attention& call = job.call;
+  const Index keys_in_reach = call.end_key(call.queries - 1) - call.first_key(0);
+  return greater(lesser(enough_blocks / job.blocks(), keys_in_reach / least_keys), 1);
 }
 
-template <class Rule, class Engine>
-void launch_backward(const Attention& call, const AttentionGradients& gradients, const Scratch& scratch) {
-  const Job first = job_of_queries<Rule, Engine>(call, call.width, scratch),
-            second = job_of_keys<Engine>(first);
-  const Index rows = call.batch * call.heads * round_up(call.queries, block_rows);
+template <class Mma, class Rule>
+void launch_forward(const Attention& call, const Rule& rule, const Scratch& scratch) {
+  using Work = Forward<Rule, Mma>;
+  Job job = job_of_queries<Mma>(call, rule, Work::rows, call.value_width, scratch);
+  if (!Rule::searches) job.splits = Divisor(key_splits(job));  // a search needs the whole row
+  if (job.splits.value > 1) {
+    const Index rows = call.batch * call.heads * call.queries * job.splits.value;
+    job.partial_rows = static_cast<float*>(scratch(rows * job.partial_width() * sizeof(float)));
+  }
+  launch<Work::Block::Memory::bytes>(ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
+  if constexpr (!Rule::searches) {
+    const MergeSplits<Rule> merge{job, rule};
+    if (job.splits.value > 1) launch(merge, ceil_div(merge.elements(), merge.threads));
+  }
+}
+
+template <class Mma, class Rule>
+void launch_backward(const Attention& call, const Rule& rule, const AttentionGradients& gradients,
+                     const Scratch& scratch) {
+  const Job first = job_of_queries<Mma>(call, rule, backward_rows, call.width, scratch);
+  const Job second = job_of_keys<Mma>(first);
+  const Index rows = call.batch * call.heads * round_up(call.queries, padding_rows);
   auto* notes = static_cast<QueryNote<Rule>*>(scratch(rows * sizeof(QueryNote<Rule>)));
-  launch<sizeof(typename BackwardQueries<Rule, Engine>::Own::Shared)>(
-      BackwardQueriesKernel<Rule, Engine>{first, gradients, notes}, first.blocks());
-  launch<sizeof(typename BackwardKeys<Rule, Engine>::Shared)>(
-      BackwardKeysKernel<Rule, Engine>{second, gradients, notes}, second.blocks());
+  launch<BackwardQueries<Rule, Mma>::Block::Memory::bytes>(
+      BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes}, first.blocks());
+  launch<BackwardKeys<Rule, Mma>::Memory::bytes>(
+      BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes}, second.blocks());
 }
 
-template <class Engine>
+template <class Mma>
 void attend_with(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch) {
-  with_rule<float>(call.base, call.settings, [&](auto tag) {
+  const auto launch_rule = [&](auto tag) {
     using Rule = typename decltype(tag)::type;
-    if (gradients == nullptr) return launch_forward<Rule, Engine>(call, scratch);
-    launch_backward<Rule, Engine>(call, *gradients, scratch);
-  });
+    const Rule rule(call.settings);
+    if (gradients == nullptr) return launch_forward<Mma>(call, rule, scratch);
+    if constexpr (has_backward<Rule>) launch_backward<Mma>(call, rule, *gradients, scratch);
+  };
+  if constexpr (Mma::only_bf16 && Mma::output_width <= widest_fused_mlp) {
+    if (call.base == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
+  }
+  with_rule<float>(call.base, call.settings, launch_rule);
 }
 
 }  // namespace tacet::kernels::TACET_GPU

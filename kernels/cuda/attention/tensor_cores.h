@@ -1,171 +1,136 @@
-// The fast engine: matrix products of bf16 on the tensor cores, for heads of up to `width` columns.
+// The fast mma policy: matrix products of bf16 on the tensor cores, for heads of up to `width` columns.
 //
-// An *engine* gives the skeletons their two products, and knows nothing of rules. A warp holds 16 rows of
-// one matrix (`Held`) while the rows of another stream past (a `Slab` at a time):
+// An *mma policy* gives the kernels their two matrix products, and knows nothing of rules. A warp owns some
+// rows of one matrix, its `WarpRows`, while the rows of another stream past:
 //
-//   held.times<n>(slab)                  a Tile of held·slabᵀ, for n rows of the slab
-//   held.accumulate(sum, tile, slab)     sum += tile·slab
-//   held.store(matrix, sum)              writes the warp's 16 rows of a result
+//   own.add_scores(tile, streamed)          tile += own·streamedᵀ
+//   own.add_mix(sum, weights, streamed)     sum += weights·streamed
+//   own.store(matrix, sum)                  writes the warp's rows of a result
 #pragma once
 
-#include "kernels/cuda/attention/tile.h"
+#include "kernels/cuda/attention/shared_tile.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-/// Rows of bf16 in shared memory. The 16 bytes of padding put any eight rows that `load_matrices` reads
-/// together into eight different groups of banks.
-template <int rows, int width>
-struct alignas(16) SharedRows {
-  static constexpr int chunks = width / 8;  // in a row
-  Bf16 at[rows][width + 8];
-
-  /// Starts to copy the rows from `first` on, padded with zeros. `threads` threads share the work.
-  template <int threads>
-  TACET_DEVICE void fetch(const Matrix& from, int first) {
-    const int thread = thread_index() & (threads - 1);
-    if (!from.moves_in_chunks()) {
-      TACET_ROLLED
-      for (int i = thread; i < rows * width; i += threads)
-        at[i / width][i % width] = Bf16(from.read(first + i / width, i % width));
-      return;
-    }
-    constexpr int rows_at_once = threads / chunks;
-    const int top = thread / chunks, column = thread % chunks * 8;
-    if (first + rows > from.rows || from.width < width) {
-      TACET_ROLLED
-      for (int row = top; row < rows; row += rows_at_once) {
-        const bool real = from.holds(first + row, column);
-        copy_async<16>(&at[row][column], real ? from.row(first + row) + sizeof(Bf16) * column : from.data,
-                       real);
-      }
-      return;
-    }
-    const char* source = from.row(first + top) + sizeof(Bf16) * column;  // the usual case has no test in it
-    TACET_UNROLLED
-    for (int down = 0; down < rows; down += rows_at_once, source += rows_at_once * from.stride)
-      copy_async<16>(&at[top + down][column], source, true);
-  }
-
-  /// One warp copies these rows out, as rows `first` and on.
-  TACET_DEVICE void write(const Matrix& to, int first) const {
-    if (!to.moves_in_chunks()) {
-      TACET_ROLLED
-      for (int i = lane_index(); i < rows * width; i += warp_lanes)
-        to.write(first + i / width, i % width, at[i / width][i % width]);
-      return;
-    }
-    const int top = lane_index() / chunks, column = lane_index() % chunks * 8;
-    TACET_UNROLLED
-    for (int down = 0; down < rows; down += warp_lanes / chunks) {
-      if (to.holds(first + top + down, column))
-        store_aligned(to.row(first + top + down) + sizeof(Bf16) * column,
-                      load_aligned<Chunk>(&at[top + down][column]));
-    }
-  }
-};
-
-/// One lane's part of 16×16 bf16.
-using Square = Bundle<std::uint32_t, 4>;
-
 template <int width>
 struct TensorCores {
-  static constexpr bool only_bf16 = true, takes_stamps = false;
+  static constexpr bool only_bf16 = true;
+  static constexpr bool takes_time_stamps = false;
   static constexpr int output_width = width;
-  static constexpr int panel_rows = width <= 64 ? 64 : 32;  // 64 of the widest would not fit every card
+  static constexpr int most_warp_rows = 32;
+  static constexpr int stage_rows = width <= 64 ? 64 : 32;  // 64 of the widest would not fit every card
+  /// Whether a warp's own rows move on from shared memory to registers. The widest sums leave no room.
+  static constexpr bool keeps_rows_in_registers = width <= 64;
 
   /// Streamed rows, which the whole block fetches and reads.
-  using Panel = SharedRows<panel_rows, width>;
-  TACET_DEVICE static void fetch(Panel& panel, const Matrix& from, int first) {
-    panel.template fetch<block_threads>(from, first);
-  }
+  using StageTile = SharedTile<stage_rows, width>;
+  using StageCopier = TileCopier<width, block_threads>;
 
-  /// The shared memory of one warp that holds `count` matrices. No other warp touches it.
-  using Home = SharedRows<warp_rows, width>;
-  template <int count>
-  struct Desk {
-    Home homes[count];
-    TACET_DEVICE Home& operator[](int i) { return homes[i]; }
+  /// The shared memory of one warp that owns rows of `matrices` matrices.
+  template <int rows, int matrices>
+  struct WarpMemory {
+    SharedTile<rows, width> tiles[matrices];
+    TACET_DEVICE SharedTile<rows, width>& operator[](int matrix) { return tiles[matrix]; }
   };
 
-  class Held {
+  template <int rows>
+  class WarpRows {
    public:
-    /// Starts to fetch the rows; `arrive` must follow.
-    TACET_DEVICE Held(Home& home, const Matrix& from, int first, int /*first_column*/)
-        : home_(home), first_(first) {
-      home.template fetch<warp_lanes>(from, first);
+    /// Starts to fetch the rows; `wait` must follow.
+    TACET_DEVICE WarpRows(SharedTile<rows, width>& tile, const GlobalMatrix& from, int first,
+                          int /*first_column*/)
+        : tile_(tile), first_(first) {
+      TileCopier<width, warp_lanes>(from).fetch(tile, first);
     }
-    TACET_DEVICE void arrive() {
+    TACET_DEVICE void wait() {
       wait_for_copies();
       sync_warp();  // a lane has waited for its own copies alone, and is about to read those of the others
-      if constexpr (in_registers) {
+      if constexpr (keeps_rows_in_registers) {
         TACET_UNROLLED
-        for (int k = 0; k < width / 16; ++k) squares_[k] = load_square(k);
+        for (int k = 0; k < width / 16; ++k) factors_[k] = load_factors(k);
       }
     }
 
-    template <int count>
-    TACET_DEVICE Tile<count> times(const Slab<Panel>& slab) const {
-      // The four 8×8 matrices of a load are the two halves of b, for two fragments side by side.
-      const int row = slab.offset + (lane_index() & 7) + (lane_index() >> 4) * 8, column = lane_index() & 8;
-      Tile<count> product{};
+    template <int columns>
+    TACET_DEVICE void add_scores(RegisterTile<rows, columns>& tile,
+                                 const StreamedRows<StageTile>& streamed) const {
       TACET_UNROLLED
       for (int k = 0; k < width / 16; ++k) {
-        const Square a = in_registers ? squares_[k] : load_square(k);
+        const LeftFactors a = keeps_rows_in_registers ? factors_[k] : load_factors(k);
         TACET_UNROLLED
-        for (int n = 0; n < count / 16; ++n) {
+        for (int n = 0; n < columns / 16; ++n) {
           std::uint32_t b[4];
-          load_matrices(b, &slab.panel.at[row + 16 * n][column + 16 * k]);
-          multiply_fragments(product.fragments[2 * n], a.at, b[0], b[1]);
-          multiply_fragments(product.fragments[2 * n + 1], a.at, b[2], b[3]);
+          load_matrices(b, streamed.tile.find(streamed.offset + 16 * n, 16 * k, along_first_));
+          multiply(tile, n, a, b);
         }
       }
-      return product;
     }
 
     /// Two fragments of a result, rounded, are one fragment of a left factor: no number changes lanes.
-    template <int count>
-    TACET_DEVICE void accumulate(Tile<width>& sum, const Tile<count>& tile, const Slab<Panel>& slab) const {
-      const int row = slab.offset + (lane_index() & 15), column = (lane_index() >> 4) * 8;
+    template <int columns>
+    TACET_DEVICE void add_mix(RegisterTile<rows, width>& sum, const RegisterTile<rows, columns>& weights,
+                              const StreamedRows<StageTile>& streamed) const {
       TACET_UNROLLED
-      for (int k = 0; k < count / 16; ++k) {
-        const float *left = tile.fragments[2 * k], *right = tile.fragments[2 * k + 1];
-        const std::uint32_t a[4] = {pack_bf16(left[0], left[1]), pack_bf16(left[2], left[3]),
-                                    pack_bf16(right[0], right[1]), pack_bf16(right[2], right[3])};
+      for (int k = 0; k < columns / 16; ++k) {
+        LeftFactors a;
+        TACET_UNROLLED
+        for (int n = 0; n < rows / 4; ++n) {
+          const float* pair = weights.fragments[n / 4][2 * k + n % 4 / 2] + n % 2 * 2;
+          a.fragments[n / 4][n % 4] = pack_bf16(pair[0], pair[1]);
+        }
         TACET_UNROLLED
         for (int n = 0; n < width / 16; ++n) {
           std::uint32_t b[4];
-          load_matrices_transposed(b, &slab.panel.at[row + 16 * k][column + 16 * n]);
-          multiply_fragments(sum.fragments[2 * n], a, b[0], b[1]);
-          multiply_fragments(sum.fragments[2 * n + 1], a, b[2], b[3]);
+          load_matrices_transposed(b, streamed.tile.find(streamed.offset + 16 * k, 16 * n, down_first_));
+          multiply(sum, n, a, b);
         }
       }
     }
 
-    /// Goes by way of the held rows' shared memory, so that global memory sees whole rows. It comes last.
-    TACET_DEVICE void store(const Matrix& to, const Tile<width>& sum) const {
-      sync_warp();  // every lane has finished reading the held rows
-      Tile<width>::each([&](int half, int slot) {
-        if (slot % 2 == 0)
-          store_aligned(&home_.at[row_of(half)][column_of(slot)],
-                        pack_bf16(sum(half, slot), sum(half, slot + 1)));
+    /// Goes by way of the warp's shared memory, so that global memory sees whole rows. It comes last.
+    TACET_DEVICE void store(const GlobalMatrix& to, const RegisterTile<rows, width>& sum) const {
+      sync_warp();  // every lane has finished reading what was there
+      RegisterTile<rows, width>::each([&](int i, int j) {
+        if (j % 2 == 0)
+          store_aligned(&tile_.at[row_of(i)][column_of(j)], pack_bf16(sum(i, j), sum(i, j + 1)));
       });
       sync_warp();  // a row was written by a quad, and is read by other lanes
-      home_.write(to, first_);
+      TileCopier<width, warp_lanes>(to).write(tile_, first_);
     }
 
    private:
-    static constexpr bool in_registers = width <= 64;  // the widest sums leave no room
+    /// One lane's part of 16 columns of the warp's rows.
+    struct LeftFactors {
+      std::uint32_t fragments[rows / 16][4];
+    };
 
-    /// Columns 16k … 16k + 15 of the held rows, as a left factor.
-    TACET_DEVICE Square load_square(int k) const {
-      Square square;
-      load_matrices(square.at, &home_.at[lane_index() & 15][16 * k + (lane_index() >> 4) * 8]);
-      return square;
+    TACET_DEVICE LeftFactors load_factors(int k) const {
+      LeftFactors a;
+      TACET_UNROLLED
+      for (int m = 0; m < rows / 16; ++m)
+        load_matrices(a.fragments[m], tile_.find(16 * m, 16 * k, down_first_));
+      return a;
     }
 
-    Home& home_;
+    /// Adds to columns 16n … 16n + 15. `b` is two right factors side by side, so with 32 rows one load from
+    /// shared memory feeds four instructions.
+    template <int columns>
+    TACET_DEVICE static void multiply(RegisterTile<rows, columns>& sum, int n, const LeftFactors& a,
+                                      const std::uint32_t (&b)[4]) {
+      TACET_UNROLLED
+      for (int m = 0; m < rows / 16; ++m) {
+        multiply_fragments(sum.fragments[m][2 * n], a.fragments[m], b[0], b[1]);
+        multiply_fragments(sum.fragments[m][2 * n + 1], a.fragments[m], b[2], b[3]);
+      }
+    }
+
+    SharedTile<rows, width>& tile_;
     int first_;
-    Square squares_[width / 16];
+    LeftFactors factors_[width / 16];
+    // The row that this lane names in a load of 16×16, whose four 8×8 matrices come in one of two orders.
+    unsigned down_first_ = StageTile::distance(lane_index() & 15, (lane_index() >> 4) * 8);
+    unsigned along_first_ =
+        StageTile::distance((lane_index() & 7) + (lane_index() >> 4) * 8, lane_index() & 8);
   };
 };
 

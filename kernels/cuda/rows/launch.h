@@ -66,8 +66,11 @@ bool launch_listed(List<Kernels...>, const void* tag, const void* kernel, const 
 
 template <class T>
 void launch_rows_of(const void* tag, const void* kernel, const Grid& grid) {
-  if (!launch_listed<T>(RowKernels{}, tag, kernel, grid))
-    throw std::logic_error("a row kernel is missing from kernels/math/row_kernels.h");
+  if (launch_listed<T>(RowKernels{}, tag, kernel, grid)) return;
+  if constexpr (std::is_same_v<T, Wide<T>>) {
+    if (launch_listed<T>(WideRowKernels{}, tag, kernel, grid)) return;
+  }
+  throw std::logic_error("a row kernel is missing from kernels/math/row_kernels.h");
 }
 
 }  // namespace tacet::kernels::TACET_GPU

@@ -66,6 +66,7 @@ TACET_DEVICE Bits operator+(Bits a, Bits b) { TACET_EACH(a.at[i] + b.at[i]); }
 TACET_DEVICE Bits operator*(Bits a, Bits b) { TACET_EACH(a.at[i] * b.at[i]); }
 TACET_DEVICE Bits operator^(Bits a, Bits b) { TACET_EACH(a.at[i] ^ b.at[i]); }
 TACET_DEVICE Bits operator&(Bits a, Bits b) { TACET_EACH(a.at[i] & b.at[i]); }
+TACET_DEVICE Bits operator|(Bits a, Bits b) { TACET_EACH(a.at[i] | b.at[i]); }
 TACET_DEVICE Bits operator>>(Bits a, int places) { TACET_EACH(a.at[i] >> places); }
 TACET_DEVICE Mask operator>=(Bits a, Bits b) { TACET_EACH(a.at[i] >= b.at[i]); }
 // clang-format on

@@ -104,7 +104,9 @@ struct ChannelCall {
     team.each(channels, [&](auto c) {
       N values[Rule::head_values], found[Rule::lag_values];
       for (int i = 0; i < Rule::head_values; ++i) values[i] = c.load(head(team, at) + i * channels);
-      Rule(call.settings, values).tabulate(lag, found);
+      Rule rule(call.settings);
+      rule.read_head(values);
+      rule.tabulate(lag, found);
       for (int i = 0; i < Rule::lag_values; ++i) c.store(team.row(by_lag, at) + i * channels, found[i]);
     });
   }
@@ -140,7 +142,7 @@ struct ChannelCall {
   template <class Real>
   TACET_INLINE Real undropped(At query, Index key) const {
     if (!call.dropout.active()) return 1;
-    return call.dropout.factor<Real>(call.dropout.row_key(call.dropout_row(query.b, query.h, query.t)),
+    return call.dropout.factor<Real>(call.dropout.row_key(call.flat_row(query.b, query.h, query.t)),
                                      static_cast<std::uint32_t>(key));
   }
 };

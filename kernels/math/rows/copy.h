@@ -41,13 +41,25 @@ struct Copy {
         auto* row = out + to.rows.offset(at) + first * step;
         team.each_index(count, [&](Index c) { row[c * step] = To(static_cast<Via>(value(c))); });
       };
+      const auto write_several = [&](auto values) {
+        auto* row = out + to.rows.offset(at) + first;
+        team.each(count, [&](auto c) { c.store(row, values(c)); });
+      };
       if (!from.rows) {
+        if constexpr (Team::template moves_several<To>) {
+          if (slope == 0 && to.step == 1)
+            return write_several([value = typename Team::N(start)](auto) { return value; });
+        }
         if (slope == 0 && to.step == 1)
           return write(1, [value = static_cast<Via>(start)](Index) { return value; });
         return write(to.step, [&](Index c) { return start + slope * static_cast<double>(first + c); });
       }
       with_type(from.dtype, from.rows.data, [&](const auto* in) {
         const auto* row = in + from.rows.offset(at) + first * from.step;
+        if constexpr (Team::template moves_several<To> &&
+                      Team::template moves_several<std::decay_t<decltype(*in)>>) {
+          if (to.step == 1) return write_several([&](auto c) { return c.load(row, from.step); });
+        }
         if (to.step == 1 && from.step == 1) return write(1, [row](Index c) { return row[c]; });  // vectorises
         write(to.step, [&](Index c) { return row[c * from.step]; });
       });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/math/random.h"
-#include "kernels/math/rows/reduce.h"
+#include "kernels/math/rows.h"
 
 namespace tacet::kernels {
 
@@ -61,50 +61,47 @@ struct AddNorm {
 };
 
 /// With x̂ the normalised row and g = gain·dy:   dx = d_sum + (g − mean(g) − x̂·mean(g·x̂))/σ
+/// A team takes a group of rows, and also leaves their part of d_gain = Σ dy·x̂ and d_bias = Σ dy.
 struct AddNormBackward {
   WideRows sum, gain, stats, d_sum, dx;
   Rows dy, d_branch;
+  WideRows d_gain, d_bias;  // [groups, width]
   DropoutMask mask;
-  Index width;
+  Index rows, group_rows, width;
 
   template <class Team>
-  TACET_INLINE void operator()(Team team, At at) const {
+  TACET_INLINE void operator()(Team team, At group) const {
+    const Index first = group.t * group_rows;
+    for (Index t = first; t < lesser(first + group_rows, rows); ++t)
+      add_row(team, {0, 0, t}, group, t == first);
+  }
+
+  template <class Team>
+  TACET_INLINE void add_row(Team team, At at, At group, bool is_first) const {
     using Real = typename Team::Real;
-    const Real mean = team.row(stats, at)[0], over_sigma = team.row(stats, at)[1];
-    const auto unit = [&, row = team.row(sum, at)](auto c) { return (c.load(row) - mean) * over_sigma; };
-    const auto g = [&, row = team.row(dy, at)](auto c) { return c.load(row) * c.load(team.row(gain)); };
+    using N = typename Team::N;
+    const Real mean = team.row(stats, at)[0];
+    const Real over_sigma = team.row(stats, at)[1];
+    const auto centred = [&, row = team.row(sum, at)](auto c) { return c.load(row) - mean; };
+    const auto unit = [&](auto c) { return centred(c) * over_sigma; };
+    const auto upstream = [row = team.row(dy, at)](auto c) { return c.load(row); };
+    const auto g = [&](auto c) { return upstream(c) * c.load(team.row(gain)); };
     const Real level = team.sum(width, g) / Real(width);
     const Real along = team.sum(width, [&](auto c) { return g(c) * unit(c); }) / Real(width);
-    const auto keep = dropout_of_row<Team>(mask, at.flat);
+    const auto keep = dropout_of_row<Team>(mask, at.t);
     auto* out = team.row(dx, at);
     team.each(width, [&](auto c) {
-      auto total = (g(c) - level - unit(c) * along) * over_sigma;
+      const auto so_far = [&](const WideRows& part) {
+        return is_first ? N(0) : c.load(team.row(part, group));
+      };
+      N total = (g(c) - level - unit(c) * along) * over_sigma;
       if (d_sum) total += c.load(team.row(d_sum, at));
+      const N for_gain = so_far(d_gain) + upstream(c) * centred(c) * over_sigma;
+      const N for_bias = d_bias ? so_far(d_bias) + upstream(c) : N(0);
       c.store(out, total);
       if (d_branch) c.store(team.row(d_branch, at), keep(c) * total);
-    });
-  }
-};
-
-/// The first level of the column sums d_gain = Σ dy·x̂ and d_bias = Σ dy, laid out as in ColumnSum.
-struct NormParameterSums {
-  WideRows sum, stats, d_gain, d_bias;
-  Rows dy;
-  Index rows, width;
-
-  template <class Team>
-  TACET_INLINE void operator()(Team team, At at) const {
-    const Index first = at.part * columns_per_sum, begin = at.t * rows_per_sum;
-    team.each(lesser(columns_per_sum, width - first), [&](auto c) {
-      typename Team::N for_gain = 0, for_bias = 0;
-      for (At row{0, 0, begin}; row.t < lesser(begin + rows_per_sum, rows); ++row.t) {
-        const auto* stat = team.row(stats, row);
-        const auto upstream = c.load(team.row(dy, row) + first);
-        for_gain += upstream * (c.load(team.row(sum, row) + first) - stat[0]) * stat[1];
-        for_bias += upstream;
-      }
-      c.store(team.row(d_gain, at) + first, for_gain);
-      if (d_bias) c.store(team.row(d_bias, at) + first, for_bias);
+      c.store(team.row(d_gain, group), for_gain);
+      if (d_bias) c.store(team.row(d_bias, group), for_bias);
     });
   }
 };

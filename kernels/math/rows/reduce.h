@@ -49,17 +49,43 @@ struct ColumnSum {
   Rows x;
   WideRows out;
   Index rows, width;
+  double factor = 1;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     const Index first = at.part * columns_per_sum, begin = at.t * rows_per_sum;
     const Index count = lesser(rows_per_sum, rows - begin);
     const auto* top = team.row(x, {at.b, at.h, begin}) + first;
+    const auto scale = static_cast<typename Team::Real>(factor);
     team.each(lesser(columns_per_sum, width - first), [&](auto c) {
       typename Team::N total = 0;
       for (Index t = 0; t < count; ++t) total += c.load(top + t * x.t_stride);
-      c.store(team.row(out, at) + first, total);
+      c.store(team.row(out, at) + first, total * scale);
     });
+  }
+};
+
+/// Several ColumnSums of contiguous matrices in one launch. The grid's points are dealt out to them in order.
+struct ColumnSums {
+  static constexpr std::size_t most_sums = 64;  // a kernel's arguments must fit 4 KB
+  struct Sum {
+    void *x, *out;
+    Index rows, width;
+    Index end_point;
+    double factor;
+  };
+  Sum sums[most_sums];
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    int own = 0;
+    while (at.t >= sums[own].end_point) ++own;
+    const Sum& sum = sums[own];
+    const Index point = at.t - (own > 0 ? sums[own - 1].end_point : 0);
+    const Index parts = ceil_div(sum.width, columns_per_sum);
+    const ColumnSum one{
+        {sum.x, 0, 0, sum.width}, {sum.out, 0, 0, sum.width}, sum.rows, sum.width, sum.factor};
+    one(team, {0, 0, point / parts, point % parts});
   }
 };
 

@@ -48,4 +48,60 @@ struct CrossEntropy {
   }
 };
 
+/// The same loss after the output layer has run as attention (ops/output_attention.h), which leaves each
+/// token's Row in `saved`. An unscored token gets a log-sum so high that it has no weight in any gradient.
+struct ScoreGuess {
+  Rows x, classes;
+  IntRows targets;
+  WideRows saved, loss, is_scored, log_sum;
+  Index class_count, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    const Index target = *team.row(targets, at);
+    const bool scored = target >= 0 && target < class_count;
+    const auto* right = team.row(classes, {0, 0, scored ? target : 0});
+    const Real logit = team.sum(width, [&](auto c) { return c.load(team.row(x, at)) * c.load(right); });
+    if (!team.leads()) return;
+    const Real peak_in_bits = team.row(saved, at)[0];
+    const Real all = peak_in_bits * Real(ln_2) + log(team.row(saved, at)[1]);
+    *team.row(loss, at) = scored ? all - logit : 0;
+    *team.row(is_scored, at) = scored ? 1 : 0;
+    *team.row(log_sum, at) = scored ? all : Real(1e30);
+  }
+};
+
+/// dx = weight·(guess − classes[target]), and d_target = −weight·x, which the target's class receives.
+struct ScoreGuessBackward {
+  Rows x, classes, guess, dx;
+  IntRows targets;
+  WideRows weight, d_target;
+  Index class_count, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index target = *team.row(targets, at);
+    const bool scored = target >= 0 && target < class_count;
+    const auto* right = team.row(classes, {0, 0, scored ? target : 0});
+    const typename Team::Real scale = scored ? *team.row(weight) : 0;
+    team.each(width, [&](auto c) {
+      c.store(team.row(dx, at), (c.load(team.row(guess, at)) - c.load(right)) * scale);
+      c.store(team.row(d_target, at), c.load(team.row(x, at)) * -scale);
+    });
+  }
+};
+
+/// y = factor·x, in the wide type.
+struct Widen {
+  Rows x;
+  WideRows factor, y;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    team.each(width, [&](auto c) { c.store(team.row(y, at), c.load(team.row(x, at)) * *team.row(factor)); });
+  }
+};
+
 }  // namespace tacet::kernels

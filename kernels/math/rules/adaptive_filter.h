@@ -31,21 +31,25 @@ template <class N>
 struct AdaptiveFilter : RuleTraits {
   enum Head { h_mu, h_process, h_key_noise, h_query_noise, h_nu, h_beta };
   enum Lag { l_decay, l_precision, l_log_variance, l_spread, l_decay_by_mu, l_variance_by_mu };
-  static constexpr bool reads_query = true, reads_key = true;
+  static constexpr bool reads_query = true, reads_key = true, needs_exact_delta = true;
   static constexpr int head_values = 6, lag_values = 6;
 
-  N mu, process, key_noise, query_noise, over_nu, beta, over_beta, kappa, kappa_growth, lambda;
-  TACET_INLINE AdaptiveFilter(const Settings& settings, const N* head)
-      : mu(head[h_mu]),
-        process(head[h_process]),
-        key_noise(head[h_key_noise]),
-        query_noise(head[h_query_noise]),
-        over_nu(1 / head[h_nu]),
-        beta(select(abs(head[h_beta]) > N(1e-12), head[h_beta], N(1e-12))),  // backward divides by it
-        over_beta(1 / beta),
-        kappa(N(settings.option[0]) + N(settings.option[1]) * head[h_nu]),
-        kappa_growth(N(settings.option[1]) / max(kappa, N(1e-30))),  // κ₁/κ
-        lambda(settings.option[2]) {}
+  N kappa_0, kappa_1, lambda;
+  TACET_INLINE explicit AdaptiveFilter(const Settings& settings)
+      : kappa_0(settings.option[0]), kappa_1(settings.option[1]), lambda(settings.option[2]) {}
+
+  N mu{}, process{}, key_noise{}, query_noise{}, over_nu{}, beta{}, over_beta{}, kappa{}, kappa_growth{};
+  TACET_INLINE void read_head(const N* head) {
+    mu = head[h_mu];
+    process = head[h_process];
+    key_noise = head[h_key_noise];
+    query_noise = head[h_query_noise];
+    over_nu = 1 / head[h_nu];
+    beta = select(abs(head[h_beta]) > N(1e-12), head[h_beta], N(1e-12));  // backward divides by it
+    over_beta = 1 / beta;
+    kappa = kappa_0 + kappa_1 * head[h_nu];
+    kappa_growth = kappa_1 / max(kappa, N(1e-30));
+  }
 
   TACET_INLINE void tabulate(N lag, N* by_lag) const {
     const Fading<N> fading(mu, lag);

@@ -10,13 +10,13 @@ namespace tacet::kernels {
 /// `usual` is α = 1.5 or 2, where no logarithm is needed.
 template <class N, bool usual>
 struct Threshold : RuleTraits {
-  static constexpr bool searches = true, balances = true, has_silence = true;
+  static constexpr bool rescales = false, searches = true, balances = true, has_silence = true;
   static bool fits(const Settings& settings) {
     return usual ? settings.option[0] == 1.5 || settings.option[0] == 2 : settings.option[0] > 1;
   }
 
   N scale, over_n, n;
-  TACET_INLINE Threshold(const Settings& settings, const N*)
+  TACET_INLINE explicit Threshold(const Settings& settings)
       : scale(settings.scale), over_n(settings.option[0] - 1), n(1 / over_n) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot * scale; }
@@ -34,7 +34,6 @@ struct Threshold : RuleTraits {
   TACET_INLINE N quiet_level(const Row<N>& row) const {
     return row.peak + (row.mark - n) - abs(row.peak) * by_precision<N>(1e-6, 1e-14);  // less its own rounding
   }
-  TACET_INLINE N rescale(N, N) const { return 1; }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>& row) const {
     const N mass = probe(s, pair, row).first;
     return {mass, mass};

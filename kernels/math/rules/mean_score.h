@@ -10,9 +10,9 @@ namespace tacet::kernels {
 /// The result is row.mark. Backward expects values of 1 in one column, so that a is the mean's gradient.
 template <class N>
 struct MeanScore : RuleTraits {
-  static constexpr bool searches = true, reads_key = true;
+  static constexpr bool rescales = false, searches = true, reads_key = true;
 
-  TACET_INLINE MeanScore(const Settings&, const N*) {}
+  TACET_INLINE explicit MeanScore(const Settings&) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot; }
   TACET_INLINE Probe<N> probe(N s, const Pair<N>& pair, const Row<N>&) const {
@@ -22,7 +22,6 @@ struct MeanScore : RuleTraits {
     row.mark = sums.first / max(sums.second, N(1e-12));
     return 0;
   }
-  TACET_INLINE N rescale(N, N) const { return 1; }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>&) const { return {0, seen(s, pair)}; }
   TACET_INLINE N finish(const Row<N>&) const { return 0; }
 

@@ -7,14 +7,13 @@ namespace tacet::kernels {
 
 template <class N>
 struct Rectified : RuleTraits {
-  static constexpr bool has_silence = true;
+  static constexpr bool rescales = false, has_silence = true;
 
   N scale;
-  TACET_INLINE Rectified(const Settings& settings, const N*) : scale(settings.scale) {}
+  TACET_INLINE explicit Rectified(const Settings& settings) : scale(settings.scale) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot * scale; }
   TACET_INLINE N quiet_level(const Row<N>&) const { return 0; }
-  TACET_INLINE N rescale(N, N) const { return 1; }
   TACET_INLINE Term<N> term(N s, const Pair<N>&, const Row<N>&) const { return {max(s, 0), 0}; }
   TACET_INLINE N finish(const Row<N>&) const { return 1; }
 

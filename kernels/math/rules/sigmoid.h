@@ -7,12 +7,13 @@ namespace tacet::kernels {
 
 template <class N>
 struct Logistic : RuleTraits {
+  static constexpr bool rescales = false;
+
   N scale, bias;
-  TACET_INLINE Logistic(const Settings& settings, const N*)
+  TACET_INLINE explicit Logistic(const Settings& settings)
       : scale(settings.scale), bias(settings.option[0]) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot * scale + bias; }
-  TACET_INLINE N rescale(N, N) const { return 1; }
   TACET_INLINE Term<N> term(N s, const Pair<N>&, const Row<N>&) const { return {logistic(s), 0}; }
   TACET_INLINE N finish(const Row<N>&) const { return 1; }
 

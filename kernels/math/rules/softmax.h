@@ -14,10 +14,9 @@ struct Softmax : RuleTraits {
   static bool fits(const Settings& settings) { return settings.presence == with_presence; }
 
   N scale, scale_bits, sink;
-  TACET_INLINE Softmax(const Settings& settings, const N* head)
-      : scale(settings.scale),
-        scale_bits(settings.scale * log2_e),
-        sink((head[0] + N(settings.sink)) * N(log2_e)) {}
+  TACET_INLINE explicit Softmax(const Settings& settings)
+      : scale(settings.scale), scale_bits(settings.scale * log2_e), sink(settings.sink) {}
+  TACET_INLINE void read_head(const N* head) { sink = (head[0] + sink) * N(log2_e); }
 
   TACET_INLINE N score(N dot, const Pair<N>& pair) const {
     return with_presence ? select(pair.key > 0, dot * scale_bits, N(hidden_score)) : dot * scale_bits;

@@ -11,7 +11,7 @@ struct RectifiedSoftmax : RuleTraits {
   static constexpr double lowest_peak = 0;
 
   N scale, scale_bits;
-  TACET_INLINE RectifiedSoftmax(const Settings& settings, const N*)
+  TACET_INLINE explicit RectifiedSoftmax(const Settings& settings)
       : scale(settings.scale), scale_bits(settings.scale * log2_e) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot * scale_bits; }

@@ -1,0 +1,69 @@
+// One head's q, k, v, y or gradient, in global memory.
+#pragma once
+
+#include "kernels/cuda/attention/register_tile.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+/// 16 bytes, the most that one access moves: eight bf16.
+using Chunk = Bundle<std::uint32_t, 4>;
+
+/// Outside its bounds it reads as zeros, and ignores what is written.
+struct GlobalMatrix {
+  char* data;
+  Index stride;  // in bytes
+  int rows, width;
+  bool bf16;  // else f32
+
+  TACET_DEVICE char* row(int index) const { return data + index * stride; }
+  TACET_DEVICE bool holds(int index, int column) const { return index < rows && column < width; }
+
+  TACET_DEVICE bool moves_in_chunks() const {
+    return bf16 && is_aligned(data, 16) && ((stride & 15) | (width & 7)) == 0;
+  }
+  TACET_DEVICE float read(int index, int column) const {
+    if (!holds(index, column)) return 0;
+    return bf16 ? static_cast<float>(reinterpret_cast<const Bf16*>(row(index))[column])
+                : reinterpret_cast<const float*>(row(index))[column];
+  }
+  TACET_DEVICE void write(int index, int column, float x) const {
+    if (!holds(index, column)) return;
+    if (bf16) {
+      reinterpret_cast<Bf16*>(row(index))[column] = Bf16(x);
+    } else {
+      reinterpret_cast<float*>(row(index))[column] = x;
+    }
+  }
+};
+
+/// The product of one row of a with the same row of b, by the quad that owns that row.
+TACET_DEVICE float row_product(const GlobalMatrix& a, const GlobalMatrix& b, int row) {
+  float total = 0;
+  if (a.moves_in_chunks() && b.moves_in_chunks()) {
+    TACET_ROLLED
+    for (int column = 8 * (lane_index() & 3); a.holds(row, column); column += 32) {
+      const auto x = load_aligned<Chunk>(a.row(row) + sizeof(Bf16) * column);
+      const auto y = load_aligned<Chunk>(b.row(row) + sizeof(Bf16) * column);
+      TACET_UNROLLED
+      for (int i = 0; i < 4; ++i)
+        total += low_bf16(x.at[i]) * low_bf16(y.at[i]) + high_bf16(x.at[i]) * high_bf16(y.at[i]);
+    }
+  } else {
+    TACET_ROLLED
+    for (int column = lane_index() & 3; column < a.width; column += 4)
+      total += a.read(row, column) * b.read(row, column);
+  }
+  return quad_sum(total);
+}
+
+/// The rows of a matrix from `first` on, as they stream past. An mma policy that stages them in shared memory
+/// has them in `tile`, from row `offset` on.
+template <class SharedTile>
+struct StreamedRows {
+  const GlobalMatrix& matrix;
+  int first;
+  const SharedTile& tile;
+  int offset;
+};
+
+}  // namespace tacet::kernels::TACET_GPU

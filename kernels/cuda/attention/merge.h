@@ -1,0 +1,56 @@
+// A few queries against many keys, as in decoding, would leave most of a card idle. So the keys are split
+// among several blocks, and this kernel joins what each found, just as forward joins one tile to the next.
+// The idea is known as Flash-Decoding.
+#pragma once
+
+#include "kernels/cuda/attention/job.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+/// One thread for each element of y. It takes the splits in order, so results repeat bit for bit.
+template <class Rule>
+struct MergeSplits {
+  static constexpr int threads = 128, resident_blocks = 4;
+  Job job;
+  Rule general_rule;
+
+  Index elements() const { return job.call.batch * job.call.heads * job.call.queries * job.call.value_width; }
+
+  TACET_DEVICE void operator()() const {
+    const Attention& call = job.call;
+    const At at = Grid{call.batch, call.heads, call.queries, call.value_width}.at(
+        Index{block_index()} * threads + thread_index());
+    if (at.b >= call.batch) return;
+    const Rule rule = call.rule_of_head<float>(general_rule, at.h);
+
+    Row<float> state = first_row_state<Rule, float>();
+    for (unsigned split = 0; split < job.splits.value; ++split) {
+      const Row<float> part = read_row_state(job.partial_row(at, split) + call.value_width);
+      if (part.peak > state.peak) state = {part.peak, 0, part.mark};
+    }
+    float y = 0;
+    for (unsigned split = 0; split < job.splits.value; ++split) {
+      const float* row = job.partial_row(at, split);
+      const Row<float> part = read_row_state(row + call.value_width);
+      float factor = 1;
+      if constexpr (Rule::rescales) {
+        if (part.peak < state.peak) factor = rule.rescale(part.peak, state.peak);
+      }
+      state.total += factor * part.total;
+      y += factor * row[at.part];
+    }
+    y *= job.dropout_gain * rule.finish(state);
+
+    if (call.saved && at.part == 0) write_row_state(Access::row(call.saved, at), state);
+    write(call.y, at, y);
+    if (call.y_rest) write(call.y_rest, at, y - Bf16(y));
+  }
+
+  TACET_DEVICE void write(const Rows& to, const At& at, float value) const {
+    const Attention& call = job.call;
+    job.matrix(to, at.b, at.h, call.queries, call.value_width, call.dtype == DType::bf16)
+        .write(static_cast<int>(at.t), static_cast<int>(at.part), value);
+  }
+};
+
+}  // namespace tacet::kernels::TACET_GPU

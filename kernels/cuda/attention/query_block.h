@@ -1,0 +1,140 @@
+// A block that owns queries while the keys stream past: what forward and the first half of backward share.
+#pragma once
+
+#include "kernels/cuda/attention/pipeline.h"
+
+namespace tacet::kernels::TACET_GPU {
+
+/// Fetches the KeyFacts that a call needs, one key to a thread.
+template <int keys, bool with_value, bool with_time>
+struct KeyFactSource {
+  /// An array for each fact, so that one load reads a fact of two neighbouring keys.
+  struct alignas(16) Notes {
+    float value[keys], time[keys];
+    std::uint32_t dropout_key[keys];
+
+    TACET_DEVICE KeyFacts operator[](int key) const { return {value[key], time[key], dropout_key[key]}; }
+  };
+  const Attention& call;
+  Index b, h;
+
+  TACET_DEVICE void fetch(Notes& to, int first) const {
+    const int own = thread_index();
+    if (own >= keys) return;
+    if (call.dropout.active()) to.dropout_key[own] = DropoutMask::column_key<std::uint32_t>(first + own);
+    const bool real = first + own < call.keys;
+    const Index key = real ? first + own : 0;
+    if (with_value && !call.key_value) to.value[own] = 1;
+    if (with_value && call.key_value)
+      copy_async<4>(&to.value[own], Access::row(call.key_value, {b, h, key}), real);
+    if (with_time && call.time) copy_async<4>(&to.time[own], Access::row(call.time, {b, 0, key}), real);
+  }
+};
+
+/// Each warp owns `rows` rows of `matrices` matrices, of which q is the first, and takes `columns` keys a
+/// step.
+template <class Rule, class Mma, int rows, int columns, int matrices>
+struct QueryBlock {
+  static constexpr bool reads_time = Rule::lag_values > 0 && Mma::takes_time_stamps;
+  using FactSource = KeyFactSource<Mma::stage_rows, Rule::reads_key, reads_time>;
+  using Memory =
+      BlockMemory<Mma, typename FactSource::Notes, typename Mma::template WarpMemory<rows, matrices>>;
+  using WarpRows = typename Mma::template WarpRows<rows>;
+  using Keys = Step<Mma, typename FactSource::Notes>;
+  using Scores = RegisterTile<rows, columns>;
+
+  const Job& job;
+  const Attention& call;
+  const OwnRows<rows> own;
+  WarpRows q;
+  const Pipeline<Mma, FactSource> pipeline;
+  const TileMask<rows> mask;
+  const Rule rule;
+  const float minus_threshold;
+  QueryFacts facts[Scores::own_rows];
+
+  /// Starts to fetch q and the first keys.
+  TACET_DEVICE QueryBlock(const Job& whole, const Rule& general_rule)
+      : job(whole),
+        call(whole.call),
+        own(whole),
+        q(fetch_rows(0, by_query(call.q, call.width))),
+        pipeline(Memory::stages(), by_key(call.k, call.width), by_key(call.v, call.value_width),
+                 {call, own.b, own.h}, own.block_columns(job), own.warp_columns(job), call.keys_are_values()),
+        mask(job.band, own.first, job.mask_of(own.b), call.mask.t_stride, 1),
+        rule(call.rule_of_head<float>(general_rule, own.h)),
+        minus_threshold(job.minus_threshold(own.h)) {
+    pipeline.start();
+    Scores::each_row([&](int i) {
+      const Index t = own.row(i);
+      facts[i] = {
+          .shift = number_at(call.shift, at(i), call.queries),
+          .dropout_key = call.dropout.active() ? call.dropout.row_key(call.flat_row(own.b, own.h, t)) : 0U,
+          .value = Rule::reads_query ? number_at(call.query_value, at(i), call.queries) : 0,
+          .time = reads_time ? number_at(call.time, {own.b, 0, call.place(t)}, call.keys) : 0};
+    });
+  }
+
+  TACET_DEVICE At at(int i) const { return {own.b, own.h, own.row(i)}; }
+  TACET_DEVICE bool exists(int i) const { return own.row(i) < job.band.rows; }
+  TACET_DEVICE int first_output_column() const { return own.slice * Mma::output_width; }
+
+  /// This head's part of a tensor with a row for each query, or for each key.
+  TACET_DEVICE GlobalMatrix by_query(const Rows& tensor, Index width) const {
+    return job.matrix<Mma>(tensor, own.b, own.h, call.queries, width);
+  }
+  TACET_DEVICE GlobalMatrix by_key(const Rows& tensor, Index width) const {
+    return job.matrix<Mma>(tensor, own.b, job.group.quotient(own.h), call.keys, width);
+  }
+  TACET_DEVICE WarpRows fetch_rows(int place, const GlobalMatrix& matrix) const {
+    return {Memory::of_warp()[place], matrix, own.first, first_output_column()};
+  }
+
+  template <class Visit>
+  TACET_DEVICE void each_key_tile(Visit visit) const {
+    pipeline.template sweep<columns>(visit);
+  }
+
+  TACET_DEVICE Pair<float> pair(const Keys& keys, int i, int j) const {
+    const int corner = keys.first + column_of(0);
+    const int along = column_of(j) - column_of(0);
+    const float key_index = static_cast<float>(corner) + static_cast<float>(along);
+    return make_pair<Mma>(job, rule, facts[i], keys.note(j), key_index, own.h, own.row(0) - corner,
+                          8 * i - along);
+  }
+
+  /// q·k, less the threshold and the shift.
+  TACET_DEVICE Scores dots(const Keys& keys) const {
+    Scores products = Scores::of([&](int, int) { return minus_threshold; });
+    q.add_scores(products, keys.for_scores);
+    if (call.shift) Scores::each([&](int i, int j) { products(i, j) -= facts[i].shift; });
+    return products;
+  }
+
+  TACET_DEVICE Scores scores(const Keys& keys, const Scores& products) const {
+    Scores s = Scores::of([&](int i, int j) { return rule.score(products(i, j), pair(keys, i, j)); });
+    mask.hide(s, keys.first);
+    return s;
+  }
+
+  /// Whether the warp may skip a tile, because no score in it is above its row's quiet level.
+  TACET_DEVICE bool is_silent(const Scores& s, const Row<float> (&states)[Scores::own_rows]) const {
+    if constexpr (Rule::has_silence) {
+      bool loud = false;
+      Scores::each_row([&](int i) { loud |= s.own_max(i) > rule.quiet_level(states[i]); });
+      return !any_in_warp(loud);
+    } else {
+      return false;
+    }
+  }
+
+  /// Multiplies what dropout keeps by `gain`, and clears the rest.
+  TACET_DEVICE void drop(const Keys& keys, Scores& tile, float gain) const {
+    if (!call.dropout.active()) return;
+    Scores::each([&](int i, int j) {
+      tile(i, j) = call.dropout.keeps(facts[i].dropout_key, keys.note(j).dropout_key) ? tile(i, j) * gain : 0;
+    });
+  }
+};
+
+}  // namespace tacet::kernels::TACET_GPU
