@@ -6,10 +6,12 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "apps/check/first_use.h"
 #include "apps/command.h"
 #include "engine/backend.h"
 #include "engine/check.h"
 #include "engine/device.h"
+#include "nn/ranks.h"
 
 namespace tacet::apps {
 namespace {
@@ -115,6 +117,20 @@ struct CommonFlags {
   fail("unknown flag '{}'; did you mean '{}'? See --help", word, nearest(word, known));
 }
 
+Json run_where_right(Command& command, Context context) {
+  try {
+    return command.run(context);
+  } catch (const WrongGpu& wrong) {
+    // Ranks must all use one kind of device.
+    if (context.device_given || rank_count() > 1)
+      throw WrongGpu(std::string(wrong.what()) + "; use --device cpu");
+    warn(std::string(wrong.what()) + "; using the CPU");
+  }
+  context.device = Device::cpu;
+  context.device_given = true;  // so that any process which the command starts is told
+  return command.run(context);
+}
+
 void parse_and_run(const std::vector<std::string>& arguments) {
   CLI::App app("Tacet: an attention laboratory.", "tacet");
   app.set_version_flag("--version", "tacet " TACET_VERSION);
@@ -149,7 +165,8 @@ void parse_and_run(const std::vector<std::string>& arguments) {
     fail("{}; see --help", error.what());
   }
   require(!app.get_subcommands().empty(), "name a command: {}; see --help", listed(names));
-  const Json result = made.at(app.get_subcommands()[0]->get_name())->run(common.apply(arguments));
+  const Json result =
+      run_where_right(*made.at(app.get_subcommands()[0]->get_name()), common.apply(arguments));
   if (common.json && !result.is_null())
     std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
   if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");

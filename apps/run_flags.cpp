@@ -1,5 +1,6 @@
 #include "apps/run_flags.h"
 
+#include "apps/check/first_use.h"
 #include "engine/check.h"
 
 namespace tacet::apps {
@@ -21,7 +22,9 @@ Run RunFlags::open(const Context& context) const {
   require(dtype != "bf16" || context.device == Device::cuda, "--dtype bf16 needs a GPU; use f32 on the CPU");
   RunOptions options{weights == "best" ? Weights::best : Weights::latest, context.device, {}, attention};
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
-  return open_run(folder, options);
+  Run run = open_run(folder, options);
+  require_right_kernels(context.device, use_of_model(run.model->config(), run.model->dtype(), false));
+  return run;
 }
 
 }  // namespace tacet::apps

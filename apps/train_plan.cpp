@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "apps/check/first_use.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "nn/presets.h"
@@ -82,6 +83,10 @@ void return_to_hardware(internal::RunConfig& config, const Context& context) {
   if (device == Device::cpu) config.recipe.dtype = DType::f32;
 }
 
+void require_right_training(const internal::RunConfig& config) {
+  require_right_kernels(config.device, use_of_model(config.recipe.model, config.recipe.dtype, true));
+}
+
 }  // namespace
 
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
@@ -93,6 +98,7 @@ TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>
   flags.from ? plan_from_run(plan, flags, attention, context)
              : plan_from_scratch(plan, flags, attention, context);
   plan.config.fingerprint = plan.corpus.fingerprint();
+  require_right_training(plan.config);
   return plan;
 }
 
@@ -122,6 +128,7 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
       "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",
       plan.corpus.name, folder);
   return_to_hardware(config, context);
+  require_right_training(config);
   return plan;
 }
 

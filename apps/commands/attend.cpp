@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "apps/check/first_use.h"
 #include "apps/command.h"
 #include "apps/table.h"
 #include "apps/trial.h"
@@ -69,6 +70,12 @@ class AttendCommand final : public Command {
     const DType dtype = device == Device::cpu ? wide(given) : given;
     const Named results = run_trial(variant, placed(inputs, dtype, device),
                                     {.causal = !bidirectional_, .window = window_, .plain = plain_});
+    // Only now are the shapes known to be sound.
+    require_right_kernels(device, {.dtype = dtype,
+                                   .variants = {variant},
+                                   .head_width = inputs.at("q").size(3),
+                                   .value_width = inputs.at("v").size(3),
+                                   .time_stamps = inputs.contains("time")});
     std::vector<std::vector<std::string>> rows;
     Json shapes = Json::object();
     for (const auto& [name, x] : results) {

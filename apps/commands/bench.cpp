@@ -1,6 +1,7 @@
 // `tacet bench`: how long attention, a training step and decoding take, and how much memory.
 #include <nlohmann/json.hpp>
 
+#include "apps/check/first_use.h"
 #include "apps/command.h"
 #include "apps/table.h"
 #include "apps/timing.h"
@@ -130,6 +131,9 @@ class BenchCommand final : public Command {
     const AttentionWorkload load{sizes, {!bidirectional_, window_, {}, plain_}, silent_.value_or(0)};
     subject_ = fmt::format("{} attention at {}, forward and backward", plain_ ? "plain" : "fused",
                            Shape{sizes.batch, sizes.heads, sizes.keys, sizes.width});
+    for (const std::string& name : names_)
+      require_right_kernels(on_.device,
+                            {.dtype = on_.dtype, .variants = {Variant(name)}, .head_width = sizes.width});
     const auto timed = [&](bool with_backward) {
       return time_each(
           [&](const std::string& name) { return attention_work(Variant(name), load, with_backward, on_); });
@@ -154,8 +158,14 @@ class BenchCommand final : public Command {
     return config;
   }
 
+  void require_right_models(const Preset& preset, bool trains) const {
+    for (const std::string& name : names_)
+      require_right_kernels(on_.device, use_of_model(model(preset, name), on_.dtype, trains));
+  }
+
   Json step() {
     const Preset& preset = find_preset(preset_.value_or("tiny"));
+    require_right_models(preset, true);
     const Index batch = batch_.value_or(preset.recipe.batch), length = model(preset, "").length;
     subject_ = fmt::format("a {}training step of {}, {} sequences of {}", plain_ ? "plain " : "", preset.name,
                            batch, length);
@@ -171,6 +181,7 @@ class BenchCommand final : public Command {
 
   Json sample() {
     const Preset& preset = find_preset(preset_.value_or("char"));
+    require_right_models(preset, false);
     const ModelConfig sizes = model(preset, "");
     subject_ = fmt::format("each of tokens {} to {} of {}", sizes.length / 2, sizes.length - 1, preset.name);
     std::vector<Prepare> pieces;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/check/first_use.h"
 #include "apps/tasks/one_query.h"
 #include "engine/check.h"
 #include "engine/files.h"
@@ -83,6 +84,12 @@ void check_task(const TaskRequest& request) {
   const double outliers = request.options.outliers.value_or(0);
   require(outliers >= 0 && outliers <= 1, "--outliers is a share, from 0 to 1, not {}", outliers);
   check_task_variant(request);
+  // In f32 one set of kernels serves every width.
+  require_right_kernels(request.device, {.variants = task_variants(request),
+                                         .head_width = 32,
+                                         .time_stamps = request.options.irregular,
+                                         .model_width = 32,
+                                         .trains = true});
 }
 
 Json run_task(const TaskRequest& request) {

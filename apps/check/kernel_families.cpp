@@ -1,0 +1,178 @@
+#include "apps/check/kernel_families.h"
+
+#include "apps/trial.h"
+#include "engine/check.h"
+#include "engine/graph.h"
+#include "nn/adamw.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/mlp.h"
+#include "ops/norm.h"
+#include "ops/reduce.h"
+#include "ops/tokens.h"
+#include "ops/view.h"
+
+namespace tacet::apps {
+namespace {
+
+constexpr Index sample_rows = 70;  // past the edge of a tile
+
+/// One device's side of a comparison. Both sides draw the same numbers, which are exact in bf16.
+class Side {
+ public:
+  Side(Device where, DType type) : device(where), dtype(type) {}
+
+  const Device device;
+  const DType dtype;
+
+  Tensor data(const Shape& shape) { return draw(shape, 1, dtype); }
+  Tensor weight(const Shape& shape) { return draw(shape, 1 / std::sqrt(shape[-1]), wide(dtype)); }
+  Tensor ids(Index vocabulary) {
+    return random_.uniform({sample_rows}, 0, static_cast<double>(vocabulary) - 0.5).copy(DType::i32, device);
+  }
+
+  /// y, and the gradient of everything that was drawn.
+  std::vector<Tensor> results(const Tensor& y) {
+    if (!is_tracked(y)) return {y};
+    backward(y, random_.normal(y.shape(), 1, DType::bf16).copy(y.dtype(), device));
+    std::vector<Tensor> all{y};
+    for (const Tensor& x : variables_) all.push_back(gradient(x));
+    return all;
+  }
+
+ private:
+  Tensor draw(const Shape& shape, double size, DType type) {
+    return variables_.emplace_back(variable(random_.normal(shape, size, DType::bf16).copy(type, device)));
+  }
+
+  Random random_{0};
+  std::vector<Tensor> variables_;
+};
+
+KernelFamily family_of(const std::string& name, DType dtype, const std::function<Tensor(Side&)>& calculate) {
+  const auto agrees = [=] {
+    Side cpu(Device::cpu, DType::f64);
+    Side gpu(Device::cuda, dtype);
+    const std::vector<Tensor> truth = cpu.results(calculate(cpu));
+    const std::vector<Tensor> found = gpu.results(calculate(gpu));
+    const auto is_close = [&](const Tensor& ours, const Tensor& right) {
+      return relative_error(ours, right) <= (dtype == DType::bf16 ? 3e-2 : 2e-4);
+    };
+    return std::equal(found.begin(), found.end(), truth.begin(), truth.end(), is_close);
+  };
+  return {fmt::format("{} in {}", name, dtype), agrees};
+}
+
+Tensor elementwise_and_sums(Side& side) {
+  const Tensor x = side.data({sample_rows, 40});
+  const Tensor y = gelu(x) * transpose(side.data({40, sample_rows})) + tanh(x);
+  return concatenate({sum(y, 1), transpose(sum(y, 0)), amax(x, 1), dot(x, y)}, 0);
+}
+
+/// A side of 1, as in sampling, may take another way through the library.
+Tensor products(Side& side) {
+  const Tensor x = side.data({sample_rows, 64});
+  const Tensor weight = side.weight({65, 64});
+  const Tensor bias = side.weight({65});
+  const Tensor a = side.data({2, 9, 16});
+  const Tensor batched = reshape(matmul(a, side.data({2, 16, 65})), {-1, 65});
+  return concatenate({linear(x, weight, bias), linear(slice(x, 0, 0, 1), weight, bias), batched}, 0);
+}
+
+Tensor norms_and_dropout(Side& side) {
+  const Tensor x = dropout(side.data({sample_rows, 40}), {0.25, 1});
+  const Tensor branch = side.data(x.shape());
+  const Tensor gain = side.weight({40});
+  return add_norm(x, branch, {0.25, 2}, gain, side.weight({40}), side.dtype).normed;
+}
+
+Tensor embedding_and_loss(Side& side, Index width, Index vocabulary) {
+  const Tensor table = side.weight({vocabulary, width});
+  const Tensor x = side.data({sample_rows, width}) + cast(embedding(table, side.ids(vocabulary)), side.dtype);
+  const Tensor targets = side.ids(vocabulary);
+  return linear_cross_entropy(x, table, targets);
+}
+
+Tensor mlp(Side& side, Index width) {
+  const Tensor x = side.data({sample_rows, width});
+  const Tensor up = side.weight({4 * width, width});
+  const Tensor up_bias = side.weight({4 * width});
+  const Tensor down = side.weight({width, 4 * width});
+  const Tensor down_bias = side.weight({width});
+  if (internal::can_fuse_mlp(x)) return internal::fused_mlp(x, up, up_bias, down, down_bias);
+  return linear(gelu(linear(x, up, up_bias)), down, down_bias);
+}
+
+/// How far three steps move the weights. The last two are replayed.
+Tensor adam_in_a_graph(Side& side) {
+  Parameters parameters;
+  const Parameter weight = parameters.add("weight", {sample_rows, 40}, start_uniform(1), true);
+  parameters.initialise(0, side.device, side.dtype);
+  const Tensor before = weight.tensor().copy();
+  AdamW adam(parameters, {.rate = 0.1, .warm_up = 2, .steps = 3});
+  internal::Graph step(side.device, [&] {
+    backward(sum(square(weight.tensor() - 2)));
+    adam.step();
+  });
+  for (int turn = 0; turn < 3; ++turn) step();
+  return detach(weight) - before;
+}
+
+bool attention_agrees(const Variant& variant, const GpuUse& use, const TrialSizes& sizes,
+                      double dropout_rate) {
+  // Rounding may put a score on the other side of a kink. That is rare, so a second draw settles it.
+  for (const std::uint64_t seed : {0, 1}) {
+    Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
+    if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
+    GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}}, use.dtype);
+    // A few long rows leave little of a learned tensor's gradient but its rounding. The square call judges
+    // those.
+    if (sizes.queries < sizes.keys)
+      std::erase_if(trial.truth, [](const auto& result) { return result.second.rank() < 4; });
+    if (trial.worst_excess() <= trial.slack) return true;
+  }
+  return false;
+}
+
+/// Once as in training, and once as in decoding, where the keys are split.
+KernelFamily attention_family(const Variant& variant, const std::string& name, const GpuUse& use) {
+  const auto agrees = [=] {
+    const bool filters_queries = variant.has("morlet") || variant.has("fourier");
+    const TrialSizes square{1, 2, 1, sample_rows, sample_rows, use.head_width, use.value_width};
+    const TrialSizes long_rows{1, 1, 1, 8, 520, use.head_width, use.value_width};
+    return attention_agrees(variant, use, square, 0.1) &&
+           (filters_queries || attention_agrees(variant, use, long_rows, 0));
+  };
+  const std::string values = use.value_width != use.head_width ? fmt::format(" and {}", use.value_width) : "";
+  return {fmt::format("attention {} at width {}{}{} in {}", name, use.head_width, values,
+                      use.time_stamps ? " with time stamps" : "", use.dtype),
+          agrees};
+}
+
+}  // namespace
+
+std::vector<KernelFamily> kernel_families(const GpuUse& use) {
+  // Sums, statistics and learned values are f32 in any model.
+  std::vector<KernelFamily> families{
+      family_of("elementwise formulas and sums", DType::f32, elementwise_and_sums),
+      family_of("elementwise formulas and sums", use.dtype, elementwise_and_sums),
+      family_of("matrix products", use.dtype, products)};
+  if (const Index width = use.model_width; width > 0) {
+    const Index vocabulary = use.vocabulary < 1024 ? 65 : 1030;  // a large one may run as attention
+    families.push_back(family_of("norms and dropout", use.dtype, norms_and_dropout));
+    families.push_back(family_of(fmt::format("the embedding and the loss, {} by {},", vocabulary, width),
+                                 use.dtype,
+                                 [=](Side& side) { return embedding_and_loss(side, width, vocabulary); }));
+    families.push_back(family_of(fmt::format("the MLP at width {}", width), use.dtype,
+                                 [=](Side& side) { return mlp(side, width); }));
+  }
+  if (use.trains) families.push_back(family_of("AdamW and graphs", DType::f32, adam_in_a_graph));
+  for (const Variant& variant : use.variants) {
+    families.push_back(attention_family(variant, variant.name(), use));
+    if (variant.number("warm") > 0)  // any p but the usual one has kernels of its own
+      families.push_back(attention_family(variant.with("p", 6), variant.name() + " as it warms up", use));
+  }
+  return families;
+}
+
+}  // namespace tacet::apps

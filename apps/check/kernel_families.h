@@ -1,0 +1,31 @@
+// The GPU's kernels in families, each with a small calculation that the CPU can check.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ops/attention/variant.h"
+
+namespace tacet::apps {
+
+/// What a command is about to do on the GPU, as far as that chooses kernels.
+struct GpuUse {
+  DType dtype = DType::f32;
+  std::vector<Variant> variants;
+  Index head_width = 0;
+  Index value_width = head_width;
+  bool time_stamps = false;
+  Index model_width = 0;  // 0: attention alone
+  Index vocabulary = 0;
+  bool trains = false;
+};
+
+struct KernelFamily {
+  std::string name;  // holds all that chooses its kernels
+  std::function<bool()> agrees;
+};
+
+/// Those on which the others build come first, so the first that differs is the one to blame.
+std::vector<KernelFamily> kernel_families(const GpuUse& use);
+
+}  // namespace tacet::apps
