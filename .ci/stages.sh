@@ -1,12 +1,13 @@
 # shellcheck shell=bash
-# What `.ci/run` and `.ci/full` share: the tools that checks need, and a runner of named stages.
+# What the scripts of this folder share: the tools that checks need, and a runner of named stages.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cd "$root"
 # shellcheck disable=SC2034  # the stages read it
 build=${TACET_BUILD:-$root/build}
-export TACET_CMAKE="-DTACET_WERROR=ON ${TACET_CMAKE:-}"
+callers_cmake=${TACET_CMAKE:-}
+export TACET_CMAKE="-DTACET_WERROR=ON $callers_cmake"
 # shellcheck source=third_party/install.sh
 source third_party/install.sh
 use_own_packages

@@ -101,6 +101,13 @@ TEST_CASE("compare pairs the runs that train would make, and reuses only those t
   CHECK(other["low"] == other["mean"]);
 }
 
+TEST_CASE("trials have the names that the first release gave them, so its folders are reused", "[compare]") {
+  const TempFolder folder;
+  run_tacet_json({"compare", "--attention", "sm", "--seeds", "1", "--steps", "2", "--dropout", "0.1", "--out",
+                  folder / "out"});
+  CHECK(std::filesystem::exists(folder / "out/trials/sm-seed0-85a3b7c7e791"));
+}
+
 TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no other with it", "[compare]") {
   const TempFolder folder;
   const apps::Json result = run_tacet_json(

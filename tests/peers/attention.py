@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
+from tensor_files import load_file, save_file
 from torch import Tensor
 
 Tensors = dict[str, Tensor]

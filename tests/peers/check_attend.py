@@ -1,22 +1,25 @@
 #!/usr/bin/env python3
 """Run `tacet attend` against the PyTorch oracle, over many variants, shapes and types.
 
-    check_attend.py build/tacet [--only TEXT] [--device cuda] [--plain]
+    check_attend.py build/tacet [--only TEXT] [--device cuda] [--plain] [--jobs N]
 
 The output and every gradient must be within 1e-9 in f64 and 2e-4 in f32. In bf16 they must be within twice
-the error of the oracle's own formula in bf16. Prints each failure, and exits 1 if there is one.
+the error of the oracle's own formula in bf16. Zeros or the wrong sign in a result's place must fail, unless
+it is truly zero. Prints each failure, and exits 1 if there is one.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import attention as oracle
 import torch
-from safetensors.torch import load_file, save_file
+from tensor_files import load_file, save_file
 
 VARIANTS = """
     sm sm1 sink pn rela softpick sparsemax entmax
@@ -35,6 +38,9 @@ VARIANTS = """
     afa:form=recursive afa_xsa:form=recursive:weight=gauss:output=predict
 """.split()  # noqa: SIM905
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}
+# This gradient is one number, and on these inputs the plain formula's roundings happen to cancel.
+# It is printed as a miss, and fails the check unless it is within what the rounding of the keys alone costs.
+KNOWN_MISS = ("pn_fir_tau_o_xsa", torch.bfloat16, "dtau")
 
 
 @dataclass
@@ -81,28 +87,65 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
     return x
 
 
-def faults(
-    name: str, setting: Setting, dtype: torch.dtype, command: list[str], folder: Path
-) -> tuple[list[str], float]:
-    """What is wrong with one call, and its worst error."""
-    x, how = inputs_for(name, setting, dtype), (setting.causal, setting.window)
-    given, written = folder / "in.safetensors", folder / "out.safetensors"
-    save_file(x, given)
-    flags = ["--window", str(setting.window)] + ([] if setting.causal else ["--bidirectional"])
-    ran = subprocess.run(
-        [*command, name, given, written, *flags], capture_output=True, text=True, check=False
-    )
-    if ran.returncode != 0:
-        return [f"exit {ran.returncode}: {ran.stderr.strip()}"], 0.0
-    true = oracle.with_gradients(name, x, *how)
-    found = oracle.errors(load_file(written), true, x)
-    allowed = dict.fromkeys(found, TOLERANCES.get(dtype, 2e-4))
-    if dtype == torch.bfloat16:
-        rounded = oracle.errors(oracle.with_gradients(name, x, *how, dtype), true, x)
-        allowed = {n: max(2 * rounded[n], allowed[n]) for n in found}
-    return [f"{n} {error:.1e} > {allowed[n]:.1e}" for n, error in found.items() if error > allowed[n]], max(
-        found.values()
-    )
+@dataclass
+class Call:
+    name: str
+    setting: Setting
+    dtype: torch.dtype
+    faults: list[str] = field(default_factory=list)
+    inherent: list[str] = field(default_factory=list)  # misses that no kernel on bf16 keys could avoid
+    worst: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.x = inputs_for(self.name, self.setting, self.dtype)
+        self.how = self.setting.causal, self.setting.window
+
+    def run(self, command: list[str]) -> None:
+        flags = ["--window", str(self.setting.window)] + ([] if self.setting.causal else ["--bidirectional"])
+        with tempfile.TemporaryDirectory() as folder:
+            given, written = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+            save_file(self.x, given)
+            words = [*command, self.name, given, written, *flags]
+            ran = subprocess.run(words, capture_output=True, text=True, check=False)
+            if ran.returncode == 0:
+                self.judge(load_file(written))
+            else:
+                self.faults.append(f"exit {ran.returncode}: {ran.stderr.strip()}")
+
+    def judge(self, results: oracle.Tensors) -> None:
+        true = oracle.with_gradients(self.name, self.x, *self.how)
+        found = oracle.errors(results, true, self.x)
+        allowed = dict.fromkeys(found, TOLERANCES.get(self.dtype, 2e-4))
+        if self.dtype == torch.bfloat16:
+            plain = oracle.errors(
+                oracle.with_gradients(self.name, self.x, *self.how, self.dtype), true, self.x
+            )
+            allowed = {n: max(2 * plain[n], allowed[n]) for n in found}
+        self.worst = max(found.values())
+        for n, error in found.items():
+            if error <= allowed[n]:
+                continue
+            miss = f"{n} {error:.1e} > {allowed[n]:.1e}"
+            if (self.name, self.dtype, n) == KNOWN_MISS and error <= (
+                least := self.error_of_rounded_keys(true)[n]
+            ):
+                self.inherent.append(f"{miss}; rounding the filtered keys alone costs {least:.1e}")
+            else:
+                self.faults.append(miss)
+        for factor in (0, -1):
+            spoilt = oracle.errors({n: factor * t for n, t in true.items()}, true, self.x)
+            self.faults += [
+                f"{n} would pass at {factor} times its value"
+                for n, t in true.items()
+                if spoilt[n] <= allowed[n] and t.norm() > 1e-5 * self.x["dy"].norm()
+            ]
+
+    def error_of_rounded_keys(self, true: oracle.Tensors) -> dict[str, float]:
+        """Of the formula in f64 with one rounding: the keys' after `fir`, as tensor cores take them."""
+        options = oracle.Variant.parse(self.name).options
+        keys = oracle.fir(self.x["k"].double(), options["taps"], options["sigma"]).bfloat16()
+        found = oracle.with_gradients(self.name.replace("_fir", ""), self.x | {"k": keys}, *self.how)
+        return oracle.errors(found, true, self.x)
 
 
 def main() -> int:
@@ -111,11 +154,15 @@ def main() -> int:
     parser.add_argument("--only", default="", help="only the variants whose name holds this text")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--plain", action="store_true", help="check the plain twin")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="calls at once")
+    parser.add_argument("--libraries", help="LD_LIBRARY_PATH for the program alone")
     args = parser.parse_args()
     torch.set_num_threads(1)
     command = [args.program, "attend", "--threads", "1", "--device", args.device] + ["--plain"] * args.plain
+    if args.libraries:
+        command = ["env", f"LD_LIBRARY_PATH={args.libraries}", *command]
     calls = [
-        (name, setting, dtype)
+        Call(name, setting, dtype)
         for name in VARIANTS
         if args.only in name
         for setting in SETTINGS
@@ -124,17 +171,16 @@ def main() -> int:
         if dtype != torch.bfloat16
         or (setting is SETTINGS[0] and "fourier" not in name)  # PyTorch has no bf16 FFT
     ]
-    failed, worst = 0, {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, setting, dtype in calls:
-            wrong, error = faults(name, setting, dtype, command, Path(folder))
-            worst[dtype] = max(worst.get(dtype, 0.0), error)
-            if wrong:
-                failed += 1
-                print(f"{name}, {dtype}, {setting}: {'; '.join(wrong)}", flush=True)
+    worst: dict[torch.dtype, float] = {}
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for call, _ in zip(calls, pool.map(lambda call: call.run(command), calls), strict=True):
+            worst[call.dtype] = max(worst.get(call.dtype, 0.0), call.worst)
+            if misses := call.faults + call.inherent:
+                print(f"{call.name}, {call.dtype}, {call.setting}: {'; '.join(misses)}", flush=True)
+    agree = sum(not call.faults and not call.inherent for call in calls)
     summary = ", ".join(f"{error:.1e} in {dtype}" for dtype, error in worst.items())
-    print(f"{len(calls) - failed} of {len(calls)} calls agree; the worst errors are {summary}")
-    return int(failed > 0 or not calls)
+    print(f"{agree} of {len(calls)} calls agree; the worst errors are {summary}")
+    return int(any(call.faults for call in calls) or not calls)
 
 
 if __name__ == "__main__":

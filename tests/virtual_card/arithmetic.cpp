@@ -56,8 +56,8 @@ Execute floating_point(Opcode& opcode) {
   if (name == "mul")      return lanewise<T, T>([](T a, T b) { return a * b; });
   if (name == "div")      return lanewise<T, T>([](T a, T b) { return a / b; });
   if (name == "fma")      return lanewise<T, T, T>([](T a, T b, T c) { return std::fma(a, b, c); });
-  if (name == "min")      return lanewise<T, T>([](T a, T b) { return a < b || b != b ? a : b; });
-  if (name == "max")      return lanewise<T, T>([](T a, T b) { return a > b || b != b ? a : b; });
+  if (name == "min")      return lanewise<T, T>([](T a, T b) { return a < b || std::isnan(b) ? a : b; });
+  if (name == "max")      return lanewise<T, T>([](T a, T b) { return a > b || std::isnan(b) ? a : b; });
   if (name == "copysign") return lanewise<T, T>([](T sign, T size) { return std::copysign(size, sign); });
   if (name == "neg")      return lanewise<T>([](T a) { return -a; });
   if (name == "abs")      return lanewise<T>([](T a) { return std::fabs(a); });
@@ -179,7 +179,7 @@ Execute conversion(Opcode& opcode, Instruction& instruction) {
         const From whole = std::nearbyint(a);
         if (std::floating_point<To>) return static_cast<To>(whole);
         if (whole >= static_cast<From>(Limits::max())) return Limits::max();
-        return a == a ? static_cast<To>(std::max(whole, static_cast<From>(Limits::min()))) : To{0};
+        return !std::isnan(a) ? static_cast<To>(std::max(whole, static_cast<From>(Limits::min()))) : To{0};
       });
     }
     if (std::integral<To>) return nullptr;

@@ -43,8 +43,7 @@ struct Columns {
 
 struct Team : Access {
   using N = here::N;
-  template <class>
-  static constexpr bool moves_several = false;  // the compiler vectorises a plain loop, for every type
+  static constexpr bool copies_by_columns = false;  // the compiler vectorises a plain loop, for every type
 
   static void each(Index width, auto visit) {
     Index first = 0;

@@ -74,8 +74,7 @@ inline constexpr int row_shared_bytes = row_block_warps * sizeof(float);
 template <class T>
 struct Team : RowAccess<T> {
   using N = Floats;
-  template <class Element>
-  static constexpr bool moves_several = std::is_same_v<Element, float> || std::is_same_v<Element, Bf16>;
+  static constexpr bool copies_by_columns = true;
   int size;
 
   TACET_DEVICE int member() const { return thread_index() & (size - 1); }

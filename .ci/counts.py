@@ -1,0 +1,132 @@
+"""counts.py BUILD [code|step]: what can be counted of the GPU's speed without a card.
+
+`code` reads the attention kernels' machine code, and `step` traces a training step of `wiki` on the
+virtual card, which takes minutes. docs/gpu.md explains the figures.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from machine_code import Block, Kernel, kernels_in
+
+RULES = {"sm": "Softmax<float, false>", "pn": "PowerNorm<float, true>"}
+WIDTHS = (16, 32, 64, 128)
+PASSES = {"Forward": 2, "BackwardQueries": 3, "BackwardKeys": 4}  # and the matrix products of each
+F64 = r"D(ADD|MUL|FMA|SETP)|\S*F64"
+
+
+@dataclass
+class Launch:
+    kernel: str
+    replay: int
+    operand_bytes: int
+    shared_bytes: int
+
+
+def trace(build: Path, words: list[str], folder: str) -> list[Launch]:
+    file = Path(folder, "trace")
+    file.unlink(missing_ok=True)
+    settings = os.environ | {"TACET_CARD_TRACE": str(file), "XDG_CACHE_HOME": str(build / "cache")}
+    command = [str(build / "tacet_on_card"), *words, "--device", "cuda"]
+    subprocess.run(command, env=settings, check=True, capture_output=True)
+    lines = (line.split("\t") for line in file.read_text().splitlines())
+    return [Launch(line[1], int(line[2]), int(line[3]), int(line[5])) for line in lines if line[0] == "ran"]
+
+
+def resident_blocks(kernel: Kernel, shared_bytes: int, shared_kib: int) -> int:
+    """Of 128 threads, on one multiprocessor. Registers come in eights, and each block costs 1 KiB more."""
+    return min(65536 // (128 * -(-kernel.registers // 8) * 8), shared_kib * 1024 // (shared_bytes + 1024))
+
+
+def draws_dropout(block: Block) -> int:
+    comparisons = block.count(r"ISETP\S*U32")
+    return comparisons if min(comparisons, block.count("IMAD")) >= 8 else 0
+
+
+def counts_of(kernel: Kernel, products: int, width: int, shared_bytes: int) -> dict[str, str]:
+    tile = kernel.tile()
+    rising = kernel.tile(lambda block: block.count("SHFL"))
+    tensor_instructions = tile.count("HMMA")
+    tiles = tensor_instructions / (products * width / 2)  # of 16 rows by 64 columns
+    return {
+        "Instructions for each HMMA": f"{len(tile.code) / tensor_instructions:.1f}",
+        "When a row's maximum rises": f"{len(rising.code) / tensor_instructions:.1f}",
+        "Dropout adds to a tile": f"{(len(kernel.tile(draws_dropout).code) - len(tile.code)) / tiles:.0f}",
+        "Registers": str(kernel.registers),
+        "Spill instructions": str(tile.count("STL|LDL")),
+        "Blocks on a GeForce": str(resident_blocks(kernel, shared_bytes, 100)),
+        "On an H100": str(resident_blocks(kernel, shared_bytes, 228)),
+    }
+
+
+def print_code(build: Path, folder: str) -> None:
+    rows = []
+    doubles = 0
+    for width in WIDTHS:
+        cubin = max(build.glob(f"ptx/width_{width}.*cubin"), key=os.path.getmtime)
+        kernels = {kernel.name: kernel for kernel in kernels_in(cubin) if "TensorCores" in kernel.name}
+        doubles += sum(
+            kernel.count(loop, F64) for kernel in kernels.values() for loop in kernel.product_loops()
+        )
+        words = [
+            "bench",
+            "attention",
+            "--attention",
+            ",".join(RULES),
+            "--shape",
+            f"1,1,8,{width}",
+            "--rounds",
+            "1",
+        ]
+        shared = {launch.kernel: launch.shared_bytes for launch in trace(build, words, folder)}
+        for base, rule in RULES.items():
+            names = {f"{each}Kernel<{rule}, TensorCores<{width}> >": n for each, n in PASSES.items()}
+            passes = [
+                counts_of(kernels[name], products, width, shared[name]) for name, products in names.items()
+            ]
+            rows.append(
+                {"Rule, width": f"`{base}`, {width}"}
+                | {k: ", ".join(p[k] for p in passes) for k in passes[0]}
+            )
+    print(f"Forward, dq, and dk with dv, from {cubin.name.partition('.')[2]}:\n")
+    for cells in [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]:
+        print(f"| {' | '.join(cells)} |")
+    print(f"\nf64 instructions in the inner loops of all rules: {doubles}")
+
+
+def print_step(build: Path, folder: str) -> None:
+    words = [f"w{number}" for number in range(23167)] * 5  # with <unk>, the paper's vocabulary
+    random.Random(0).shuffle(words)
+    Path(folder, "train.txt").write_text(" ".join(words))
+    Path(folder, "valid.txt").write_text(" ".join(words[:300]))
+    train = ["train", "--preset", "wiki", "--attention", "pn_fir_tau", "--steps", "2", "--data", folder]
+    launches = trace(build, train, folder)
+    last = max(launch.replay for launch in launches)
+    step = [launch for launch in launches if launch.replay == last]
+    operands: Counter[str] = Counter()
+    for launch in step:
+        operands[launch.kernel] += launch.operand_bytes
+    print("| Launches | Operands, MB | Kernel |\n|---|---|---|")
+    for kernel, total in operands.most_common():
+        print(f"| {sum(launch.kernel == kernel for launch in step)} | {total / 1e6:.1f} | `{kernel}` |")
+    print(f"\nA step of `wiki`: {len(step)} launches, over {operands.total() / 1e9:.2f} GB of operands")
+
+
+def main() -> None:
+    parts = {"code": print_code, "step": print_step}
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
+        sys.exit(__doc__)
+    for name in sys.argv[2:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(sys.argv[1]), folder)
+        print()
+
+
+if __name__ == "__main__":
+    main()
