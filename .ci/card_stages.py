@@ -68,6 +68,8 @@ class Machine:
     def environment(self, ours: bool) -> dict[str, str]:
         """Our programs get the packed libraries, and cuBLAS from the toolkit or else from PyTorch."""
         settings = dict(os.environ)
+        # Training alone stops for a kernel that differs. The other stages are there to say how far it does.
+        settings["TACET_GPU_CHECK"] = "1" if self.stage.startswith(("wiki-", "char-")) else "0"
         if not self.on_gpu:
             settings["CUDA_VISIBLE_DEVICES"] = ""
         if ours:

@@ -52,7 +52,8 @@ def draws_dropout(block: Block) -> int:
 def counts_of(kernel: Kernel, products: int, width: int, shared_bytes: int) -> dict[str, str]:
     tile = kernel.tile()
     rising = kernel.tile(lambda block: block.count("SHFL"))
-    tensor_instructions = tile.count("HMMA")
+    # At the narrowest width, the product with the keys' rest counts as a cost and not as useful work.
+    tensor_instructions = tile.count("HMMA") * products / (products + (width == WIDTHS[0]))
     tiles = tensor_instructions / (products * width / 2)  # of 16 rows by 64 columns
     return {
         "Instructions for each HMMA": f"{len(tile.code) / tensor_instructions:.1f}",

@@ -79,7 +79,10 @@ void return_to_hardware(internal::RunConfig& config, const Context& context) {
         "the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
         config.device, config.threads));
   }
-  config.device = device, config.threads = threads();
+  if (device != Device::cpu && config.dropout_hash == 1 && config.recipe.model.dropout > 0)
+    warn("the run began with the first release, whose dropout only the CPU draws; the GPU drops other units");
+  config.device = device;
+  config.threads = threads();
   if (device == Device::cpu) config.recipe.dtype = DType::f32;
 }
 

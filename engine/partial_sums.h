@@ -16,7 +16,8 @@ struct PartialSums {
   double factor = 1;
 };
 
-/// Takes as many launches as the longest sum alone would, and adds in the same order. All are on one device.
+/// Up to 64 sums of one type share their launches, and each adds in the order that it would alone. All are on
+/// one device.
 void sum_together(std::vector<PartialSums> sums);
 
 }  // namespace tacet::internal

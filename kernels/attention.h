@@ -12,6 +12,10 @@ inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2, softmax_ru
 /// This one runs only on the GPU, in bf16, up to this width.
 inline constexpr int mlp_rule = -5, widest_fused_mlp = 64;
 
+/// Only heads up to this width read `k_rest`. Their tensor cores are mostly idle, so one more product is
+/// cheap.
+inline constexpr int widest_key_rest = 16;
+
 /// A key's place is held in a float.
 inline constexpr Index most_keys = Index{1} << 24;
 
@@ -28,6 +32,7 @@ struct Attention {
 
   // Each of these may be absent.
   Rows y_rest;    // like y, in bf16: what its rounding lost, so that backward finds Δ = dy·y to 16 bits
+  Rows k_rest;    // like k, in bf16: what its rounding lost, which the scores then include
   ByteRows mask;  // [B, 1, Tq, Tk]
   WideRows threshold;    // [1, H, 1, 1]: τ, taken from every score of its head
   WideRows shift;        // [B, H, Tq, 1], taken from every product of its row, after that is rounded

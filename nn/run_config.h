@@ -14,7 +14,7 @@ struct RunConfig {
   std::string data, fingerprint;  // the text's path (empty: the built-in one), and the hash of its tokens
   Device device = Device::cpu;    // with these two, the same bits come again
   Index threads = 1;
-  Index dropout_hash = 2;  // 1 in runs of the first release, which go on with the bits that they began with
+  Index dropout_hash = 2;  // 1 in runs of the first release, whose bits only the CPU still draws
 };
 
 std::string serialised(const RunConfig& config);

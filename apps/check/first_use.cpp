@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <utility>
 
 #include "apps/command.h"
@@ -30,37 +31,42 @@ fs::path verdict_file() {
          fmt::format("gpu-{:016x}.txt", Random(0).fork(meeting).word());
 }
 
-/// A line is `agrees FAMILY` or `differs FAMILY`. If the file cannot be written, the next process checks
-/// again.
+/// A line is a family's name, a tab, and its fault if it has one. If the file cannot be written, the next
+/// process checks again.
 class Verdicts {
  public:
   Verdicts() {
     std::ifstream file(path_);
-    for (std::string line; std::getline(file, line);) lines_.insert(line);
+    for (std::string line; std::getline(file, line);) {
+      const std::vector<std::string> fields = split(line, '\t');
+      if (fields.size() == 2) faults_[fields[0]] = fields[1];
+    }
   }
 
   const fs::path& path() const { return path_; }
-  bool differs(const std::string& family) const { return lines_.contains("differs " + family); }
-  bool knows(const std::string& family) const {
-    return differs(family) || lines_.contains("agrees " + family);
-  }
+  bool knows(const std::string& family) const { return faults_.contains(family); }
+  const std::string& fault_of(const std::string& family) const { return faults_.at(family); }
 
-  void add(const std::string& family, bool agrees) {
-    const std::string line = (agrees ? "agrees " : "differs ") + family;
-    lines_.insert(line);
+  void add(const std::string& family, const std::string& fault) {
+    faults_[family] = fault;
     std::error_code ignored;
     fs::create_directories(path_.parent_path(), ignored);
-    std::ofstream(path_, std::ios::app) << line + '\n';
+    std::ofstream(path_, std::ios::app) << family + '\t' + fault + '\n';
   }
 
  private:
   fs::path path_ = verdict_file();
-  std::set<std::string> lines_;
+  std::map<std::string, std::string> faults_;
 };
 
-bool agrees_with_cpu(const KernelFamily& family) {
+bool check_is_off() {
+  const char* setting = std::getenv("TACET_GPU_CHECK");
+  return setting != nullptr && std::string_view(setting) == "0";
+}
+
+std::string check_against_cpu(const KernelFamily& family) {
   try {
-    return family.agrees();
+    return family.find_fault();
   } catch (const Error&) {
     throw;  // the user's input, or too little memory, which says nothing of the kernels
   } catch (const std::runtime_error& error) {
@@ -73,17 +79,19 @@ bool agrees_with_cpu(const KernelFamily& family) {
 
 void require_right_kernels(Device device, const GpuUse& use) {
   if (device == Device::cpu || internal::gpu_search().software.empty()) return;  // a stand-in has no driver
+  if (check_is_off()) return;
   static Verdicts verdicts;
   bool checked = false;
   for (const KernelFamily& family : kernel_families(use)) {
     if (!verdicts.knows(family.name)) {
       if (!std::exchange(checked, true))
         note(fmt::format("checking the kernels on {} against the CPU, once", describe(Device::cuda)));
-      verdicts.add(family.name, agrees_with_cpu(family));
+      verdicts.add(family.name, check_against_cpu(family));
     }
-    if (verdicts.differs(family.name)) {
-      throw WrongGpu(fmt::format("on {}, the kernels of {} differ from the CPU's (delete {} to check again)",
-                                 describe(Device::cuda), family.name, verdicts.path().string()));
+    if (const std::string& fault = verdicts.fault_of(family.name); !fault.empty()) {
+      throw WrongGpu(
+          fmt::format("on {}, the kernels of {} differ from the CPU's: {} (delete {} to check again)",
+                      describe(Device::cuda), family.name, fault, verdicts.path().string()));
     }
   }
   if (checked) internal::allocator(Device::cuda).release_cache();

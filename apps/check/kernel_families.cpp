@@ -16,6 +16,13 @@ namespace tacet::apps {
 namespace {
 
 constexpr Index sample_rows = 70;  // past the edge of a tile
+// Enough for a second block of queries, a tile with no hidden key, and a stage that is filled twice.
+constexpr Index sample_tokens = 150;
+
+std::string fault_of(const std::string& result, double error, double limit) {
+  return error <= limit ? ""
+                        : fmt::format("{} is off by {:.1e}, where {:.1e} is allowed", result, error, limit);
+}
 
 /// One device's side of a comparison. Both sides draw the same numbers, which are exact in bf16.
 class Side {
@@ -50,17 +57,19 @@ class Side {
 };
 
 KernelFamily family_of(const std::string& name, DType dtype, const std::function<Tensor(Side&)>& calculate) {
-  const auto agrees = [=] {
+  const auto find_fault = [=] {
     Side cpu(Device::cpu, DType::f64);
     Side gpu(Device::cuda, dtype);
     const std::vector<Tensor> truth = cpu.results(calculate(cpu));
     const std::vector<Tensor> found = gpu.results(calculate(gpu));
-    const auto is_close = [&](const Tensor& ours, const Tensor& right) {
-      return relative_error(ours, right) <= (dtype == DType::bf16 ? 3e-2 : 2e-4);
-    };
-    return std::equal(found.begin(), found.end(), truth.begin(), truth.end(), is_close);
+    std::string fault;
+    for (std::size_t i = 0; i < truth.size() && fault.empty(); ++i) {
+      fault = fault_of(i == 0 ? "the result" : "a gradient", relative_error(found.at(i), truth[i]),
+                       dtype == DType::bf16 ? 3e-2 : 2e-4);
+    }
+    return fault;
   };
-  return {fmt::format("{} in {}", name, dtype), agrees};
+  return {fmt::format("{} in {}", name, dtype), find_fault};
 }
 
 Tensor elementwise_and_sums(Side& side) {
@@ -103,6 +112,17 @@ Tensor mlp(Side& side, Index width) {
   return linear(gelu(linear(x, up, up_bias)), down, down_bias);
 }
 
+/// cuBLAS may go another way while a graph is captured.
+Tensor products_in_a_graph(Side& side) {
+  const Tensor x = detach(side.data({sample_rows, 64}));
+  const Tensor weight = detach(side.weight({65, 64}));
+  const Tensor bias = detach(side.weight({65}));
+  const Tensor total = Tensor::zeros({sample_rows, 65}, side.dtype, side.device);
+  internal::Graph step(side.device, [&] { total.assign(total + linear(x, weight, bias)); });
+  for (int turn = 0; turn < 3; ++turn) step();
+  return total;
+}
+
 /// How far three steps move the weights. The last two are replayed.
 Tensor adam_in_a_graph(Side& side) {
   Parameters parameters;
@@ -118,8 +138,17 @@ Tensor adam_in_a_graph(Side& side) {
   return detach(weight) - before;
 }
 
-bool attention_agrees(const Variant& variant, const GpuUse& use, const TrialSizes& sizes,
-                      double dropout_rate) {
+std::string first_fault(const GpuTrial& trial) {
+  for (const auto& [name, error] : trial_errors(trial.found, trial.truth, trial.inputs)) {
+    const std::string fault = fault_of(name, error, trial.allowances.at(name) + trial.slack);
+    if (!fault.empty()) return fault;
+  }
+  return "";
+}
+
+std::string attention_fault(const Variant& variant, const GpuUse& use, const TrialSizes& sizes,
+                            double dropout_rate) {
+  std::string fault;
   // Rounding may put a score on the other side of a kink. That is rare, so a second draw settles it.
   for (const std::uint64_t seed : {0, 1}) {
     Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
@@ -129,24 +158,25 @@ bool attention_agrees(const Variant& variant, const GpuUse& use, const TrialSize
     // those.
     if (sizes.queries < sizes.keys)
       std::erase_if(trial.truth, [](const auto& result) { return result.second.rank() < 4; });
-    if (trial.worst_excess() <= trial.slack) return true;
+    fault = first_fault(trial);
+    if (fault.empty()) break;
   }
-  return false;
+  return fault;
 }
 
 /// Once as in training, and once as in decoding, where the keys are split.
 KernelFamily attention_family(const Variant& variant, const std::string& name, const GpuUse& use) {
-  const auto agrees = [=] {
+  const auto find_fault = [=] {
     const bool filters_queries = variant.has("morlet") || variant.has("fourier");
-    const TrialSizes square{1, 2, 1, sample_rows, sample_rows, use.head_width, use.value_width};
+    const TrialSizes square{1, 2, 1, sample_tokens, sample_tokens, use.head_width, use.value_width};
     const TrialSizes long_rows{1, 1, 1, 8, 520, use.head_width, use.value_width};
-    return attention_agrees(variant, use, square, 0.1) &&
-           (filters_queries || attention_agrees(variant, use, long_rows, 0));
+    const std::string fault = attention_fault(variant, use, square, 0.1);
+    return !fault.empty() || filters_queries ? fault : attention_fault(variant, use, long_rows, 0);
   };
   const std::string values = use.value_width != use.head_width ? fmt::format(" and {}", use.value_width) : "";
   return {fmt::format("attention {} at width {}{}{} in {}", name, use.head_width, values,
                       use.time_stamps ? " with time stamps" : "", use.dtype),
-          agrees};
+          find_fault};
 }
 
 }  // namespace
@@ -166,7 +196,10 @@ std::vector<KernelFamily> kernel_families(const GpuUse& use) {
     families.push_back(family_of(fmt::format("the MLP at width {}", width), use.dtype,
                                  [=](Side& side) { return mlp(side, width); }));
   }
-  if (use.trains) families.push_back(family_of("AdamW and graphs", DType::f32, adam_in_a_graph));
+  if (use.trains) {
+    families.push_back(family_of("AdamW and graphs", DType::f32, adam_in_a_graph));
+    families.push_back(family_of("matrix products in a graph", use.dtype, products_in_a_graph));
+  }
   for (const Variant& variant : use.variants) {
     families.push_back(attention_family(variant, variant.name(), use));
     if (variant.number("warm") > 0)  // any p but the usual one has kernels of its own

@@ -21,8 +21,8 @@ struct GpuUse {
 };
 
 struct KernelFamily {
-  std::string name;  // holds all that chooses its kernels
-  std::function<bool()> agrees;
+  std::string name;                         // holds all that chooses its kernels
+  std::function<std::string()> find_fault;  // empty if it agrees with the CPU
 };
 
 /// Those on which the others build come first, so the first that differs is the one to blame.

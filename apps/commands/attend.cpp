@@ -68,14 +68,17 @@ class AttendCommand final : public Command {
     const DType given = inputs.at("q").dtype();
     const Device device = given == DType::f64 ? Device::cpu : context.device;
     const DType dtype = device == Device::cpu ? wide(given) : given;
+    const Tensor& q = inputs.at("q");
+    const Tensor& v = inputs.at("v");
+    if (q.rank() == 4 && v.rank() == 4 && q.count() > 0 && v.count() > 0) {  // else the trial refuses them
+      require_right_kernels(device, {.dtype = dtype,
+                                     .variants = {variant},
+                                     .head_width = q.size(3),
+                                     .value_width = v.size(3),
+                                     .time_stamps = inputs.contains("time")});
+    }
     const Named results = run_trial(variant, placed(inputs, dtype, device),
                                     {.causal = !bidirectional_, .window = window_, .plain = plain_});
-    // Only now are the shapes known to be sound.
-    require_right_kernels(device, {.dtype = dtype,
-                                   .variants = {variant},
-                                   .head_width = inputs.at("q").size(3),
-                                   .value_width = inputs.at("v").size(3),
-                                   .time_stamps = inputs.contains("time")});
     std::vector<std::vector<std::string>> rows;
     Json shapes = Json::object();
     for (const auto& [name, x] : results) {

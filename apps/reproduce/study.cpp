@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "apps/check/first_use.h"
 #include "apps/compare/display.h"
 #include "apps/compare/statistics.h"
 #include "apps/table.h"
@@ -106,7 +107,14 @@ Json Study::compare(const std::string& name, Comparison comparison) {
   comparison.seeds = options_.seeds.value_or(comparison.seeds);
   if (options_.steps) comparison.train.steps = options_.steps;
   note("\n" + shell_command(comparison.words(context_)));
-  return comparisons_[name] = run_comparison(comparison, context_);
+  try {
+    const Json result = run_comparison(comparison, context_);
+    return comparisons_[name] = result;
+  } catch (const WrongGpu& wrong) {
+    if (comparisons_.empty()) throw;
+    // Starting again on the CPU would train every finished trial anew, and only the user may decide that.
+    throw std::runtime_error(std::string(wrong.what()) + "; use --device cpu");
+  }
 }
 
 Json Study::run(Words words) {

@@ -24,7 +24,8 @@ struct AttentionTrace {
 struct AttentionCall : AttentionInputs {
   const Variant& variant;
   AttentionOptions options;
-  Index width;  // D before any filter
+  Index width;    // D before any filter
+  Tensor k_rest;  // optional: what the rounding of the filtered keys lost
 
   /// Throws if the inputs do not fit the variant or each other.
   AttentionCall(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options);

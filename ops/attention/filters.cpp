@@ -1,5 +1,6 @@
 #include "ops/attention/filters.h"
 
+#include "kernels/attention.h"
 #include "kernels/math/rows/convolve.h"
 #include "ops/attention/filter_bank.h"
 #include "ops/checks.h"
@@ -14,14 +15,15 @@ namespace {
 Tensor last_rows(const Tensor& x, Index count) { return slice(x, 2, x.size(2) - count, count); }
 
 /// y[t] = Σ taps[n]·x[t − n], with zeros before the start.      x: [B, H, T, D],  taps: [count]
-Tensor convolve(const Tensor& x, const Tensor& taps) {
-  const auto apply = [taps](const Tensor& from, const Tensor& to, Index direction) {
+/// If `rest` is given, it gets what the rounding of y lost.
+Tensor convolve(const Tensor& x, const Tensor& taps, const Tensor& rest) {
+  const auto apply = [taps](const Tensor& from, const Tensor& to, Index direction, const Tensor& lost) {
     launch_rows(from, kernels::Convolve{rows(from), rows(to), rows(taps), taps.size(-1), from.size(2),
-                                        from.size(3), direction});
+                                        from.size(3), direction, rows(lost)});
     return to;
   };
-  return record(apply(x, Tensor::empty_like(x), 1), {x}, [x, apply](const Tensor& dy) {
-    return Gradients{apply(with_packed_rows(dy), gradient_like(x), -1)};
+  return record(apply(x, Tensor::empty_like(x), 1, rest), {x}, [x, apply](const Tensor& dy) {
+    return Gradients{apply(with_packed_rows(dy), gradient_like(x), -1, {})};
   });
 }
 
@@ -34,9 +36,19 @@ Tensor with_recent(const AttentionCall& call, const std::string& name, const Ten
   return all;
 }
 
+/// In bf16 the filtered keys are rounded a second time, and `pn` multiplies that error by p. The kernels of
+/// narrow heads can add back what was lost, if the keys go to them as they are.
+bool keeps_key_rest(const AttentionCall& call) {
+  const bool is_narrow = std::max(call.k.size(3), call.v.size(3)) <= kernels::widest_key_rest;
+  const bool are_rotated = call.variant.has("rope") || call.variant.has("afa");
+  return call.k.dtype() == DType::bf16 && is_narrow && !are_rotated && call.options.history == nullptr;
+}
+
 void smooth_keys(AttentionCall& call) {
   const Tensor taps = fir_taps(call.variant, wide(call.k.dtype()), call.k.device());
-  call.k = last_rows(convolve(with_recent(call, "raw k", call.k, taps.count()), taps), call.k.size(2));
+  if (keeps_key_rest(call)) call.k_rest = Tensor::empty_like(call.k);
+  const Tensor keys = with_recent(call, "raw k", call.k, taps.count());
+  call.k = last_rows(convolve(keys, taps, call.k_rest), call.k.size(2));
 }
 
 /// Each query head has its own filters, so heads that share keys no longer do once these are filtered.

@@ -18,6 +18,7 @@ class FusedRun {
       : q_(call.q),
         k_(call.k),
         v_(call.v),
+        k_rest_(call.k_rest),
         mask_(call.mask),
         time_(call.time),
         rule_(rule),
@@ -90,6 +91,7 @@ class FusedRun {
             .y = rows(y_),
             .saved = rows(saved_),
             .y_rest = rows(y_rest_),
+            .k_rest = rows(k_rest_),
             .mask = rows(mask_),
             .threshold = rows(rule_.threshold ? reshape(detach(rule_.threshold), {-1, 1, 1}) : Tensor()),
             .shift = rows(rule_.shift),
@@ -100,7 +102,7 @@ class FusedRun {
             .dropout = dropout_mask(options_.dropout, q_)};
   }
 
-  Tensor q_, k_, v_, mask_, time_;
+  Tensor q_, k_, v_, k_rest_, mask_, time_;
   RuleInputs rule_;
   AttentionOptions options_;
   Tensor y_, y_rest_, saved_;
@@ -137,7 +139,9 @@ Tensor fused_attention(const AttentionCall& call) {
       .base = base.place, .settings = base.settings, .key_value = call.presence, .head_values = base.learned};
   if (call.variant.has("tau")) rule.threshold = call.learned.at("tau");
   if (call.variant.has("c")) rule.shift = mean_products(call);
-  if (call.options.warm_step) {  // all of p comes as the head's value
+  if (call.options.warm_step) {
+    // p is its option plus the head's value. An option of 0 picks the rule for any p, and leaves all of p to
+    // the device. No gradient is asked for.
     rule.settings.option[0] = 0;
     rule.head_values = warm_power(call);
   }

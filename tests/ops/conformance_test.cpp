@@ -162,6 +162,15 @@ TEST_CASE("in bf16 a row with one dominant key keeps its small gradients", "[con
   }
 }
 
+TEST_CASE("in bf16 the filter costs a narrow head no accuracy", "[conformance][gpu]") {
+  use_test_gpu();
+  // Without the rest of the filtered keys, dq is off by about 1e-2.
+  for (const Index width : {16, 10}) {
+    const AttentionCase made("pn_fir", {2, 4, 2, 150, 150, width});
+    made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(), 5e-3);
+  }
+}
+
 TEST_CASE("zeros, or the wrong sign, fail the check against finite differences", "[conformance]") {
   std::vector<std::string> names = variants_for_gpu();
   names.emplace_back("sm_xsa:strength=learned");

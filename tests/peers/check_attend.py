@@ -4,8 +4,8 @@
     check_attend.py build/tacet [--only TEXT] [--device cuda] [--plain] [--jobs N]
 
 The output and every gradient must be within 1e-9 in f64 and 2e-4 in f32. In bf16 they must be within twice
-the error of the oracle's own formula in bf16. Zeros or the wrong sign in a result's place must fail, unless
-it is truly zero. Prints each failure, and exits 1 if there is one.
+the error of the oracle's own formula in bf16, and within a quarter. Zeros or the wrong sign in a result's
+place must fail, unless it is truly zero. Prints each failure, and exits 1 if there is one.
 """
 
 import argparse
@@ -38,9 +38,6 @@ VARIANTS = """
     afa:form=recursive afa_xsa:form=recursive:weight=gauss:output=predict
 """.split()  # noqa: SIM905
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}
-# This gradient is one number, and on these inputs the plain formula's roundings happen to cancel.
-# It is printed as a miss, and fails the check unless it is within what the rounding of the keys alone costs.
-KNOWN_MISS = ("pn_fir_tau_o_xsa", torch.bfloat16, "dtau")
 
 
 @dataclass
@@ -93,7 +90,6 @@ class Call:
     setting: Setting
     dtype: torch.dtype
     faults: list[str] = field(default_factory=list)
-    inherent: list[str] = field(default_factory=list)  # misses that no kernel on bf16 keys could avoid
     worst: float = 0.0
 
     def __post_init__(self) -> None:
@@ -120,18 +116,9 @@ class Call:
             plain = oracle.errors(
                 oracle.with_gradients(self.name, self.x, *self.how, self.dtype), true, self.x
             )
-            allowed = {n: max(2 * plain[n], allowed[n]) for n in found}
+            allowed = {n: min(max(2 * plain[n], allowed[n]), 0.25) for n in found}
         self.worst = max(found.values())
-        for n, error in found.items():
-            if error <= allowed[n]:
-                continue
-            miss = f"{n} {error:.1e} > {allowed[n]:.1e}"
-            if (self.name, self.dtype, n) == KNOWN_MISS and error <= (
-                least := self.error_of_rounded_keys(true)[n]
-            ):
-                self.inherent.append(f"{miss}; rounding the filtered keys alone costs {least:.1e}")
-            else:
-                self.faults.append(miss)
+        self.faults += [f"{n} {e:.1e} > {allowed[n]:.1e}" for n, e in found.items() if not e <= allowed[n]]
         for factor in (0, -1):
             spoilt = oracle.errors({n: factor * t for n, t in true.items()}, true, self.x)
             self.faults += [
@@ -139,13 +126,6 @@ class Call:
                 for n, t in true.items()
                 if spoilt[n] <= allowed[n] and t.norm() > 1e-5 * self.x["dy"].norm()
             ]
-
-    def error_of_rounded_keys(self, true: oracle.Tensors) -> dict[str, float]:
-        """Of the formula in f64 with one rounding: the keys' after `fir`, as tensor cores take them."""
-        options = oracle.Variant.parse(self.name).options
-        keys = oracle.fir(self.x["k"].double(), options["taps"], options["sigma"]).bfloat16()
-        found = oracle.with_gradients(self.name.replace("_fir", ""), self.x | {"k": keys}, *self.how)
-        return oracle.errors(found, true, self.x)
 
 
 def main() -> int:
@@ -175,9 +155,9 @@ def main() -> int:
     with ThreadPoolExecutor(args.jobs) as pool:
         for call, _ in zip(calls, pool.map(lambda call: call.run(command), calls), strict=True):
             worst[call.dtype] = max(worst.get(call.dtype, 0.0), call.worst)
-            if misses := call.faults + call.inherent:
-                print(f"{call.name}, {call.dtype}, {call.setting}: {'; '.join(misses)}", flush=True)
-    agree = sum(not call.faults and not call.inherent for call in calls)
+            if call.faults:
+                print(f"{call.name}, {call.dtype}, {call.setting}: {'; '.join(call.faults)}", flush=True)
+    agree = sum(not call.faults for call in calls)
     summary = ", ".join(f"{error:.1e} in {dtype}" for dtype, error in worst.items())
     print(f"{agree} of {len(calls)} calls agree; the worst errors are {summary}")
     return int(any(call.faults for call in calls) or not calls)

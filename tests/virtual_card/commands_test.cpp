@@ -29,13 +29,13 @@ class CardFolder : public TempFolder {
     write("text", text);
   }
 
-  Outcome tacet(const std::string& words, const std::string& faults = "") const {
+  Outcome tacet(const std::string& words, const std::string& faults = "",
+                const std::string& settings = "") const {
     std::filesystem::remove(*this / "trace");
     const std::string command = fmt::format(
-        "cd '{}' && XDG_CACHE_HOME=$PWD TACET_CARD_TRACE=trace TACET_CARD_FAULTS='{}' '{}' {} --threads 1 "
-        "--json "
-        ">out 2>err",
-        *this / "", faults, TACET_ON_CARD, words);
+        "cd '{}' && {} XDG_CACHE_HOME=$PWD TACET_CARD_TRACE=trace TACET_CARD_FAULTS='{}' "
+        "'{}' {} --threads 1 --json >out 2>err",
+        *this / "", settings, faults, TACET_ON_CARD, words);
     const int status = std::system(command.c_str());
     return {WEXITSTATUS(status), read("out"), read("err")};
   }
@@ -127,7 +127,7 @@ TEST_CASE_METHOD(CardFolder, "Where cuBLASLt refuses, cuBLAS gives the same resu
        {"cublasLtMatmulAlgoGetHeuristic=0", "cublasLtMatmulAlgoGetHeuristic=7", "cublasLtMatmul=15"}) {
     INFO(fault);
     CHECK(json(train, fault).at("valid_loss").get<double>() == Approx(loss).epsilon(1e-3));
-    CHECK(replays_with("cublasGemmEx") == 3);
+    CHECK(replays_with("cublasGemmEx") == 2 + 3);  // of the first-use check, and of the training
   }
   const std::string sample = "sample run --dtype f32 --temperature 0 --prompt 3 --tokens 8 --device ";
   CHECK(json(sample + "cuda").at("ids") == json(sample + "cpu").at("ids"));  // biases, and a side of 1
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(CardFolder, "A wrong kernel is named before anything is trained
   const Outcome stopped =
       tacet("train --device cuda --attention pn_fir_tau --out run" + small_model, "wrong=" + kernel);
   CHECK(stopped.status == 1);
-  CHECK_THAT(stopped.err, Contains("the kernels of " + family));
+  CHECK_THAT(stopped.err, Contains("the kernels of " + family) && Contains("is off by"));
   CHECK(!std::filesystem::exists(*this / "run"));
 }
 
@@ -183,11 +183,17 @@ TEST_CASE_METHOD(CardFolder, "Verdicts are remembered, and under auto a wrong ke
     CHECK_THAT(tacet(std::string(words) + " --device cuda", fault).err, Contains("differ from the CPU's"));
 }
 
+TEST_CASE_METHOD(CardFolder, "With the check off, a wrong kernel can still be timed", "[virtual_card]") {
+  const std::string bench = "bench attention --attention pn --shape 1,1,8,16 --rounds 1 --device cuda";
+  CHECK(tacet(bench, "wrong=PowerNorm").status == 1);
+  CHECK(tacet(bench, "wrong=PowerNorm", "TACET_GPU_CHECK=0").status == 0);
+}
+
 TEST_CASE("Right kernels pass their first-use check, for every variant and width", "[virtual_card][.slow]") {
   const auto expect_agreement = [](const apps::GpuUse& use) {
     for (const apps::KernelFamily& family : apps::kernel_families(use)) {
       INFO(family.name);
-      CHECK(family.agrees());
+      CHECK(family.find_fault() == "");
     }
   };
   for (const DType dtype : {DType::bf16, DType::f32}) {

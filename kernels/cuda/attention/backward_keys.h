@@ -30,8 +30,9 @@ class BackwardKeys {
   static constexpr int columns = 32;  // two sums, dk and dv, leave room for no more
   using Note = QueryNote<Rule>;
   using NoteSource = QueryNoteSource<Note, Mma::stage_rows>;
-  using Memory =
-      BlockMemory<Mma, typename NoteSource::Notes, typename Mma::template WarpMemory<backward_rows, 2>>;
+  static constexpr int matrices = Mma::adds_key_rest ? 3 : 2;  // k, v, and k's rest
+  using Memory = BlockMemory<Mma, typename NoteSource::Notes,
+                             typename Mma::template WarpMemory<backward_rows, matrices>>;
 
   TACET_DEVICE BackwardKeys(const Job& job, const AttentionGradients& gradients)
       : job_(job),
@@ -40,7 +41,8 @@ class BackwardKeys {
         own_(job),
         mask_(job.band, own_.first, job.mask_of(own_.b), 1, call_.mask.t_stride),
         k_(fetch_rows(0, by_key(call_.k, call_.width))),
-        v_(fetch_rows(1, by_key(call_.v, call_.value_width))) {}
+        v_(fetch_rows(1, by_key(call_.v, call_.value_width))),
+        k_rest_(fetch_key_rest()) {}
 
   TACET_DEVICE void run(const Rule& rule, const Note* notes) {
     const unsigned first_head = own_.h * job_.group.value;
@@ -55,6 +57,7 @@ class BackwardKeys {
       if (h == first_head) {  // only now, so that k and v travel together with the first queries
         k_.wait();
         v_.wait();
+        if constexpr (Mma::adds_key_rest) k_rest_.wait();
       }
       pipeline.template sweep<columns>([&](const Queries& queries) { add_tile(head, queries); });
       write_key_sums(head);
@@ -84,6 +87,13 @@ class BackwardKeys {
   TACET_DEVICE WarpRows fetch_rows(int place, const GlobalMatrix& matrix) const {
     return {Memory::of_warp()[place], matrix, own_.first, own_.slice * Mma::output_width};
   }
+  TACET_DEVICE ForKeyRest<Mma, WarpRows> fetch_key_rest() const {
+    if constexpr (Mma::adds_key_rest) {
+      return fetch_rows(2, by_key(job_.key_rest(), call_.width));
+    } else {
+      return Nothing();
+    }
+  }
 
   TACET_DEVICE Head start_head(const Rule& rule, unsigned h) const {
     Head head{h, call_.rule_of_head<float>(rule, h), job_.minus_threshold(h), {}, {}};
@@ -98,6 +108,9 @@ class BackwardKeys {
   TACET_DEVICE void add_tile(Head& head, const Queries& queries) {
     Scores dots = Scores::of([&](int, int) { return head.minus_threshold; });
     k_.add_scores(dots, queries.for_scores);
+    if constexpr (Mma::adds_key_rest) {
+      if (call_.k_rest) k_rest_.add_scores(dots, queries.for_scores);
+    }
     if (call_.shift) Scores::each([&](int i, int j) { dots(i, j) -= queries.note(j).facts.shift; });
     Scores s =
         Scores::of([&](int i, int j) { return head.rule.score(dots(i, j), pair(head, queries, i, j)); });
@@ -162,6 +175,7 @@ class BackwardKeys {
   const OwnRows<backward_rows> own_;
   const TileMask<backward_rows> mask_;
   WarpRows k_, v_;
+  ForKeyRest<Mma, WarpRows> k_rest_;
   RegisterTile<backward_rows, Mma::output_width> dk_{}, dv_{};
 };
 

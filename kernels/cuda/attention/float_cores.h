@@ -10,6 +10,7 @@ namespace tacet::kernels::TACET_GPU {
 struct FloatCores {
   static constexpr bool only_bf16 = false;
   static constexpr bool takes_time_stamps = true;
+  static constexpr bool adds_key_rest = false;
   static constexpr int output_width = 64;
   static constexpr int most_warp_rows = 16;
   static constexpr int stage_rows = 32;

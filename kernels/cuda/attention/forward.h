@@ -96,6 +96,7 @@ class Forward {
     block_.each_key_tile(
         [&](const Keys& keys) { raise_row_max(keys, block_.scores(keys, block_.dots(keys)), y); });
     block_.pipeline.restart();
+    static_assert(Scores::own_rows == 2);
     float pending[] = {1, 1};
     bool warp_pending = true;
     TACET_ROLLED

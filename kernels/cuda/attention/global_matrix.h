@@ -64,6 +64,11 @@ struct StreamedRows {
   int first;
   const SharedTile& tile;
   int offset;
+
+  /// The same rows of another staged matrix.
+  TACET_DEVICE StreamedRows with_tile(const SharedTile& other) const {
+    return {matrix, first, other, offset};
+  }
 };
 
 }  // namespace tacet::kernels::TACET_GPU

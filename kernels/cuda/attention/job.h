@@ -50,6 +50,9 @@ struct Job {
     return call.mask ? Access::row(call.mask, {b}) : nullptr;
   }
 
+  /// Without a rest, the keys stand in for it and are never used.
+  TACET_DEVICE const Rows& key_rest() const { return call.k_rest ? call.k_rest : call.k; }
+
   /// Every product of the head starts from this, so τ costs the inner loops nothing.
   TACET_DEVICE float minus_threshold(Index h) const {
     return call.threshold ? -*Access::row(call.threshold, {0, h}) * dots_per_score : 0;
@@ -105,6 +108,14 @@ struct OwnRows {
 TACET_DEVICE float number_at(const WideRows& rows, const At& at, Index count, float otherwise = 0) {
   return rows && at.t >= 0 && at.t < count ? *Access::row(rows, at) : otherwise;
 }
+
+/// What holds or fetches `k_rest`, for an mma policy that adds it; for the others, nothing.
+struct Nothing {
+  template <class... Ignored>
+  TACET_DEVICE explicit Nothing(const Ignored&...) {}
+};
+template <class Mma, class Holder>
+using ForKeyRest = std::conditional_t<Mma::adds_key_rest, Holder, Nothing>;
 
 /// What a pair needs of its key and of its query, beside their product.
 struct KeyFacts {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "kernels/cuda/attention/backward_keys.h"
 #include "kernels/cuda/attention/forward.h"
@@ -12,14 +13,16 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-/// A multiprocessor has 65,536 registers, so 4, 3 and 2 resident blocks leave a thread 128, 168 and 255.
-/// `elements` counts those of the register tiles that a warp keeps at once.
+/// How many blocks the compiler must leave room for. A multiprocessor has 65,536 registers, so 4, 3 and 2
+/// resident blocks leave a thread 128, 168 and 255. `elements` counts the floats that a warp keeps at once:
+/// its tiles of scores, its sums, and its own rows, whose bf16 count half. What addresses and the rule need
+/// beside them was read from the compiled kernels.
 template <class Rule>
 constexpr int resident_blocks_for(int elements) {
   if (Rule::lag_values > 0) return 2;
-  const int for_rule = Rule::searches || Rule::reads_key ? 100 : 80;
-  const int registers = elements / warp_lanes + for_rule;
-  return std::clamp(512 / registers, 2, 4);
+  const int beside_tiles = Rule::searches || Rule::reads_key ? 100 : 80;
+  const int registers = elements / warp_lanes + beside_tiles;
+  return std::clamp(65536 / block_threads / registers, 2, 4);
 }
 
 template <class Rule, class Mma>
@@ -136,7 +139,11 @@ void attend_with(const Attention& call, const AttentionGradients* gradients, con
     using Rule = typename decltype(tag)::type;
     const Rule rule(call.settings);
     if (gradients == nullptr) return launch_forward<Mma>(call, rule, scratch);
-    if constexpr (has_backward<Rule>) launch_backward<Mma>(call, rule, *gradients, scratch);
+    if constexpr (has_backward<Rule>) {
+      launch_backward<Mma>(call, rule, *gradients, scratch);
+    } else {
+      throw std::logic_error("this rule only runs forward");
+    }
   };
   if constexpr (Mma::only_bf16 && Mma::output_width <= widest_fused_mlp) {
     if (call.base == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});

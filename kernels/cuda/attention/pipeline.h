@@ -15,7 +15,8 @@ struct Stage {
 };
 
 /// A block's shared memory. Rows that move on to registers only pass through, so they borrow the second
-/// stage, which is first filled after they have left. That lets two blocks fit a GeForce's multiprocessor.
+/// stage, which is first filled after they have left: their `wait` must come before the first `sweep`. That
+/// lets two blocks fit a GeForce's multiprocessor.
 template <class Mma, class Notes, class WarpMemory>
 struct BlockMemory {
   static constexpr bool borrows = Mma::keeps_rows_in_registers;
@@ -84,7 +85,7 @@ class Pipeline {
     for (int first = of_block_.begin; first < of_block_.end; first += Mma::stage_rows, turn ^= 1) {
       wait_for_copies();
       // One barrier does two jobs. Every thread's part of this stage has landed, so all may read it;
-      // and every warp has left the other stage, so it may be overwritten.
+      // and every warp has left the other stage, or taken its own rows out of it, so it may be overwritten.
       sync_block();
       if (first + Mma::stage_rows < of_block_.end) fetch(stages_[turn ^ 1], first + Mma::stage_rows);
       const Stage<Mma, Notes>& stage = stages_[turn];

@@ -5,20 +5,30 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-/// Fetches the KeyFacts that a call needs, one key to a thread.
-template <int keys, bool with_value, bool with_time>
+/// Fetches the KeyFacts that a call needs, one key to a thread, and the keys' rest.
+template <class Mma, bool with_value, bool with_time>
 struct KeyFactSource {
+  static constexpr int keys = Mma::stage_rows;
+
   /// An array for each fact, so that one load reads a fact of two neighbouring keys.
   struct alignas(16) Notes {
     float value[keys], time[keys];
     std::uint32_t dropout_key[keys];
+    ForKeyRest<Mma, typename Mma::StageTile> rest;
 
     TACET_DEVICE KeyFacts operator[](int key) const { return {value[key], time[key], dropout_key[key]}; }
   };
   const Attention& call;
   Index b, h;
+  ForKeyRest<Mma, typename Mma::StageCopier> rest_copier;
+
+  TACET_DEVICE KeyFactSource(const Attention& of, Index sequence, Index head, const GlobalMatrix& rest)
+      : call(of), b(sequence), h(head), rest_copier(rest) {}
 
   TACET_DEVICE void fetch(Notes& to, int first) const {
+    if constexpr (Mma::adds_key_rest) {
+      if (call.k_rest) rest_copier.fetch(to.rest, first);
+    }
     const int own = thread_index();
     if (own >= keys) return;
     if (call.dropout.active()) to.dropout_key[own] = DropoutMask::column_key<std::uint32_t>(first + own);
@@ -36,7 +46,7 @@ struct KeyFactSource {
 template <class Rule, class Mma, int rows, int columns, int matrices>
 struct QueryBlock {
   static constexpr bool reads_time = Rule::lag_values > 0 && Mma::takes_time_stamps;
-  using FactSource = KeyFactSource<Mma::stage_rows, Rule::reads_key, reads_time>;
+  using FactSource = KeyFactSource<Mma, Rule::reads_key, reads_time>;
   using Memory =
       BlockMemory<Mma, typename FactSource::Notes, typename Mma::template WarpMemory<rows, matrices>>;
   using WarpRows = typename Mma::template WarpRows<rows>;
@@ -50,6 +60,8 @@ struct QueryBlock {
   const Pipeline<Mma, FactSource> pipeline;
   const TileMask<rows> mask;
   const Rule rule;
+  // It is 0 in a thread that has only padding. Were it the same in all lanes, the compiler might keep it in a
+  // uniform register, which the tensor cores cannot read, and copy it out for every product.
   const float minus_threshold;
   QueryFacts facts[Scores::own_rows];
 
@@ -60,10 +72,11 @@ struct QueryBlock {
         own(whole),
         q(fetch_rows(0, by_query(call.q, call.width))),
         pipeline(Memory::stages(), by_key(call.k, call.width), by_key(call.v, call.value_width),
-                 {call, own.b, own.h}, own.block_columns(job), own.warp_columns(job), call.keys_are_values()),
+                 {call, own.b, own.h, by_key(job.key_rest(), call.width)}, own.block_columns(job),
+                 own.warp_columns(job), call.keys_are_values()),
         mask(job.band, own.first, job.mask_of(own.b), call.mask.t_stride, 1),
         rule(call.rule_of_head<float>(general_rule, own.h)),
-        minus_threshold(job.minus_threshold(own.h)) {
+        minus_threshold(exists(0) ? job.minus_threshold(own.h) : 0) {
     pipeline.start();
     Scores::each_row([&](int i) {
       const Index t = own.row(i);
@@ -107,6 +120,9 @@ struct QueryBlock {
   TACET_DEVICE Scores dots(const Keys& keys) const {
     Scores products = Scores::of([&](int, int) { return minus_threshold; });
     q.add_scores(products, keys.for_scores);
+    if constexpr (Mma::adds_key_rest) {
+      if (call.k_rest) q.add_scores(products, keys.for_scores.with_tile(keys.notes.rest));
+    }
     if (call.shift) Scores::each([&](int i, int j) { products(i, j) -= facts[i].shift; });
     return products;
   }

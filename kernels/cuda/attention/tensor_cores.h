@@ -8,6 +8,7 @@
 //   own.store(matrix, sum)                  writes the warp's rows of a result
 #pragma once
 
+#include "kernels/attention.h"
 #include "kernels/cuda/attention/shared_tile.h"
 
 namespace tacet::kernels::TACET_GPU {
@@ -16,6 +17,7 @@ template <int width>
 struct TensorCores {
   static constexpr bool only_bf16 = true;
   static constexpr bool takes_time_stamps = false;
+  static constexpr bool adds_key_rest = width <= widest_key_rest;
   static constexpr int output_width = width;
   static constexpr int most_warp_rows = 32;
   static constexpr int stage_rows = width <= 64 ? 64 : 32;  // 64 of the widest would not fit every card

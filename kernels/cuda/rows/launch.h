@@ -14,7 +14,7 @@ namespace tacet::kernels::TACET_GPU {
 template <class Kernel, class T>
 struct RowLaunch {
   static constexpr int threads = row_block_threads;
-  /// 80 registers are plenty, except for the kernels that take a whole call of attention.
+  /// 80 registers are plenty, except for the kernels with very many arguments, such as a call of attention.
   static constexpr int resident_blocks = sizeof(Kernel) > sizeof(Attention) ? 1 : 3;
   Kernel kernel;
   Grid grid;

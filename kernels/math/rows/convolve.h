@@ -26,6 +26,7 @@ struct Convolve {
   Rows x, y;
   WideRows taps;
   Index count, length, width, direction;
+  Rows y_rest;  // optional: what the rounding of y lost
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
@@ -38,6 +39,7 @@ struct Convolve {
       typename Team::N total = 0;
       for (Index n = 0; n < reach; ++n) total += c.load(now - n * back) * tap[n];
       c.store(out, total);
+      if (y_rest) c.store(team.row(y_rest, at), total - c.load(out));
     });
   }
 };
