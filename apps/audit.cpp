@@ -53,8 +53,12 @@ class Auditor {
     const NoRecording quiet;
     std::vector<std::int32_t> padded, positions;
     for (std::int32_t t = 0; t < length(); ++t) {
-      if (t % 4 == 0) padded.push_back(null_token), positions.push_back(t);
-      padded.push_back(ids_[t]), positions.push_back(t);
+      if (t % 4 == 0) {
+        padded.push_back(null_token);
+        positions.push_back(t);
+      }
+      padded.push_back(ids_[t]);
+      positions.push_back(t);
     }
     const std::vector<double> before = model_.hidden(as_batch(ids_)).values();
     const Tensor after = model_.hidden(as_batch(padded), {.positions = as_batch(positions)});

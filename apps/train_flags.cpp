@@ -47,7 +47,11 @@ bool flag_is_given(const Flag& flag) {
 
 TaskRequest TrainFlags::task_request(const std::string& attention, const Context& context) const {
   TrainFlags others = *this;
-  others.task.reset(), others.steps.reset(), others.batch.reset(), others.rate.reset(), others.layers.reset();
+  others.task.reset();
+  others.steps.reset();
+  others.batch.reset();
+  others.rate.reset();
+  others.layers.reset();
   others.task_options = {};
   for (const Flag& flag : others.flags())
     require(!flag_is_given(flag), "{} has no meaning with --task; leave one out", flag.name);
@@ -61,11 +65,18 @@ Recipe TrainFlags::applied_to(Recipe recipe) const {
   require(kv_heads.value_or(1) >= 1, "--kv-heads must be 1 or more, not {}", kv_heads.value_or(1));
   const auto set = [](auto& setting, const auto& given) { setting = given.value_or(setting); };
   ModelConfig& model = recipe.model;
-  set(model.layers, layers), set(model.heads, heads), set(model.width, width), set(model.length, length);
-  set(model.dropout, dropout), set(model.window, window);
+  set(model.layers, layers);
+  set(model.heads, heads);
+  set(model.width, width);
+  set(model.length, length);
+  set(model.dropout, dropout);
+  set(model.window, window);
   if (kv_heads && *kv_heads != model.key_heads()) model.kv_heads = *kv_heads;
-  set(recipe.batch, batch), set(recipe.accumulate, accumulate), set(recipe.tokenizer, tokenizer);
-  set(recipe.eval_every, eval_every), set(recipe.save_every, save_every);
+  set(recipe.batch, batch);
+  set(recipe.accumulate, accumulate);
+  set(recipe.tokenizer, tokenizer);
+  set(recipe.eval_every, eval_every);
+  set(recipe.save_every, save_every);
   if (objective) recipe.objective = *objective == "next" ? Objective::next : Objective::masked;
   model.causal = recipe.objective == Objective::next;
   if (dtype) recipe.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;

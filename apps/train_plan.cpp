@@ -48,7 +48,8 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
   plan.config.preset = flags.preset.value_or("");
   Recipe base = flags.preset ? find_preset(*flags.preset).recipe : trained;
   base.model = internal::with_attention(trained.model, attention.value_or(trained.model.attention));
-  base.objective = trained.objective, base.tokenizer = trained.tokenizer;
+  base.objective = trained.objective;
+  base.tokenizer = trained.tokenizer;
   const Recipe& recipe = plan.config.recipe = new_recipe(base, flags, context);
 
   TrainFlags fixed{.tokenizer = flags.tokenizer,
@@ -98,8 +99,11 @@ TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>
                   .data = full_path(flags.data, "--data"),
                   .device = context.device,
                   .threads = threads()}};
-  flags.from ? plan_from_run(plan, flags, attention, context)
-             : plan_from_scratch(plan, flags, attention, context);
+  if (flags.from) {
+    plan_from_run(plan, flags, attention, context);
+  } else {
+    plan_from_scratch(plan, flags, attention, context);
+  }
   plan.config.fingerprint = plan.corpus.fingerprint();
   require_right_training(plan.config);
   return plan;
@@ -115,7 +119,8 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
   wanted.model.attention = attention.value_or(wanted.model.attention);
   if (context.seed_given) wanted.seed = context.seed;
   // These two change no weight.
-  config.recipe.eval_every = wanted.eval_every, config.recipe.save_every = wanted.save_every;
+  config.recipe.eval_every = wanted.eval_every;
+  config.recipe.save_every = wanted.save_every;
   std::string change = internal::first_difference(config.recipe, wanted);
   if (flags.preset && *flags.preset != config.preset)
     change = fmt::format("preset '{}', not '{}'", config.preset, *flags.preset);

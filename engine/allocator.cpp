@@ -52,7 +52,8 @@ std::shared_ptr<void> Allocator::lend(void* block, std::size_t size) {
             const std::scoped_lock lock(mutex_);
             if (device_ == Device::cpu) ASAN_POISON_MEMORY_REGION(returned, size);
             free_[size].push_back(returned);
-            now_ -= size, cached_ += size;
+            now_ -= size;
+            cached_ += size;
           }};
 }
 
@@ -87,7 +88,10 @@ std::vector<std::shared_ptr<void>> Allocator::reserve_blocks_of(const std::funct
   const std::scoped_lock lock(mutex_);
   for (auto& [size, blocks] : free_) {
     for (void* block : blocks) {
-      if (touched.contains(block)) reserved.push_back(lend(block, size)), cached_ -= size;
+      if (touched.contains(block)) {
+        reserved.push_back(lend(block, size));
+        cached_ -= size;
+      }
     }
     std::erase_if(blocks, [&](void* block) { return touched.contains(block); });
   }

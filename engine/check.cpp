@@ -31,8 +31,13 @@ std::string nearest(std::string_view typed, const std::vector<std::string>& know
 
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces(1);
-  for (const char letter : text)
-    letter == separator ? void(pieces.emplace_back()) : pieces.back().push_back(letter);
+  for (const char letter : text) {
+    if (letter == separator) {
+      pieces.emplace_back();
+    } else {
+      pieces.back().push_back(letter);
+    }
+  }
   return pieces;
 }
 

@@ -108,7 +108,10 @@ Shape stored_shape(const std::string& name, const nlohmann::json& entry) {
           sizes.size(), Shape::most_axes);
   Shape shape;
   double span = 1;  // even an empty tensor has strides, which must not overflow
-  for (const Index size : sizes) shape.push_back(size), span *= static_cast<double>(std::max<Index>(size, 1));
+  for (const Index size : sizes) {
+    shape.push_back(size);
+    span *= static_cast<double>(std::max<Index>(size, 1));
+  }
   require(span < 0x1p56, "the tensor '{}' has the impossible shape {}", name, shape);
   return shape;
 }

@@ -48,7 +48,8 @@ struct Tape {
   static Slot* slot(const Tensor& x) { return x.node_ ? &x.node_->outputs[x.output_] : nullptr; }
 
   static void attach(Tensor& x, const std::shared_ptr<Node>& node) {
-    x.node_ = node, x.output_ = static_cast<int>(node->outputs.size());
+    x.node_ = node;
+    x.output_ = static_cast<int>(node->outputs.size());
     node->outputs.push_back({x.shape(), x.dtype()});
   }
 };
@@ -88,7 +89,10 @@ void accumulate(Slot& slot, Tensor more) {
 Gradients run_closure(Node& node) {
   require(node.closure != nullptr, "backward: this part of the tape was used up by an earlier call");
   Gradients upstream;
-  for (Slot& slot : node.outputs) upstream.push_back(std::exchange(slot.gradient, {})), slot.home = nullptr;
+  for (Slot& slot : node.outputs) {
+    upstream.push_back(std::exchange(slot.gradient, {}));
+    slot.home = nullptr;
+  }
   Gradients found = std::exchange(node.closure, nullptr)(upstream);
   require(found.size() == node.inputs.size(), "backward: an op with {} inputs returned {} gradients",
           node.inputs.size(), found.size());
@@ -226,7 +230,10 @@ Tensor gradient(const Tensor& variable) {
 }
 
 void clear_gradient(const Tensor& variable) {
-  if (internal::Slot* slot = Tape::slot(variable)) slot->gradient = {}, slot->claimed = nullptr;
+  if (internal::Slot* slot = Tape::slot(variable)) {
+    slot->gradient = {};
+    slot->claimed = nullptr;
+  }
 }
 
 NoRecording::NoRecording() : was_recording_(std::exchange(internal::recording, false)) {}

@@ -33,8 +33,10 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   made.storage_ = internal::allocator(device).allocate(bytes);
   made.data_ = made.storage_.get();
   made.end_ = static_cast<char*>(made.data_) + bytes;
-  made.shape_ = shape, made.strides_ = internal::packed_strides(shape);
-  made.dtype_ = dtype, made.device_ = device;
+  made.shape_ = shape;
+  made.strides_ = internal::packed_strides(shape);
+  made.dtype_ = dtype;
+  made.device_ = device;
   return made;
 }
 
@@ -93,7 +95,8 @@ Tensor Tensor::strided(const Shape& shape, const Shape& strides, Index offset) c
           "strided: shape {} with strides {} reaches outside the tensor's memory", shape, strides);
   Tensor view = *this;
   view.node_.reset();
-  view.shape_ = shape, view.strides_ = strides;
+  view.shape_ = shape;
+  view.strides_ = strides;
   if (shape.count() > 0) view.data_ = static_cast<char*>(data_) + offset * size_of(dtype_);
   return view;
 }
@@ -121,9 +124,13 @@ void Tensor::assign(const Tensor& source) const {
   const Tensor received = direct ? *this : empty(sent.shape_, carried, device_);
   const std::size_t bytes = sent.count() * size_of(carried);
   kernels::Backend& gpu = internal::backend(Device::cuda);
-  if (bytes > 0)
-    device_ == Device::cpu ? gpu.download(received.data_, sent.data_, bytes)
-                           : gpu.upload(received.data_, sent.data_, bytes);
+  if (bytes > 0) {
+    if (device_ == Device::cpu) {
+      gpu.download(received.data_, sent.data_, bytes);
+    } else {
+      gpu.upload(received.data_, sent.data_, bytes);
+    }
+  }
   if (!direct) assign(received);
 }
 

@@ -21,7 +21,8 @@ AdamW::AdamW(const Parameters& parameters, const AdamWConfig& config)
           "AdamW: rates, decay and clip cannot be negative");
   require(config.beta1 >= 0 && config.beta1 < 1 && config.beta2 >= 0 && config.beta2 < 1,
           "AdamW: the betas must be at least 0 and below 1");
-  first_ = Tensor::zeros_like(weights), second_ = Tensor::zeros_like(weights);
+  first_ = Tensor::zeros_like(weights);
+  second_ = Tensor::zeros_like(weights);
   clock_ = Tensor::zeros({1}, DType::i32, weights.device());
   factors_ = Tensor::zeros({kernels::adam_factors}, weights.dtype(), weights.device());
 }

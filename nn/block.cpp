@@ -71,8 +71,10 @@ Block::Block(Parameters& parameters, const ModelConfig& config, Index layer, con
 void Block::operator()(Stream& stream, const Pass& pass, const Dropout& noise, DType dtype,
                        Index step) const {
   const Dropout own = noise.at(layer_);
-  stream.branch = attention_update(stream, pass, own.at(0), dtype, step), stream.dropout = own.at(1);
-  stream.branch = wide_update(stream, pass, dtype), stream.dropout = own.at(2);
+  stream.branch = attention_update(stream, pass, own.at(0), dtype, step);
+  stream.dropout = own.at(1);
+  stream.branch = wide_update(stream, pass, dtype);
+  stream.dropout = own.at(2);
   if (pass.probes != nullptr && !pass.probes->traces.empty())
     pass.probes->traces.at(layer_).stream = stream.value();
 }

@@ -11,10 +11,12 @@ std::vector<Variant> ModelConfig::variants() const {
     require(value >= low && value <= high, "the model's {} must be from {} to {}, not {}", name, low, high,
             value);
   };
-  within("vocabulary", vocabulary, 1, 1 << 24), within("length", length, 1, 1 << 24),
-      within("layers", layers, 1, 1024);
-  within("width", width, 1, 1 << 20), within("heads", heads, 1, width),
-      within("kv-heads", kv_heads, 0, heads);
+  within("vocabulary", vocabulary, 1, 1 << 24);
+  within("length", length, 1, 1 << 24);
+  within("layers", layers, 1, 1024);
+  within("width", width, 1, 1 << 20);
+  within("heads", heads, 1, width);
+  within("kv-heads", kv_heads, 0, heads);
   require(width % heads == 0, "the width {} does not divide into {} heads; change one of them", width, heads);
   require(heads % key_heads() == 0, "the {} heads do not divide among {} kv-heads; change one of them", heads,
           kv_heads);

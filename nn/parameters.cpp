@@ -50,7 +50,10 @@ void Parameters::initialise(std::uint64_t seed, Device device, DType dtype) {
   };  // keeps each aligned
   Index size = 0;
   decaying_ = 0;
-  for (const Entry& entry : entries_) size += room(entry), decaying_ += entry.decays ? room(entry) : 0;
+  for (const Entry& entry : entries_) {
+    size += room(entry);
+    decaying_ += entry.decays ? room(entry) : 0;
+  }
   flat_ = Tensor::zeros({size}, wide(dtype), device);
   // Made on first use: a model that is only evaluated never pays for it.
   flat_gradient_ = [buffer = std::make_shared<Tensor>(), like = flat_] {
@@ -99,7 +102,13 @@ Tensor Parameters::flat_gradient() const {
   require(static_cast<bool>(flat_), "the parameters were used before Parameters::initialise");
   for (const Entry& entry : entries_) {
     const Tensor found = gradient(entry.value), home = entry.home();
-    if (found.data() != home.data()) found ? home.assign(found) : home.fill(0);
+    if (found.data() != home.data()) {
+      if (found) {
+        home.assign(found);
+      } else {
+        home.fill(0);
+      }
+    }
   }
   return flat_gradient_();
 }

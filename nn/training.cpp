@@ -52,7 +52,8 @@ Training::Training(internal::RunConfig config, Corpus corpus, Device device)
 
 TrainingResult Training::run(const internal::RunFolder* folder, std::optional<Index> stop_after,
                              TrainingHooks hooks) {
-  folder_ = folder, hooks_ = std::move(hooks);
+  folder_ = folder;
+  hooks_ = std::move(hooks);
   const Index steps = recipe_.optimiser.steps, end = std::min(stop_after.value_or(steps), steps);
   const Index save_every = recipe_.save_every > 0 ? recipe_.save_every : recipe_.eval_every;
   const Index stretch = model_->device() == Device::cpu ? 1 : 16;  // a GPU is left to run ahead
@@ -99,7 +100,8 @@ void Training::take_steps(Index count) {
   for (Index i = 0; i < count; ++i) {
     if (!std::isfinite(values[i])) diverge(first + i + 1, "loss");
     if (!std::isfinite(values[count + i])) diverge(first + i + 1, "gradient");
-    record_.loss_sum += values[i], ++record_.loss_count;
+    record_.loss_sum += values[i];
+    ++record_.loss_count;
   }
   const auto tokens = static_cast<double>(steps_timed_ * recipe_.batch * recipe_.model.length);
   if (hooks_.after_steps) hooks_.after_steps(first + count, values[count - 1], tokens / seconds_);
@@ -128,7 +130,8 @@ std::string Training::metrics_line(const Validation& validation) const {
 
 void Training::keep(const Validation& validation) {
   record_.metrics += metrics_line(validation);
-  record_.loss_sum = 0, record_.loss_count = 0;
+  record_.loss_sum = 0;
+  record_.loss_count = 0;
   if (validation.loss < record_.best.valid_loss.value_or(HUGE_VAL)) {
     record_.best = {};  // first, so that two copies are never held
     record_.best = internal::Snapshot::of(*model_, validation.loss).copy();

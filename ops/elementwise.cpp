@@ -25,7 +25,8 @@ Tensor evaluate_formula(const char* op, Formula formula, const Operand& a, const
     require(x.device() == first->device(), "{}: one tensor is on {} and another on {}", op, first->device(),
             x.device());
     shape = internal::common_shape(op, shape, x.shape());
-    any_f64 = any_f64 || x.dtype() == DType::f64, all_bf16 = all_bf16 && x.dtype() == DType::bf16;
+    any_f64 = any_f64 || x.dtype() == DType::f64;
+    all_bf16 = all_bf16 && x.dtype() == DType::bf16;
   }
   if (first == nullptr) fail("{}: one operand must be a tensor", op);
   const DType dtype = any_f64 ? DType::f64 : all_bf16 ? DType::bf16 : DType::f32;

@@ -23,7 +23,8 @@ std::optional<Shape> reshaped_strides(const Tensor& x, const Shape& shape) {
       left *= x.size(old);
     }
     strides[axis] = stride;
-    stride *= shape[axis], left /= shape[axis];
+    stride *= shape[axis];
+    left /= shape[axis];
   }
   return strides;
 }
@@ -128,7 +129,10 @@ std::vector<Tensor> split_heads(const Tensor& packed, const std::vector<Index>& 
     const Tensor by_head = transpose(reshape(detach(whole), {whole.size(0), whole.size(1), all, -1}), 1, 2);
     std::vector<Tensor> found;
     Index first = 0;
-    for (const Index count : heads) found.push_back(slice(by_head, 1, first, count)), first += count;
+    for (const Index count : heads) {
+      found.push_back(slice(by_head, 1, first, count));
+      first += count;
+    }
     return found;
   };
   // The parts' gradients are at home side by side in one buffer, made when the first of them is needed.
@@ -139,7 +143,13 @@ std::vector<Tensor> split_heads(const Tensor& packed, const std::vector<Index>& 
   std::vector<Tensor> parts = record_many(views(packed), {packed}, [views, d_packed](const Gradients& found) {
     const Gradients homes = views(d_packed());
     for (std::size_t i = 0; i < homes.size(); ++i) {
-      if (found[i].data() != homes[i].data()) found[i] ? homes[i].assign(found[i]) : homes[i].fill(0);
+      if (found[i].data() != homes[i].data()) {
+        if (found[i]) {
+          homes[i].assign(found[i]);
+        } else {
+          homes[i].fill(0);
+        }
+      }
     }
     return Gradients{d_packed()};
   });

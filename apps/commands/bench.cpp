@@ -151,10 +151,14 @@ class BenchCommand final : public Command {
   ModelConfig model(const Preset& preset, const std::string& attention) const {
     ModelConfig config = preset.recipe.model;
     config.vocabulary = preset.usual_vocabulary;
-    config.layers = layers_.value_or(config.layers), config.heads = heads_.value_or(config.heads);
-    config.width = width_.value_or(config.width), config.length = length_.value_or(config.length);
-    config.kv_heads = key_heads_.value_or(0), config.window = window_;
-    config.attention = attention, config.causal = !bidirectional_;
+    config.layers = layers_.value_or(config.layers);
+    config.heads = heads_.value_or(config.heads);
+    config.width = width_.value_or(config.width);
+    config.length = length_.value_or(config.length);
+    config.kv_heads = key_heads_.value_or(0);
+    config.window = window_;
+    config.attention = attention;
+    config.causal = !bidirectional_;
     return config;
   }
 

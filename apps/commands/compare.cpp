@@ -61,7 +61,8 @@ class CompareCommand final : public Command {
     }
     require(numbers.size() == 2 && numbers[0] >= 0 && numbers[0] <= numbers[1] && numbers[1] >= 1,
             "--shard needs I/N with I from 0 to N−1, or from 1 to N, as in 2/4; not '{}'", shard_);
-    comparison_.shard = numbers[0] % numbers[1], comparison_.shards = numbers[1];
+    comparison_.shard = numbers[0] % numbers[1];
+    comparison_.shards = numbers[1];
   }
 
   Comparison comparison_{.out = "runs/compare"};

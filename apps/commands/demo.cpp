@@ -31,7 +31,8 @@ class DemoCommand final : public Command {
          "threshold (pn, tau) can do both, but some seeds get stuck; start and warm cure that.",
          {"sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200,sm", {.task = "abstain"}});
     TrainFlags model = study.language_model("tiny");
-    model.steps = 2400, model.eval_every = 400;
+    model.steps = 2400;
+    model.eval_every = 400;
     const Json text = show("text", "the same attention in a small language model.",
                            {"sm,pn_fir_tau:start=-1:warm=500", model});
 

@@ -76,7 +76,11 @@ class EvalCommand final : public Command {
     std::optional<Progress> progress;
     options.progress = [&](Index done, Index windows) {
       if (!progress) progress.emplace("window", windows, done);
-      done < windows ? progress->update(done) : progress.reset();
+      if (done < windows) {
+        progress->update(done);
+      } else {
+        progress.reset();
+      }
     };
     const auto finite = [](double loss) {
       if (!std::isfinite(loss))

@@ -44,11 +44,16 @@ class SampleCommand final : public Command {
     internal::Utf8Stream stream;
     std::string text;
     std::vector<std::int32_t> ids;
-    const auto show = [&](const std::string& piece) { context.print(piece), text += piece; };
+    const auto show = [&](const std::string& piece) {
+      context.print(piece);
+      text += piece;
+    };
     context.print(prompt_);
     generate(*opened.model, prompt_ids, tokens_, tokenizer.size(), sampling_,
-             Random(context.seed).fork("sample"),
-             [&](std::int32_t id) { ids.push_back(id), show(stream.add(tokenizer.bytes(id))); });
+             Random(context.seed).fork("sample"), [&](std::int32_t id) {
+               ids.push_back(id);
+               show(stream.add(tokenizer.bytes(id)));
+             });
     show(stream.finish());
     context.print("\n");
     return {{"text", text}, {"ids", ids}, {"prompt_ids", prompt_ids}};

@@ -104,7 +104,8 @@ class TrainCommand final : public Command {
     TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
     require(rank_count() == 1, "a task trains in one process; start it without mpirun");
     std::optional<Progress> progress;
-    request.out = out_.value_or(""), request.overwrite = force_;
+    request.out = out_.value_or("");
+    request.overwrite = force_;
     request.progress = [&](Index done, Index steps, double loss) {
       if (!progress) progress.emplace("step", steps, done);
       progress->update(done, fmt::format("loss {:.3f}", loss));

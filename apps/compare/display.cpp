@@ -155,7 +155,10 @@ LinePlot sweep_plot(const Json& result, const std::string& flag) {
                                [&](const Series& s) { return row["attention"] == s.name; });
     if (series == plot.series.end())
       series = plot.series.insert(series, {.name = row["attention"], .mark = Series::Mark::both});
-    if (row.contains(metric)) series->x.push_back(row[flag]), series->y.push_back(row[metric]["mean"]);
+    if (row.contains(metric)) {
+      series->x.push_back(row[flag]);
+      series->y.push_back(row[metric]["mean"]);
+    }
   }
   return plot;
 }

@@ -18,7 +18,10 @@ class StepWatch {
     const auto now = std::chrono::steady_clock::now();
     const double lap = std::chrono::duration<double>(now - last_).count();
     seconds_ = lap / static_cast<double>(done - done_);
-    last_ = now, done_ = done, total_ += lap, ++laps_;
+    last_ = now;
+    done_ = done;
+    total_ += lap;
+    ++laps_;
   }
   bool has_seen_enough() const { return laps_ >= 4 || total_ > (laps_ > 1 ? 0.1 : 2); }
   double seconds_a_step() const { return seconds_; }
@@ -34,7 +37,8 @@ double task_trial_seconds(const PlannedRow& row, const Context& context) {
   TaskRequest request = row.train.task_request(row.attention, context);
   const Index steps = request.steps.value_or(internal::find_entry(task_entries(), request.task)->steps);
   StepWatch watch;
-  request.steps = 50, request.rate = 1e-9;  // so few that each is reported, and too gentle to diverge
+  request.steps = 50;
+  request.rate = 1e-9;  // so few that each is reported, and too gentle to diverge
   request.progress = [&](Index done, Index, double) {
     watch.steps_done(done);
     if (watch.has_seen_enough()) throw SeenEnough{};

@@ -86,7 +86,10 @@ std::string check_row(PlannedRow& row, const Context& context) {
     const auto saved = std::filesystem::last_write_time(internal::weights_file(config.from, Weights::best));
     config.from = std::to_string(saved.time_since_epoch().count());
   }
-  config.data = "", config.threads = 1, config.recipe.seed = 0, config.recipe.save_every = 0;
+  config.data = "";
+  config.threads = 1;
+  config.recipe.seed = 0;
+  config.recipe.save_every = 0;
   config.dropout_hash = 1;  // either hash makes the same experiment
   return internal::serialised(config);
 }
@@ -161,7 +164,8 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
   for (const PlannedRow& setting : settings) {
     for (const std::string& name : names) {
       PlannedRow& row = rows.emplace_back(setting);
-      row.attention = name, row.label = name + row.label;
+      row.attention = name;
+      row.label = name + row.label;
       const std::string identity = check_row(row, context);
       for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed)
         row.trials.push_back({seed, comparison.out + "/trials/" + trial_folder_name(name, seed, identity)});

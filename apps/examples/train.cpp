@@ -28,7 +28,10 @@ void train(const std::string& attention, const std::string& path) {
       {.vocabulary = tokenizer.size(), .length = length, .layers = 2, .width = 64, .attention = attention});
   model.initialise(/*seed=*/0, device);
   TrainerConfig config{.optimiser = {.rate = 5e-3, .warm_up = 20, .steps = steps}};
-  if (rank_count() > 1) config.first_sequence = this_rank() * batch, config.average = average_over_ranks;
+  if (rank_count() > 1) {
+    config.first_sequence = this_rank() * batch;
+    config.average = average_over_ranks;
+  }
   Trainer trainer(model, config);
 
   const Random random(0);

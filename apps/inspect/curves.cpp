@@ -84,8 +84,10 @@ std::map<std::string, LinePlot> learned_curves(const LearnedAttention& attention
 LinePlot score_histograms(const std::vector<HeadFindings>& heads) {
   constexpr int bins = 40;
   double low = HUGE_VAL, high = -HUGE_VAL;
-  for (const HeadFindings& head : heads)
-    low = std::min(low, head.scores.lowest()), high = std::max(high, head.scores.highest());
+  for (const HeadFindings& head : heads) {
+    low = std::min(low, head.scores.lowest());
+    high = std::max(high, head.scores.highest());
+  }
   const double step = high > low ? (high - low) / bins : 1;
   LinePlot plot{"Scores", "score", "share of the pairs"};
   for (const HeadFindings& head : heads) {

@@ -108,7 +108,8 @@ LayerFindings describe_layer(const LearnedAttention& attention, Index heads, Ind
 
 void Distribution::add(double value) {
   if (powers_[0].count == 0) origin_ = lowest_ = highest_ = value;
-  lowest_ = std::min(lowest_, value), highest_ = std::max(highest_, value);
+  lowest_ = std::min(lowest_, value);
+  highest_ = std::max(highest_, value);
   double power = 1;
   for (Average& moment : powers_) moment.add(power *= value - origin_);
 }

@@ -12,7 +12,10 @@ namespace tacet::apps {
 struct Average {
   double total = 0, count = 0;
 
-  void add(double value, double pieces = 1) { total += value, count += pieces; }
+  void add(double value, double pieces = 1) {
+    total += value;
+    count += pieces;
+  }
   double value() const { return count > 0 ? total / count : 0; }
 };
 

@@ -82,10 +82,12 @@ Axis::Axis(const std::vector<double>& values, bool logarithmic, double from, dou
     if (can_show(value)) shown.push_back(scaled(value));
   }
   if (shown.empty()) return;
-  low_ = *std::min_element(shown.begin(), shown.end()), high_ = *std::max_element(shown.begin(), shown.end());
+  low_ = *std::min_element(shown.begin(), shown.end());
+  high_ = *std::max_element(shown.begin(), shown.end());
   const double size = std::max(std::abs(low_), std::abs(high_));
   const double margin = high_ - low_ > 1e-6 * size ? 0.04 * (high_ - low_) : std::max(0.05 * size, 0.01);
-  low_ -= margin, high_ += margin;
+  low_ -= margin;
+  high_ += margin;
 }
 
 bool Axis::can_show(double value) const { return std::isfinite(value) && (!logarithmic_ || value > 0); }

@@ -59,9 +59,10 @@ void length_claims(Study& study) {
   for (const auto* answers : {&rotary, &afa}) {
     Series& line = plot.series.emplace_back(
         Series{.name = answers == &afa ? "afa" : "sm_rope", .mark = Series::Mark::both});
-    for (int doublings = 0; doublings <= 3; ++doublings)
-      line.x.push_back(static_cast<double>(length << doublings)),
-          line.y.push_back(seed_mean(perplexity(*answers, doublings)));
+    for (int doublings = 0; doublings <= 3; ++doublings) {
+      line.x.push_back(static_cast<double>(length << doublings));
+      line.y.push_back(seed_mean(perplexity(*answers, doublings)));
+    }
   }
   study.figure(draw(plot));
 }

@@ -68,8 +68,10 @@ void abstain_claims(Study& study) {
 /// The paper leaves this sweep as future work. Its own setting comes first, as the baseline.
 void sweep_power_and_width(Study& study) {
   Comparison sweep{"pn_fir_tau:p=10,4,2:sigma=2,1,4", {.task = "abstain"}};
-  if (!study.full())
-    sweep.train.steps = 500, study.limit("The sweep over p and σ has a quarter of abstain's steps.");
+  if (!study.full()) {
+    sweep.train.steps = 500;
+    study.limit("The sweep over p and σ has a quarter of abstain's steps.");
+  }
   const Json result = study.compare("p-and-sigma", sweep);
   const auto accuracy = [&](int p, int sigma) {
     return seeds_of(result, fmt::format("pn_fir_tau:p={}:sigma={}", p, sigma), "accuracy");
@@ -80,7 +82,8 @@ void sweep_power_and_width(Study& study) {
     Series& line =
         plot.series.emplace_back(Series{.name = fmt::format("σ = {}", sigma), .mark = Series::Mark::both});
     for (const int p : {2, 4, 10}) {
-      line.x.push_back(p), line.y.push_back(seed_mean(accuracy(p, sigma)));
+      line.x.push_back(p);
+      line.y.push_back(seed_mean(accuracy(p, sigma)));
       if (line.y.back() > seed_mean(accuracy(best.first, best.second))) best = {p, sigma};
     }
   }
@@ -94,7 +97,9 @@ void sweep_power_and_width(Study& study) {
 void depth_claims(Study& study) {
   Comparison depths{"sm,sm_fir", {.task = "recall"}, {{"--layers", {1, 2}}}};
   if (!study.full()) {
-    depths.train.steps = 400, depths.train.batch = 32, depths.seeds = 1;
+    depths.train.steps = 400;
+    depths.train.batch = 32;
+    depths.seeds = 1;
     study.limit("The transformers on recall see an eighteenth of the sequences, on one seed.");
   }
   const Json result = study.compare("depth", depths);
@@ -154,7 +159,8 @@ void language_claims(Study& study) {
 
   if (!study.full()) return study.limit("The run at width 256 and length 512 needs --full.");
   Comparison large{"sm,pn_fir_tau", model};
-  large.train.width = 256, large.train.length = 512;
+  large.train.width = 256;
+  large.train.length = 512;
   const Json wide = study.compare("wide-text", large);
   const Seeds loss = seeds_of(wide, ours, "best_valid_loss"),
               baseline = seeds_of(wide, "sm", "best_valid_loss");

@@ -74,7 +74,10 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
   // The language models come last, and a text that will not do must not wait for them to be refused.
   if (options_.data) load_corpus(*options_.data).require_windows(full() ? 4096 : quick() ? 128 : 512);
   claim_report_folder(options_.out.value());
-  if (quick()) options_.steps = options_.steps.value_or(4), options_.seeds = options_.seeds.value_or(1);
+  if (quick()) {
+    options_.steps = options_.steps.value_or(4);
+    options_.seeds = options_.seeds.value_or(1);
+  }
   if (options_.steps)
     limit(fmt::format("Everything was trained for {} steps, whatever the paper did.", *options_.steps));
 }

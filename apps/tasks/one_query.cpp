@@ -73,7 +73,10 @@ TestScore test_puzzles(const TaskRequest& request,
       const auto row = logits.begin() + n * classes;
       total.accuracy += std::max_element(row, row + classes) - row == puzzles.answers[n] ? 1 : 0;
     }
-    for (const double mass : guess.mass.values()) total.mass += mass, total.dead_rows += mass == 0 ? 1 : 0;
+    for (const double mass : guess.mass.values()) {
+      total.mass += mass;
+      total.dead_rows += mass == 0 ? 1 : 0;
+    }
   }
   return {total.accuracy / (parts * count), total.mass / (parts * count), total.dead_rows / (parts * count)};
 }

@@ -69,7 +69,10 @@ std::string draw_trajectory(const Spiral& spiral, const std::string& name,
                             const std::vector<Point>& predictions) {
   const auto series = [](const std::string& label, const std::vector<Point>& points, Series::Mark mark) {
     Series made{.name = label, .mark = mark};
-    for (const Point& point : points) made.x.push_back(point[0]), made.y.push_back(point[1]);
+    for (const Point& point : points) {
+      made.x.push_back(point[0]);
+      made.y.push_back(point[1]);
+    }
     return made;
   };
   std::vector<Point> seen;
@@ -103,7 +106,8 @@ Json run_track(const TaskRequest& request) {
     return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step)));
   };
   AdamWConfig adam = steady_adam(request, 0);
-  adam.last_rate = 0, adam.clip = 1;
+  adam.last_rate = 0;
+  adam.clip = 1;
   const auto draw = [&](Random& random, Index) {
     return SpiralBatch(request, random, *request.batch).tensors;
   };

@@ -88,8 +88,13 @@ void cpu_attend_backward(const Attention& call, const AttentionGradients& gradie
                               dk.of(part),           dv.of(part),           d_key.of(part)};
     cpu_target(call.dtype).attend_backward(call, gradients, share, crew.scratch_of(worker));
   });
-  for (const SharedSum* sum : {&dk, &dv, &d_key})
-    call.dtype == DType::f64 ? sum->gather<double>() : sum->gather<float>();
+  for (const SharedSum* sum : {&dk, &dv, &d_key}) {
+    if (call.dtype == DType::f64) {
+      sum->gather<double>();
+    } else {
+      sum->gather<float>();
+    }
+  }
 }
 
 }  // namespace tacet::kernels

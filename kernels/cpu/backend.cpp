@@ -71,7 +71,11 @@ class CpuBackend final : public Backend {
   }
   void matmul(const Matmul& product, const Scratch& scratch) override { cpu_matmul(product, scratch); }
   void scatter(const Scatter& s, const Scratch&) override {
-    s.dtype == DType::f64 ? scatter_rows<double>(s) : scatter_rows<float>(s);
+    if (s.dtype == DType::f64) {
+      scatter_rows<double>(s);
+    } else {
+      scatter_rows<float>(s);
+    }
   }
   void attend(const Attention& call, const Scratch& scratch) override { cpu_attend(call, scratch); }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,

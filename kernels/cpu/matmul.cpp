@@ -17,9 +17,13 @@ Matmul block_of(Matmul p, Index item, Index row, Index column, Index m, Index n)
     const Index within = x.transposed ? across * x.lead + down : down * x.lead + across;
     x.data = static_cast<char*>(x.data) + (item * x.batch_stride + within) * size;
   };
-  advance(p.a, row, 0), advance(p.b, 0, column), advance(p.c, row, column);
+  advance(p.a, row, 0);
+  advance(p.b, 0, column);
+  advance(p.c, row, column);
   if (p.bias != nullptr) p.bias = static_cast<const char*>(p.bias) + column * size;
-  p.batch = 1, p.m = m, p.n = n;
+  p.batch = 1;
+  p.m = m;
+  p.n = n;
   return p;
 }
 

@@ -84,7 +84,10 @@ class Pool {
     for (int worker = static_cast<int>(helpers_.size()) + 1; worker < workers; ++worker) {
       std::thread([this, worker, &helper = helpers_.emplace_back()] { serve(helper, worker); }).detach();
     }
-    pieces_ = pieces, job_ = job, context_ = context, next_ = workers;
+    pieces_ = pieces;
+    job_ = job;
+    context_ = context;
+    next_ = workers;
     callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     for (int worker = 1; worker < workers; ++worker) helpers_[worker - 1].post(Offer::open);
     work(0);
@@ -98,7 +101,10 @@ class Pool {
   struct alignas(128) Helper {  // a cache line each
     std::atomic<Offer> offer = Offer::none;
 
-    void post(Offer news) { offer = news, offer.notify_all(); }
+    void post(Offer news) {
+      offer = news;
+      offer.notify_all();
+    }
     /// The helper takes an open offer, or the caller withdraws it: only one of them succeeds.
     bool settle(Offer outcome) {
       Offer expected = Offer::open;

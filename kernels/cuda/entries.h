@@ -13,7 +13,11 @@ void launch_f32_rows(const void* tag, const void* kernel, const Grid& grid);
 void launch_bf16_rows(const void* tag, const void* kernel, const Grid& grid);
 
 inline void launch_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) {
-  dtype == DType::bf16 ? launch_bf16_rows(tag, kernel, grid) : launch_f32_rows(tag, kernel, grid);
+  if (dtype == DType::bf16) {
+    launch_bf16_rows(tag, kernel, grid);
+  } else {
+    launch_f32_rows(tag, kernel, grid);
+  }
 }
 
 void launch_scatter(const Scatter& scatter, const Scratch& scratch);

@@ -221,7 +221,9 @@ void launch_matmul(const Matmul& product, const Scratch& scratch) {
     };
     Matmul part = product;
     part.batch = lesser(most_batch, product.batch - first);
-    skip(part.a, part.dtype), skip(part.b, part.dtype), skip(part.c, part.result);
+    skip(part.a, part.dtype);
+    skip(part.b, part.dtype);
+    skip(part.c, part.result);
     multiply(part, scratch);
   }
 }

@@ -24,7 +24,8 @@ struct ScatterShare {
     const Index warp = Index{block_index()} * scatter_warps + warp_index(),
                 slices = ceil_div(width, scatter_columns);
     const Index first = warp % slices * scatter_columns + Index{pack_size} * lane_index();
-    job = warp / slices, first_slice = warp % slices == 0;
+    job = warp / slices;
+    first_slice = warp % slices == 0;
     columns = {first, static_cast<int>(greater(lesser(pack_size, width - first), 0))};
   }
   static Index blocks(Index jobs, Index width) {
@@ -102,7 +103,8 @@ void launch_scatter(const Scatter& scatter, const Scratch& scratch) {
   auto* rows = static_cast<float*>(scratch(scatter.count * scatter.width * sizeof(float)));
   launch(MergeRuns{scatter, ids, rows}, ScatterShare::blocks(scatter.count, scatter.width));
   Scatter merged = scatter;
-  merged.ids = ids, merged.rows = rows;
+  merged.ids = ids;
+  merged.rows = rows;
   launch(AddRuns{merged}, ScatterShare::blocks(lesser(scatter.table_rows, most_owners), scatter.width));
 }
 

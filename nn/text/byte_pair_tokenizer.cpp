@@ -94,7 +94,11 @@ class BytePairTokenizer final : public ListedTokenizer {
     std::string found;
     for_each_code_point(vocabulary().tokens[id], [&](char32_t letter, std::size_t) {
       const auto byte = bytes_.find(letter);
-      byte != bytes_.end() ? found.push_back(byte->second) : append_utf8(found, letter);
+      if (byte != bytes_.end()) {
+        found.push_back(byte->second);
+      } else {
+        append_utf8(found, letter);
+      }
     });
     return found;
   }
@@ -171,9 +175,12 @@ class BytePairTokenizer final : public ListedTokenizer {
       const Merge* merge = merge_at(left);
       if (merge == nullptr || merge->rank != rank) continue;  // a neighbour has changed since
       Link& right = links[links[left].after];
-      links[left].id = merge->result, links[left].after = right.after, right.id = -1;
+      links[left].id = merge->result;
+      links[left].after = right.after;
+      right.id = -1;
       if (right.after < count) links[right.after].before = left;
-      offer(links[left].before), offer(left);
+      offer(links[left].before);
+      offer(left);
     }
     std::vector<std::int32_t> ids;
     for (Index i = 0; i < count; i = links[i].after) ids.push_back(links[i].id);

@@ -109,7 +109,8 @@ void Corpus::require_windows(Index length) const {
             "smaller --length",
             name, split, tokens.size(), length + 1);
   };
-  check("training", train), check("validation", valid);
+  check("training", train);
+  check("validation", valid);
   if (!test.empty()) check("test", test);
 }
 

@@ -13,7 +13,9 @@ constexpr Index ids_per_block = Index{1} << 20;
 /// Calls `visit` with a zero of the unsigned type that has this many bytes.
 template <class Visit>
 void with_id_type(Index bytes, Visit visit) {
-  bytes == 1 ? visit(std::uint8_t{}) : bytes == 2 ? visit(std::uint16_t{}) : visit(std::uint32_t{});
+  if (bytes == 1) return visit(std::uint8_t{});
+  if (bytes == 2) return visit(std::uint16_t{});
+  return visit(std::uint32_t{});
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ void TokenSequence::append(const std::vector<std::int32_t>& ids) {
         std::memcpy(to + i * sizeof id, &id, sizeof id);
       }
     });
-    done += count, size_ += count;
+    done += count;
+    size_ += count;
   }
 }
 
@@ -74,7 +77,8 @@ std::vector<std::int32_t> TokenSequence::ids(Index first, Index count) const {
 TokenSequence TokenSequence::part(Index first, Index count) const {
   require_range(first, count);
   TokenSequence view = *this;
-  view.first_ += first, view.size_ = count;
+  view.first_ += first;
+  view.size_ = count;
   return view;
 }
 

@@ -23,7 +23,10 @@ std::vector<std::string> vocabulary_list(const nlohmann::json& file, const char*
   };
   check(file.contains(key) && file[key].is_array());
   std::vector<std::string> list;
-  for (const nlohmann::json& entry : file[key]) check(entry.is_string()), list.push_back(entry);
+  for (const nlohmann::json& entry : file[key]) {
+    check(entry.is_string());
+    list.push_back(entry);
+  }
   return list;
 }
 

@@ -22,7 +22,11 @@ std::vector<std::string_view> words_of_line(std::string_view line) {
     begin = std::string_view::npos;
   };
   for_each_code_point(line, [&](char32_t value, std::size_t offset) {
-    is_white_space(value) ? end_word(offset) : void(begin = std::min(begin, offset));
+    if (is_white_space(value)) {
+      end_word(offset);
+    } else {
+      begin = std::min(begin, offset);
+    }
   });
   end_word(line.size());
   return words;

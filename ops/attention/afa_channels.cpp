@@ -29,8 +29,11 @@ class ChannelRun {
         y_(Tensor::empty_like(q)),
         saved_(Tensor::empty(q.shape().with(3, 2 * channels_), q.dtype(), q.device())) {
     const Tensor by_lag = lag_rows();
-    radial_ ? walk(q_, kernels::RadialForward{arguments(by_lag)})
-            : walk(q_, kernels::TensorForward{{arguments(by_lag)}});
+    if (radial_) {
+      walk(q_, kernels::RadialForward{arguments(by_lag)});
+    } else {
+      walk(q_, kernels::TensorForward{{arguments(by_lag)}});
+    }
   }
 
   Tensor recorded() const { return record(y_, {q_, k_, v_, head_}, *this); }

@@ -49,7 +49,10 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   Tensor y = variant.has("afa") ? internal::adaptive_filter_attention(call) : dot_product_attention(call);
   if (internal::find_entry(internal::base_entries(), variant.base())->normalises_output)
     y = normalise_tokens(y);
-  if (options.trace != nullptr) options.trace->mixed = y, options.trace->own = own;
+  if (options.trace != nullptr) {
+    options.trace->mixed = y;
+    options.trace->own = own;
+  }
   if (variant.has("o")) y = cast(y, wide(y.dtype()));  // so that the two stages below round only once
   if (variant.has("xsa"))
     y = internal::exclude_self(y, cast(own, y.dtype()),

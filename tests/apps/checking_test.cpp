@@ -63,7 +63,11 @@ TEST_CASE("attend refuses bad input, and then writes nothing", "[attend]") {
   const TempFolder folder;
   const auto attend_with = [&](const std::string& name, const std::string& input, const Tensor& values) {
     apps::Named inputs = inputs_to_attend(name, DType::f32);
-    values ? void(inputs[input] = values) : void(inputs.erase(input));
+    if (values) {
+      inputs[input] = values;
+    } else {
+      inputs.erase(input);
+    }
     save_tensors(folder / "in", inputs);
     return run_tacet({"attend", name, folder / "in", folder / "out", "--device", "cpu"});
   };

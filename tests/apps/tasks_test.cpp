@@ -45,7 +45,8 @@ TEST_CASE("recall's answer is the token after the asked key", "[tasks]") {
     std::set<Index> slots(puzzles.free_slots.begin() + n * 11, puzzles.free_slots.begin() + (n + 1) * 11);
     Index earlier = 0;
     for (const auto& key : keys) {
-      slots.insert(key.second), slots_used.insert(key.second);
+      slots.insert(key.second);
+      slots_used.insert(key.second);
       earlier += key.second < keys.at(puzzles.asked[n]) ? 1 : 0;
     }
     REQUIRE(slots.size() == 14);  // a decoy never covers a key

@@ -93,9 +93,11 @@ TEST_CASE("a graph does its work once a call, and leaves later tensors alone", "
   for (const Device device : {Device::cpu, Device::cuda}) {
     const Tensor total = Tensor::zeros({4}, DType::f32, device);
     internal::Graph graph(device, [&] { total.assign(2 * total + 1); });
-    graph(), graph();
+    graph();
+    graph();
     const Tensor later = Tensor::full({4}, -1, DType::f32, device);
-    graph(), graph();
+    graph();
+    graph();
     CHECK(total.values() == Doubles(4, 15));
     CHECK(later.values() == Doubles(4, -1));
   }

@@ -254,9 +254,11 @@ TEST_CASE("Rows more than 2^31 elements apart are found", "[gpu][gpu_rows]") {
                     .width = width,
                     .value_width = width};
   call.saved = bench.blank(DType::f32, {1, 1, 2, 3});
-  call.q = call.k = call.v = near, call.y = bench.output("y near", near.shape);
+  call.q = call.k = call.v = near;
+  call.y = bench.output("y near", near.shape);
   bench.backend.attend(call, bench.scratch);
-  call.q = call.k = call.v = far, call.y = bench.output("y far", near.shape);
+  call.q = call.k = call.v = far;
+  call.y = bench.output("y far", near.shape);
   bench.backend.attend(call, bench.scratch);
   Results results = bench.results();
   bench.backend.release(memory);

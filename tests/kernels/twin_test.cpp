@@ -58,9 +58,19 @@ TEST_CASE("On the twin a copy lands only at its wait", "[twin]") {
 TEST_CASE("The twin faults where hardware would, and then works again", "[twin]") {
   using Catch::Matchers::Contains;
   const float source = 7;
-  CHECK_THROWS_WITH(run_on_twin([](float*, int thread) { thread > 0 ? sync_block() : void(); }),
+  CHECK_THROWS_WITH(run_on_twin([](float*, int thread) {
+                      if (thread > 0) {
+                        sync_block();
+                      }
+                    }),
                     Contains("barrier"));
-  CHECK_THROWS_WITH(run_on_twin([](float*, int thread) { thread > 0 ? sync_warp() : void(ballot(true)); }),
+  CHECK_THROWS_WITH(run_on_twin([](float*, int thread) {
+                      if (thread > 0) {
+                        sync_warp();
+                      } else {
+                        ballot(true);
+                      }
+                    }),
                     Contains("different instructions"));
   CHECK_THROWS_WITH(run_on_twin([](float* shared, int) { load_aligned<Bundle<float, 4>>(shared + 1); }),
                     Contains("misaligned"));

@@ -82,7 +82,8 @@ TEST_CASE("A masked window hides 15% of its tokens, and scores just those", "[ev
 TEST_CASE("Evaluation scores every token but the first, once", "[evaluate]") {
   const Index size = GENERATE(2, 8, 9, 10, 1100);
   ModelConfig config = model_with("sm");
-  config.dropout = 0.5, config.wide_start = true;
+  config.dropout = 0.5;
+  config.wide_start = true;
   Transformer model(config);
   model.initialise(1);
   const TokenSequence text = random_text(size, 40);
@@ -100,7 +101,8 @@ TEST_CASE("Evaluation scores every token but the first, once", "[evaluate]") {
 TEST_CASE("The probe tells which models read the future, even before training", "[evaluate]") {
   const auto fails_probe = [](const std::string& attention, bool causal = true) {
     ModelConfig config = model_with(attention);
-    config.causal = causal, config.length = 37;
+    config.causal = causal;
+    config.length = 37;
     Transformer model(config);
     model.initialise(1);
     return reads_future(model);

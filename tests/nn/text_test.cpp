@@ -39,8 +39,9 @@ TEST_CASE("a file's last tenth validates, and the characters of every split coun
   CHECK_NOTHROW(file.require_windows(1));
   CHECK_THROWS_WITH(file.require_windows(2), Catch::Contains("validation split has 2 tokens"));
 
-  folder.write("set/train.txt", "ccc"), folder.write("set/valid.txt", "bb"),
-      folder.write("set/test.txt", "a");
+  folder.write("set/train.txt", "ccc");
+  folder.write("set/valid.txt", "bb");
+  folder.write("set/test.txt", "a");
   const Corpus set = load_corpus(folder / "set");
   CHECK(all_ids(set.train) == TokenIds{2, 2, 2});
   CHECK(all_ids(set.test) == TokenIds{0});

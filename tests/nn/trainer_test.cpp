@@ -72,7 +72,8 @@ TEST_CASE("AdamW follows a scalar reference through warm-up, decay and clipping"
     const double scale = clip > 0 ? std::min(1.0, clip / (norm + 1e-6)) : 1;
     const double rate =
         step < 3 ? 0.2 * (step + 1) / 3 : 0.02 + 0.09 * (1 + std::cos(std::numbers::pi * (step - 3) / 9));
-    x.update(scale * dx, rate, step), y.update(scale * dy, rate, step);
+    x.update(scale * dx, rate, step);
+    y.update(scale * dy, rate, step);
     CHECK(optimiser.gradient_norm() == Approx(norm).epsilon(1e-12));
     CHECK(a.tensor().item() == Approx(x.weight).epsilon(1e-12));
     CHECK(b.tensor().item() == Approx(y.weight).epsilon(1e-12));
@@ -97,7 +98,8 @@ TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") 
   if (GENERATE(false, true)) {
     config.biases = config.attention_biases = config.gelu_tanh = true;
     config.tied = config.causal = false;
-    config.kv_heads = 1, config.window = 3;
+    config.kv_heads = 1;
+    config.window = 3;
   }
   INFO(config.attention << (config.causal ? "" : ", with every other option"));
   Transformer model(config);
@@ -111,7 +113,8 @@ TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") 
 
 TEST_CASE("Dropout acts in training alone", "[trainer]") {
   Transformer with(small_model("sm", 0.5)), without(small_model("sm"));
-  with.initialise(1), without.initialise(1);
+  with.initialise(1);
+  without.initialise(1);
   const Tensor ids = random_batch(0).ids;
   CHECK(with.logits(ids).values() == without.logits(ids).values());
   CHECK(with.logits(ids, {.training = true}).values() != without.logits(ids).values());

@@ -59,7 +59,8 @@ TEST_CASE("the recursive form without weights is the textbook Kalman filter", "[
 
 TEST_CASE("with no process noise the isotropic form is the recursive one", "[afa]") {
   const apps::Named in = afa_inputs("afa", {2, 4, 2, 40, 40, 6});
-  in.at("beta").fill(1), in.at("query_noise").fill(0);
+  in.at("beta").fill(1);
+  in.at("query_noise").fill(0);
   const auto gap = [&] {
     return apps::relative_error(afa_output("afa:weight=none", in),
                                 afa_output("afa:weight=none:form=recursive", in));
@@ -75,8 +76,12 @@ TEST_CASE("Gaussian weights without decay are those of rotary attention", "[afa]
   in["k"] = in.at("k") / sqrt(dot(in.at("k"), in.at("k")));
   // AFA turns by −ωt, and its score is 2β·q·k/(Σν) plus a constant of the row.
   in.at("omega").assign(-exp(Tensor::arange(0, width / 2, DType::f64) * (-2 * std::log(10000.0) / width)));
-  in.at("mu").fill(0), in.at("process").fill(0), in.at("beta").fill(1);
-  in.at("key_noise").fill(1), in.at("query_noise").fill(1), in.at("nu").fill(std::sqrt(width));
+  in.at("mu").fill(0);
+  in.at("process").fill(0);
+  in.at("beta").fill(1);
+  in.at("key_noise").fill(1);
+  in.at("query_noise").fill(1);
+  in.at("nu").fill(std::sqrt(width));
   CHECK(apps::relative_error(afa_weights("afa:weight=gauss", in), afa_weights("sm_rope", in)) < 1e-12);
   CHECK(apps::relative_error(afa_weights("afa", in), afa_weights("sm_rope", in)) > 1e-2);
 }

@@ -210,7 +210,8 @@ TEST_CASE("the fused output layer equals the plain one, as attention and in band
   const auto results = [&](const Tensor& loss) {
     backward(3 * loss);
     const std::vector<Tensor> found{loss, gradient(x), gradient(weight)};
-    clear_gradient(x), clear_gradient(weight);
+    clear_gradient(x);
+    clear_gradient(weight);
     return found;
   };
   const auto fused = results(linear_cross_entropy(x, weight, targets));

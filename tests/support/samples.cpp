@@ -61,7 +61,10 @@ std::map<std::string, Tensor> sample_gpt2_tensors() {
   double count = 0;
   for (const auto& [name, shape] : shapes) {
     std::vector<float> values(shape.count());
-    for (float& value : values) ++count, value = static_cast<float>(std::sin(count * count));
+    for (float& value : values) {
+      ++count;
+      value = static_cast<float>(std::sin(count * count));
+    }
     tensors[name] = Tensor::from(values, shape);
   }
   return tensors;

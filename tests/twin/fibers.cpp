@@ -65,7 +65,8 @@ struct Context {
   ucontext_t state;
   void prepare(char* memory, void (*start)()) {
     getcontext(&state);
-    state.uc_stack.ss_sp = memory, state.uc_stack.ss_size = bytes;
+    state.uc_stack.ss_sp = memory;
+    state.uc_stack.ss_size = bytes;
     makecontext(&state, start, 0);
   }
   void swap_to(Context& next) { swapcontext(&state, &next.state); }
@@ -100,7 +101,8 @@ struct Scheduler {
   void run_next([[maybe_unused]] bool for_good) {
     const int next = ready_count > 0 ? ready[--ready_count] : -1;
     if (next == current) return;
-    previous = current, current = next;
+    previous = current;
+    current = next;
     void* shadow_stack = nullptr;
 #ifdef TACET_ADDRESS_SANITIZER
     __sanitizer_start_switch_fiber(for_good ? nullptr : &shadow_stack, context(next).stack,
@@ -130,7 +132,8 @@ void prepare_fiber(int index) {
   if (!stack) stack = std::make_unique_for_overwrite<char[]>(stack_bytes);
   Context& fiber = scheduler.fibers[index];
   // Stacks that all ended at the same place in a page would compete for the same lines of the cache.
-  fiber.stack = stack.get(), fiber.bytes = stack_bytes - static_cast<std::size_t>(index % 64) * 320;
+  fiber.stack = stack.get();
+  fiber.bytes = stack_bytes - static_cast<std::size_t>(index % 64) * 320;
 #ifdef TACET_ADDRESS_SANITIZER
   const std::size_t abandoned = scheduler.trouble != nullptr ? fiber.bytes : 1024;  // frames never left
   __asan_unpoison_memory_region(stack.get() + fiber.bytes - abandoned, abandoned);
@@ -145,7 +148,9 @@ void run_threads(int count, const std::function<void()>& thread) {
   if (count < lanes_of_warp || count > most_threads || (count & (count - 1)) != 0)
     throw std::logic_error("the twin runs blocks of 32, 64, 128 or 256 threads");
   for (int index = 0; index < count; ++index) prepare_fiber(index);
-  scheduler.thread = &thread, scheduler.unfinished = count, scheduler.of_block = {};
+  scheduler.thread = &thread;
+  scheduler.unfinished = count;
+  scheduler.of_block = {};
   scheduler.trouble = nullptr;
   scheduler.release(0, count);
   scheduler.run_next(false);
@@ -171,7 +176,8 @@ void meet(int first, int count, Instruction instruction, void* operand) {
 }
 
 void fault(const char* reason) {
-  scheduler.trouble = reason, scheduler.ready_count = 0;
+  scheduler.trouble = reason;
+  scheduler.ready_count = 0;
   scheduler.run_next(true);
   std::abort();  // only a fiber may call this, and it never comes back
 }

@@ -124,7 +124,9 @@ void run_blocks(const Launch& shape, const void* kernel) {
   const testing::FlushDenormals flush;
   const std::unique_ptr<char, void (*)(void*)> shared(
       static_cast<char*>(std::aligned_alloc(128, round_up(shape.shared_bytes + 1, 128))), std::free);
-  block.threads = shape.threads, block.shared = shared.get(), block.shared_bytes = shape.shared_bytes;
+  block.threads = shape.threads;
+  block.shared = shared.get();
+  block.shared_bytes = shape.shared_bytes;
   const std::function<void()> thread = [&] {
     block.copies[thread_index()].clear();
     shape.enter(kernel);
@@ -177,8 +179,13 @@ void start_copy(void* to, const void* from, int bytes, bool real) {
 
 void wait_for_copies() {
   std::vector<PendingCopy>& copies = block.copies[thread_index()];
-  for (const PendingCopy& copy : copies)
-    copy.from != nullptr ? std::memcpy(copy.to, copy.from, copy.bytes) : std::memset(copy.to, 0, copy.bytes);
+  for (const PendingCopy& copy : copies) {
+    if (copy.from != nullptr) {
+      std::memcpy(copy.to, copy.from, copy.bytes);
+    } else {
+      std::memset(copy.to, 0, copy.bytes);
+    }
+  }
   copies.clear();
 }
 

@@ -29,13 +29,14 @@ class Pairs {
     const Attention& call = queries.call;
     if constexpr (Rule::reads_query) query_ = queries.read(call.query_value, lane);
     if (Rule::reads_key && call.key_value) {
-      keys_ = Access::row(call.key_value, {queries.at.b, queries.at.h, tile.first}),
+      keys_ = Access::row(call.key_value, {queries.at.b, queries.at.h, tile.first});
       key_step_ = call.key_value.t_stride;
     }
     if constexpr (Rule::lag_values > 0) {
       lags_ = queries.space.lag_table;
       if (call.time) {
-        tabulate_stamps(queries, tile, lane), lag_step_ = lanes;
+        tabulate_stamps(queries, tile, lane);
+        lag_step_ = lanes;
       } else {
         lags_.data += queries.at.t + lane - tile.first + call.keys - 1;
       }
@@ -54,7 +55,10 @@ class Pairs {
   TACET_INLINE N score(const Real* dots, Real* scores, const Real* seen, Index edge) const {
     N top = hidden_score;
     const auto unmasked = [&](Index j) { return rule_.score(load(dots + j * query_tile), (*this)[j]); };
-    const auto keep = [&](Index j, N s) { store(scores + j * query_tile, s), top = max(top, s); };
+    const auto keep = [&](Index j, N s) {
+      store(scores + j * query_tile, s);
+      top = max(top, s);
+    };
     for (Index j = 0; j < edge; ++j) keep(j, unmasked(j));
     for (Index j = edge; j < count_; ++j)
       keep(j, select(load(seen + j * query_tile) > 0, unmasked(j), N(hidden_score)));

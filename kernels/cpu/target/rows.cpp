@@ -30,7 +30,11 @@ struct Columns {
     return here::load(swapped);
   }
   void store(Real* row, N x) const {
-    count == lanes ? here::store(row + first, x) : scatter(row + first, 1, count, x);
+    if (count == lanes) {
+      here::store(row + first, x);
+    } else {
+      scatter(row + first, 1, count, x);
+    }
   }
   N index() const { return N(static_cast<Real>(first)) + lane_numbers<Real>(); }
   Bits bits() const { return Bits(static_cast<std::uint32_t>(first)) + lane_numbers<std::uint32_t>(); }
@@ -78,7 +82,10 @@ template <class Kernel>
     kernel(Team{}, at);
     if (++at.part < grid.parts) continue;
     at.part = 0;
-    if (++at.t == grid.t) at = grid.at(at.flat + 1), --at.flat;
+    if (++at.t == grid.t) {
+      at = grid.at(at.flat + 1);
+      --at.flat;
+    }
   }
 }
 

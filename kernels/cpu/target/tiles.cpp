@@ -11,15 +11,21 @@ Workspace::Workspace(const Attention& call, void* memory) {
     size += round_up(rows * taken.row_stride, 64);
     return taken;
   };
-  q_t = take(call.width, query_tile), y_t = take(call.value_width, query_tile),
+  q_t = take(call.width, query_tile);
+  y_t = take(call.value_width, query_tile);
   dq_t = take(call.width, query_tile);
-  q = take(query_tile, call.width), dy = take(query_tile, call.value_width);
-  scores = take(key_tile, query_tile), slopes = take(key_tile, query_tile);
-  seen = take(key_tile, query_tile), keep = take(key_tile, query_tile);
+  q = take(query_tile, call.width);
+  dy = take(query_tile, call.value_width);
+  scores = take(key_tile, query_tile);
+  slopes = take(key_tile, query_tile);
+  seen = take(key_tile, query_tile);
+  keep = take(key_tile, query_tile);
   strip = take(call.keys, query_tile);
   lag_table =
       take(most_lag_values, greater(call.keys + call.queries + query_tile, key_tile * query_tile) + 16);
-  dk = take(call.keys, call.width), dv = take(call.keys, call.value_width), d_key = take(call.keys, lanes);
+  dk = take(call.keys, call.width);
+  dv = take(call.keys, call.value_width);
+  d_key = take(call.keys, lanes);
 }
 
 std::size_t attention_scratch(const Attention& call) { return Workspace(call, nullptr).size * sizeof(Real); }
@@ -85,7 +91,7 @@ Index QueryTile::mark_seen(KeyTile tile) const {
   if (first == tile.count) return first;
   Real before[query_tile] = {}, end[query_tile] = {};  // a padding lane sees nothing
   for (Index i = 0; i < count; ++i) {
-    before[i] = static_cast<Real>(call.first_key(at.t + i) - 1),
+    before[i] = static_cast<Real>(call.first_key(at.t + i) - 1);
     end[i] = static_cast<Real>(call.end_key(at.t + i));
   }
   for (Index j = first; j < tile.count; ++j) {

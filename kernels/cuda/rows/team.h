@@ -83,7 +83,13 @@ struct Team : RowAccess<T> {
     return is_block() ? whole_warp : whole_warp >> (warp_lanes - size) << (lane_index() - member());
   }
   TACET_DEVICE bool leads() const { return member() == 0; }
-  TACET_DEVICE void sync() const { is_block() ? sync_block() : sync_lanes(lanes()); }
+  TACET_DEVICE void sync() const {
+    if (is_block()) {
+      sync_block();
+    } else {
+      sync_lanes(lanes());
+    }
+  }
 
   template <class Visit>
   TACET_DEVICE void each(Index width, Visit visit) const {

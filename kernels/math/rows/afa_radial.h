@@ -68,13 +68,17 @@ struct RadialForward : ChannelCall {
         const Real weight = step.mass * residual.decay() * pair.undropped;
         auto* mean = y + i * width;
         team.each(width, [&](auto c) { c.store(mean, c.load(mean) * step.kept + c.load(v) * weight); });
-        peak[i] = step.peak, total[i] = total[i] * step.kept + step.mass;
+        peak[i] = step.peak;
+        total[i] = total[i] * step.kept + step.mass;
       }
     });
     for (int i = 0; i < 2; ++i) {
       const Real share = 1 / max(total[i], 1);  // the peak's mass is 1; an empty row stays 0
       team.each(width, [&](auto c) { c.store(y + i * width, c.load(y + i * width) * share); });
-      if (team.leads()) team.row(call.saved, at)[i] = peak[i], team.row(call.saved, at)[2 + i] = share;
+      if (team.leads()) {
+        team.row(call.saved, at)[i] = peak[i];
+        team.row(call.saved, at)[2 + i] = share;
+      }
     }
   }
 };

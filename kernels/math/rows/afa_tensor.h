@@ -42,8 +42,10 @@ struct TensorForward : TensorCall {
     Real *peak = team.row(call.saved, at), *total = peak + channels;
     const Real sharpness = beta(team, at);
     team.each(channels, [&](auto c) {
-      c.store(real, N(0)), c.store(imaginary, N(0));
-      c.store(peak, N(hidden_score)), c.store(total, N(0));
+      c.store(real, N(0));
+      c.store(imaginary, N(0));
+      c.store(peak, N(hidden_score));
+      c.store(total, N(0));
     });
     each_meeting(team, at, false, [&](const Meeting<Real>& pair) {
       const auto* v = team.row(call.v, pair.key);
@@ -61,7 +63,8 @@ struct TensorForward : TensorCall {
     team.each(channels, [&](auto c) {
       const N share = reciprocal(max(c.load(total), N(1)));  // the peak's mass is 1; an empty row stays 0
       c.store(total, share);
-      c.store(real, c.load(real) * share), c.store(imaginary, c.load(imaginary) * share);
+      c.store(real, c.load(real) * share);
+      c.store(imaginary, c.load(imaginary) * share);
     });
   }
 };
@@ -99,7 +102,8 @@ struct TensorBackward : TensorCall {
         const Pull<N> pull = pull_on(c);
         const TensorResidual<N> residual(c, q, k, pair.by_lag, channels);
         const auto add_complex = [&](auto* row, N factor, N real, N imaginary) {
-          add_to(c, row, factor * real), add_to(c, row + channels, factor * imaginary);
+          add_to(c, row, factor * real);
+          add_to(c, row + channels, factor * imaginary);
         };
         const N stretch = 2 * d_distance * residual.precision;
         if (d.at_key) {
