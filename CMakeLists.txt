@@ -35,7 +35,7 @@ target_compile_features(tacet PUBLIC cxx_std_20)
 tacet_depend_on(fmt::fmt tacet::pcre2)
 target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 include(kernels/kernels.cmake)
-tacet_build_quickly(tacet FILES 20 OPTIMISE -O2)
+tacet_build_quickly(tacet BY_LAYER FILES 16 OPTIMISE -O2)
 include(cmake/public.cmake)
 
 if(TACET_PROGRAM OR TACET_TESTS)

@@ -1,7 +1,7 @@
 """tidy.py BUILD [PATTERN]: runs clang-tidy over every C++ and CUDA source, or over those that match.
 
 Sources are read through the build's unity files, so that shared headers are parsed once. CUDA sources are
-read as the host twin compiles them. A source that the build leaves out borrows the flags of `apps`.
+read as the emulator compiles them. A source that the build leaves out borrows the flags of `apps`.
 """
 
 import json

@@ -17,9 +17,10 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address" AND CMAKE_CXX_COMPILER_ID STREQU
   set(apps_optimisation -O0)
 endif()
 
-# Joins the target's sources into one unity file for each folder, of at most FILES sources.
+# Joins the target's sources into unity files of at most FILES sources: for each folder, or with BY_LAYER for
+# each of the top folders.
 function(tacet_build_quickly target)
-  cmake_parse_arguments(PARSE_ARGV 1 wanted "" "FILES;OPTIMISE" "")
+  cmake_parse_arguments(PARSE_ARGV 1 wanted "BY_LAYER" "FILES;OPTIMISE" "")
   if(CMAKE_BUILD_TYPE MATCHES "^(Dev|Debug)$")
     return()
   endif()
@@ -31,6 +32,9 @@ function(tacet_build_quickly target)
     cmake_path(ABSOLUTE_PATH source)
     file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source})
     cmake_path(GET folder PARENT_PATH folder)
+    if(wanted_BY_LAYER)
+      string(REGEX REPLACE "/.*" "" folder ${folder})
+    endif()
     string(MAKE_C_IDENTIFIER ${folder} folder)
     list(LENGTH files_in_${folder} earlier)
     list(APPEND files_in_${folder} ${source})

@@ -14,7 +14,7 @@ kernels::Backend& backend(Device device);
 /// What the search for a GPU found. It runs once, when first asked.
 const kernels::GpuSearch& gpu_search();
 
-/// Makes `stand_in` serve Device::cuda for the rest of the process. Tests run the host twin this way.
+/// Makes `stand_in` serve Device::cuda for the rest of the process. Tests run the emulator this way.
 void use_gpu(kernels::Backend* stand_in);
 
 /// Working memory for one call of a back end. It returns to the allocator when the function is destroyed.

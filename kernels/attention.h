@@ -7,7 +7,7 @@
 
 namespace tacet::kernels {
 
-/// Rules that ops call directly; the others are found by their base's place in kernels/math/bases.h.
+/// Rules that ops call directly; the others are found by their base's place in kernels/math/rule_table.h.
 inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2, softmax_rule = -3, likelihood_rule = -4;
 /// This one runs only on the GPU, in bf16, up to this width.
 inline constexpr int mlp_rule = -5, widest_fused_mlp = 64;

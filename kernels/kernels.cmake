@@ -10,9 +10,9 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 target_sources(tacet PRIVATE ${cpu_sources})
 tacet_depend_on(OpenMP::OpenMP_CXX tacet::openblas)
 
-# kernels/cpu/target/ is compiled once for each instruction set, each time into a namespace of its own.
+# kernels/cpu/simd/ is compiled once for each instruction set, each time into a namespace of its own.
 # It is always optimised: shared helpers must be inlined, or the linker could keep an AVX copy for everyone.
-file(GLOB target_sources CONFIGURE_DEPENDS kernels/cpu/target/*.cpp)
+file(GLOB target_sources CONFIGURE_DEPENDS kernels/cpu/simd/*.cpp)
 function(add_cpu_target name)
   add_library(tacet_${name} OBJECT ${target_sources})
   target_compile_definitions(tacet_${name} PRIVATE TACET_TARGET=${name})

@@ -7,16 +7,12 @@ tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(apps/run_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-include(twin/twin.cmake)
+include(emulator/emulator.cmake)
 add_executable(tacet_tests)
-target_link_libraries(tacet_tests PRIVATE tacet_test_cases tacet_twin)
+target_link_libraries(tacet_tests PRIVATE tacet_test_cases tacet_emulator)
 if(TACET_CUDA)
   include(virtual_card/virtual_card.cmake)
 endif()
-
-# The program with the host twin as its GPU, so that the PyTorch oracle can check the GPU's kernels too.
-add_executable(tacet_on_twin peers/tacet_on_twin.cpp)
-target_link_libraries(tacet_on_twin PRIVATE tacet_apps tacet_twin)
 
 # One ctest for each file, without its hidden ([.slow]) cases.
 list(FILTER test_sources INCLUDE REGEX "_test\\.cpp$")

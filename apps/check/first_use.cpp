@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "apps/command.h"
+#include "apps/cli/command.h"
 #include "engine/allocator.h"
 #include "engine/backend.h"
 #include "engine/check.h"

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "apps/check/kernel_families.h"
-#include "nn/model_config.h"
+#include "nn/models/model_config.h"
 
 namespace tacet::apps {
 

@@ -1,9 +1,9 @@
 #include "apps/check/kernel_families.h"
 
-#include "apps/trial.h"
+#include "apps/check/trial.h"
 #include "engine/check.h"
 #include "engine/graph.h"
-#include "nn/adamw.h"
+#include "nn/optim/adamw.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/mlp.h"

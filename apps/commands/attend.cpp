@@ -4,11 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/check/first_use.h"
-#include "apps/command.h"
-#include "apps/table.h"
-#include "apps/trial.h"
+#include "apps/check/trial.h"
+#include "apps/cli/command.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
-#include "engine/safetensors.h"
+#include "engine/io/safetensors.h"
 
 namespace tacet::apps {
 namespace {
@@ -54,7 +54,7 @@ class AttendCommand final : public Command {
             {"OUT", &output_, "Receives y and, given dy, the gradients: dq, dk, dv, dtau and so on"},
             {"--bidirectional", &bidirectional_, "Let queries see later keys too"},
             {"--window", &window_, "Keep only the keys less than N places away (0: all)"},
-            {"--plain", &plain_, "Use the twin that builds the whole weight matrix"}};
+            {"--plain", &plain_, "Use the reference, which builds the whole weight matrix"}};
   }
 
   Json run(const Context& context) override {

@@ -2,11 +2,11 @@
 #include <cfloat>
 #include <nlohmann/json.hpp>
 
-#include "apps/audit.h"
-#include "apps/command.h"
-#include "apps/table.h"
+#include "apps/check/audit.h"
+#include "apps/cli/command.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
-#include "nn/run.h"
+#include "nn/runs/run.h"
 
 namespace tacet::apps {
 namespace {

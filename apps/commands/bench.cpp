@@ -2,13 +2,13 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/check/first_use.h"
-#include "apps/command.h"
-#include "apps/table.h"
-#include "apps/timing.h"
-#include "apps/workloads.h"
+#include "apps/check/timing.h"
+#include "apps/check/workloads.h"
+#include "apps/cli/command.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
-#include "nn/presets.h"
+#include "nn/train/presets.h"
 
 namespace tacet::apps {
 namespace {
@@ -75,7 +75,7 @@ class BenchCommand final : public Command {
             {"--kv-heads", &key_heads_, "Key heads (as many as query heads)"},
             {"--window", &window_, "Keep only the keys less than N places away (0: all)"},
             {"--bidirectional", &bidirectional_, "attention, step: let queries see later keys too"},
-            {"--plain", &plain_, "attention, step: time the twin that builds the whole weight matrix"},
+            {"--plain", &plain_, "attention, step: time the reference, which builds the whole weight matrix"},
             {"--dtype", &dtype_, "The type of the data (f32; bf16 on a GPU)", {"f32", "bf16"}},
             {"--rounds", &rounds_, "How many timings the median is taken from (7)"}};
   }

@@ -3,8 +3,8 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "apps/compare/comparison.h"
-#include "apps/compare/display.h"
+#include "apps/lab/compare/comparison.h"
+#include "apps/lab/compare/display.h"
 #include "engine/check.h"
 
 namespace tacet::apps {

@@ -1,6 +1,6 @@
 // `tacet demo`: the headline in two minutes. A bare `./run` calls it.
-#include "apps/compare/display.h"
-#include "apps/reproduce/study.h"
+#include "apps/lab/compare/display.h"
+#include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
 
 namespace tacet::apps {

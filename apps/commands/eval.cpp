@@ -3,14 +3,14 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/progress.h"
-#include "apps/run_flags.h"
-#include "apps/table.h"
+#include "apps/cli/progress.h"
+#include "apps/cli/run_flags.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
-#include "engine/files.h"
-#include "nn/causality.h"
-#include "nn/evaluate.h"
-#include "nn/text/corpus.h"
+#include "engine/io/files.h"
+#include "nn/data/corpus.h"
+#include "nn/models/causality.h"
+#include "nn/train/evaluate.h"
 
 namespace tacet::apps {
 namespace {

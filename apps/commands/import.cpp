@@ -2,10 +2,10 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "apps/command.h"
+#include "apps/cli/command.h"
 #include "engine/check.h"
-#include "nn/gpt2.h"
-#include "nn/run.h"
+#include "nn/models/gpt2.h"
+#include "nn/runs/run.h"
 
 namespace tacet::apps {
 namespace {

@@ -1,11 +1,11 @@
 // `tacet inspect`: what each layer and head of a run does with a text.
 #include <nlohmann/json.hpp>
 
-#include "apps/inspect/show.h"
-#include "apps/run_flags.h"
+#include "apps/cli/run_flags.h"
+#include "apps/lab/inspect/show.h"
 #include "engine/check.h"
-#include "engine/files.h"
-#include "nn/text/stories.h"
+#include "engine/io/files.h"
+#include "nn/data/stories.h"
 
 namespace tacet::apps {
 namespace {

@@ -1,13 +1,13 @@
 // `tacet list`: everything that has a name.
 #include <nlohmann/json.hpp>
 
-#include "apps/command.h"
-#include "apps/table.h"
-#include "apps/tasks/task.h"
+#include "apps/cli/command.h"
+#include "apps/lab/tasks/task.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
-#include "nn/presets.h"
-#include "ops/attention/catalogue.h"
+#include "nn/train/presets.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
 namespace {

@@ -1,7 +1,7 @@
 // `tacet reproduce`: a paper's claims, ours beside the published figure.
-#include "apps/reproduce/study.h"
+#include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
 namespace {

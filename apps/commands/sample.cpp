@@ -1,10 +1,10 @@
 // `tacet sample`: streams a run's continuation of a prompt.
 #include <nlohmann/json.hpp>
 
-#include "apps/run_flags.h"
+#include "apps/cli/run_flags.h"
 #include "engine/check.h"
-#include "nn/generate.h"
-#include "nn/text/unicode.h"
+#include "nn/data/unicode.h"
+#include "nn/models/generate.h"
 
 namespace tacet::apps {
 namespace {

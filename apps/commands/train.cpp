@@ -4,16 +4,16 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/interruption.h"
-#include "apps/progress.h"
-#include "apps/table.h"
-#include "apps/train_plan.h"
+#include "apps/cli/interruption.h"
+#include "apps/cli/progress.h"
+#include "apps/cli/train_plan.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
-#include "engine/files.h"
-#include "nn/causality.h"
-#include "nn/ranks.h"
-#include "nn/training.h"
+#include "engine/distributed/ranks.h"
+#include "engine/io/files.h"
+#include "nn/models/causality.h"
+#include "nn/train/training.h"
 
 namespace tacet::apps {
 namespace {

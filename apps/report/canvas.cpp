@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "apps/report/page.h"
-#include "apps/table.h"
+#include "apps/report/table.h"
 
 namespace tacet::apps {
 namespace {

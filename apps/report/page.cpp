@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "nn/text/unicode.h"
+#include "nn/data/unicode.h"
 
 namespace tacet::apps {
 namespace {

@@ -12,9 +12,9 @@ const CpuTarget& widest_target() {
   const std::string_view limit = setting != nullptr ? setting : "";
   if (limit == "baseline" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
     return baseline::target;
-  const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512bw");
-  return wide && limit != "avx2" ? avx512::target : avx2::target;
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512bw");
+  return has_avx512 && limit != "avx2" ? avx512::target : avx2::target;
 #else
   return baseline::target;
 #endif

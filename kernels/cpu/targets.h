@@ -1,4 +1,4 @@
-// The entry points of kernels/cpu/target/, which is compiled once for each instruction set.
+// The entry points of kernels/cpu/simd/, which is compiled once for each instruction set.
 #pragma once
 
 #include <cstddef>

@@ -4,7 +4,7 @@
 #include "kernels/backend.h"
 
 #ifndef TACET_GPU
-#define TACET_GPU cuda  // the kernels' namespace; the twin has its own, so that one program can hold both
+#define TACET_GPU cuda  // the kernels' namespace; the emulator has its own, so that one program can hold both
 #endif
 
 namespace tacet::kernels::TACET_GPU {

@@ -1,9 +1,9 @@
 // Every hardware instruction that the kernels use. Nothing else in this folder knows that it runs on a GPU,
-// so the tests can swap this one header for a host twin and run the same kernels anywhere.
+// so the tests can swap this one header for the emulator and run the same kernels anywhere.
 #pragma once
 
-#ifdef TACET_HARDWARE_TWIN
-#include TACET_HARDWARE_TWIN
+#ifdef TACET_EMULATED_HARDWARE
+#include TACET_EMULATED_HARDWARE
 #else
 
 #include <cuda_runtime.h>

@@ -1,5 +1,5 @@
 // The vocabulary of formulas. A formula is generic over its number type N: `double` for gradient checks,
-// `float` in a GPU thread, or a vector of floats (kernels/cpu/target/vec.h overloads these names).
+// `float` in a GPU thread, or a vector of floats (kernels/cpu/simd/vec.h overloads these names).
 // Since N may hold many lanes, a formula chooses with `select`, never with `if`.
 #pragma once
 

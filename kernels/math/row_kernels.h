@@ -11,8 +11,8 @@
 #include "kernels/math/rows/exclude_self.h"
 #include "kernels/math/rows/norm.h"
 #include "kernels/math/rows/reduce.h"
+#include "kernels/math/rows/rotate.h"
 #include "kernels/math/rows/tokens.h"
-#include "kernels/math/rows/turn.h"
 #include "kernels/math/rows/warm.h"
 
 namespace tacet::kernels {

@@ -1,13 +1,13 @@
 // The stages of attention, in order. Each is an op of its own, so the tape chains their gradients.
 #include "ops/attention/attend.h"
 
-#include "ops/attention/afa.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/afa/afa.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/core/fused.h"
+#include "ops/attention/core/rotate.h"
 #include "ops/attention/exclude_self.h"
 #include "ops/attention/filters.h"
-#include "ops/attention/fused.h"
-#include "ops/attention/plain.h"
-#include "ops/attention/turn.h"
+#include "ops/attention/reference/attention.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"

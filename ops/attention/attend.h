@@ -24,10 +24,10 @@ struct AttentionOptions {
   bool causal = true;
   Index window = 0;    // keeps the keys less than this many places away; 0 keeps all
   Dropout dropout;     // of the finished weights
-  bool plain = false;  // use the twin that builds the whole weight matrix
+  bool plain = false;  // use the reference, which builds the whole weight matrix
 
   internal::History* history = nullptr;       // internal: the inputs continue the tokens kept here
-  internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the plain twin
+  internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the reference
   Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
                      // that step.
 };

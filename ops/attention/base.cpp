@@ -1,6 +1,6 @@
 #include "ops/attention/base.h"
 
-#include "kernels/math/bases.h"
+#include "kernels/math/rule_table.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 

@@ -1,8 +1,8 @@
-// Internal: from a variant to its line in the table of kernels/math/bases.h.
+// Internal: from a variant to its line in the table of kernels/math/rule_table.h.
 #pragma once
 
 #include "kernels/math/rule.h"
-#include "ops/attention/call.h"
+#include "ops/attention/core/call.h"
 
 namespace tacet::internal {
 

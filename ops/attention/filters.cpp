@@ -2,7 +2,7 @@
 
 #include "kernels/attention.h"
 #include "kernels/math/rows/convolve.h"
-#include "ops/attention/filter_bank.h"
+#include "ops/attention/core/filter_bank.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"

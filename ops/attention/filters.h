@@ -1,7 +1,7 @@
 // Internal: the filters along time that come before the scores.
 #pragma once
 
-#include "ops/attention/call.h"
+#include "ops/attention/core/call.h"
 
 namespace tacet::internal {
 

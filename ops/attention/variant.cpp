@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "engine/check.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet {
 namespace {

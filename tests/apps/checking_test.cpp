@@ -2,14 +2,14 @@
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
-#include "apps/audit.h"
-#include "apps/trial.h"
-#include "engine/files.h"
-#include "engine/safetensors.h"
+#include "apps/check/audit.h"
+#include "apps/check/trial.h"
+#include "engine/io/files.h"
+#include "engine/io/safetensors.h"
 #include "ops/view.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing {
 namespace {

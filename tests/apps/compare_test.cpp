@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "apps/compare/plan.h"
-#include "apps/compare/statistics.h"
+#include "apps/lab/compare/plan.h"
+#include "apps/lab/compare/statistics.h"
+#include "apps/lab/reproduce/study.h"
 #include "apps/report/csv.h"
 #include "apps/report/plot.h"
-#include "apps/reproduce/study.h"
 #include "engine/check.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/inspect/show.h"
-#include "nn/run.h"
-#include "nn/text/corpus.h"
+#include "apps/lab/inspect/show.h"
+#include "nn/data/corpus.h"
+#include "nn/runs/run.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"
 

@@ -1,5 +1,5 @@
 // A run's folder: resuming, surviving kills and full disks, and refusing what is damaged.
-#include "nn/run.h"
+#include "nn/runs/run.h"
 
 #include <sys/resource.h>
 
@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "apps/interruption.h"
-#include "engine/safetensors.h"
-#include "nn/training.h"
+#include "apps/cli/interruption.h"
+#include "engine/io/safetensors.h"
+#include "nn/train/training.h"
 #include "tests/support/small_training.h"
 
 namespace tacet::testing::runs {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "apps/tasks/generators.h"
-#include "apps/tasks/spiral.h"
+#include "apps/lab/tasks/generators.h"
+#include "apps/lab/tasks/spiral.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"
 

@@ -2,9 +2,9 @@
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
-#include "nn/run.h"
+#include "nn/runs/run.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/small_training.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing::train_on_gpu {
 namespace {

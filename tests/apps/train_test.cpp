@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "nn/presets.h"
-#include "nn/run.h"
+#include "nn/runs/run.h"
+#include "nn/train/presets.h"
 #include "tests/support/small_training.h"
 
 namespace tacet::testing::train_and_eval {

@@ -12,7 +12,7 @@
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
-#include "tests/twin/gpu.h"
+#include "tests/emulator/gpu.h"
 
 namespace tacet::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/safetensors.h"
+#include "engine/io/safetensors.h"
 
 #include <sys/resource.h>
 
@@ -9,7 +9,7 @@
 
 #include "engine/device.h"
 #include "engine/error.h"
-#include "engine/files.h"
+#include "engine/io/files.h"
 #include "engine/random.h"
 #include "ops/view.h"
 #include "tests/support/samples.h"

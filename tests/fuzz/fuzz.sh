@@ -10,9 +10,9 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 cd "${1:-$root/build}"
 seconds=${2:-20}
 
-sources=(engine/{check,files,json,safetensors,shape}.cpp ops/attention/variant.cpp
-  nn/{model_config,recipe,run_config}.cpp nn/text/{text_cleaner,unicode,tokenizer}.cpp
-  nn/text/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
+sources=(engine/{check,shape}.cpp engine/io/{files,json,safetensors}.cpp ops/attention/variant.cpp
+  nn/models/model_config.cpp nn/train/recipe.cpp nn/runs/run_config.cpp nn/data/{text_cleaner,unicode,tokenizer}.cpp
+  nn/data/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
 # fmt is compiled in, because clang and g++ give one of its functions different names.
 flags=(-std=c++20 -O1 -gline-tables-only -DFMT_HEADER_ONLY "-fsanitize=fuzzer,address,undefined"
   -fno-sanitize-recover=all)

@@ -7,11 +7,11 @@
 #include <optional>
 
 #include "engine/error.h"
-#include "engine/safetensors.h"
-#include "nn/run_config.h"
-#include "nn/text/text_cleaner.h"
-#include "nn/text/unicode.h"
-#include "nn/transformer.h"
+#include "engine/io/safetensors.h"
+#include "nn/data/text_cleaner.h"
+#include "nn/data/unicode.h"
+#include "nn/models/transformer.h"
+#include "nn/runs/run_config.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 

@@ -1,9 +1,9 @@
 // The GPU's attention kernels against the CPU's in f64: every rule, on every engine, at every kind of edge.
 #include <catch2/catch.hpp>
 
-#include "kernels/math/bases.h"
+#include "kernels/math/rule_table.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing::devices {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "kernels/cuda/column_major.h"
 #include "kernels/math/row_kernels.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing::devices {
 namespace {

@@ -2,8 +2,8 @@
 #include <catch2/catch.hpp>
 
 #include "kernels/math/random.h"
-#include "nn/trainer.h"
-#include "tests/twin/gpu.h"
+#include "nn/train/trainer.h"
+#include "tests/emulator/gpu.h"
 
 namespace tacet::testing::devices {
 namespace {

@@ -1,13 +1,13 @@
 // Batches, and the measurements of a model on a text.
-#include "nn/evaluate.h"
+#include "nn/train/evaluate.h"
 
 #include <algorithm>
 #include <catch2/catch.hpp>
 #include <cmath>
 #include <numeric>
 
-#include "nn/batches.h"
-#include "nn/causality.h"
+#include "nn/data/batches.h"
+#include "nn/models/causality.h"
 #include "ops/tokens.h"
 #include "ops/view.h"
 

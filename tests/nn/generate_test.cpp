@@ -1,10 +1,10 @@
-#include "nn/generate.h"
+#include "nn/models/generate.h"
 
 #include <catch2/catch.hpp>
 #include <cmath>
 
 #include "engine/error.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/view.h"
 
 namespace tacet::testing {

@@ -1,14 +1,14 @@
 // Importing a made-up GPT-2, and sampling from it. The expected numbers are those of `transformers`.
-#include "nn/gpt2.h"
+#include "nn/models/gpt2.h"
 
 #include <catch2/catch.hpp>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "engine/safetensors.h"
-#include "nn/run.h"
-#include "nn/text/corpus.h"
-#include "nn/text/unicode.h"
+#include "engine/io/safetensors.h"
+#include "nn/data/corpus.h"
+#include "nn/data/unicode.h"
+#include "nn/runs/run.h"
 #include "tests/support/program.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"

@@ -1,12 +1,12 @@
 // Data-parallel training. ctest runs the hidden cases under mpirun, where MPI is installed.
-#include "nn/ranks.h"
+#include "engine/distributed/ranks.h"
 
 #include <catch2/catch.hpp>
 #include <cstdlib>
 
 #include "engine/error.h"
 #include "kernels/ranks/launch.h"
-#include "nn/trainer.h"
+#include "nn/train/trainer.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"

@@ -2,9 +2,9 @@
 
 #include "engine/error.h"
 #include "engine/random.h"
-#include "nn/text/corpus.h"
-#include "nn/text/stories.h"
-#include "nn/text/unicode.h"
+#include "nn/data/corpus.h"
+#include "nn/data/stories.h"
+#include "nn/data/unicode.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 

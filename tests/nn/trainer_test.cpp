@@ -1,5 +1,5 @@
 // One training step: the optimiser, the model's gradient, dropout and accumulation.
-#include "nn/trainer.h"
+#include "nn/train/trainer.h"
 
 #include <catch2/catch.hpp>
 #include <cmath>

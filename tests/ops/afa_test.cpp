@@ -1,11 +1,12 @@
-// What is particular to AFA and to the long filters. The conformance suite checks their gradients and twins.
-#include "ops/attention/afa.h"
+// What is particular to AFA and to the long filters. The conformance suite checks their gradients and
+// references.
+#include "ops/attention/afa/afa.h"
 
 #include <catch2/catch.hpp>
 #include <cmath>
 
-#include "apps/trial.h"
-#include "nn/learned_attention.h"
+#include "apps/check/trial.h"
+#include "nn/layers/learned_attention.h"
 #include "ops/attention/filters.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"

@@ -5,11 +5,11 @@
 
 #include "engine/backend.h"
 #include "engine/device.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/attention_cases.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing {
 namespace {
@@ -191,7 +191,7 @@ TEST_CASE("inputs that are tiny, zero or all alike give finite results", "[confo
 }
 
 TEST_CASE("offsets past 2^31", "[conformance]") {
-  for (kernels::Backend* backend : {&kernels::cpu_backend(), &twin_backend()}) {
+  for (kernels::Backend* backend : {&kernels::cpu_backend(), &emulator_backend()}) {
     const std::vector<float> near = attend_far_apart(*backend, -1);
     CHECK(near[0] != 0);
     for (const int axis : {0, 1, 2}) CHECK(attend_far_apart(*backend, axis) == near);

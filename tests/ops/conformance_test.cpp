@@ -2,14 +2,14 @@
 #include <catch2/catch.hpp>
 
 #include "engine/gradient_check.h"
-#include "ops/attention/call.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/call.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/attention_cases.h"
 #include "tests/support/op_cases.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing {
 namespace {
@@ -33,7 +33,7 @@ Tensor decode_in_pieces(const AttentionCase& whole, const std::vector<Index>& le
   return concatenate(outputs, 2);
 }
 
-/// The variants that reach each of the GPU's kernels; the host twin is too slow for all combinations.
+/// The variants that reach each of the GPU's kernels; the emulator is too slow for all combinations.
 std::vector<std::string> variants_for_gpu() {
   std::vector<std::string> names = loaded_variants();
   for (const std::string& name : base_variants()) {
@@ -104,7 +104,7 @@ TEST_CASE("every variant's gradients match finite differences", "[conformance]")
   }
 }
 
-TEST_CASE("every variant's fused form matches its plain twin", "[conformance]") {
+TEST_CASE("every variant's fused form matches its reference", "[conformance]") {
   for (const std::string& name : all_variants()) {
     for (const auto& [seed, longest] : {std::pair{2, 8}, {3, 40}, {4, 130}}) {
       const AttentionCase made = AttentionCase::random(name, seed, longest, 20);

@@ -1,7 +1,7 @@
 // Every op of the table in tests/support/op_cases.cpp, and what a table cannot say.
 #include <catch2/catch.hpp>
 
-#include "apps/trial.h"
+#include "apps/check/trial.h"
 #include "engine/error.h"
 #include "engine/gradient_check.h"
 #include "ops/closure.h"
@@ -12,8 +12,8 @@
 #include "ops/reduce.h"
 #include "ops/tokens.h"
 #include "ops/view.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/op_cases.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::testing {
 namespace {

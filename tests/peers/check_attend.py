@@ -133,7 +133,7 @@ def main() -> int:
     parser.add_argument("program", help="the path of tacet")
     parser.add_argument("--only", default="", help="only the variants whose name holds this text")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--plain", action="store_true", help="check the plain twin")
+    parser.add_argument("--plain", action="store_true", help="check the reference")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="calls at once")
     parser.add_argument("--libraries", help="LD_LIBRARY_PATH for the program alone")
     args = parser.parse_args()

@@ -4,7 +4,7 @@
 #include <catch2/catch.hpp>
 
 #include "engine/check.h"
-#include "ops/attention/catalogue.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 
 namespace tacet::testing {
@@ -134,9 +134,9 @@ apps::Named AttentionCase::fused(DType dtype, Device device) const {
 }
 
 apps::Named AttentionCase::plain(DType dtype, Device device) const {
-  AttentionCase twin = *this;
-  twin.options.plain = true;
-  return twin.fused(dtype, device);
+  AttentionCase reference = *this;
+  reference.options.plain = true;
+  return reference.fused(dtype, device);
 }
 
 std::string AttentionCase::describe() const {

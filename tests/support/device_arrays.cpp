@@ -4,7 +4,7 @@
 #include <catch2/catch.hpp>
 
 #include "kernels/math/rows/copy.h"
-#include "tests/twin/gpu.h"
+#include "tests/emulator/gpu.h"
 
 namespace tacet::testing::devices {
 

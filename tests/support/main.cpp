@@ -1,7 +1,7 @@
 #define CATCH_CONFIG_RUNNER
 #include <catch2/catch.hpp>
 
-#include "apps/command.h"
+#include "apps/cli/command.h"
 
 int main(int count, char** words) {
   // `compare` starts its own program again under the name "tacet", and in a test that program is this one.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "apps/command.h"
+#include "apps/cli/command.h"
 
 namespace tacet::testing {
 
@@ -16,7 +16,7 @@ struct Outcome {
   bool refused(const std::string& cause) const;
 };
 
-/// On the CPU unless --device is given, so that a machine with a GPU, or the twin, sees the same figures.
+/// On the CPU unless --device is given, so that a machine with a GPU, or the emulator, sees the same figures.
 Outcome run_tacet(std::vector<std::string> arguments);
 
 /// The same with --json, parsed. Throws, with the program's complaint, unless it succeeds.

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/check.h"
-#include "engine/files.h"
-#include "nn/run_folder.h"
+#include "engine/io/files.h"
+#include "nn/runs/run_folder.h"
 
 namespace tacet::testing {
 

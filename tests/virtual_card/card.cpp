@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "engine/check.h"
-#include "engine/files.h"
+#include "engine/io/files.h"
 
 namespace tacet::virtual_card {
 namespace {

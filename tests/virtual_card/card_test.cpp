@@ -9,8 +9,8 @@
 
 #include "kernels/cuda/runtime.h"
 #include "kernels/math/rows/norm.h"
+#include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
-#include "tests/twin/gpu.h"
 
 namespace tacet::virtual_card {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "apps/check/kernel_families.h"
 #include "engine/check.h"
-#include "engine/safetensors.h"
+#include "engine/io/safetensors.h"
 #include "tests/support/attention_cases.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"

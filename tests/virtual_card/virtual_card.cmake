@@ -17,7 +17,7 @@ file(GLOB card_tests CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*_test.cpp)
 add_executable(tacet_card_tests ${card_tests})
 target_compile_options(tacet_card_tests PRIVATE -O0)
 target_compile_definitions(tacet_card_tests PRIVATE TACET_ON_CARD="$<TARGET_FILE:tacet_on_card>")
-target_link_libraries(tacet_card_tests PRIVATE tacet_virtual_card tacet_test_cases tacet_twin)
+target_link_libraries(tacet_card_tests PRIVATE tacet_virtual_card tacet_test_cases tacet_emulator)
 add_dependencies(tacet_card_tests tacet_on_card)
 
 add_test(NAME virtual_card COMMAND tacet_card_tests "[virtual_card]~[.]")

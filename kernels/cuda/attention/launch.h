@@ -9,7 +9,7 @@
 #include "kernels/cuda/attention/forward.h"
 #include "kernels/cuda/attention/merge.h"
 #include "kernels/cuda/entries.h"
-#include "kernels/math/bases.h"
+#include "kernels/math/rule_table.h"
 
 namespace tacet::kernels::TACET_GPU {
 

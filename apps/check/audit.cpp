@@ -1,0 +1,196 @@
+#include "apps/check/audit.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "apps/check/trial.h"
+#include "engine/check.h"
+#include "engine/gradient_check.h"
+#include "nn/models/causality.h"
+#include "ops/attention/core/call.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/tokens.h"
+
+namespace tacet::apps {
+namespace {
+
+/// The first layer with each variant.
+std::vector<Index> distinct_layers(const ModelConfig& config) {
+  std::set<std::string> met;
+  std::vector<Index> layers;
+  const std::vector<Variant> variants = config.variants();
+  for (Index layer = 0; layer < config.layers; ++layer) {
+    if (met.insert(variants[layer].name()).second) layers.push_back(layer);
+  }
+  return layers;
+}
+
+class Auditor {
+ public:
+  Auditor(const Transformer& model, std::uint64_t seed)
+      : model_(model),
+        config_(model.config()),
+        random_(Random(seed).fork("audit")),
+        ids_(std::min<Index>(config_.length, 64)) {
+    for (std::int32_t& id : ids_) id = static_cast<std::int32_t>(random_.below(config_.vocabulary));
+  }
+
+  /// Through the whole model to its parameters, and through each variant alone to all of its inputs.
+  double gradients() const {
+    const auto output = [&] { return model_.hidden(as_batch(ids_)); };
+    double worst = gradient_error(output, parameters_to_check(), 2);
+    for (const Index layer : distinct_layers(config_)) {
+      const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
+      const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
+      worst = std::max(worst, trial_gradient_error(variant, inputs, {config_.causal, config_.window}, 4));
+    }
+    return worst;
+  }
+
+  /// Puts a zero token before every fourth one. The others keep their positions.
+  double null_tokens() const {
+    const NoRecording quiet;
+    std::vector<std::int32_t> padded, positions;
+    for (std::int32_t t = 0; t < length(); ++t) {
+      if (t % 4 == 0) {
+        padded.push_back(null_token);
+        positions.push_back(t);
+      }
+      padded.push_back(ids_[t]);
+      positions.push_back(t);
+    }
+    const std::vector<double> before = model_.hidden(as_batch(ids_)).values();
+    const Tensor after = model_.hidden(as_batch(padded), {.positions = as_batch(positions)});
+    std::vector<double> expected(after.count());
+    for (std::size_t t = 0; t < padded.size(); ++t) {
+      if (padded[t] != null_token)
+        std::copy_n(before.begin() + positions[t] * config_.width, config_.width,
+                    &expected[t * config_.width]);
+    }
+    return largest_magnitude(after - Tensor::from(expected, after.shape()));
+  }
+
+  double shift() const {
+    const Tensor constants = random_.fork("shift").uniform({length(), 1}, -20, 20, DType::f64);
+    return worst_layer([&](Index layer) {
+      return weights(layer, [&](const Tensor& scores) { return scores + constants; }) - weights(layer, {});
+    });
+  }
+
+  double silence() const {
+    return worst_layer([&](Index layer) {
+      return sum(abs(weights(layer, [](const Tensor& scores) { return 0 * scores - 50; })), -1);
+    });
+  }
+
+ private:
+  Index length() const { return static_cast<Index>(ids_.size()); }
+  static Tensor as_batch(const std::vector<std::int32_t>& ids) {
+    return Tensor::from(ids, {1, static_cast<Index>(ids.size())});
+  }
+
+  /// Those that training would change, outside the blocks and in the first block of each variant: every
+  /// further tensor costs four passes through the model.
+  std::vector<Tensor> parameters_to_check() const {
+    backward(sum(model_.hidden(as_batch(ids_))));
+    const std::vector<Index> layers = distinct_layers(config_);
+    std::vector<Tensor> chosen;
+    for (const auto& entry : model_.parameters().tensors()) {
+      const auto holds_it = [&](Index layer) {
+        return entry.first.starts_with(fmt::format("blocks.{}.", layer));
+      };
+      const bool wanted =
+          !entry.first.starts_with("blocks.") || std::any_of(layers.begin(), layers.end(), holds_it);
+      if (wanted && gradient(entry.second)) chosen.push_back(entry.second);
+    }
+    model_.parameters().clear_gradients();
+    return chosen;
+  }
+
+  /// One layer's weights, with its own learned tensors, on random queries and keys whose scores are edited.
+  Tensor weights(Index layer, const std::function<Tensor(const Tensor&)>& edit) const {
+    const LearnedAttention& attention = model_.attention(layer);
+    const TrialSizes sizes{1,        config_.heads, config_.key_heads(),
+                           length(), length(),      config_.width / config_.heads};
+    Named in = random_inputs(attention.variant(), sizes, random_, DType::f64);
+    internal::AttentionTrace trace{.edit = edit};
+    attention({.q = in["q"], .k = in["k"], .v = in["v"], .presence = in["presence"]},
+              {.causal = config_.causal, .window = config_.window, .trace = &trace}, model_.steps_trained());
+    return trace.weights;
+  }
+
+  double worst_layer(const std::function<Tensor(Index)>& measure) const {
+    const NoRecording quiet;
+    double worst = 0;
+    for (Index layer = 0; layer < config_.layers; ++layer)
+      worst = std::max(worst, largest_magnitude(measure(layer)));
+    return worst;
+  }
+
+  const Transformer& model_;
+  const ModelConfig& config_;
+  Random random_;
+  std::vector<std::int32_t> ids_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed) {
+  const auto names = static_cast<Index>(split(attention, '/').size());
+  auto model = std::make_unique<Transformer>(ModelConfig{.vocabulary = 32,
+                                                         .length = 64,
+                                                         .layers = std::max<Index>(names, 2),
+                                                         .heads = 2,
+                                                         .width = 16,
+                                                         .attention = attention,
+                                                         .biases = true,
+                                                         .attention_biases = true,
+                                                         .wide_start = true});
+  model->initialise(seed, Device::cpu, DType::f64);
+  model->set_steps_trained(Index{1} << 40);  // past any `warm`, so that p is the one that was named
+  // A norm's bias starts at 0, and would then pass a zero token through by luck.
+  for (const auto& [name, values] : model->parameters().tensors()) {
+    if (name.ends_with(".bias"))
+      values.assign(Random(seed).fork(name).normal(values.shape(), 0.5, DType::f64));
+  }
+  return model;
+}
+
+std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) {
+  for (const auto& [name, values] : model.parameters().tensors())
+    require(all_finite(values),
+            "the weights `{}` are not finite, so no experiment means anything; audit the variant by name",
+            name);
+  const Auditor auditor(model, seed);
+  return {
+      {"gradients_ok", "right gradients", "relative error against finite differences", auditor.gradients(),
+       1e-5},
+      {"causal", "causal", "change in earlier outputs when later tokens change", future_leak(model), 1e-9},
+      {"null_inert", "zero tokens are inert", "change in any output when zero tokens are inserted",
+       auditor.null_tokens(), 1e-9},
+      {"shift_invariant", "shift invariant", "change in a weight when a constant is added to its row",
+       auditor.shift(), 1e-9},
+      {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3}};
+}
+
+std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
+  Finding full{"gpu_f32_ok", "GPU agrees in f32", "relative error against the CPU in f64", 0, 2e-4};
+  Finding narrow{"gpu_bf16_ok", "GPU agrees in bf16", "that error, less twice the plain formula's in bf16", 0,
+                 0};
+  for (const Index layer : distinct_layers(config)) {
+    const Variant variant = config.variants()[layer];
+    const TrialSizes sizes{1, 2, 1, 130, 130, config.width / config.heads};  // past the edge of any tile
+    const Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
+    const AttentionOptions options{config.causal, config.window};
+    const GpuTrial exact(variant, inputs, options, DType::f32);
+    for (const auto& entry : trial_errors(exact.found, exact.truth, exact.inputs))
+      full.value = std::max(full.value, entry.second);
+    const GpuTrial rounded(variant, inputs, options, DType::bf16);
+    narrow.value = std::max(narrow.value, rounded.worst_excess());
+    narrow.limit = rounded.slack;
+  }
+  return {full, narrow};
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,29 @@
+// The experiments of `tacet audit`. None looks at a variant's name to decide its answer.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nn/models/transformer.h"
+
+namespace tacet::apps {
+
+struct Finding {
+  std::string key, claim;  // its name in JSON, and in words
+  std::string measure;     // what `value` is
+  double value, limit;
+
+  bool holds() const { return value <= limit; }
+};
+
+/// A small f64 model of length 64 with random weights and biases: two layers, or one for each name.
+std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed);
+
+/// The five claims, tried on an f64 model. A claim about attention must hold in every layer.
+std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed);
+
+/// Each of the model's variants on the GPU, in f32 and in bf16, against the CPU in f64.
+std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed);
+
+}  // namespace tacet::apps

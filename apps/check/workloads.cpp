@@ -1,0 +1,122 @@
+#include "apps/check/workloads.h"
+
+#include <cmath>
+
+#include "engine/graph.h"
+#include "nn/layers/probes.h"
+#include "nn/layers/rounded_weights.h"
+#include "nn/train/trainer.h"
+#include "ops/matmul.h"
+#include "ops/view.h"
+
+namespace tacet::apps {
+namespace {
+
+/// How many queries see each key.
+std::vector<Index> readers_of_keys(const AttentionWorkload& load) {
+  const Index length = load.sizes.keys, reach = load.options.window > 0 ? load.options.window : length;
+  std::vector<Index> readers(length);
+  for (Index key = 0; key < length; ++key)
+    readers[key] = std::min(length - key, reach) + (load.options.causal ? 0 : std::min(key, reach - 1));
+  return readers;
+}
+
+Index visible_pairs(const AttentionWorkload& load) {
+  Index pairs = 0;
+  for (const Index readers : readers_of_keys(load)) pairs += readers;
+  return pairs;
+}
+
+/// Sends the scores of the last keys to about −100, through the last channel, which `rope` turns least.
+/// One run of keys makes whole tiles silent, whatever their size.
+void silence_last_keys(const Named& inputs, const AttentionWorkload& load) {
+  const std::vector<Index> readers = readers_of_keys(load);
+  Index first = load.sizes.keys;
+  for (double left = load.silent * static_cast<double>(visible_pairs(load)); left > 0 && first > 0;)
+    left -= static_cast<double>(readers[--first]);
+  const Index last = load.sizes.width - 1;
+  slice(inputs.at("q"), 3, last, 1).fill(1);
+  slice(slice(inputs.at("k"), 3, last, 1), 2, first, load.sizes.keys - first)
+      .fill(-100 * std::sqrt(load.sizes.width));
+}
+
+/// On the GPU the work is replayed from a graph, so that the cost of launching is left out.
+Work replayed(Device device, Work work) {
+  return [graph = std::make_shared<internal::Graph>(device, std::move(work))] { (*graph)(); };
+}
+
+std::shared_ptr<Transformer> model_for_timing(const ModelConfig& config, const Placement& on) {
+  auto model = std::make_shared<Transformer>(config);
+  model->initialise(on.seed, on.device, on.dtype);
+  return model;
+}
+
+Tensor ids_for_timing(const ModelConfig& config, Index batch, Random random, Device device) {
+  std::vector<std::int32_t> ids(Shape{batch, config.length}.count());
+  for (std::int32_t& id : ids) id = static_cast<std::int32_t>(random.below(config.vocabulary));
+  return Tensor::from(ids, {batch, config.length}, device);
+}
+
+}  // namespace
+
+double AttentionWorkload::forward_flop() const {
+  return 2 * static_cast<double>(sizes.batch * sizes.heads * (sizes.width + sizes.value_width)) *
+         static_cast<double>(visible_pairs(*this));
+}
+
+Work attention_work(const Variant& variant, const AttentionWorkload& load, bool with_backward,
+                    const Placement& on) {
+  const Named made = random_inputs(variant, load.sizes, Random(on.seed), DType::f32);
+  if (made.contains("tau")) made.at("tau").fill(0);
+  if (load.silent > 0) silence_last_keys(made, load);
+  return replayed(on.device, [=, inputs = with_variables(placed(made, on.dtype, on.device))] {
+    const Tensor y = attend_named(variant, inputs, load.options);
+    if (with_backward) backward(y, inputs.at("dy"));
+    for (const auto& input : inputs) clear_gradient(input.second);
+  });
+}
+
+Work step_work(const ModelConfig& config, Index batch, bool plain, const Placement& on) {
+  const std::shared_ptr<Transformer> model = model_for_timing(config, on);
+  model->set_steps_trained(Index{1} << 40);  // past any `warm`, so that steps are those of the steady state
+  const auto trainer = std::make_shared<Trainer>(*model, TrainerConfig{.seed = on.seed, .plain = plain});
+  const Batch tokens{ids_for_timing(config, batch, Random(on.seed).fork("ids"), on.device),
+                     ids_for_timing(config, batch, Random(on.seed).fork("targets"), on.device)};
+  return [model, trainer, tokens] { trainer->step(tokens); };
+}
+
+Index tokens_decoded(const ModelConfig& config, bool cached) {
+  const Index half = config.length - config.length / 2;
+  return cached ? half : std::min<Index>(half, 4);
+}
+
+Work decoding_work(const ModelConfig& config, bool cached, const Placement& on) {
+  const std::shared_ptr<Transformer> model = model_for_timing(config, on);
+  const Tensor ids = ids_for_timing(config, 1, Random(on.seed), on.device);
+  // A sampler must see the logits before it can go on, so they come to the host after every token.
+  const auto read = [model, ids](Index first, Index count, internal::Probes* probes) {
+    const NoRecording quiet;
+    const Tensor hidden = model->hidden(slice(ids, 1, first, count), {.probes = probes});
+    linear(slice(hidden, 1, count - 1, 1), model->output_weight()).values<float>();
+  };
+  const Index start = config.length / 2, half = config.length - start, count = tokens_decoded(config, cached);
+  if (!cached) {
+    return [=] {
+      for (Index i = 0; i < count; ++i) read(0, start + half * (2 * i + 1) / (2 * count) + 1, nullptr);
+    };
+  }
+  internal::Probes prompt{std::vector<internal::History>(config.layers)};
+  if (start > 0) read(0, start, &prompt);
+  return [=] {
+    const internal::RoundedWeights rounded(model->parameters(), model->dtype());
+    internal::Probes probes = prompt;
+    for (Index i = 0; i < count; ++i) read(start + i, 1, &probes);
+  };
+}
+
+Work product_work(Index side, const Placement& on) {
+  const Tensor x = Random(on.seed).normal({side, side}).copy(on.dtype, on.device);
+  return replayed(on.device, [x] { matmul(x, x); });
+}
+
+}  // namespace tacet::apps

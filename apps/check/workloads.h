@@ -1,0 +1,45 @@
+// The pieces of work that `tacet bench` times. Each function's result owns all that it needs.
+#pragma once
+
+#include <functional>
+
+#include "apps/check/trial.h"
+#include "nn/models/model_config.h"
+
+namespace tacet::apps {
+
+using Work = std::function<void()>;
+
+struct Placement {
+  Device device;
+  DType dtype;
+  std::uint64_t seed;
+};
+
+struct AttentionWorkload {
+  TrialSizes sizes;
+  AttentionOptions options;
+  double silent = 0;  // the share of the visible pairs whose scores are far below zero
+
+  /// Of the two matrix products of the forward pass, over the visible pairs alone.
+  double forward_flop() const;
+};
+
+/// Forward, and perhaps backward to every input. τ is 0, where a model starts it.
+Work attention_work(const Variant& variant, const AttentionWorkload& load, bool with_backward,
+                    const Placement& on);
+
+/// Forward, backward, clipping and AdamW, on random tokens.
+Work step_work(const ModelConfig& config, Index batch, bool plain, const Placement& on);
+
+/// How many tokens one call of `decoding_work` finds the logits of.
+Index tokens_decoded(const ModelConfig& config, bool cached);
+
+/// Cached: every token of the second half of a window, one at a time, after the first half.
+/// Otherwise: a few tokens spread evenly over that half, each by running the model over all before it.
+Work decoding_work(const ModelConfig& config, bool cached, const Placement& on);
+
+/// One product of two square matrices, which a BLAS library runs close to the hardware's peak.
+Work product_work(Index side, const Placement& on);
+
+}  // namespace tacet::apps

@@ -1,0 +1,206 @@
+// Parses the command line, runs the command, and turns its outcome into output and an exit status.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <csignal>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "apps/check/first_use.h"
+#include "apps/cli/command.h"
+#include "engine/backend.h"
+#include "engine/check.h"
+#include "engine/device.h"
+#include "engine/distributed/ranks.h"
+
+namespace tacet::apps {
+namespace {
+
+template <class Number>
+Number parse_number(const std::string& flag, const std::string& text) {
+  Number value{};
+  const auto read = std::from_chars(text.data(), text.data() + text.size(), value);
+  require(read.ec == std::errc() && read.ptr == text.data() + text.size() &&
+              std::isfinite(static_cast<double>(value)),
+          "{} needs a {}, not '{}'", flag, std::is_integral_v<Number> ? "whole number" : "number", text);
+  return value;
+}
+
+void read_flag(const Flag& flag, const std::string& text, std::string& value) {
+  require(flag.choices.empty() || std::count(flag.choices.begin(), flag.choices.end(), text) > 0,
+          "{} cannot be '{}'; choose from {}", flag.name, text, listed(flag.choices));
+  value = text;
+}
+
+template <class Number>
+void read_flag(const Flag& flag, const std::string& text, Number& value) {
+  value = parse_number<Number>(flag.name, text);
+}
+
+template <class Value>
+void read_flag(const Flag& flag, const std::string& text, std::optional<Value>& value) {
+  read_flag(flag, text, value.emplace());
+}
+
+template <class Value>
+void read_flag(const Flag& flag, const std::string& text, std::vector<Value>& values) {
+  values.clear();
+  for (const std::string& piece : split(text, ',')) read_flag(flag, piece, values.emplace_back());
+}
+
+/// What --help shows for a flag's value.
+std::string value_hint(const Flag& flag) {
+  constexpr std::array hints{"", "N", "X", "TEXT", "N", "X", "TEXT", "N,…", "X,…", "TEXT,…"};
+  return flag.choices.empty() ? hints.at(flag.value.index()) : listed(flag.choices, "|");
+}
+
+void declare_flag(CLI::App& app, const Flag& flag) {
+  const auto declare = [&]<class Value>(Value* value) {
+    if constexpr (std::is_same_v<Value, bool>) {
+      app.add_flag_callback(
+          flag.name, [value] { *value = true; }, flag.help);
+    } else {
+      const auto store = [flag, value](const CLI::results_t& texts) {
+        return read_flag(flag, texts.back(), *value), true;
+      };
+      const bool optional = flag.name[0] == '-' || requires { value->has_value(); };
+      app.add_option(flag.name, store, flag.help)
+          ->type_name(value_hint(flag))
+          ->required(!optional)
+          ->take_last();
+    }
+  };
+  std::visit(declare, flag.value);
+}
+
+struct CommonFlags {
+  std::optional<std::string> device;
+  std::optional<Index> threads, seed;
+  bool json = false;
+
+  std::vector<Flag> flags() {
+    return {
+        {"--device", &device, "Where to compute (auto: the GPU if there is one)", {"auto", "cpu", "cuda"}},
+        {"--threads", &threads, "CPU threads (all cores)"},
+        {"--seed", &seed, "Seed of all random numbers (0)"},
+        {"--json", &json, "Print one JSON object on standard output"}};
+  }
+
+  Context apply(const std::vector<std::string>& arguments) const {
+    require(seed.value_or(0) >= 0, "--seed cannot be negative");
+    require(threads.value_or(1) >= 1 && threads.value_or(1) <= 1024, "--threads must be from 1 to 1024");
+    set_threads(static_cast<int>(threads.value_or(0)));
+    const std::string wanted = device.value_or("auto");
+    const bool gpu = wanted != "cpu" && has_gpu();
+    require(gpu || wanted != "cuda", "cannot use --device cuda: {}",
+            wanted == "cuda" ? describe(Device::cuda) : "");
+    if (!gpu && wanted == "auto" && internal::gpu_search().card_found)
+      warn(describe(Device::cuda) + "; using the CPU");
+    return {gpu ? Device::cuda : Device::cpu,
+            static_cast<std::uint64_t>(seed.value_or(0)),
+            wanted != "auto",
+            seed.has_value(),
+            threads.has_value(),
+            json,
+            arguments};
+  }
+};
+
+/// Names the first word that the parser had no place for.
+[[noreturn]] void refuse_extra_word(const CLI::App& app) {
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands()[0];
+  const std::vector<std::string> extra = app.remaining(true);
+  const std::string word = extra.empty() ? "" : extra[0];
+  require(word.starts_with('-'), "'{}' is one argument too many; see --help", word);
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
+  fail("unknown flag '{}'; did you mean '{}'? See --help", word, nearest(word, known));
+}
+
+Json run_where_right(Command& command, Context context) {
+  try {
+    return command.run(context);
+  } catch (const WrongGpu& wrong) {
+    // Ranks must all use one kind of device.
+    if (context.device_given || rank_count() > 1)
+      throw WrongGpu(std::string(wrong.what()) + "; use --device cpu");
+    warn(std::string(wrong.what()) + "; using the CPU");
+  }
+  context.device = Device::cpu;
+  context.device_given = true;  // so that any process which the command starts is told
+  return command.run(context);
+}
+
+void parse_and_run(const std::vector<std::string>& arguments) {
+  CLI::App app("Tacet: an attention laboratory.", "tacet");
+  app.set_version_flag("--version", "tacet " TACET_VERSION);
+  app.footer(
+      "Example:\n  tacet train --attention pn_fir_tau --out runs/first\n\n`tacet COMMAND --help` explains "
+      "each command.");
+  app.require_subcommand(0, 1);
+  CommonFlags common;
+  for (const Flag& flag : common.flags()) declare_flag(app, flag);
+  std::map<std::string, std::unique_ptr<Command>> made;
+  std::vector<std::string> names;
+  for (const CommandEntry& entry : commands()) {
+    CLI::App& sub =
+        *app.add_subcommand(entry.name, entry.summary)->footer(std::string("Example:\n  ") + entry.example);
+    names.emplace_back(entry.name);
+    for (const Flag& flag : (made[entry.name] = entry.make())->flags()) declare_flag(sub, flag);
+    for (const Flag& flag : common.flags()) declare_flag(sub, flag);
+  }
+  if (!arguments.empty() && !arguments[0].starts_with('-')) {
+    require(made.contains(arguments[0]), "unknown command '{}'; did you mean '{}'?", arguments[0],
+            nearest(arguments[0], names));
+  }
+
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::Success& shown) {
+    app.exit(shown);
+    return;
+  } catch (const CLI::ExtrasError&) {
+    refuse_extra_word(app);
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see --help", error.what());
+  }
+  require(!app.get_subcommands().empty(), "name a command: {}; see --help", listed(names));
+  const Json result =
+      run_where_right(*made.at(app.get_subcommands()[0]->get_name()), common.apply(arguments));
+  if (common.json && !result.is_null())
+    std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+  if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
+}
+
+int report_failure(const std::exception& error, int status) {
+  std::string line = error.what();
+  std::replace_if(
+      line.begin(), line.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+  note("tacet: " + line);
+  return status;
+}
+
+}  // namespace
+
+void Context::print(const std::string& text) const {
+  if (json) return;
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+void note(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
+void warn(const std::string& line) { note("warning: " + line); }
+
+int run_command_line(const std::vector<std::string>& arguments) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
+  try {
+    parse_and_run(arguments);
+    return 0;
+  } catch (const Error& error) {
+    return report_failure(error, 2);
+  } catch (const std::exception& error) {
+    return report_failure(error, 1);
+  }
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,28 @@
+#include "apps/cli/interruption.h"
+
+#include <atomic>
+
+namespace tacet::apps {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+}  // namespace
+
+Interruption::Interruption() {
+  stop_requested = false;
+  struct sigaction action {};
+  action.sa_handler = [](int) { stop_requested = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, &before_interrupt_);
+  sigaction(SIGTERM, &action, &before_terminate_);
+}
+
+Interruption::~Interruption() {
+  sigaction(SIGINT, &before_interrupt_, nullptr);
+  sigaction(SIGTERM, &before_terminate_, nullptr);
+}
+
+bool Interruption::requested() { return stop_requested; }
+
+}  // namespace tacet::apps

@@ -1,0 +1,29 @@
+// The flags that say how a model is trained. `train` acts on them, and `compare` passes them on.
+#pragma once
+
+#include "apps/cli/command.h"
+#include "apps/lab/tasks/task.h"
+#include "nn/train/recipe.h"
+
+namespace tacet::apps {
+
+/// A flag that is not given leaves the value of the preset, or of the run that is continued.
+struct TrainFlags {
+  std::optional<std::string> data, task, preset, from, tokenizer, objective, dtype;
+  std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, window, accumulate;
+  std::optional<Index> eval_every, save_every;
+  std::optional<double> rate, dropout;
+  TaskOptions task_options;
+
+  /// All but those about one variant's one run: --attention, --out, --resume, --force and --stop-after.
+  std::vector<Flag> flags();
+
+  /// `recipe` with the given flags laid over it.
+  Recipe applied_to(Recipe recipe) const;
+  /// For --task. Throws if a flag is given that tasks do not take.
+  TaskRequest task_request(const std::string& attention, const Context& context) const;
+};
+
+bool flag_is_given(const Flag& flag);
+
+}  // namespace tacet::apps

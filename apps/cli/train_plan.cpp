@@ -1,0 +1,143 @@
+#include "apps/cli/train_plan.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "apps/check/first_use.h"
+#include "engine/check.h"
+#include "engine/device.h"
+#include "nn/train/presets.h"
+
+namespace tacet::apps {
+namespace {
+
+/// So that a run can be resumed from any working folder.
+std::string full_path(const std::optional<std::string>& path, const char* flag) {
+  if (!path) return "";
+  require(!path->empty(), "{} needs a path", flag);
+  return std::filesystem::absolute(*path).string();
+}
+
+/// The flags over `base`, with the device's usual type.
+Recipe new_recipe(Recipe base, const TrainFlags& flags, const Context& context) {
+  base.seed = context.seed;
+  base.dtype = context.device == Device::cuda ? DType::bf16 : DType::f32;
+  Recipe recipe = flags.applied_to(std::move(base));
+  require(recipe.optimiser.steps > 0, "{} sets no number of steps; give --steps",
+          flags.preset ? "the preset " + *flags.preset : flags.from.value_or(""));
+  return recipe;
+}
+
+void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::optional<std::string>& attention,
+                       const Context& context) {
+  plan.config.preset = flags.preset.value_or(presets().front().name);
+  Recipe& recipe = plan.config.recipe = new_recipe(find_preset(plan.config.preset).recipe, flags, context);
+  recipe.model.attention = attention.value_or(recipe.model.attention);
+  const Index slots = recipe.model.vocabulary;
+  recipe.model.vocabulary = 2;  // a stand-in: a slip in the flags should not wait for a long text to be read
+  recipe.check();
+  plan.corpus = load_corpus(flags.data.value_or(""), recipe.tokenizer);
+  recipe.model.vocabulary = std::max(slots, plan.corpus.tokenizer->size() + (recipe.model.causal ? 0 : 1));
+}
+
+/// The model and its vocabulary are the run's. Its training is the run's too, unless a preset is named.
+void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional<std::string>& attention,
+                   const Context& context) {
+  const std::string& folder = flags.from.value();
+  const Recipe trained = internal::config_of_run(folder).recipe;
+  plan.config.preset = flags.preset.value_or("");
+  Recipe base = flags.preset ? find_preset(*flags.preset).recipe : trained;
+  base.model = internal::with_attention(trained.model, attention.value_or(trained.model.attention));
+  base.objective = trained.objective;
+  base.tokenizer = trained.tokenizer;
+  const Recipe& recipe = plan.config.recipe = new_recipe(base, flags, context);
+
+  TrainFlags fixed{.tokenizer = flags.tokenizer,
+                   .objective = flags.objective,
+                   .layers = flags.layers,
+                   .heads = flags.heads,
+                   .kv_heads = flags.kv_heads,
+                   .width = flags.width};
+  const std::string change =
+      internal::first_difference(TrainFlags().applied_to(base), fixed.applied_to(base));
+  require(change.empty(), "'{}' has {}, and --from keeps its model; leave that flag out", folder, change);
+  require(recipe.model.length <= trained.model.length || !trained.model.has_position_table(),
+          "'{}' has learned {} positions; give a --length of at most that", folder, trained.model.length);
+  recipe.check();
+  plan.start = internal::Snapshot::load(internal::weights_file(folder, Weights::best), trained.model);
+  if (!flags.data)
+    note("--from does not bring its text along, and there is no --data: using the built-in text");
+  plan.corpus = load_corpus(flags.data.value_or(""), internal::tokenizer_of_run(folder, trained));
+}
+
+/// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
+void return_to_hardware(internal::RunConfig& config, const Context& context) {
+  const Device device = config.device == Device::cpu && !context.device_given ? Device::cpu : context.device;
+  if (!context.threads_given && config.threads >= 1 && config.threads < threads())
+    set_threads(static_cast<int>(config.threads));
+  if (device != config.device || (device == Device::cpu && threads() != config.threads)) {
+    warn(fmt::format(
+        "the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
+        config.device, config.threads));
+  }
+  if (device != Device::cpu && config.dropout_hash == 1 && config.recipe.model.dropout > 0)
+    warn("the run began with the first release, whose dropout only the CPU draws; the GPU drops other units");
+  config.device = device;
+  config.threads = threads();
+  if (device == Device::cpu) config.recipe.dtype = DType::f32;
+}
+
+void require_right_training(const internal::RunConfig& config) {
+  require_right_kernels(config.device, use_of_model(config.recipe.model, config.recipe.dtype, true));
+}
+
+}  // namespace
+
+TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
+                       const Context& context) {
+  TrainPlan plan{{.from = full_path(flags.from, "--from"),
+                  .data = full_path(flags.data, "--data"),
+                  .device = context.device,
+                  .threads = threads()}};
+  if (flags.from) {
+    plan_from_run(plan, flags, attention, context);
+  } else {
+    plan_from_scratch(plan, flags, attention, context);
+  }
+  plan.config.fingerprint = plan.corpus.fingerprint();
+  require_right_training(plan.config);
+  return plan;
+}
+
+TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
+                           const std::optional<std::string>& attention, const Context& context) {
+  TrainPlan plan{internal::config_of_run(folder)};
+  internal::RunConfig& config = plan.config;
+  require(!config.fingerprint.empty(),
+          "'{}' was not trained here, so it cannot be resumed; start from it with --from", folder);
+  Recipe wanted = flags.applied_to(config.recipe);
+  wanted.model.attention = attention.value_or(wanted.model.attention);
+  if (context.seed_given) wanted.seed = context.seed;
+  // These two change no weight.
+  config.recipe.eval_every = wanted.eval_every;
+  config.recipe.save_every = wanted.save_every;
+  std::string change = internal::first_difference(config.recipe, wanted);
+  if (flags.preset && *flags.preset != config.preset)
+    change = fmt::format("preset '{}', not '{}'", config.preset, *flags.preset);
+  if (flags.from && config.from.empty()) change = "no --from";
+  require(change.empty(),
+          "'{}' was started with {}; leave that flag out, or begin a new run from it with --from", folder,
+          change);
+
+  if (flags.data) config.data = full_path(flags.data, "--data");
+  plan.corpus = load_corpus(config.data, internal::tokenizer_of_run(folder, config.recipe));
+  require(
+      plan.corpus.fingerprint() == config.fingerprint,
+      "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",
+      plan.corpus.name, folder);
+  return_to_hardware(config, context);
+  require_right_training(config);
+  return plan;
+}
+
+}  // namespace tacet::apps

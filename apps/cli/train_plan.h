@@ -1,0 +1,26 @@
+// From the flags of `train` to a recipe, a text and start weights. Nothing here trains or writes.
+#pragma once
+
+#include "apps/cli/train_flags.h"
+#include "nn/data/corpus.h"
+#include "nn/runs/run_config.h"
+#include "nn/runs/weights.h"
+
+namespace tacet::apps {
+
+struct TrainPlan {
+  internal::RunConfig config;
+  Corpus corpus;
+  internal::Snapshot start;  // of --from; else it has no tensors
+};
+
+/// For a new run. Throws, with the cure, if the flags or the text will not do.
+TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
+                       const Context& context);
+
+/// For the run in `folder`. Flags may repeat what it was started with, but not change its course. Unless told
+/// otherwise it goes back to the run's device and threads.
+TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
+                           const std::optional<std::string>& attention, const Context& context);
+
+}  // namespace tacet::apps

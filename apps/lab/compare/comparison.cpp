@@ -1,0 +1,82 @@
+#include "apps/lab/compare/comparison.h"
+
+#include <nlohmann/json.hpp>
+
+#include "apps/lab/compare/display.h"
+#include "apps/lab/compare/schedule.h"
+#include "apps/lab/compare/summary.h"
+#include "engine/check.h"
+#include "engine/io/files.h"
+
+namespace tacet::apps {
+namespace {
+
+Json comparison_result(const Comparison& comparison, const std::vector<PlannedRow>& rows,
+                       const Context& context) {
+  Json result{{"command", shell_command(comparison.words(context))},
+              {"seeds", comparison.seeds},
+              {"swept", Json::array()},
+              {"report", comparison.out + "/report.html"}};
+  for (const auto& setting : rows[0].settings) result["swept"].push_back(setting.first);
+  result.update(summarise_trials(rows));
+  return result;
+}
+
+void write_comparison(const Comparison& comparison, const Json& result) {
+  const TrainFlags& train = comparison.train;
+  Page page("Attention compared on " +
+            (train.task ? "the task " + *train.task : train.data.value_or("the built-in text")));
+  page.paragraph(
+      "Every variant had the same seeds, the same data in the same order, and the same start for the weights "
+      "that it shares with the others. Differences are taken seed by seed; ± is their 95% interval.");
+  add_comparison(page, result, true);
+  internal::write_file(comparison.out + "/report.html", page.html());
+  internal::write_file(comparison.out + "/results.csv", comparison_csv(result));
+  internal::write_file(comparison.out + "/results.json",
+                       result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  internal::write_file(comparison.out + "/seeds.svg", draw(seed_dots(result, result["metric"])));
+}
+
+}  // namespace
+
+Words Comparison::words(const Context& context) const {
+  Words all{"compare"};
+  for (const std::string& word : flag_words(train)) all.push_back(word);
+  for (const Sweep& sweep : sweeps) {
+    Words values;
+    for (const double value : sweep.values) values.push_back(fmt::format("{}", value));
+    all.insert(all.end(), {sweep.flag, listed(values, ",")});
+  }
+  all.insert(all.end(), {"--attention", attention, "--seeds", std::to_string(seeds)});
+  if (context.seed != 0) all.insert(all.end(), {"--seed", std::to_string(context.seed)});
+  if (context.device_given) all.insert(all.end(), {"--device", to_string(context.device)});
+  all.insert(all.end(), {"--out", out});
+  return all;
+}
+
+void claim_report_folder(const std::string& folder) {
+  require(!folder.empty(), "--out needs the name of a folder");
+  // The mark is looked for last: another shard may be setting it and writing its report at this very time.
+  const std::string mark = folder + "/.tacet-report";
+  for (const char* name : {"report.html", "results.csv", "results.json", "seeds.svg"}) {
+    require(!internal::path_exists(folder + "/" + name) || internal::path_exists(mark),
+            "'{}' holds a {} that Tacet did not write; choose another --out", folder, name);
+  }
+  internal::make_folder(folder);
+  internal::write_file(mark, "");
+}
+
+Json run_comparison(const Comparison& comparison, const Context& context) {
+  const std::vector<PlannedRow> rows = plan_comparison(comparison, context);
+  const std::string trouble = train_trials(comparison, rows, context);
+  // Another shard may finish while this one writes, and its fuller report must not be the one that is lost.
+  Json result, latest;
+  while ((latest = comparison_result(comparison, rows, context)) != result)
+    write_comparison(comparison, result = latest);
+  if (!trouble.empty())
+    throw std::runtime_error(
+        fmt::format("{} ({} shows those that finished)", trouble, result["report"].get<std::string>()));
+  return result;
+}
+
+}  // namespace tacet::apps

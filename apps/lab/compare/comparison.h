@@ -1,0 +1,40 @@
+// A comparison: every variant, at every setting, on every seed.
+//   plan.cpp     checks the request and lists its trials
+//   schedule.cpp trains those that are not yet done, and records how each ended
+//   summary.cpp  turns the records into means, intervals and verdicts
+//   display.cpp  shows them as text, CSV and HTML
+#pragma once
+
+#include "apps/cli/train_flags.h"
+#include "apps/lab/compare/child.h"
+
+namespace tacet::apps {
+
+/// A numeric flag of `train`, such as "--lr", and the values to try.
+struct Sweep {
+  std::string flag;
+  std::vector<double> values;
+};
+
+struct Comparison {
+  /// Variants, separated by commas. An option may list values too: `sm,pn:p=4,10` names three.
+  std::string attention;
+  TrainFlags train;
+  std::vector<Sweep> sweeps;
+  Index seeds = 3;  // from the context's on
+  std::string out;
+  Index shard = 0, shards = 1;  // this process trains the trials whose number leaves this remainder
+  bool force = false;           // train finished trials again
+
+  /// The arguments of `tacet` that ask for the whole of this comparison.
+  Words words(const Context& context) const;
+};
+
+/// Trains what is missing, writes report.html, results.csv and results.json into `out`, and returns the last.
+/// docs/laboratory.md describes its keys. Bad input is refused before anything is trained or written.
+Json run_comparison(const Comparison& comparison, const Context& context);
+
+/// Refuses a folder in which a report would replace a file that is not a report, and else creates it.
+void claim_report_folder(const std::string& folder);
+
+}  // namespace tacet::apps

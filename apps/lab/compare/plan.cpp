@@ -1,0 +1,177 @@
+#include "apps/lab/compare/plan.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <filesystem>
+#include <set>
+
+#include "apps/cli/train_plan.h"
+#include "engine/check.h"
+#include "engine/distributed/ranks.h"
+#include "ops/attention/core/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+constexpr std::size_t most_trials = 100000;
+
+/// Whether, after a comma, `word` is one more value of an option rather than the next variant.
+bool is_option_value(const std::string& word) {
+  const auto offers = [&](const internal::OptionEntry& option) {
+    return std::count(option.choices.begin(), option.choices.end(), word) > 0;
+  };
+  return !word.empty() &&
+         (std::string_view("0123456789+-.").find(word[0]) != std::string_view::npos ||
+          std::any_of(internal::option_entries().begin(), internal::option_entries().end(), offers));
+}
+
+/// Each name, with each ending.
+Words with_endings(const Words& names, const Words& endings) {
+  require(names.size() * endings.size() <= most_trials,
+          "--attention names too many variants; shorten its lists");
+  Words longer;
+  for (const std::string& name : names) {
+    for (const std::string& ending : endings) longer.push_back(name + ending);
+  }
+  return longer;
+}
+
+void set_swept_flag(TrainFlags& flags, const std::string& name, double value) {
+  for (const Flag& flag : flags.flags()) {
+    if (flag.name != name) continue;
+    if (auto* const* whole = std::get_if<std::optional<Index>*>(&flag.value)) {
+      require(std::abs(value) < 0x1p53, "{} cannot be as large as {}", name, value);
+      **whole = static_cast<Index>(value);
+    } else {
+      *std::get<std::optional<double>*>(flag.value) = value;
+    }
+  }
+}
+
+/// One row for each combination of the sweeps' values, as yet without a variant.
+std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
+  std::vector<PlannedRow> rows{{.train = comparison.train}};
+  for (const Sweep& sweep : comparison.sweeps) {
+    require(std::set(sweep.values.begin(), sweep.values.end()).size() == sweep.values.size(),
+            "{} lists a value twice; drop one", sweep.flag);
+    require(rows.size() * sweep.values.size() <= most_trials,
+            "the lists have too many combinations; shorten them");
+    std::vector<PlannedRow> finer;
+    for (const PlannedRow& coarse : rows) {
+      for (const double value : sweep.values) {
+        PlannedRow& row = finer.emplace_back(coarse);
+        set_swept_flag(row.train, sweep.flag, value);
+        if (sweep.values.size() == 1) continue;
+        row.settings.emplace_back(sweep.flag.substr(2), value);
+        row.label += fmt::format(" {}={}", sweep.flag.substr(2), value);
+      }
+    }
+    rows = finer;
+  }
+  return rows;
+}
+
+/// Throws if the row cannot be trained. Else returns all that decides its results, apart from the seed.
+std::string check_row(PlannedRow& row, const Context& context) {
+  if (row.train.task) {
+    check_task(row.train.task_request(row.attention, context));
+    return listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device);
+  }
+  TrainPlan plan = plan_new_run(row.train, row.attention, context);
+  internal::RunConfig& config = plan.config;
+  plan.corpus.require_windows(config.recipe.model.length);
+  row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
+  if (row.train.from) {  // that run may have been trained further since
+    const auto saved = std::filesystem::last_write_time(internal::weights_file(config.from, Weights::best));
+    config.from = std::to_string(saved.time_since_epoch().count());
+  }
+  config.data = "";
+  config.threads = 1;
+  config.recipe.seed = 0;
+  config.recipe.save_every = 0;
+  config.dropout_hash = 1;  // either hash makes the same experiment
+  return internal::serialised(config);
+}
+
+std::string trial_folder_name(std::string label, std::uint64_t seed, const std::string& identity) {
+  std::replace_if(
+      label.begin(), label.end(),
+      [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, '-');
+  return fmt::format("{:.80}-seed{}-{:012x}", label, seed, Random(0).fork(identity).word() >> 16U);
+}
+
+}  // namespace
+
+Words expand_variants(const std::string& list) {
+  Words names, stems, values;  // the variant being read is each stem, with each value of its last option
+  const auto finish_variant = [&] {
+    for (const std::string& name : with_endings(stems, values)) names.push_back(name);
+    stems = {""};
+  };
+  bool ends_in_value = false;
+  for (std::string piece : split(list, ',')) {
+    const std::string head = piece.substr(0, piece.find_first_of(":/"));
+    if (ends_in_value && is_option_value(head)) {
+      values.push_back(head);
+      if (head == piece) continue;
+      stems = with_endings(stems, values);
+      piece.erase(0, head.size());
+    } else {
+      require(!piece.empty(), "--attention needs variants separated by commas, as in sm,sm_fir,pn_fir_tau");
+      finish_variant();
+    }
+    const std::size_t sign = piece.find_last_of("=/");
+    ends_in_value = sign != std::string::npos && piece[sign] == '=';
+    const std::size_t cut = ends_in_value ? sign + 1 : piece.size();
+    stems = with_endings(stems, {piece.substr(0, cut)});
+    values = {piece.substr(cut)};
+  }
+  finish_variant();
+  return names;
+}
+
+Words flag_words(TrainFlags flags) {
+  Words words;
+  for (const Flag& flag : flags.flags()) {
+    const auto add = [&]<class Value>(const Value* value) {
+      if constexpr (std::is_same_v<Value, bool>) {
+        if (*value) words.push_back(flag.name);
+      } else if constexpr (requires { value->has_value(); }) {
+        if (*value) words.insert(words.end(), {flag.name, fmt::format("{}", **value)});
+      }
+    };
+    std::visit(add, flag.value);
+  }
+  return words;
+}
+
+std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context) {
+  require(comparison.seeds >= 1 && comparison.seeds <= 10000, "--seeds must be from 1 to 10000, not {}",
+          comparison.seeds);
+  require(rank_count() == 1,
+          "compare starts its own processes; run it without mpirun, and spread it with --shard");
+  const Words names = expand_variants(comparison.attention);
+  std::set<std::string> named;
+  for (const std::string& name : names)
+    require(named.insert(name).second, "--attention names '{}' twice; drop one", name);
+  const std::vector<PlannedRow> settings = swept_settings(comparison);
+  const std::size_t trials = settings.size() * names.size() * comparison.seeds;
+  require(trials <= most_trials, "that is {} runs, and the limit is {}; shorten the lists", trials,
+          most_trials);
+
+  std::vector<PlannedRow> rows;
+  for (const PlannedRow& setting : settings) {
+    for (const std::string& name : names) {
+      PlannedRow& row = rows.emplace_back(setting);
+      row.attention = name;
+      row.label = name + row.label;
+      const std::string identity = check_row(row, context);
+      for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed)
+        row.trials.push_back({seed, comparison.out + "/trials/" + trial_folder_name(name, seed, identity)});
+    }
+  }
+  return rows;
+}
+
+}  // namespace tacet::apps

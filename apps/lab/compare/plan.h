@@ -1,0 +1,36 @@
+#pragma once
+
+#include "apps/lab/compare/comparison.h"
+
+namespace tacet::apps {
+
+/// One variant's training on one seed.
+struct PlannedTrial {
+  std::uint64_t seed;
+  /// Its name ends in a hash of everything that decides the result, the text included. So a folder is reused
+  /// only for the very same trial, and a changed comparison overwrites none.
+  std::string folder;
+
+  /// Written last, when the trial has finished or diverged.
+  std::string outcome_file() const { return folder + "/outcome.json"; }
+};
+
+/// One variant at one setting of the swept flags.
+struct PlannedRow {
+  std::string attention, label;
+  std::vector<std::pair<std::string, double>> settings;  // by flag, without its dashes
+  TrainFlags train;
+  std::vector<PlannedTrial> trials;
+  double guessing_loss = 0;  // of a language model that knows only the size of its vocabulary
+};
+
+/// Rows in the order of the settings, and within a setting in the order of the variants. Writes nothing.
+std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context);
+
+/// `sm,pn:p=4,10:gamma=0,1` as the five names that it stands for.
+Words expand_variants(const std::string& list);
+
+/// The flags that are set, as the words of a command line.
+Words flag_words(TrainFlags flags);
+
+}  // namespace tacet::apps

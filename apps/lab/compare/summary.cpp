@@ -1,0 +1,219 @@
+#include "apps/lab/compare/summary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "apps/lab/compare/schedule.h"
+#include "apps/lab/compare/statistics.h"
+#include "engine/check.h"
+
+namespace tacet::apps {
+namespace {
+
+using BySeed = std::map<std::uint64_t, double>;
+
+std::vector<double> seed_values(const BySeed& by_seed) {
+  std::vector<double> values;
+  for (const auto& entry : by_seed) values.push_back(entry.second);
+  return values;
+}
+
+void add_once(Words& words, const std::string& word) {
+  if (std::count(words.begin(), words.end(), word) == 0) words.push_back(word);
+}
+
+/// What is known of one row's trials.
+struct RowRecord {
+  const PlannedRow* plan;
+  std::map<std::string, BySeed> metrics;
+  std::vector<std::uint64_t> finished, diverged;
+  Words folders, warnings;
+
+  const BySeed& operator[](const std::string& metric) const {
+    static const BySeed none;
+    return metrics.contains(metric) ? metrics.at(metric) : none;
+  }
+  /// Lower is better. A diverged seed has no value to average, but counts before any value does.
+  std::pair<double, double> badness(const std::string& metric) const {
+    if ((*this)[metric].empty()) return {HUGE_VAL, 0};
+    return {static_cast<double>(diverged.size()),
+            -better_direction(metric) * Interval::of(seed_values((*this)[metric])).mean};
+  }
+  bool shares_settings(const RowRecord& other, const std::string& except = "") const {
+    return std::equal(plan->settings.begin(), plan->settings.end(), other.plan->settings.begin(),
+                      [&](const auto& a, const auto& b) { return a == b || a.first == except; });
+  }
+};
+
+/// A loss can run away and still be finite, and it would then swamp any mean. No model starts near this
+/// limit.
+bool has_exploded(const Json& metrics) {
+  return std::max(metrics.value("train_loss", 0.0), metrics.value("valid_loss", 0.0)) > 1e4;
+}
+
+/// Seeds that finished, but fell far behind what the variant can do. docs/laboratory.md lists these rules.
+std::vector<std::uint64_t> collapsed_seeds(const RowRecord& row, const std::string& metric) {
+  const std::vector<double> values = seed_values(row[metric]);
+  if (values.empty()) return {};
+  const double least = *std::min_element(values.begin(), values.end()),
+               most = *std::max_element(values.begin(), values.end());
+  std::vector<std::uint64_t> seeds;
+  for (const auto& [seed, value] : row[metric]) {
+    const bool silent = row["dead_rows"].contains(seed) && row["dead_rows"].at(seed) >= 0.99;
+    const bool behind = metric == "accuracy" ? most >= 0.99 && value < 0.98
+                        : metric == "error"  ? value > 2 * least
+                                             : value > least + 0.5 || value > 1.1 * row.plan->guessing_loss;
+    if (silent || behind) seeds.push_back(seed);
+  }
+  return seeds;
+}
+
+Json interval_json(const std::vector<double>& values) {
+  const Interval interval = Interval::of(values);
+  return {{"mean", interval.mean}, {"low", interval.low}, {"high", interval.high}, {"seeds", values}};
+}
+
+/// Seed by seed, which cancels the luck that two variants share. Null if they have no seed in common.
+Json paired_difference(const BySeed& ours, const BySeed& theirs, int direction) {
+  std::vector<double> differences;
+  for (const auto& [seed, value] : ours) {
+    if (theirs.contains(seed)) differences.push_back(value - theirs.at(seed));
+  }
+  if (differences.empty()) return {};
+  Json json = interval_json(differences);
+  const bool higher = json["low"] > 0, clear = differences.size() > 1 && (higher || json["high"] < 0);
+  json["verdict"] = !clear                      ? "no clear difference"
+                    : direction == 0            ? (higher ? "higher" : "lower")
+                    : higher == (direction > 0) ? "better"
+                                                : "worse";
+  return json;
+}
+
+class Summary {
+ public:
+  explicit Summary(const std::vector<PlannedRow>& plan) {
+    for (const PlannedRow& row : plan) {
+      records_.push_back({&row});
+      for (const PlannedTrial& trial : row.trials) read(records_.back(), trial);
+    }
+    const std::optional<std::string>& task = plan[0].train.task;
+    const bool leaks = std::count(metrics_.begin(), metrics_.end(), "hidden_future_loss") > 0;
+    metric_ = task == "track" ? "error" : task ? "accuracy" : leaks ? "hidden_future_loss" : "valid_loss";
+    // A task's batches are always fresh, so its last training loss is a validation loss.
+    chooser_ = task ? "train_loss" : metric_;
+    if (leaks) stand_in_for_hidden_future_losses();
+  }
+
+  Json json() const {
+    std::vector<const RowRecord*> all, best;
+    for (const RowRecord& row : records_) {
+      all.push_back(&row);
+      if (row.plan->attention != records_[0].plan->attention || best_rate_of(row) != &row) continue;
+      for (const RowRecord& other : records_) {
+        if (other.shares_settings(row)) best.push_back(best_rate_of(other));
+      }
+    }
+    Json json{{"metric", metric_},
+              {"metrics", metrics_},
+              {"hardware", listed(hardware_, "; ")},
+              {"rows", rows_json(all)}};
+    // Until every rate has been tried, a variant's best could be set against another's worst.
+    const auto finished = [](const Json& row) { return row["pending"] == 0; };
+    if (best.size() < all.size() && std::all_of(json["rows"].begin(), json["rows"].end(), finished))
+      json["best_rates"] = rows_json(best);
+    return json;
+  }
+
+ private:
+  void read(RowRecord& row, const PlannedTrial& trial) {
+    const Json outcome = read_outcome(trial);
+    if (outcome.is_null()) return;
+    if (outcome.contains("diverged") || has_exploded(outcome["metrics"]))
+      return row.diverged.push_back(trial.seed);
+    row.finished.push_back(trial.seed);
+    row.folders.push_back(trial.folder);
+    for (const Json& warning : outcome["warnings"]) add_once(row.warnings, warning);
+    add_once(hardware_, outcome["hardware"]);
+    for (const auto& item : outcome["metrics"].items()) {
+      // A run that was resumed after its last step has timed none.
+      const bool untimed = (item.key() == "ms_per_step" || item.key() == "tokens_per_s") && item.value() == 0;
+      if (!item.value().is_number_float() || item.key() == "seconds" || untimed) continue;
+      row.metrics[item.key()][trial.seed] = item.value();
+      add_once(metrics_, item.key());
+    }
+  }
+
+  /// Hiding the future changes nothing for a model that does not read it.
+  void stand_in_for_hidden_future_losses() {
+    for (RowRecord& row : records_) {
+      row.metrics["hidden_future_loss"].insert(row["valid_loss"].begin(), row["valid_loss"].end());
+      row.metrics["test_hidden_future_loss"].insert(row["test_loss"].begin(), row["test_loss"].end());
+    }
+  }
+
+  const RowRecord* best_rate_of(const RowRecord& row) const {
+    const RowRecord* best = nullptr;
+    for (const RowRecord& other : records_) {
+      if (other.plan->attention != row.plan->attention || !other.shares_settings(row, "lr")) continue;
+      if (best == nullptr || other.badness(chooser_) < best->badness(chooser_)) best = &other;
+    }
+    return best;
+  }
+
+  /// Each row is set against the latest row of the first variant, which is the one with its settings.
+  Json rows_json(const std::vector<const RowRecord*>& rows) const {
+    std::multiset<std::pair<double, double>> ranking;
+    for (const RowRecord* row : rows) ranking.insert(row->badness(metric_));
+    Json json = Json::array();
+    const RowRecord* baseline = rows[0];
+    for (const RowRecord* row : rows) {
+      if (row->plan->attention == rows[0]->plan->attention) baseline = row;
+      json.push_back(row_json(
+          *row, *baseline, 1 + std::distance(ranking.begin(), ranking.lower_bound(row->badness(metric_)))));
+    }
+    return json;
+  }
+
+  Json row_json(const RowRecord& row, const RowRecord& baseline, Index rank) const {
+    Json json{{"attention", row.plan->attention}, {"label", row.plan->label}};
+    for (const auto& [flag, value] : row.plan->settings)
+      json[flag] = value == std::floor(value) && value < 0x1p53 ? Json(std::lround(value)) : Json(value);
+    if (!row.finished.empty()) json["rank"] = rank;
+    for (const std::string& metric : metrics_) {
+      if (row[metric].empty()) continue;
+      json[metric] = interval_json(seed_values(row[metric]));
+      const Json difference = paired_difference(row[metric], baseline[metric], better_direction(metric));
+      if (&row != &baseline && !difference.is_null()) json[metric]["difference"] = difference;
+    }
+    const std::vector<std::uint64_t> collapsed = collapsed_seeds(row, metric_);
+    json.update({{"finished_seeds", row.finished},
+                 {"collapsed", collapsed.size()},
+                 {"collapsed_seeds", collapsed},
+                 {"diverged", row.diverged.size()},
+                 {"diverged_seeds", row.diverged},
+                 {"pending", row.plan->trials.size() - row.finished.size() - row.diverged.size()},
+                 {"runs", row.folders},
+                 {"warnings", row.warnings}});
+    return json;
+  }
+
+  std::vector<RowRecord> records_;
+  Words metrics_, hardware_;
+  std::string metric_, chooser_;  // by which rows are ranked, and by which a rate is chosen
+};
+
+}  // namespace
+
+Json summarise_trials(const std::vector<PlannedRow>& plan) { return Summary(plan).json(); }
+
+int better_direction(const std::string& metric) {
+  if (metric == "accuracy" || metric == "tokens_per_s" || metric.starts_with("decoy")) return 1;
+  const std::set<std::string> bad{"error",     "error_ratio", "hallucination", "mass_unanswerable",
+                                  "dead_rows", "ms_per_step", "peak_mib"};
+  return bad.contains(metric) || metric.ends_with("_loss") ? -1 : 0;
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,149 @@
+#include "apps/lab/inspect/findings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "apps/lab/inspect/curves.h"
+#include "engine/check.h"
+#include "kernels/math/number.h"
+#include "nn/layers/probes.h"
+#include "ops/view.h"
+
+namespace tacet::apps {
+namespace {
+
+constexpr std::size_t most_kept_scores = 1 << 16;
+
+/// One head's part of a trace, on the host.
+struct HeadTrace {
+  Index length, width;
+  std::vector<double> seen, scores, weights;  // [T, T]
+  std::vector<double> mixed, own;             // [T, D]
+
+  HeadTrace(const internal::AttentionTrace& trace, Index head)
+      : length(trace.own.size(2)),
+        width(trace.own.size(3)),
+        seen(trace.seen.values()),
+        scores(slice(trace.scores, 1, head, 1).values()),
+        weights(slice(trace.weights, 1, head, 1).values()),
+        mixed(slice(trace.mixed, 1, head, 1).values()),
+        own(slice(trace.own, 1, head, 1).values()) {}
+};
+
+void measure_rows(const HeadTrace& trace, HeadFindings& found) {
+  for (Index i = 0; i < trace.length; ++i) {
+    const double* row = &trace.weights[i * trace.length];
+    const double mass = std::accumulate(row, row + trace.length, 0.0);
+    found.row_mass.add(mass);
+    found.dead_rows.add(mass == 0 ? 1 : 0);
+    if (i == 0) continue;  // a causal first row has only itself to look at
+    found.first_token_mass.add(row[0]);
+    found.diagonal_weight.add(row[i]);
+  }
+}
+
+void measure_pairs(const HeadTrace& trace, HeadFindings& found) {
+  const Index side = kernels::ceil_div(trace.length, inspected_tile);
+  std::vector<bool> visible(side * side), weighted(side * side);
+  for (Index pair = 0; pair < trace.length * trace.length; ++pair) {
+    if (trace.seen[pair] == 0) continue;
+    const Index tile = pair / trace.length / inspected_tile * side + pair % trace.length / inspected_tile;
+    visible[tile] = true;
+    if (trace.weights[pair] != 0) weighted[tile] = true;
+    found.scores.add(trace.scores[pair]);
+    if (found.first_scores.size() < most_kept_scores)
+      found.first_scores.push_back(static_cast<float>(trace.scores[pair]));
+  }
+  for (Index tile = 0; tile < side * side; ++tile) {
+    if (visible[tile]) found.silent_tiles.add(weighted[tile] ? 0 : 1);
+  }
+}
+
+/// Zero vectors have no direction and are left out. Over n unit vectors, the cosines of all pairs sum to
+/// |Σ u|² − n.
+void measure_cosines(const HeadTrace& trace, HeadFindings& found) {
+  const auto product = [&](const double* a, const double* b) {
+    return std::inner_product(a, a + trace.width, b, 0.0);
+  };
+  std::vector<double> units(trace.width);
+  double count = 0;
+  for (Index i = 0; i < trace.length; ++i) {
+    const double *y = &trace.mixed[i * trace.width], *v = &trace.own[i * trace.width];
+    const double y_length = std::sqrt(product(y, y)), v_length = std::sqrt(product(v, v));
+    if (v_length == 0) continue;
+    if (y_length > 0 && i > 0) found.own_cosine.add(product(y, v) / y_length / v_length);
+    for (Index c = 0; c < trace.width; ++c) units[c] += v[c] / v_length;
+    ++count;
+  }
+  found.value_cosine.add(product(units.data(), units.data()) - count, count * (count - 1));
+}
+
+void measure_layer(const internal::LayerTrace& trace, Index shown, LayerFindings& found) {
+  for (const double value : trace.stream.values()) found.stream.add(value);
+  for (std::size_t head = 0; head < found.heads.size(); ++head) {
+    const HeadTrace own(trace.attention, static_cast<Index>(head));
+    HeadFindings& findings = found.heads[head];
+    measure_rows(own, findings);
+    measure_pairs(own, findings);
+    measure_cosines(own, findings);
+    if (!findings.map.empty()) continue;
+    for (Index pair = 0; pair < shown * shown; ++pair)
+      findings.map.push_back(own.weights[pair / shown * own.length + pair % shown]);
+  }
+}
+
+/// All that is known of a layer before it has read any text.
+LayerFindings describe_layer(const LearnedAttention& attention, Index heads, Index length) {
+  LayerFindings found{attention.variant().name(), std::vector<HeadFindings>(heads)};
+  for (const auto& [name, values] : attention.learned()) {
+    for (Index head = 0; head < heads; ++head)
+      found.heads[head].learned[name] = slice(values, 0, head % values.size(0), 1).values();
+  }
+  found.plots = learned_curves(attention, length);
+  return found;
+}
+
+}  // namespace
+
+void Distribution::add(double value) {
+  if (powers_[0].count == 0) origin_ = lowest_ = highest_ = value;
+  lowest_ = std::min(lowest_, value);
+  highest_ = std::max(highest_, value);
+  double power = 1;
+  for (Average& moment : powers_) moment.add(power *= value - origin_);
+}
+
+double Distribution::deviation() const {
+  return std::sqrt(std::max(powers_[1].value() - std::pow(powers_[0].value(), 2), 0.0));
+}
+
+double Distribution::kurtosis() const {
+  const double m = powers_[0].value();
+  const double fourth =
+      powers_[3].value() - m * (4 * powers_[2].value() - m * (6 * powers_[1].value() - 3 * m * m));
+  return deviation() > 0 ? fourth / std::pow(deviation(), 4) : 0;
+}
+
+std::vector<LayerFindings> inspect_model(const Transformer& model,
+                                         const std::vector<std::vector<std::int32_t>>& windows, Index shown) {
+  const NoRecording quiet;
+  std::vector<LayerFindings> layers;
+  for (Index layer = 0; layer < model.config().layers; ++layer)
+    layers.push_back(
+        describe_layer(model.attention(layer), model.config().heads, static_cast<Index>(windows[0].size())));
+  for (const std::vector<std::int32_t>& ids : windows) {
+    internal::Probes probes{.traces = std::vector<internal::LayerTrace>(layers.size())};
+    model.hidden(Tensor::from(ids, {1, static_cast<Index>(ids.size())}, model.device()), {.probes = &probes});
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+      measure_layer(probes.traces[layer], shown, layers[layer]);
+      require(std::isfinite(layers[layer].stream.mean()),
+              "layer {} gives numbers that are not finite, so the run has diverged; train it at a lower --lr",
+              layer);
+    }
+  }
+  for (LayerFindings& layer : layers) layer.plots["scores"] = score_histograms(layer.heads);
+  return layers;
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,60 @@
+// What `tacet inspect` measures in a model's layers and heads.
+#pragma once
+
+#include <map>
+
+#include "apps/report/plot.h"
+#include "nn/models/transformer.h"
+
+namespace tacet::apps {
+
+/// A mean that is added up piece by piece. With no pieces it is 0.
+struct Average {
+  double total = 0, count = 0;
+
+  void add(double value, double pieces = 1) {
+    total += value;
+    count += pieces;
+  }
+  double value() const { return count > 0 ? total / count : 0; }
+};
+
+/// The moments and the range of many numbers.
+class Distribution {
+ public:
+  void add(double value);
+  double mean() const { return origin_ + powers_[0].value(); }
+  double deviation() const;
+  /// 3 for a Gaussian, and far more if a few values are huge. 0 if all are equal.
+  double kurtosis() const;
+  double lowest() const { return lowest_; }
+  double highest() const { return highest_; }
+
+ private:
+  double origin_ = 0, lowest_ = 0, highest_ = 0;
+  Average powers_[4];  // of the distance from the first value, so that a large mean costs no digits
+};
+
+inline constexpr Index inspected_tile = 16;
+
+struct HeadFindings {
+  Average row_mass, dead_rows, silent_tiles, first_token_mass, diagonal_weight;
+  Average own_cosine, value_cosine;  // of y_i and v_i before `xsa`; of v_i and v_j
+  Distribution scores;
+  std::vector<float> first_scores;  // enough for a histogram
+  std::vector<double> map;          // the weights among the tokens that are shown, row by row
+  std::map<std::string, std::vector<double>> learned;
+};
+
+struct LayerFindings {
+  std::string attention;
+  std::vector<HeadFindings> heads;
+  Distribution stream;                    // of the residual stream after the layer
+  std::map<std::string, LinePlot> plots;  // by their key in the JSON
+};
+
+/// Runs the model's reference over each window of ids. The maps cover the first `shown` tokens of the first.
+std::vector<LayerFindings> inspect_model(const Transformer& model,
+                                         const std::vector<std::vector<std::int32_t>>& windows, Index shown);
+
+}  // namespace tacet::apps

@@ -1,0 +1,216 @@
+// "Attention with a Calibrated Off Switch": power norm, its gate, a learned threshold, and filtered keys.
+#include <algorithm>
+#include <cmath>
+
+#include "apps/lab/reproduce/study.h"
+#include "apps/report/plot.h"
+#include "engine/check.h"
+#include "nn/train/presets.h"
+
+namespace tacet::apps {
+namespace {
+
+void claim_accuracy(Study& study, const std::string& what, double published, const Seeds& ours) {
+  const double slack = published == 1 ? 0.01 : 0.05;
+  study.claim(what, percent({published}), percent(ours),
+              holds_if(std::abs(seed_mean(ours) - published) <= slack));
+}
+
+void recall_claims(Study& study) {
+  const Json result = study.compare("recall", {"sm,sm_fir,pn_fir_tau", {.task = "recall"}});
+  claim_accuracy(study, "recall: sm", 0.445, seeds_of(result, "sm", "accuracy"));
+  for (const std::string name : {"sm_fir", "pn_fir_tau"})
+    claim_accuracy(study, "recall: " + name, 1, seeds_of(result, name, "accuracy"));
+}
+
+void decoy_claims(Study& study) {
+  const Json result = study.compare("decoy", {"sm,sm_fir,pn_fir,pn_fir_c,pn_fir_tau", {.task = "decoy"}});
+  for (const std::string name : {"sm_fir", "pn_fir_tau"}) {
+    Seeds worst{1};
+    for (const char* metric : {"decoy_0.05", "decoy_0.2", "decoy_0.5", "decoy_1"})
+      worst[0] = std::min(worst[0], seed_mean(seeds_of(result, name, metric)));
+    claim_accuracy(study, "decoy: " + name + ", at its worst ε", 1, worst);
+  }
+  const Seeds right = seeds_of(result, "pn_fir", "accuracy"), dead = seeds_of(result, "pn_fir", "dead_rows");
+  study.claim("decoy: rows of pn_fir die", "64%, 45% dead",
+              fmt::format("{}, {} dead", percent(right), percent(dead)),
+              holds_if(seed_mean(right) < 0.95 && seed_mean(dead) > 0.1));
+}
+
+void abstain_claims(Study& study) {
+  const std::string cure = "pn_fir_tau:start=-1:warm=1200";
+  const Json result = study.compare(
+      "abstain",
+      {"sm_fir,sparsemax_fir,entmax_fir:gain=2,sink_fir,pn_fir_c,pn_fir_tau," + cure, {.task = "abstain"}});
+  for (const std::string name : {"sm_fir", "sparsemax_fir", "entmax_fir:gain=2"}) {
+    const Seeds wrong = seeds_of(result, name, "hallucination");
+    study.claim("abstain: " + name + " hallucinates", "27–34%", percent(wrong),
+                holds_if(seed_mean(wrong) > 0.22 && seed_mean(wrong) < 0.39));
+  }
+  const auto claim_leak = [&](const std::string& name, const char* published, double least, double most) {
+    const double mass = seed_mean(seeds_of(result, name, "mass_unanswerable"));
+    study.claim("abstain: mass leaked by " + name, published, fmt::format("{:.4f}", mass),
+                holds_if(mass >= least && mass <= most));
+  };
+  claim_leak("sink_fir", "0.100", 0.05, 0.15);
+  claim_leak("pn_fir_c", "it leaks", 0.1, 1);
+  claim_leak("pn_fir_tau", "0.002", 0, 0.01);
+  for (const std::string& name : {std::string("pn_fir_tau"), cure}) {
+    const Seeds right = seeds_of(result, name, "accuracy"), wrong = seeds_of(result, name, "hallucination");
+    study.claim(
+        name == cure ? "abstain: no errors, with our start and warm" : "abstain: pn_fir_tau makes no errors",
+        name == cure ? not_in_paper : "100%, 0% hallucinated",
+        fmt::format("{}, {} hallucinated", percent(right), percent(wrong)),
+        holds_if(seed_mean(right) >= 0.99 && seed_mean(wrong) <= 0.01));
+  }
+}
+
+/// The paper leaves this sweep as future work. Its own setting comes first, as the baseline.
+void sweep_power_and_width(Study& study) {
+  Comparison sweep{"pn_fir_tau:p=10,4,2:sigma=2,1,4", {.task = "abstain"}};
+  if (!study.full()) {
+    sweep.train.steps = 500;
+    study.limit("The sweep over p and σ has a quarter of abstain's steps.");
+  }
+  const Json result = study.compare("p-and-sigma", sweep);
+  const auto accuracy = [&](int p, int sigma) {
+    return seeds_of(result, fmt::format("pn_fir_tau:p={}:sigma={}", p, sigma), "accuracy");
+  };
+  LinePlot plot{"pn_fir_tau on abstain", "p", "accuracy"};
+  std::pair<int, int> best{10, 2};
+  for (const int sigma : {1, 2, 4}) {
+    Series& line =
+        plot.series.emplace_back(Series{.name = fmt::format("σ = {}", sigma), .mark = Series::Mark::both});
+    for (const int p : {2, 4, 10}) {
+      line.x.push_back(p);
+      line.y.push_back(seed_mean(accuracy(p, sigma)));
+      if (line.y.back() > seed_mean(accuracy(best.first, best.second))) best = {p, sigma};
+    }
+  }
+  study.figure(draw(plot));
+  const Seeds usual = accuracy(10, 2), top = accuracy(best.first, best.second);
+  study.claim("abstain: p = 10, σ = 2 is the best of nine", not_in_paper,
+              fmt::format("{}; p = {}, σ = {}: {}", percent(usual), best.first, best.second, percent(top)),
+              usual == top ? Verdict::replicates : is_lower(top, usual));
+}
+
+void depth_claims(Study& study) {
+  Comparison depths{"sm,sm_fir", {.task = "recall"}, {{"--layers", {1, 2}}}};
+  if (!study.full()) {
+    depths.train.steps = 400;
+    depths.train.batch = 32;
+    depths.seeds = 1;
+    study.limit("The transformers on recall see an eighteenth of the sequences, on one seed.");
+  }
+  const Json result = study.compare("depth", depths);
+  const Seeds filtered = seeds_of(result, "sm_fir layers=1", "accuracy"),
+              one = seeds_of(result, "sm layers=1", "accuracy"),
+              two = seeds_of(result, "sm layers=2", "accuracy");
+  study.claim("recall: one layer does it with fir, not without", "yes",
+              fmt::format("{} against {}", percent(filtered), percent(one)),
+              holds_if(seed_mean(filtered) > 0.9 && seed_mean(one) < 0.6));
+  study.claim("recall: two layers of sm do it", "yes", percent(two), holds_if(seed_mean(two) > 0.9));
+}
+
+/// The mean over the layers, for each run.
+Seeds over_layers(const std::vector<Json>& inspections, const char* key) {
+  Seeds values;
+  for (const Json& inspection : inspections)
+    values.push_back(
+        seed_mean(picked(inspection["layers"].get<std::vector<Json>>(), fmt::format("/{}", key))));
+  return values;
+}
+
+void language_claims(Study& study) {
+  const TrainFlags model = study.language_model("wiki");
+  const Recipe recipe = model.applied_to(find_preset(model.preset.value_or("tiny")).recipe);
+  const std::string ours = "pn_fir_tau",
+                    cure = fmt::format("pn_fir_tau:start=-1:warm={}",
+                                       std::min<Index>(1200, recipe.optimiser.steps * 3 / 5));
+  const Json result = study.compare("text", {"sm,pn_fir_tau," + cure, model});
+  const char* split = result["rows"][0].contains("test_loss") ? "test_loss" : "best_valid_loss";
+  const auto perplexity = [&](const std::string& name) {
+    Seeds values = seeds_of(result, name, split);
+    for (double& value : values) value = std::exp(value);
+    return values;
+  };
+  const auto claim_lower = [&](const char* what, const char* published, const Seeds& a, const Seeds& b) {
+    study.claim(what, published, against(a, b), is_lower(a, b));
+  };
+  claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
+              perplexity("sm"));
+  claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(cure), perplexity(ours));
+
+  const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"}),
+                          softmax = study.on_each_run(result, "sm", {"inspect"});
+  claim_lower("text: less mass on the first token", "0.0031 against 0.0177",
+              over_layers(inside, "first_token_mass"), over_layers(softmax, "first_token_mass"));
+  claim_lower("text: fewer outliers (kurtosis)", "yes", over_layers(inside, "kurtosis"),
+              over_layers(softmax, "kurtosis"));
+  const auto harm = [&](const std::string& name, const Words& eval) {
+    return seed_differences(picked(study.on_each_run(result, name, eval), "/loss"),
+                            seeds_of(result, name, "best_valid_loss"));
+  };
+  const Words rounded{"eval", "--int8"},
+      windowed{"eval", "--window", std::to_string(recipe.model.length / 2)};
+  claim_lower("text: less loss from 8-bit activations", "yes", harm(ours, rounded), harm("sm", rounded));
+  claim_lower("text: less loss from dropping early keys", "softmax collapses", harm(ours, windowed),
+              harm("sm", windowed));
+
+  if (!study.full()) return study.limit("The run at width 256 and length 512 needs --full.");
+  Comparison large{"sm,pn_fir_tau", model};
+  large.train.width = 256;
+  large.train.length = 512;
+  const Json larger = study.compare("wide-text", large);
+  const Seeds loss = seeds_of(larger, ours, "best_valid_loss"),
+              baseline = seeds_of(larger, "sm", "best_valid_loss");
+  study.claim("text: no collapse at width 256, length 512", "yes", against(loss, baseline),
+              holds_if(loss.size() == baseline.size() && seed_mean(loss) < seed_mean(baseline) + 0.1));
+}
+
+void speed_claims(Study& study) {
+  study.limit(
+      "Speed is measured against Tacet's own unfused attention, on this machine; the paper used eager "
+      "PyTorch on a GPU.");
+  const auto bench = [&](Words words, const Words& more) {
+    words.insert(words.end(), more.begin(), more.end());
+    if (!study.full()) words.insert(words.end(), {"--rounds", study.quick() ? "1" : "3"});
+    return study.run(words);
+  };
+  Words step{"bench", "step", "--preset", study.quick() ? "tiny" : "wiki"};
+  if (!study.full()) step.insert(step.end(), {"--batch", "2"});
+  const Json fused = bench(step, {"--attention", "pn_tau,pn_fir_tau"})["rows"][1],
+             plain = bench(step, {"--attention", "sm", "--plain"});
+  const double saved = 1 - fused["ms"].get<double>() / plain["ms"].get<double>(),
+               filter = fused["ratio"].get<double>() - 1;
+  study.claim("a step is shorter than unfused softmax's", "by 22–32%", "by " + percent({saved}),
+              holds_if(saved >= 0.17));
+  study.claim("fir adds little to a step", "1.5%", percent({filter}), holds_if(filter <= 0.05));
+
+  const Words call{"bench",       "attention",
+                   "--attention", "pn_fir_tau",
+                   "--shape",     study.full() ? "paper1k" : study.quick() ? "1,1,64,16" : "1,4,1024,16"};
+  const Json tiled = bench(call, {}), whole = bench(call, {"--plain"});
+  const auto claim_ratio = [&](const char* what, const char* key, double published) {
+    const double ratio = whole[key].get<double>() / tiled[key].get<double>();
+    study.claim(what, fmt::format("{:.1f} times", published), fmt::format("{:.1f} times", ratio),
+                holds_if(ratio >= published / 2));
+  };
+  claim_ratio("fused attention at T = 1,024 is smaller", "peak_mib", 1887.0 / 109);
+  claim_ratio("fused attention at T = 1,024 is faster", "ms", 21.7);
+}
+
+}  // namespace
+
+void reproduce_off_switch(Study& study) {
+  recall_claims(study);
+  decoy_claims(study);
+  abstain_claims(study);
+  study.set_scaled_down(!study.full());
+  sweep_power_and_width(study);
+  depth_claims(study);
+  speed_claims(study);
+  language_claims(study);
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,90 @@
+// A study: several comparisons and measurements that end in one table of claims, and one report.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "apps/lab/compare/comparison.h"
+#include "apps/report/page.h"
+
+namespace tacet::apps {
+
+/// One measurement for each seed.
+using Seeds = std::vector<double>;
+
+enum class Verdict { replicates, fails, unclear };
+
+/// The published figure of a claim that is our own.
+inline constexpr const char* not_in_paper = "not in the paper";
+
+Verdict holds_if(bool holds);
+/// Whether a is below b beyond seed noise, seed by seed.
+Verdict is_lower(const Seeds& a, const Seeds& b);
+/// A failure decides; else any doubt does.
+Verdict both(Verdict a, Verdict b);
+
+double seed_mean(const Seeds& values);
+Seeds seed_differences(Seeds a, const Seeds& b);
+/// A metric of the row with this label in a comparison's result. Throws if no seed of it finished.
+Seeds seeds_of(const Json& result, const std::string& label, const std::string& metric);
+/// The number at a JSON pointer, such as "/rows/0/loss", in each answer.
+Seeds picked(const std::vector<Json>& answers, const std::string& pointer);
+
+/// Means, as "0.0123 against 0.0456" and as "44.5%".
+std::string against(const Seeds& a, const Seeds& b);
+std::string percent(const Seeds& shares);
+
+struct StudyOptions {
+  std::optional<std::string> data, out;
+  std::optional<Index> steps, seeds;
+  bool full = false, quick = false;
+
+  /// All but --full.
+  std::vector<Flag> flags(const std::string& usual_out);
+};
+
+class Study {
+ public:
+  /// `out` must be set. Refuses bad options, and a text that cannot be used.
+  Study(StudyOptions options, const Context& context);
+
+  bool full() const { return options_.full; }
+  bool quick() const { return options_.quick; }
+  /// With --full the preset; else a model small enough to train in seconds. It notes that as a limit.
+  TrainFlags language_model(const std::string& preset);
+
+  /// Runs a comparison in a folder of this name, with the options' steps and seeds if they set any.
+  Json compare(const std::string& name, Comparison comparison);
+  /// The JSON of `tacet WORDS`.
+  Json run(Words words);
+  /// The same for each finished run of a row, whose folder becomes the second word.
+  std::vector<Json> on_each_run(const Json& result, const std::string& label, const Words& words);
+
+  /// The claims that follow are marked as measured at less than the paper's size, or no longer are.
+  void set_scaled_down(bool scaled) { scaled_ = scaled; }
+  void claim(const std::string& what, const std::string& published, const std::string& ours, Verdict verdict);
+  /// Says where the study falls short of the paper.
+  void limit(const std::string& text) { limits_.push_back(text); }
+  void figure(const std::string& svg) { figures_.push_back(svg); }
+
+  /// The claims and limits so far, for the terminal.
+  std::string text() const;
+  /// Adds all that was found to `page`, saves it, and returns `claims`, `limits`, `comparisons` and `report`.
+  Json finish(Page page) const;
+
+ private:
+  StudyOptions options_;
+  const Context& context_;
+  bool scaled_ = false;
+  std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
+  Words limits_, figures_, commands_;
+  Json comparisons_ = Json::object();
+};
+
+// One for each paper, in the file of its name.
+void reproduce_off_switch(Study& study);
+void reproduce_afa(Study& study);
+void reproduce_xsa(Study& study);
+void reproduce_oattention(Study& study);
+void reproduce_fourierqk(Study& study);
+
+}  // namespace tacet::apps

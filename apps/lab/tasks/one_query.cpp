@@ -1,0 +1,94 @@
+#include "apps/lab/tasks/one_query.h"
+
+#include <algorithm>
+
+#include "engine/check.h"
+#include "ops/attention/core/call.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/tokens.h"
+#include "ops/view.h"
+
+namespace tacet::apps {
+
+void require_fits_one_query(const std::string& task, const Variant& variant) {
+  const auto refuse = [&](bool applies, const char* reason) {
+    require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", task, variant.name(),
+            reason);
+  };
+  refuse(variant.has("xsa") || variant.has("o") || variant.word("output") != "estimate" ||
+             variant.word("form") == "radial",
+         "it needs the query's own token, and here the query stands outside the sequence");
+  refuse(variant.has("morlet") || variant.has("fourier"),
+         "it filters queries along time, and here there is only one");
+  refuse(variant.word("form") == "recursive", "it never reads the query");
+}
+
+QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index width)
+    : request_(request),
+      query_(parameters, "query", width, width),
+      key_(parameters, "key", width, width),
+      attention_(parameters, "attention.", Variant(request.attention),
+                 {.head_width = width, .decays = true}) {}
+
+NamedTensors as_tensors(const Puzzles& puzzles) {
+  NamedTensors batch{{"tokens", Tensor::from(puzzles.tokens, {puzzles.count, puzzles.length})},
+                     {"asked", id_tensor(puzzles.asked, Device::cpu)},
+                     {"answers", id_tensor(puzzles.answers, Device::cpu)}};
+  if (!puzzles.defaults.empty()) batch["defaults"] = id_tensor(puzzles.defaults, Device::cpu);
+  return batch;
+}
+
+Guess QueryHead::operator()(const StepInputs& puzzles, const Tensor& embeddings, const Tensor& values) const {
+  const Tensor tokens = unsqueeze(puzzles.batch.at("tokens"), 1);
+  const Tensor asked = reshape(puzzles.batch.at("asked"), {-1, 1, 1});
+  const Index step = puzzles.step;
+  // The one query lines up with the last key, so it sees them all.
+  const AttentionInputs inputs{embedding(query_(embeddings), asked), embedding(key_(embeddings), tokens),
+                               embedding(values, tokens)};
+  const Tensor y = reshape(attention_(inputs, {.warm_step = puzzles.warm_step}, step), {tokens.size(0), -1});
+  if (step < *request_.steps) return {y};
+  internal::AttentionTrace trace;
+  attention_(inputs, {.trace = &trace}, step);
+  return {y, sum(trace.weights, -1)};
+}
+
+double learned_tau(const LearnedAttention& attention) {
+  return attention.variant().has("tau") ? attention.learned().at("tau").item() : 0;
+}
+
+TestScore test_puzzles(const TaskRequest& request,
+                       const std::function<Puzzles(Random&, Index count)>& generate,
+                       const std::function<Guess(Puzzles&, Random&)>& answer) {
+  constexpr Index parts = 16, count = 125;
+  const NoRecording testing;
+  TestScore total;
+  for (Index part = 0; part < parts; ++part) {
+    Random random = Random(request.seed).fork("test").fork(part);
+    Puzzles puzzles = generate(random, count);
+    const Guess guess = answer(puzzles, random);
+    const std::vector<double> logits = guess.logits.values();
+    const Index classes = guess.logits.size(-1);
+    for (Index n = 0; n < count; ++n) {
+      const auto row = logits.begin() + n * classes;
+      total.accuracy += std::max_element(row, row + classes) - row == puzzles.answers[n] ? 1 : 0;
+    }
+    for (const double mass : guess.mass.values()) {
+      total.mass += mass;
+      total.dead_rows += mass == 0 ? 1 : 0;
+    }
+  }
+  return {total.accuracy / (parts * count), total.mass / (parts * count), total.dead_rows / (parts * count)};
+}
+
+Tensor puzzle_loss(const Guess& guess, const StepInputs& puzzles) {
+  return cross_entropy(guess.logits, puzzles.batch.at("answers"));
+}
+
+Tensor id_tensor(const TaskIds& ids, Device device) {
+  return Tensor::from(ids, {static_cast<Index>(ids.size())}, device);
+}
+
+Tensor unit_rows(const Tensor& x) { return x / sqrt(maximum(dot(x, x), 1e-24)); }
+
+}  // namespace tacet::apps

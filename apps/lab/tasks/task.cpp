@@ -1,0 +1,112 @@
+#include "apps/lab/tasks/task.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "apps/check/first_use.h"
+#include "apps/lab/tasks/one_query.h"
+#include "engine/check.h"
+#include "engine/io/files.h"
+#include "nn/models/model_config.h"
+#include "ops/attention/core/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+const TaskEntry& task_named(const std::string& name) {
+  const TaskEntry* entry = internal::find_entry(task_entries(), name);
+  if (entry == nullptr) {
+    const std::vector<std::string> names = internal::names_of(task_entries());
+    fail("unknown task '{}'; did you mean '{}'? (there are {})", name, nearest(name, names), listed(names));
+  }
+  return *entry;
+}
+
+void check_task_variant(const TaskRequest& request) {
+  if (request.layers) {
+    require(request.task == "recall", "--layers has a meaning only for the task recall; drop it");
+    ModelConfig{.vocabulary = recall_vocabulary, .layers = *request.layers, .attention = request.attention}
+        .variants();
+    return;
+  }
+  require(request.attention.find('/') == std::string::npos,
+          "the task {} has one layer, so name one variant, not '{}'", request.task, request.attention);
+  const Variant variant(request.attention);
+  if (request.task != "track") return require_fits_one_query(request.task, variant);
+  require(!variant.has("fourier"),
+          "the task track cannot use '{}': it reads the very measurement that it should predict; "
+          "morlet is the causal filter",
+          variant.name());
+  require(variant.name().find("dynamics=fixed") == std::string::npos,
+          "on the task track afa has to learn its dynamics; drop dynamics=fixed");
+}
+
+/// A language model's run is never replaced by a task's, since its weights would stay behind.
+void claim_task_folder(const TaskRequest& request) {
+  const auto holds = [&](const char* name) { return internal::path_exists(request.out + "/" + name); };
+  require(!holds("config.json"), "{} holds a language model; choose another --out", request.out);
+  for (const char* name : {"result.json", "metrics.jsonl", "trajectory.svg"}) {
+    require(request.overwrite || !holds(name),
+            "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
+  }
+  internal::make_folder(request.out);
+}
+
+}  // namespace
+
+std::vector<Flag> TaskOptions::flags() {
+  return {{"--outliers", &outliers, "Task track: the share of measurements with ten times the noise (0)"},
+          {"--irregular", &irregular, "Task track: drop half of the measurements, and pass the time stamps"}};
+}
+
+const std::vector<TaskEntry>& task_entries() {
+  static const std::vector<TaskEntry> entries{
+      {"recall", "name the value that follows the asked key; with --layers, by a whole transformer", 1800,
+       128, 3e-3, run_recall},
+      {"decoy", "find the token after the key, though a look-alike of the key comes later", 2000, 128, 5e-3,
+       run_decoy},
+      {"abstain", "recall, but stay silent when the asked key is absent", 2000, 128, 5e-3, run_abstain},
+      {"track", "predict a noisy spiral, against a Kalman filter; takes --outliers and --irregular", 1500, 16,
+       1e-2, run_track},
+  };
+  return entries;
+}
+
+void check_task(const TaskRequest& request) {
+  task_named(request.task);
+  require(request.steps.value_or(1) >= 1 && request.steps.value_or(1) <= 1'000'000'000,
+          "--steps must be from 1 to 1000000000");
+  require(request.batch.value_or(1) >= 1 && request.batch.value_or(1) <= 65536,
+          "a task's --batch must be from 1 to 65536");
+  require(request.rate.value_or(1) > 0, "--lr must be above 0");
+  require(request.task == "track" || !request.options.any_given(),
+          "--outliers and --irregular have a meaning only for the task track; drop them");
+  const double outliers = request.options.outliers.value_or(0);
+  require(outliers >= 0 && outliers <= 1, "--outliers is a share, from 0 to 1, not {}", outliers);
+  check_task_variant(request);
+  // In f32 one set of kernels serves every width.
+  require_right_kernels(request.device, {.variants = task_variants(request),
+                                         .head_width = 32,
+                                         .time_stamps = request.options.irregular,
+                                         .model_width = 32,
+                                         .trains = true});
+}
+
+Json run_task(const TaskRequest& request) {
+  check_task(request);
+  if (!request.out.empty()) claim_task_folder(request);
+  const TaskEntry& entry = task_named(request.task);
+  TaskRequest filled = request;
+  filled.steps = request.steps.value_or(entry.steps);
+  filled.batch = request.batch.value_or(entry.batch);
+  filled.rate = request.rate.value_or(entry.rate);
+  Json metrics = entry.run(filled);
+  for (const auto& item : metrics.items()) {
+    if (item.value().is_number() && !std::isfinite(item.value().get<double>()))
+      throw std::runtime_error(fmt::format("training diverged: {} is not finite; lower --lr", item.key()));
+  }
+  save_task_file(request, "result.json", metrics.dump(2) + '\n');
+  return metrics;
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,53 @@
+// The synthetic tasks: small problems that each isolate one thing that attention must do.
+#pragma once
+
+#include <functional>
+
+#include "apps/cli/command.h"
+
+namespace tacet::apps {
+
+/// The flags that only tasks take.
+struct TaskOptions {
+  std::optional<double> outliers;
+  bool irregular = false;
+
+  std::vector<Flag> flags();
+  bool any_given() const { return outliers.has_value() || irregular; }
+};
+
+struct TaskRequest {
+  std::string task, attention;
+  std::uint64_t seed = 0;
+  Device device = Device::cpu;
+  std::optional<Index> steps, batch;  // else the task's own
+  std::optional<double> rate;
+  std::optional<Index> layers;  // `recall` only: a whole transformer this deep, instead of one head
+  TaskOptions options;
+  /// If not empty, this folder receives the learning curve (metrics.jsonl), the metrics (result.json) and any
+  /// picture. One that already holds a run is refused, unless `overwrite` is set.
+  std::string out;
+  bool overwrite = false;
+  /// If set, it is called every few steps, and after the last, with the recent training loss.
+  std::function<void(Index done, Index steps, double loss)> progress;
+};
+
+struct TaskEntry {
+  std::string name, summary;
+  Index steps, batch;
+  double rate;
+  /// Trains and tests. `steps`, `batch` and `rate` are filled in.
+  Json (*run)(const TaskRequest&);
+};
+
+const std::vector<TaskEntry>& task_entries();
+
+/// Throws Error, with the reason, if the request has no meaning. It trains nothing and writes nothing.
+void check_task(const TaskRequest& request);
+
+/// Checks the request, trains and tests. Returns the task's metrics and `steps`, `ms_per_step`, `peak_mib`
+/// and `device`, as one flat object. Throws std::runtime_error, saying "diverged", if the loss stops being
+/// finite.
+Json run_task(const TaskRequest& request);
+
+}  // namespace tacet::apps

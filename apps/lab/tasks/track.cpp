@@ -1,0 +1,139 @@
+// `track`: one attention layer predicts the next noisy measurement of a spiral. A Kalman filter that knows
+// the spiral's law sets the mark.
+#include <nlohmann/json.hpp>
+
+#include "apps/lab/tasks/fit.h"
+#include "apps/lab/tasks/spiral.h"
+#include "apps/report/plot.h"
+#include "nn/layers/learned_attention.h"
+#include "ops/closure.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::apps {
+namespace {
+
+constexpr Index tracker_heads = 2, tracker_head_width = 4;
+
+/// AFA must learn its dynamics here, and starts knowing nothing of them.
+LearnedAttention tracking_attention(Parameters& parameters, std::string name) {
+  if (Variant(name).has("afa") && Variant(name).word("dynamics") != "learned") name += ":dynamics=learned";
+  return {parameters,
+          "attention.",
+          Variant(name),
+          {.heads = tracker_heads,
+           .head_width = tracker_head_width,
+           .length = Spiral::length - 1,
+           .starts = {{"mu", start_constant(-4)},
+                      {"process", start_constant(-2)},
+                      {"key_noise", start_constant(0)},
+                      {"query_noise", start_constant(0)},
+                      {"nu", start_constant(2)},
+                      {"beta", start_constant(0.5)},
+                      {"omega", start_normal(0.1)}}}};
+}
+
+struct SpiralBatch {
+  std::vector<Spiral> spirals;
+  /// `shown` and `next`, [B, T, 2]: the measurements shown, and those one unit later; and `time`, [B, T], if
+  /// the times are irregular.
+  NamedTensors tensors;
+
+  SpiralBatch(const TaskRequest& request, Random& random, Index count) {
+    std::vector<float> now, later, times;
+    for (Index n = 0; n < count; ++n) {
+      const Spiral& spiral = spirals.emplace_back(random, request.options);
+      for (const Index t : spiral.shown) {
+        for (const double x : spiral.measurements[t]) now.push_back(static_cast<float>(x));
+        for (const double x : spiral.measurements[t + 1]) later.push_back(static_cast<float>(x));
+        times.push_back(static_cast<float>(t));
+      }
+    }
+    const auto length = static_cast<Index>(spirals[0].shown.size());
+    tensors = {{"shown", Tensor::from(now, {count, length, 2})},
+               {"next", Tensor::from(later, {count, length, 2})}};
+    if (request.options.irregular) tensors["time"] = Tensor::from(times, {count, length});
+  }
+};
+
+/// Sequence n of [B, T, 2].
+std::vector<Point> points_of(const Tensor& batch, Index n) {
+  const std::vector<double> values = slice(batch, 0, n, 1).values();
+  std::vector<Point> points;
+  for (std::size_t i = 0; i < values.size(); i += 2) points.push_back({values[i], values[i + 1]});
+  return points;
+}
+
+std::string draw_trajectory(const Spiral& spiral, const std::string& name,
+                            const std::vector<Point>& predictions) {
+  const auto series = [](const std::string& label, const std::vector<Point>& points, Series::Mark mark) {
+    Series made{.name = label, .mark = mark};
+    for (const Point& point : points) {
+      made.x.push_back(point[0]);
+      made.y.push_back(point[1]);
+    }
+    return made;
+  };
+  std::vector<Point> seen;
+  for (const Index t : spiral.shown) seen.push_back(spiral.measurements[t]);
+  return draw(LinePlot{"A test trajectory: " + name,
+                       "x₁",
+                       "x₂",
+                       {series("true state", spiral.states, Series::Mark::line),
+                        series("measurements", seen, Series::Mark::dots),
+                        series("Kalman filter", spiral.kalman_predictions(), Series::Mark::line),
+                        series("attention", predictions, Series::Mark::line)}});
+}
+
+}  // namespace
+
+Json run_track(const TaskRequest& request) {
+  constexpr Index width = tracker_heads * tracker_head_width, tests = 200;
+  Parameters parameters;
+  const TaskLinear project(parameters, "qkv", 2, 3 * width, true),
+      read_out(parameters, "read_out", width, 2, true);
+  const LearnedAttention attention = tracking_attention(parameters, request.attention);
+  parameters.initialise(request.seed, request.device);
+
+  const auto predict = [&](const StepInputs& spirals) {
+    const Tensor x = spirals.batch.at("shown") / 10;
+    const std::vector<Tensor> heads = split_heads(project(x), {tracker_heads, tracker_heads, tracker_heads});
+    AttentionInputs inputs{.q = heads[0], .k = heads[1], .v = heads[2]};
+    if (request.options.irregular) inputs.time = spirals.batch.at("time");
+    if (attention.variant().has("o"))
+      inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
+    return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step)));
+  };
+  AdamWConfig adam = steady_adam(request, 0);
+  adam.last_rate = 0;
+  adam.clip = 1;
+  const auto draw = [&](Random& random, Index) {
+    return SpiralBatch(request, random, *request.batch).tensors;
+  };
+  const Json cost = fit_task(request, parameters, adam, draw, [&](const StepInputs& spirals) {
+    return 2 * mean(square(predict(spirals) - spirals.batch.at("next")));  // summed over the two coordinates
+  });
+
+  const NoRecording testing;
+  Random random = Random(request.seed).fork("test");
+  const SpiralBatch batch(request, random, tests);
+  const Tensor predictions = predict(test_inputs(request, batch.tensors));
+  double error = 0, kalman = 0, advanced = 0;
+  for (Index n = 0; n < tests; ++n) {
+    const Spiral& spiral = batch.spirals[n];
+    error += spiral.error_of(points_of(predictions, n)) / tests;
+    kalman += spiral.error_of(spiral.kalman_predictions()) / tests;
+    advanced += spiral.error_of(spiral.last_measurements_advanced()) / tests;
+  }
+  save_task_file(request, "trajectory.svg",
+                 draw_trajectory(batch.spirals[0], request.attention, points_of(predictions, 0)));
+  Json metrics{{"error", error},
+               {"kalman_error", kalman},
+               {"error_ratio", error / kalman},
+               {"advanced_error", advanced}};
+  metrics.update(cost);
+  return metrics;
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,177 @@
+// Fused attention on the CPU, backward: recomputes each tile of weights from the saved rows.
+// One worker owns a key head's dk and dv and adds the query tiles in order, so sums repeat bit for bit.
+#include <cstring>
+
+#include "kernels/cpu/simd/pairs.h"
+#include "kernels/math/rule_table.h"
+
+namespace tacet::kernels::TACET_TARGET {
+namespace {
+
+template <class Rule>
+class Backward {
+ public:
+  Backward(const Rule& rule, const QueryTile& queries, const AttentionGradients& gradients)
+      : rule_(rule), queries_(queries), call_(queries.call), space_(queries.space), gradients_(gradients) {}
+
+  void run() {
+    queries_.copy_in(space_.q, call_.q, call_.width);
+    queries_.copy_in(space_.dy, gradients_.dy, call_.value_width);
+    queries_.transpose_in(space_.y_t, gradients_.dy, call_.value_width);
+    fill_zeros(space_.dq_t, call_.width);
+    each_vector([&](Index lane, State& state) {
+      // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
+      state.row = {max(queries_.read(call_.saved, lane, 0), N(Rule::lowest_peak)),
+                   queries_.read(call_.saved, lane, 1), queries_.read(call_.saved, lane, 2)};
+    });
+    if constexpr (Rule::balances) each_loud_tile([&](KeyTile tile) { balance(tile); });
+    each_vector([&](Index lane, State& state) {
+      state.memo = rule_.recall(state.row, delta(lane, state), state.sums);
+    });
+
+    each_loud_tile([&](KeyTile tile) {
+      differentiate(tile);
+      queries_.drop(tile, space_.scores);
+      const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride},
+          dv{space_.dv.row(tile.first), space_.dv.row_stride};
+      add_product(dv, space_.scores.scalars(), space_.dy, tile.count, dv.row_stride, queries_.count);
+      add_product(dk, space_.slopes.scalars(), space_.q, tile.count, dk.row_stride, queries_.count);
+      add_product(space_.dq_t, queries_.keys(tile).transposed(), space_.slopes, call_.width, queries_.padded,
+                  tile.count);
+    });
+
+    queries_.transpose_out(gradients_.dq, space_.dq_t, call_.width);
+    each_vector([&](Index lane, const State& state) {
+      queries_.write(gradients_.d_shift, lane, state.d_shift);
+      queries_.write(gradients_.d_query_value, lane, state.sums.query);
+      for (int i = 0; i < Rule::head_values; ++i)
+        queries_.write(gradients_.d_head_values, lane, state.sums.head[i], i);
+    });
+  }
+
+ private:
+  struct State {
+    Row<N> row;
+    typename Rule::Memo memo;
+    Probe<N> balance;
+    RowGradients<N> sums;
+    N d_shift;
+  };
+
+  void each_vector(auto visit) {
+    for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, states_[lane / lanes]);
+  }
+
+  /// Visits each tile that is not silent, with its products in space.strip, its scores in space.scores and
+  /// its a = dy·v in space.slopes.
+  void each_loud_tile(auto visit) {
+    queries_.each_key_tile([&](KeyTile tile) {
+      if (!score(tile)) return;
+      set_product(space_.slopes, queries_.values(tile), space_.y_t, tile.count, queries_.padded,
+                  call_.value_width);
+      queries_.draw_dropout(tile);
+      queries_.drop(tile, space_.slopes);
+      visit(tile);
+    });
+  }
+
+  /// Returns false for a silent tile.
+  [[gnu::flatten]] bool score(KeyTile tile) {
+    queries_.multiply(tile, space_.strip);
+    const Index edge = queries_.mark_seen(tile);
+    bool loud = !Rule::has_silence;
+    each_vector([&](Index lane, [[maybe_unused]] const State& state) {
+      const Pairs<Rule> pair(rule_, queries_, tile, lane);
+      [[maybe_unused]] const N top =
+          pair.score(space_.strip.data + lane, space_.scores.data + lane, space_.seen.data + lane, edge);
+      if constexpr (Rule::has_silence) loud = loud || any(top > rule_.quiet_level(state.row));
+    });
+    return loud;
+  }
+
+  [[gnu::flatten]] void balance(KeyTile tile) {
+    each_vector([&](Index lane, State& state) {
+      Probe<N> sums = state.balance;
+      for (Index j = 0; j < tile.count; ++j) {
+        const N slope = rule_.slope(load(space_.scores.row(j) + lane), state.row);
+        sums = {sums.first + slope * load(space_.slopes.row(j) + lane), sums.second + slope};
+      }
+      state.balance = sums;
+    });
+  }
+
+  N delta(Index lane, const State& state) const {
+    if (Rule::balances)
+      return select(state.balance.second > 0, state.balance.first / state.balance.second, N(0));
+    Real products[lanes] = {};
+    const Index whole = call_.value_width / lanes * lanes;
+    for (Index i = lane; i < lesser(lane + lanes, queries_.count); ++i) {
+      const Real *y = Access::row(call_.y, queries_.at) + i * call_.y.t_stride, *dy = space_.dy.row(i);
+      N total = whole < call_.value_width ? gather(y + whole, 1, call_.value_width - whole) * load(dy + whole)
+                                          : N(0);
+      for (Index d = 0; d < whole; d += lanes) total += load(y + d) * load(dy + d);
+      products[i - lane] = lane_sum(total);
+    }
+    return load(products);
+  }
+
+  /// Turns scores into weights, and each a into the gradient of its product.
+  [[gnu::flatten]] void differentiate(KeyTile tile) {
+    each_vector([&](Index lane, State& state) {
+      const Real* dots = space_.strip.data;
+      Real *scores = space_.scores.data, *slopes = space_.slopes.data, *d_key = space_.d_key.row(tile.first);
+      const Pairs<Rule> pair(rule_, queries_, tile, lane);
+      const Rule rule = rule_;  // copies stay in registers; the originals might be aliased by the stores
+      const typename Rule::Memo memo = state.memo;
+      RowGradients<N> sums = state.sums;
+      N d_shift = 0;
+      for (Index j = 0, at = lane; j < tile.count; ++j, at += query_tile) {
+        const Flow<N> flow =
+            rule.backward(load(dots + at), load(scores + at), load(slopes + at), pair[j], memo, sums);
+        store(scores + at, flow.weight);
+        store(slopes + at, flow.d_dot);
+        d_shift -= flow.d_dot;
+        if constexpr (Rule::reads_key) store(d_key + j * lanes, load(d_key + j * lanes) + flow.d_key);
+      }
+      state.sums = sums;
+      state.d_shift += d_shift;
+    });
+  }
+
+  const Rule rule_;
+  const QueryTile& queries_;
+  const Attention& call_;
+  const Workspace& space_;
+  const AttentionGradients& gradients_;
+  State states_[query_vectors] = {};
+};
+
+void copy_out(const WideRows& to, At at, Vectors from, Index count, Index width) {
+  for (at.t = 0; at.t < count; ++at.t) std::memcpy(Access::row(to, at), from.row(at.t), width * sizeof(Real));
+}
+
+}  // namespace
+
+void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardShare& share,
+                     void* scratch) {
+  const Workspace space(call, scratch);
+  fill_zeros(space.dk, call.keys);
+  fill_zeros(space.dv, call.keys);
+  for (Index h = share.key_head * call.group(); h < (share.key_head + 1) * call.group(); ++h) {
+    fill_zeros(space.d_key, call.keys);
+    with_rule<N>(call.base, call.settings, [&]<class Rule>(Tag<Rule>) {
+      if constexpr (has_backward<Rule>) {
+        const Rule rule = rule_of_head<Rule>(call, space, h);
+        for (Index first = share.part * query_tile; first < call.queries; first += share.parts * query_tile)
+          Backward<Rule>(rule, QueryTile(call, space, share.b, h, first), gradients).run();
+      }
+    });
+    for (Index j = 0; share.d_key_value && j < call.keys; ++j) {
+      *Access::row(share.d_key_value, {share.b, h, j}) = lane_sum(load(space.d_key.row(j)));
+    }
+  }
+  copy_out(share.dk, {share.b, share.key_head}, space.dk, call.keys, call.width);
+  copy_out(share.dv, {share.b, share.key_head}, space.dv, call.keys, call.value_width);
+}
+
+}  // namespace tacet::kernels::TACET_TARGET

@@ -1,0 +1,57 @@
+// The innermost loop of every product on the CPU: a block of the result stays in registers throughout.
+#pragma once
+
+#include "kernels/cpu/simd/lanes.h"
+
+namespace tacet::kernels::TACET_TARGET {
+
+/// Read one element at a time, so any strides will do: swapping them transposes.
+struct Scalars {
+  const Real* data;
+  Index row_stride, column_stride;
+
+  Scalars transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// Read and written a vector at a time, so rows are padded to whole vectors.
+struct Vectors {
+  Real* data;
+  Index row_stride;
+
+  Real* row(Index index) const { return data + index * row_stride; }
+  Scalars scalars() const { return {data, row_stride, 1}; }
+};
+
+/// c = start + a·b, or just a·b if `start` is null.      c: [rows, vectors·lanes],  a: [rows, k]
+template <int rows, int vectors>
+TACET_INLINE void multiply_in_registers(Vectors c, Vectors start, Scalars a, Vectors b, Index k) {
+  N sums[rows][vectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < rows * vectors; ++i) {
+    sums[i / vectors][i % vectors] =
+        start.data != nullptr ? load(start.row(i / vectors) + i % vectors * lanes) : N(0);
+  }
+#pragma GCC unroll 2
+  for (Index step = 0; step < k; ++step, a.data += a.column_stride, b.data += b.row_stride) {
+#pragma GCC unroll 24
+    for (int i = 0; i < rows * vectors; ++i) {
+      N& sum = sums[i / vectors][i % vectors];
+      sum = multiply_add(a.data[i / vectors * a.row_stride], load(b.data + i % vectors * lanes), sum);
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < rows * vectors; ++i)
+    store(c.row(i / vectors) + i % vectors * lanes, sums[i / vectors][i % vectors]);
+}
+
+/// Calls visit(first, rows), with `rows` a compile-time constant, for blocks that cover m rows. Six rows of
+/// two vectors take twelve of sixteen registers, and leave room for the operands. Fewer than eight sums
+/// cannot hide a multiply-add's latency, so eight rows go as 4 + 4 rather than 6 + 2.
+TACET_INLINE void each_row_block(Index m, auto visit) {
+  Index first = 0;
+  for (; m - first >= 6 && m - first != 8; first += 6) visit(first, std::integral_constant<int, 6>{});
+  for (; m - first >= 4; first += 4) visit(first, std::integral_constant<int, 4>{});
+  for (; first < m; ++first) visit(first, std::integral_constant<int, 1>{});
+}
+
+}  // namespace tacet::kernels::TACET_TARGET

@@ -1,0 +1,131 @@
+#include "kernels/cpu/simd/tiles.h"
+
+#include <cstring>
+
+namespace tacet::kernels::TACET_TARGET {
+
+Workspace::Workspace(const Attention& call, void* memory) {
+  const auto take = [&](Index rows, Index columns) {
+    const Vectors taken{memory != nullptr ? static_cast<Real*>(memory) + size : nullptr,
+                        round_up(columns, lanes)};
+    size += round_up(rows * taken.row_stride, 64);
+    return taken;
+  };
+  q_t = take(call.width, query_tile);
+  y_t = take(call.value_width, query_tile);
+  dq_t = take(call.width, query_tile);
+  q = take(query_tile, call.width);
+  dy = take(query_tile, call.value_width);
+  scores = take(key_tile, query_tile);
+  slopes = take(key_tile, query_tile);
+  seen = take(key_tile, query_tile);
+  keep = take(key_tile, query_tile);
+  strip = take(call.keys, query_tile);
+  lag_table =
+      take(most_lag_values, greater(call.keys + call.queries + query_tile, key_tile * query_tile) + 16);
+  dk = take(call.keys, call.width);
+  dv = take(call.keys, call.value_width);
+  d_key = take(call.keys, lanes);
+}
+
+std::size_t attention_scratch(const Attention& call) { return Workspace(call, nullptr).size * sizeof(Real); }
+
+void fill_zeros(Vectors rows, Index count) {
+  std::memset(rows.data, 0, count * rows.row_stride * sizeof(Real));
+}
+
+QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Index h, Index first)
+    : call(call),
+      space(space),
+      at{b, h, first},
+      count(lesser(query_tile, call.queries - first)),
+      padded(round_up(count, lanes)),
+      first_key(call.first_key(first)),
+      end_key(call.end_key(first + count - 1)) {
+  transpose_in(space.q_t, call.q, call.width);
+  if (!call.dropout.active()) return;
+  for (Index i = 0; i < count; ++i) dropout_keys_[i] = call.dropout.row_key(call.flat_row(b, h, first + i));
+}
+
+N QueryTile::read(const WideRows& rows, Index lane, Index column) const {
+  if (!rows) return 0;
+  return gather(Access::row(rows, {at.b, at.h, at.t + lane}) + column, rows.t_stride,
+                lesser(lanes, count - lane));
+}
+
+void QueryTile::write(const WideRows& rows, Index lane, N x, Index column) const {
+  if (rows)
+    scatter(Access::row(rows, {at.b, at.h, at.t + lane}) + column, rows.t_stride, lesser(lanes, count - lane),
+            x);
+}
+
+void QueryTile::copy_in(Vectors to, const Rows& rows, Index width) const {
+  if (width < to.row_stride) fill_zeros(to, count);
+  for (Index i = 0; i < count; ++i)
+    std::memcpy(to.row(i), Access::row(rows, at) + i * rows.t_stride, width * sizeof(Real));
+}
+
+void QueryTile::transpose_in(Vectors to, const Rows& rows, Index width) const {
+  if (count < padded) fill_zeros(to, width);
+  transpose(to.data, to.row_stride, Access::row(rows, at), rows.t_stride, count, width);
+}
+
+void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width) const {
+  transpose(Access::row(rows, at), rows.t_stride, from.data, from.row_stride, width, count);
+}
+
+void QueryTile::multiply(KeyTile tile, Vectors scores) const {
+  set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
+  if (!call.shift && !call.threshold) return;
+  const Real threshold =
+      call.threshold ? *Access::row(call.threshold, {0, at.h}) / Real(call.settings.scale) : 0;
+  for (Index lane = 0; lane < padded; lane += lanes) {
+    const N shift = threshold + read(call.shift, lane);
+    for (Index j = 0; j < tile.count; ++j) store(scores.row(j) + lane, load(scores.row(j) + lane) - shift);
+  }
+}
+
+Index QueryTile::mark_seen(KeyTile tile) const {
+  const bool from_start = call.mask || count < padded || tile.first < call.first_key(at.t + count - 1);
+  const Index first = from_start ? 0 : lesser(greater(call.end_key(at.t) - tile.first, 0), tile.count);
+  if (first == tile.count) return first;
+  Real before[query_tile] = {}, end[query_tile] = {};  // a padding lane sees nothing
+  for (Index i = 0; i < count; ++i) {
+    before[i] = static_cast<Real>(call.first_key(at.t + i) - 1);
+    end[i] = static_cast<Real>(call.end_key(at.t + i));
+  }
+  for (Index j = first; j < tile.count; ++j) {
+    const N key = static_cast<Real>(tile.first + j);
+    for (Index lane = 0; lane < padded; lane += lanes) {
+      store(space.seen.row(j) + lane,
+            select(key > load(before + lane) && key < load(end + lane), N(1), N(0)));
+    }
+  }
+  for (Index i = 0; call.mask && i < count; ++i) {
+    const std::uint8_t* shown = Access::row(call.mask, {at.b, 0, at.t + i}) + tile.first;
+    for (Index j = 0; j < tile.count; ++j) space.seen.row(j)[i] *= shown[j] != 0 ? 1 : 0;
+  }
+  return first;
+}
+
+void QueryTile::draw_dropout(KeyTile tile) const {
+  if (!call.dropout.active()) return;
+  const DropoutMask mask = call.dropout;
+  for (Index j = 0; j < tile.count; ++j) {
+    const Bits column = static_cast<std::uint32_t>(tile.first + j);
+    for (Index lane = 0; lane < padded; lane += lanes) {
+      store(space.keep.row(j) + lane, mask.factor<N>(load(dropout_keys_ + lane), column));
+    }
+  }
+}
+
+void QueryTile::drop(KeyTile tile, Vectors weights) const {
+  if (!call.dropout.active()) return;
+  for (Index j = 0; j < tile.count; ++j) {
+    for (Index lane = 0; lane < padded; lane += lanes) {
+      store(weights.row(j) + lane, load(weights.row(j) + lane) * load(space.keep.row(j) + lane));
+    }
+  }
+}
+
+}  // namespace tacet::kernels::TACET_TARGET

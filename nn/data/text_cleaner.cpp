@@ -1,0 +1,93 @@
+#include "nn/data/text_cleaner.h"
+
+#include "engine/check.h"
+#include "nn/data/unicode.h"
+
+namespace tacet::internal {
+namespace {
+
+constexpr std::size_t sniffed_bytes = 64;
+constexpr const char* encoding_cure = "save the file as UTF-8, or use --tokenizer byte";
+
+}  // namespace
+
+std::string TextCleaner::add(std::string_view bytes, bool last) {
+  waiting_.append(bytes);
+  if (encoding_ == Encoding::unknown) {
+    if (waiting_.size() < sniffed_bytes && !last) return {};
+    read_mark();
+  }
+  std::string text = encoding_ == Encoding::utf8 ? take_utf8(last) : take_utf16(last);
+  join_line_ends(text, last);
+  return text;
+}
+
+void TextCleaner::read_mark() {
+  const std::string_view start = std::string_view(waiting_).substr(0, sniffed_bytes);
+  require(!start.starts_with({"\xFF\xFE\0\0", 4}) && !start.starts_with({"\0\0\xFE\xFF", 4}),
+          "the text is UTF-32; {}", encoding_cure);
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+    encoding_ = start[0] == '\xFF' ? Encoding::utf16_little : Encoding::utf16_big;
+    consume(2);
+    return;
+  }
+  // English in UTF-16 without a mark is valid UTF-8, with every second character a zero.
+  require(start.find('\0') == std::string_view::npos,
+          "a zero byte at offset {} suggests a binary file, or UTF-16 without a mark; {}", start.find('\0'),
+          encoding_cure);
+  encoding_ = Encoding::utf8;
+  if (start.starts_with("\xEF\xBB\xBF")) consume(3);
+}
+
+std::string TextCleaner::take_utf8(bool last) {
+  const std::size_t valid = valid_utf8_prefix(waiting_);
+  std::string text = waiting_.substr(0, valid);
+  consume(valid);
+  require(waiting_.empty() || (!last && first_code_point(waiting_).state == CodePoint::State::cut),
+          "invalid UTF-8 at offset {}; {}", offset_, encoding_cure);
+  return text;
+}
+
+std::string TextCleaner::take_utf16(bool last) {
+  const auto unit = [&](std::size_t place) -> char32_t {
+    const auto first = static_cast<unsigned char>(waiting_[place]);
+    const auto second = static_cast<unsigned char>(waiting_[place + 1]);
+    return encoding_ == Encoding::utf16_little ? second << 8 | first : first << 8 | second;
+  };
+  std::string text;
+  std::size_t place = 0;
+  while (place + 2 <= waiting_.size()) {
+    char32_t value = unit(place);
+    const bool paired = value >= 0xD800 && value < 0xE000;
+    if (paired && place + 4 > waiting_.size()) break;
+    if (paired) {
+      require(value < 0xDC00 && unit(place + 2) >> 10 == 0xDC00 >> 10, "invalid UTF-16 at offset {}; {}",
+              offset_ + place, encoding_cure);
+      value = 0x10000 + ((value & 0x3FF) << 10 | (unit(place + 2) & 0x3FF));
+    }
+    append_utf8(text, value);
+    place += paired ? 4 : 2;
+  }
+  consume(place);
+  require(!last || waiting_.empty(), "invalid UTF-16 at offset {}; {}", offset_, encoding_cure);
+  return text;
+}
+
+void TextCleaner::consume(std::size_t bytes) {
+  waiting_.erase(0, bytes);
+  offset_ += bytes;
+}
+
+void TextCleaner::join_line_ends(std::string& text, bool last) {
+  if (held_return_) text.insert(text.begin(), '\r');
+  held_return_ = !last && text.ends_with('\r');
+  if (held_return_) text.pop_back();
+  std::size_t kept = text.find('\r');
+  if (kept == std::string::npos) return;
+  for (std::size_t i = kept; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
+  }
+  text.resize(kept);
+}
+
+}  // namespace tacet::internal

@@ -1,0 +1,54 @@
+// Internal: the four tokenizers, and the lists from which they are made.
+#pragma once
+
+#include <functional>
+
+#include "nn/data/tokenizer.h"
+
+namespace tacet::internal {
+
+/// What vocabulary.json holds.
+struct Vocabulary {
+  std::string kind;
+  std::vector<std::string> tokens;  // by id; none for "byte"
+  std::vector<std::string> merges;  // for "bpe": "left right", the first to apply first
+};
+
+/// A tokenizer that its vocabulary describes in full.
+class ListedTokenizer : public Tokenizer {
+ public:
+  explicit ListedTokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {}
+
+  std::string kind() const final { return vocabulary_.kind; }
+  Index size() const override { return static_cast<Index>(vocabulary_.tokens.size()); }
+  std::string serialised() const final;
+
+ protected:
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  void require_id(Index id) const;
+
+ private:
+  Vocabulary vocabulary_;
+};
+
+/// Each throws if its lists are inconsistent.
+std::shared_ptr<const Tokenizer> byte_tokenizer();
+std::shared_ptr<const Tokenizer> character_tokenizer(std::vector<std::string> characters);
+std::shared_ptr<const Tokenizer> word_tokenizer(std::vector<std::string> words);
+std::shared_ptr<const Tokenizer> byte_pair_tokenizer(std::vector<std::string> tokens,
+                                                     std::vector<std::string> merges);
+
+/// A text that can be read more than once. It hands its pieces, in order, to the function it is given.
+using TextPieces = std::function<void(const std::function<void(std::string_view)>&)>;
+
+/// Every character that occurs, in the order of their code points.
+std::vector<std::string> characters_of(const TextPieces& text);
+
+/// The special tokens, then the words seen often enough, commonest first. No piece may end inside a word.
+/// Under `hold_out`, the last tenth of the words is not counted.
+std::vector<std::string> common_words_of(const TextPieces& text, bool hold_out);
+
+/// A file's first nine tenths train.
+constexpr Index training_share(Index tokens) { return tokens * 9 / 10; }
+
+}  // namespace tacet::internal

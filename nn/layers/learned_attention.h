@@ -1,0 +1,43 @@
+#pragma once
+
+#include "nn/layers/parameters.h"
+#include "ops/attention/attend.h"
+
+namespace tacet {
+
+/// A variant together with its learned tensors (τ, a sink, filter widths, AFA's noises), at their start
+/// values.
+class LearnedAttention {
+ public:
+  struct Config {
+    Index heads = 1, head_width = 0;
+    Index length = 0;  // of a training window: `fourier` starts its centres by it
+    bool decays = false;
+    /// Start values that replace the usual ones, by tensor name, for the stored parameter: before its
+    /// softplus, exponential, tanh or sigmoid.
+    std::map<std::string, Start> starts;
+  };
+
+  /// Declares parameters named `prefix` + the tensor's name.
+  LearnedAttention(Parameters& parameters, const std::string& prefix, Variant variant, const Config& config);
+
+  const Variant& variant() const { return variant_; }
+  /// The variant after `step` training steps: under `warm`, p is still on its way up.
+  Variant variant_at(Index step) const;
+  /// The tensors as `attend` takes them.
+  std::map<std::string, Tensor> learned() const;
+
+  /// `attend`, with the learned tensors filled in.
+  Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step) const;
+
+ private:
+  struct Stored {
+    Parameter parameter;
+    Tensor (*to_value)(const Tensor&);
+    bool trains;
+  };
+  Variant variant_;
+  std::map<std::string, Stored> stored_;
+};
+
+}  // namespace tacet

@@ -1,0 +1,102 @@
+#include "nn/models/generate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/check.h"
+#include "nn/layers/probes.h"
+#include "nn/layers/rounded_weights.h"
+#include "ops/matmul.h"
+#include "ops/view.h"
+
+namespace tacet {
+
+void require_causal(const ModelConfig& config) {
+  require(config.causal,
+          "the model is a masked encoder: it reads the future to fill in gaps, so it cannot continue a text; "
+          "train one with --objective next");
+  for (const Variant& variant : config.variants()) {
+    require(
+        !variant.has("fourier"),
+        "{} filters over the whole window, so the model reads the future and cannot continue a text; train "
+        "a causal filter such as fir or morlet",
+        variant.name());
+  }
+}
+
+Decoder::Decoder(const Transformer& model) : model_(model), probes_(std::make_unique<internal::Probes>()) {
+  require_causal(model.config());
+  probes_->histories.resize(model.config().layers);
+}
+
+Decoder::~Decoder() = default;
+
+Tensor Decoder::feed(const std::vector<std::int32_t>& ids) {
+  const ModelConfig& config = model_.config();
+  require(!ids.empty(), "Decoder: feed at least one token");
+  for (const std::int32_t id : ids)
+    require(id >= 0 && id < config.vocabulary, "Decoder: there is no token {} among {}", id,
+            config.vocabulary);
+
+  context_.insert(context_.end(), ids.begin(), ids.end());
+  auto unread = static_cast<Index>(ids.size());
+  if (static_cast<Index>(context_.size()) > config.length) {
+    // The kept tokens move to new positions, so their keys are worked out again.
+    unread = std::clamp(unread, config.length / 2, config.length);
+    context_.erase(context_.begin(), context_.end() - unread);
+    probes_->histories.assign(config.layers, {});
+  }
+
+  const NoRecording no_recording;
+  const std::vector<std::int32_t> fresh(context_.end() - unread, context_.end());
+  const Tensor hidden =
+      model_.hidden(Tensor::from(fresh, {1, unread}, model_.device()), {.probes = probes_.get()});
+  const Tensor logits = linear(slice(hidden, 1, unread - 1, 1), model_.output_weight());
+  return reshape(logits, {config.vocabulary}).copy(DType::f32, Device::cpu);
+}
+
+void Sampling::check() const {
+  require(temperature >= 0, "the temperature must be 0 (greedy) or more, not {}", temperature);
+  require(top_k >= 0, "top-k must be 0 (all tokens) or more, not {}", top_k);
+  require(top_p > 0 && top_p <= 1, "top-p must be above 0 and at most 1, not {}", top_p);
+}
+
+std::int32_t Sampling::draw(const std::vector<float>& logits, Random& random) const {
+  check();
+  require(
+      !logits.empty() && std::all_of(logits.begin(), logits.end(), [](float x) { return std::isfinite(x); }),
+      "the model's output is not finite, so its weights are damaged; train it again");
+  const auto best = std::max_element(logits.begin(), logits.end());
+  if (temperature == 0) return static_cast<std::int32_t>(best - logits.begin());
+
+  std::vector<std::int32_t> ids(logits.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  if (top_k > 0 || top_p < 1) {
+    std::stable_sort(ids.begin(), ids.end(),
+                     [&](std::int32_t a, std::int32_t b) { return logits[a] > logits[b]; });
+    if (top_k > 0) ids.resize(std::min<std::size_t>(top_k, ids.size()));
+  }
+  std::vector<double> sums;  // of the weights so far
+  sums.reserve(ids.size());
+  double total = 0;
+  for (const std::int32_t id : ids)
+    sums.push_back(total += std::exp((static_cast<double>(logits[id]) - *best) / temperature));
+
+  const auto last = std::lower_bound(sums.begin(), sums.end(), top_p * total);
+  return ids[std::upper_bound(sums.begin(), last, random.uniform() * *last) - sums.begin()];
+}
+
+void generate(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
+              Index vocabulary, const Sampling& sampling, Random random,
+              const std::function<void(std::int32_t)>& emit) {
+  const internal::RoundedWeights rounded(model.parameters(), model.dtype());
+  Decoder decoder(model);
+  std::vector<std::int32_t> unread = prompt;
+  for (Index made = 0; made < count; ++made) {
+    unread = {sampling.draw(slice(decoder.feed(unread), 0, 0, vocabulary).values<float>(), random)};
+    emit(unread[0]);
+  }
+}
+
+}  // namespace tacet

@@ -1,0 +1,42 @@
+#include "nn/models/model_config.h"
+
+#include <algorithm>
+
+#include "engine/check.h"
+
+namespace tacet {
+
+std::vector<Variant> ModelConfig::variants() const {
+  const auto within = [](const char* name, Index value, Index low, Index high) {
+    require(value >= low && value <= high, "the model's {} must be from {} to {}, not {}", name, low, high,
+            value);
+  };
+  within("vocabulary", vocabulary, 1, 1 << 24);
+  within("length", length, 1, 1 << 24);
+  within("layers", layers, 1, 1024);
+  within("width", width, 1, 1 << 20);
+  within("heads", heads, 1, width);
+  within("kv-heads", kv_heads, 0, heads);
+  require(width % heads == 0, "the width {} does not divide into {} heads; change one of them", width, heads);
+  require(heads % key_heads() == 0, "the {} heads do not divide among {} kv-heads; change one of them", heads,
+          kv_heads);
+  require(dropout >= 0 && dropout < 1, "dropout must be at least 0 and below 1, not {}", dropout);
+  require(window >= 0, "the window must be 0 (none) or more, not {}", window);
+
+  const std::vector<std::string> names = split(attention, '/');
+  require(names.size() == 1 || static_cast<Index>(names.size()) == layers,
+          "'{}' names {} variants for {} layers; give one, or one for each layer", attention, names.size(),
+          layers);
+  std::vector<Variant> found;
+  for (Index layer = 0; layer < layers; ++layer) found.emplace_back(names[layer % names.size()]);
+  return found;
+}
+
+bool ModelConfig::has_position_table() const {
+  const std::vector<Variant> all = variants();
+  const auto needs_one = [](const Variant& variant) { return !variant.has("rope") && !variant.has("afa"); };
+  return positions == Positions::as_needed ? std::any_of(all.begin(), all.end(), needs_one)
+                                           : positions == Positions::table;
+}
+
+}  // namespace tacet

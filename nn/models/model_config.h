@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/attention/variant.h"
+
+namespace tacet {
+
+/// The shape of a pre-norm GPT. The defaults are those of the preset `tiny`.
+struct ModelConfig {
+  Index vocabulary = 0;
+  Index length = 64;  // of a training window, and of the position table
+  Index layers = 4, heads = 4, width = 128;
+  Index kv_heads = 0;            // 0: as many as `heads`
+  std::string attention = "sm";  // one variant, or one for each layer, joined by `/`
+  double dropout = 0;
+  bool causal = true;
+  Index window = 0;
+
+  enum class Positions { as_needed, table, none };
+  Positions positions = Positions::as_needed;  // as needed: a table unless every layer has `rope` or is `afa`
+
+  bool biases = false;            // in the norms and the MLP
+  bool attention_biases = false;  // in attention's projections
+  bool tied = true;               // the output layer is the embedding
+  bool gelu_tanh = false;         // GPT-2's approximate GELU
+  /// False: weights start N(0, 0.02²), less for those that write to the residual stream, and only matrices
+  /// decay. True: embeddings start N(0, 1), linear layers uniform in ±1/√fan-in, and everything decays.
+  bool wide_start = false;
+
+  /// One for each layer. Throws, with the cure, if the sizes or names do not fit together.
+  std::vector<Variant> variants() const;
+  bool has_position_table() const;
+  Index key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
+};
+
+}  // namespace tacet

@@ -1,0 +1,60 @@
+#include "nn/optim/adamw.h"
+
+#include "engine/launch.h"
+#include "kernels/math/rows/adamw.h"
+#include "kernels/math/rows/reduce.h"
+
+namespace tacet {
+namespace {
+
+kernels::RateSchedule schedule_of(const AdamWConfig& config) {
+  return {config.rate, config.last_rate, config.warm_up, config.steps};
+}
+
+}  // namespace
+
+AdamW::AdamW(const Parameters& parameters, const AdamWConfig& config)
+    : parameters_(parameters), config_(config) {
+  const Tensor& weights = parameters.flat();
+  require(static_cast<bool>(weights), "AdamW: call Parameters::initialise first");
+  require(config.rate >= 0 && config.last_rate >= 0 && config.decay >= 0 && config.clip >= 0,
+          "AdamW: rates, decay and clip cannot be negative");
+  require(config.beta1 >= 0 && config.beta1 < 1 && config.beta2 >= 0 && config.beta2 < 1,
+          "AdamW: the betas must be at least 0 and below 1");
+  first_ = Tensor::zeros_like(weights);
+  second_ = Tensor::zeros_like(weights);
+  clock_ = Tensor::zeros({1}, DType::i32, weights.device());
+  factors_ = Tensor::zeros({kernels::adam_factors}, weights.dtype(), weights.device());
+}
+
+void AdamW::step() { step(parameters_.flat_gradient()); }
+
+void AdamW::step(const Tensor& flat_gradient) {
+  using internal::rows;
+  const Tensor &weights = parameters_.flat(), &g = flat_gradient;
+  require(g.shape() == weights.shape() && g.dtype() == weights.dtype() && g.device() == weights.device(),
+          "AdamW: the gradient is not laid out like the parameters");
+  const auto launch = [&](Index piece, const auto& kernel) {
+    internal::launch(weights.device(), weights.dtype(),
+                     {1, 1, 1, kernels::ceil_div(weights.count(), piece), piece}, kernel);
+  };
+  const Index size = weights.count(), piece = 8192;
+  const Tensor squares = Tensor::empty({kernels::ceil_div(size, piece)}, weights.dtype(), weights.device());
+  const AdamWConfig& c = config_;
+  launch(piece, kernels::RowSum{rows(g), rows(g), rows(squares), size, piece});
+  internal::launch_rows(
+      squares, kernels::AdamPlan{rows(squares), rows(factors_), rows(clock_), squares.count(), schedule_of(c),
+                                 c.beta1, c.beta2, c.clip});
+  launch(kernels::part_width,
+         kernels::AdamUpdate{rows(weights), rows(g), rows(first_), rows(second_), rows(factors_), size,
+                             parameters_.decaying(), c.beta1, c.beta2, c.decay, 1e-8});
+  parameters_.clear_gradients();
+}
+
+double AdamW::gradient_norm() const { return gradient_norm_on_device().item(); }
+
+Tensor AdamW::gradient_norm_on_device() const { return factors_.strided({}, {}, kernels::adam_norm); }
+
+double AdamW::rate_at(Index step) const { return schedule_of(config_).at(step); }
+
+}  // namespace tacet

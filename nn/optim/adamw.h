@@ -1,0 +1,47 @@
+#pragma once
+
+#include "nn/layers/parameters.h"
+
+namespace tacet {
+
+/// The rate rises linearly to `rate` over `warm_up` steps, then falls along a cosine to `last_rate` at
+/// `steps`.
+struct AdamWConfig {
+  double rate = 1e-3, last_rate = 1e-4;
+  Index warm_up = 100, steps = 2000;
+  double beta1 = 0.9, beta2 = 0.99;
+  double decay = 0.1;
+  double clip = 1;  // the gradient's largest norm; 0: no clipping
+};
+
+/// AdamW with clipping and its schedule, in three kernels whatever the model. It never waits for the device.
+class AdamW {
+ public:
+  /// The parameters must be initialised, and outlive the optimiser.
+  AdamW(const Parameters& parameters, const AdamWConfig& config);
+
+  /// Uses up the gradients that `backward` has left. One that is not finite changes no weight.
+  void step();
+  /// Internal: the same from a gradient laid out like Parameters::flat, such as a sum over processes.
+  void step(const Tensor& flat_gradient);
+
+  /// The number of steps taken, as one i32 on the device. Dropout reads it.
+  const Tensor& clock() const { return clock_; }
+  /// Of the last step, before clipping. Waits for the device.
+  double gradient_norm() const;
+  /// Internal: the same without the wait. The next step overwrites it.
+  Tensor gradient_norm_on_device() const;
+  double rate_at(Index step) const;
+
+  /// Handles to all that resuming needs; assign to them to restore it.
+  std::map<std::string, Tensor> state() const {
+    return {{"first", first_}, {"second", second_}, {"clock", clock_}};
+  }
+
+ private:
+  const Parameters& parameters_;
+  AdamWConfig config_;
+  Tensor first_, second_, clock_, factors_;
+};
+
+}  // namespace tacet

@@ -1,0 +1,64 @@
+#include "nn/runs/run.h"
+
+#include <algorithm>
+
+#include "engine/check.h"
+#include "engine/io/files.h"
+#include "engine/io/safetensors.h"
+#include "nn/runs/run_config.h"
+#include "nn/runs/run_folder.h"
+#include "nn/runs/weights.h"
+#include "nn/train/memory.h"
+
+namespace tacet {
+
+using internal::run_file;
+namespace run_files = internal::run_files;
+
+Run open_run(const std::string& folder, const RunOptions& options) {
+  const Recipe recipe = internal::config_of_run(folder).recipe;
+  const bool on_cpu = options.device == Device::cpu;
+  Run run{recipe,
+          std::make_unique<Transformer>(options.attention.empty()
+                                            ? recipe.model
+                                            : internal::with_attention(recipe.model, options.attention)),
+          internal::tokenizer_of_run(folder, recipe)};
+  const auto trained =
+      internal::Snapshot::load(internal::weights_file(folder, options.weights), recipe.model);
+  require_memory_to_run(*run.model, 1, options.device);
+  run.model->initialise(recipe.seed, options.device,
+                        options.dtype.value_or(on_cpu ? DType::f32 : recipe.dtype));
+  internal::transplant(trained, *run.model);
+  run.model->set_steps_trained(trained.steps.value_or(recipe.optimiser.steps));
+  return run;
+}
+
+TokenSequence validation_tokens(const std::string& folder) {
+  const Index vocabulary = internal::config_of_run(folder).recipe.model.vocabulary;
+  const std::string path = run_file(folder, run_files::validation);
+  if (!internal::path_exists(path)) return {};
+  const Tensor stored = load_tensors(path)["tokens"];
+  require(stored && !is_float(stored.dtype()), "'{}' is damaged: it has no integer 'tokens'", path);
+  const std::vector<std::int32_t> ids = stored.values<std::int32_t>();
+  require(std::all_of(ids.begin(), ids.end(), [=](std::int32_t id) { return id >= 0 && id < vocabulary; }),
+          "'{}' is damaged: it has ids outside the vocabulary of {}", path, vocabulary);
+  return {ids, vocabulary};
+}
+
+void write_run(const std::string& folder, const Transformer& model, const Tokenizer& tokenizer, bool force) {
+  // What `train --from` starts with: a rate fit for fine-tuning, and steps left for the user to set.
+  const Recipe recipe{.model = model.config(),
+                      .optimiser = {.rate = 1e-4, .last_rate = 1e-5, .steps = 0},
+                      .objective = model.config().causal ? Objective::next : Objective::masked,
+                      .tokenizer = tokenizer.kind()};
+  internal::require_room_for_run(folder, force);
+  const internal::RunFolder locked(folder);
+  internal::require_room_for_run(folder, force);  // another process may have come between
+  locked.replace([&](const std::string& draft) {
+    internal::write_file(draft + "/" + run_files::config, internal::serialised({recipe}));
+    tokenizer.save(draft);
+    internal::Snapshot::of(model).save(draft + "/" + run_files::latest);
+  });
+}
+
+}  // namespace tacet

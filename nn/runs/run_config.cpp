@@ -1,0 +1,178 @@
+#include "nn/runs/run_config.h"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "engine/check.h"
+#include "engine/io/files.h"
+#include "nn/runs/run_folder.h"
+
+namespace tacet::internal {
+namespace {
+
+using ConfigJson = nlohmann::ordered_json;
+
+/// In the order of the enumerators.
+std::vector<std::string> words_for(Objective) { return {"next", "masked"}; }
+std::vector<std::string> words_for(ModelConfig::Positions) { return {"as_needed", "table", "none"}; }
+std::vector<std::string> words_for(DType) { return {"f32", "f64", "bf16"}; }
+std::vector<std::string> words_for(Device) { return {"cpu", "cuda"}; }
+
+/// The one list of settings, for writing and for reading.
+template <class Config, class Visit>
+void each_setting(Config& config, Visit visit) {
+  auto& model = config.recipe.model;
+  visit("model", "attention", model.attention);
+  visit("model", "vocabulary", model.vocabulary);
+  visit("model", "length", model.length);
+  visit("model", "layers", model.layers);
+  visit("model", "heads", model.heads);
+  visit("model", "kv_heads", model.kv_heads);
+  visit("model", "width", model.width);
+  visit("model", "dropout", model.dropout);
+  visit("model", "causal", model.causal);
+  visit("model", "window", model.window);
+  visit("model", "positions", model.positions);
+  visit("model", "biases", model.biases);
+  visit("model", "attention_biases", model.attention_biases);
+  visit("model", "tied", model.tied);
+  visit("model", "gelu_tanh", model.gelu_tanh);
+  visit("model", "wide_start", model.wide_start);
+
+  auto& recipe = config.recipe;
+  visit("training", "objective", recipe.objective);
+  visit("training", "tokenizer", recipe.tokenizer);
+  visit("training", "steps", recipe.optimiser.steps);
+  visit("training", "warm_up", recipe.optimiser.warm_up);
+  visit("training", "lr", recipe.optimiser.rate);
+  visit("training", "last_lr", recipe.optimiser.last_rate);
+  visit("training", "beta1", recipe.optimiser.beta1);
+  visit("training", "beta2", recipe.optimiser.beta2);
+  visit("training", "decay", recipe.optimiser.decay);
+  visit("training", "clip", recipe.optimiser.clip);
+  visit("training", "batch", recipe.batch);
+  visit("training", "accumulate", recipe.accumulate);
+  visit("training", "fixed_windows", recipe.fixed_windows);
+  visit("training", "eval_every", recipe.eval_every);
+  visit("training", "save_every", recipe.save_every);
+  visit("training", "seed", recipe.seed);
+  visit("training", "dtype", recipe.dtype);
+
+  visit("origin", "preset", config.preset);
+  visit("origin", "from", config.from);
+  visit("origin", "data", config.data);
+  visit("origin", "fingerprint", config.fingerprint);
+  visit("origin", "device", config.device);
+  visit("origin", "threads", config.threads);
+  visit("origin", "dropout_hash", config.dropout_hash);
+}
+
+/// A setting that a release added is missing from older runs, and has there the value that they implied. At
+/// that value it is still left out, so that `compare` knows its older trials by their config.
+const ConfigJson& implied_settings() {
+  static const ConfigJson implied{{"origin", {{"dropout_hash", 1U}}}};
+  return implied;
+}
+
+const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
+  return json.contains(group) && json[group].contains(name) ? &json[group][name] : nullptr;
+}
+
+ConfigJson config_as_json(const RunConfig& config) {
+  ConfigJson json{{"format_version", run_format_version}};
+  each_setting(config, [&]<class Value>(const char* group, const char* name, const Value& value) {
+    if constexpr (std::is_enum_v<Value>) {
+      json[group][name] = words_for(value).at(static_cast<std::size_t>(value));
+    } else {
+      json[group][name] = value;
+    }
+    const ConfigJson* implied = find_setting(implied_settings(), group, name);
+    if (implied != nullptr && *implied == json[group][name]) json[group].erase(name);
+  });
+  return json;
+}
+
+/// The library would convert a fraction or a boolean to a whole number without a word.
+template <class Value>
+bool holds_setting(const ConfigJson& json) {
+  if constexpr (std::is_same_v<Value, bool>) return json.is_boolean();
+  if constexpr (std::is_integral_v<Value>) return json.is_number_unsigned();
+  if constexpr (std::is_floating_point_v<Value>) return json.is_number();
+  return json.is_string();
+}
+
+RunConfig config_from_json(const ConfigJson& json) {
+  RunConfig config;
+  each_setting(config, [&]<class Value>(const char* group, const char* name, Value& value) {
+    const ConfigJson* stored = find_setting(json, group, name);
+    if (stored == nullptr) stored = find_setting(implied_settings(), group, name);
+    if (stored == nullptr) fail("{}.{} is missing", group, name);
+    const ConfigJson& found = *stored;
+    require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
+    if constexpr (std::is_enum_v<Value>) {
+      const std::vector<std::string> words = words_for(value);
+      const auto word = std::find(words.begin(), words.end(), found.get<std::string>());
+      require(word != words.end(), "{}.{} is none of {}", group, name, listed(words));
+      value = static_cast<Value>(word - words.begin());
+    } else {
+      value = found.get<Value>();
+    }
+  });
+  require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
+  config.recipe.check();
+  return config;
+}
+
+std::string config_text(const ConfigJson& json, int indent = -1) {
+  return json.dump(indent, ' ', false, ConfigJson::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string serialised(const RunConfig& config) { return config_text(config_as_json(config), 2) + "\n"; }
+
+RunConfig config_of_run(const std::string& folder) {
+  const std::string path = run_file(folder, run_files::config);
+  require(is_folder(folder), "there is no run folder '{}'; name the folder that `train --out` wrote", folder);
+  require(path_exists(path),
+          "'{}' holds no model: it has no config.json; name the folder that `train --out` wrote", folder);
+  // Deep values are dropped as they are read: copying one would recurse as far as the file nests.
+  const auto shallow = [](int depth, ConfigJson::parse_event_t, const ConfigJson&) { return depth < 8; };
+  const ConfigJson json = ConfigJson::parse(read_file(path, 1 << 18), shallow, false);
+  require(json.is_object(), "'{}' is damaged: it is not a JSON object; restore it from a copy", path);
+  require(json.contains("format_version") && json["format_version"].is_number_unsigned() &&
+              json["format_version"] != 0,
+          "'{}' has no format_version, so this is no run; a Hugging Face folder needs `tacet import` first",
+          path);
+  require(json["format_version"].get<std::uint64_t>() <= run_format_version,
+          "'{}' has format_version {}, and this program reads version {}; use a newer tacet", path,
+          config_text(json["format_version"]), run_format_version);
+  try {
+    return config_from_json(json);
+  } catch (const Error& error) {
+    fail("'{}' is damaged: {}", path, error.what());
+  }
+}
+
+std::shared_ptr<const Tokenizer> tokenizer_of_run(const std::string& folder, const Recipe& recipe) {
+  const std::filesystem::path path = run_file(folder, run_files::vocabulary);
+  std::shared_ptr<const Tokenizer> tokenizer = load_tokenizer(path.parent_path());
+  require(tokenizer->size() + (recipe.model.causal ? 0 : 1) <= recipe.model.vocabulary,
+          "'{}' has {} tokens, too many for the {} ids of its config.json; restore the run from a copy",
+          path.string(), tokenizer->size(), recipe.model.vocabulary);
+  return tokenizer;
+}
+
+std::string first_difference(const Recipe& had, const Recipe& wanted) {
+  const ConfigJson before = config_as_json({had}), after = config_as_json({wanted});
+  for (const char* group : {"training", "model"}) {
+    for (const auto& setting : before[group].items()) {
+      const ConfigJson& other = after[group][setting.key()];
+      if (other != setting.value())
+        return fmt::format("{} {}, not {}", setting.key(), config_text(setting.value()), config_text(other));
+    }
+  }
+  return "";
+}
+
+}  // namespace tacet::internal

@@ -1,0 +1,101 @@
+#include "nn/runs/weights.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "engine/check.h"
+#include "engine/io/files.h"
+#include "engine/io/safetensors.h"
+#include "nn/runs/run_folder.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::internal {
+namespace {
+
+template <class Number>
+std::optional<Number> number_in_metadata(const Metadata& metadata, const std::string& name) {
+  if (!metadata.contains(name)) return {};
+  const std::string& text = metadata.at(name);
+  Number value{};
+  const bool read = std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
+  return read && value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+/// Other tensors are some other program's business.
+bool is_weight_name(const std::string& name) {
+  return name.starts_with("blocks.") || name.starts_with("norm.") || name == "positions" || name == "output";
+}
+
+}  // namespace
+
+Snapshot Snapshot::of(const Transformer& model, std::optional<double> valid_loss) {
+  return {model.parameters().tensors(), model.steps_trained(), valid_loss};
+}
+
+Snapshot Snapshot::copy() const {
+  Snapshot own = *this;
+  for (auto& [name, tensor] : own.tensors) tensor = tensor.copy(tensor.dtype(), Device::cpu);
+  return own;
+}
+
+void Snapshot::save(const std::string& path) const {
+  Metadata metadata;
+  if (steps) metadata["steps"] = std::to_string(*steps);
+  if (valid_loss) metadata["valid_loss"] = fmt::format("{}", *valid_loss);  // reads back exactly
+  save_tensors(path, tensors, metadata);
+}
+
+Snapshot Snapshot::load(const std::string& path, const ModelConfig& model) {
+  const std::map<std::string, Shape> wanted = Transformer(model).parameters().shapes();
+  const Metadata metadata = load_metadata(path);
+  Snapshot found{load_tensors(path), number_in_metadata<Index>(metadata, "steps"),
+                 number_in_metadata<double>(metadata, "valid_loss")};
+  const auto insist = [&](bool holds, const std::string& name, const std::string& fault) {
+    require(holds, "'{}' does not fit its config.json: the weight '{}' {}; restore the run from a copy", path,
+            name, fault);
+  };
+  for (const auto& [name, shape] : wanted) {
+    insist(found.tensors.contains(name), name, "is missing");
+    const Tensor& tensor = found.tensors.at(name);
+    insist(tensor.shape() == shape, name, fmt::format("has shape {}, not {}", tensor.shape(), shape));
+    insist(is_float(tensor.dtype()), name, "holds integers");
+    require(std::isfinite(sum(tensor.dtype() == DType::bf16 ? cast(tensor, DType::f32) : tensor).item()),
+            "'{}' is damaged: the weight '{}' is not finite; restore the run from a copy", path, name);
+  }
+  for (const auto& [name, tensor] : found.tensors)
+    insist(wanted.contains(name) || !is_weight_name(name), name, "has no place in the model");
+  return found;
+}
+
+std::string weights_file(const std::string& folder, Weights weights) {
+  std::string latest = run_file(folder, run_files::latest), best = run_file(folder, run_files::best);
+  if (weights == Weights::latest || !path_exists(best)) return latest;
+  // A run that halted between two validations has validated its latest weights too.
+  const auto loss = [](const std::string& path) {
+    return number_in_metadata<double>(load_metadata(path), "valid_loss");
+  };
+  const std::optional<double> latest_loss = loss(latest), best_loss = loss(best);
+  return latest_loss && best_loss && *latest_loss < *best_loss ? latest : best;
+}
+
+void transplant(const Snapshot& trained, const Transformer& model) {
+  for (const auto& [name, tensor] : model.parameters().tensors()) {
+    if (!trained.tensors.contains(name)) continue;
+    const Tensor& old = trained.tensors.at(name);
+    if (name == "positions") {
+      tensor.assign(slice(old, 0, 0, tensor.size(0)));
+    } else if (old.shape() == tensor.shape() || old.count() == 1) {  // one τ for a layer serves each head
+      tensor.assign(old);
+    }
+  }
+}
+
+ModelConfig with_attention(ModelConfig trained, const std::string& attention) {
+  trained.positions =
+      trained.has_position_table() ? ModelConfig::Positions::table : ModelConfig::Positions::none;
+  trained.attention = attention;
+  return trained;
+}
+
+}  // namespace tacet::internal

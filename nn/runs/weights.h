@@ -1,0 +1,36 @@
+// Internal: a model's weights at one moment, and their file.
+#pragma once
+
+#include <optional>
+
+#include "nn/runs/run.h"
+
+namespace tacet::internal {
+
+struct Snapshot {
+  std::map<std::string, Tensor> tensors;
+  // A file that another program has rewritten may have lost these.
+  std::optional<Index> steps;
+  std::optional<double> valid_loss;
+
+  /// Handles to the model's live values.
+  static Snapshot of(const Transformer& model, std::optional<double> valid_loss = {});
+  /// Values of its own, on the CPU.
+  Snapshot copy() const;
+
+  void save(const std::string& path) const;
+  /// Throws, naming the file, unless it holds finite weights of just the sizes that `model` describes.
+  static Snapshot load(const std::string& path, const ModelConfig& model);
+};
+
+/// The file of the run that holds these weights.
+std::string weights_file(const std::string& folder, Weights weights);
+
+/// Puts trained weights under a model that may have another attention or a shorter position table. What
+/// they lack stays at its start values.
+void transplant(const Snapshot& trained, const Transformer& model);
+
+/// `trained` with another attention. The position table stays, or stays away.
+ModelConfig with_attention(ModelConfig trained, const std::string& attention);
+
+}  // namespace tacet::internal

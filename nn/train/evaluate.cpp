@@ -1,0 +1,129 @@
+#include "nn/train/evaluate.h"
+
+#include <algorithm>
+
+#include "engine/check.h"
+#include "nn/data/batches.h"
+#include "nn/layers/probes.h"
+#include "nn/train/memory.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/tokens.h"
+#include "ops/view.h"
+
+namespace tacet {
+namespace {
+
+/// How a text divides into windows, and those into batches.
+struct EvaluationPlan {
+  Index places, length, rows;
+
+  EvaluationPlan(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options) {
+    require(tokens.size() >= 2, "a text of {} tokens is too short to evaluate; give two or more",
+            tokens.size());
+    places = tokens.size() - (model.config().causal ? 1 : 0);  // nothing follows the last token
+    length = std::min(options.length > 0 ? options.length : model.config().length, places);
+    // Enough tokens at once to fill a GPU, or few enough to stay in a CPU's cache.
+    rows = std::clamp<Index>((model.device() == Device::cpu ? 1024 : 16384) / length, 1, places / length);
+    require_memory_to_run(model, rows * length, model.device());
+  }
+};
+
+/// Adds to the sum of losses, not yet to a mean.
+void add_losses(const Transformer& model, const Batch& batch, const Pass& pass, Score& total) {
+  const NoRecording no_recording;
+  const Tensor hidden = model.hidden(to_device(batch.ids, model.device()), pass);
+  const Tensor targets = to_device(batch.targets, model.device());
+  for (const double loss : linear_token_losses(hidden, model.output_weight(), targets).values())
+    total.loss += loss;
+  for (const std::int32_t target : batch.targets.values<std::int32_t>())
+    total.tokens += target != null_token ? 1 : 0;
+}
+
+Batch validation_windows(const Transformer& model, const TokenSequence& tokens, Index start, Index count,
+                         Index length) {
+  const Random masks = Random(0).fork("validation");
+  std::vector<Window> windows;
+  for (Index at = start; at < start + count * length; at += length) windows.push_back({at, masks.fork(at)});
+  return cut_windows(model.config(), tokens, std::move(windows), length);
+}
+
+/// Windows first … first + count − 1, going round the text again when it runs out. Each scores one random
+/// place; with `hide`, what follows that place is unrelated text.
+Batch sampled_places(const TokenSequence& tokens, const EvaluationPlan& plan, Index first, Index count,
+                     bool hide) {
+  const Index length = plan.length, size = tokens.size();
+  std::vector<std::int32_t> ids(count * length), targets(count * length, null_token);
+  for (Index row = 0; row < count; ++row) {
+    Random random = Random(0).fork("hidden future").fork(first + row);
+    const Index start = (first + row) % (plan.places / length) * length;
+    const Index scored = random.below(length), elsewhere = 1 + random.below(size - 1);
+    for (Index t = 0; t < length; ++t)
+      ids[row * length + t] = tokens[(start + t + (hide && t > scored ? elsewhere : 0)) % size];
+    targets[row * length + scored] = tokens[start + scored + 1];
+  }
+  return {Tensor::from(ids, {count, length}), Tensor::from(targets, {count, length})};
+}
+
+}  // namespace
+
+Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options) {
+  const EvaluationPlan plan(model, tokens, options);
+  const Index windows = plan.places / plan.length, rest = plan.places % plan.length;
+  Score total;
+  for (Index first = 0; first < windows; first += plan.rows) {
+    const Index count = std::min(plan.rows, windows - first);
+    add_losses(model, validation_windows(model, tokens, first * plan.length, count, plan.length),
+               options.pass, total);
+    if (options.progress) options.progress(first + count, windows);
+  }
+  if (rest > 0)
+    add_losses(model, validation_windows(model, tokens, plan.places - rest, 1, rest), options.pass, total);
+  return {total.loss / static_cast<double>(total.tokens), total.tokens};
+}
+
+double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
+                          const EvaluationOptions& options) {
+  require(model.config().causal, "hidden_future_loss: a bidirectional model is meant to read both ways");
+  const EvaluationPlan plan(model, tokens, options);
+  // A short text has too few windows for a steady mean, so it is sampled more than once.
+  const Index windows = std::max(plan.places / plan.length, std::min<Index>(plan.places, 256));
+  Score hidden, shown;
+  for (Index first = 0; first < windows; first += plan.rows) {
+    const Index count = std::min(plan.rows, windows - first);
+    add_losses(model, sampled_places(tokens, plan, first, count, true), options.pass, hidden);
+    add_losses(model, sampled_places(tokens, plan, first, count, false), options.pass, shown);
+    if (options.progress) options.progress(first + count, windows);
+  }
+  // Only the rise is sampled. Whether the chosen places are easy or hard cancels out of it, so the result
+  // can be ranked beside a causal model's ordinary loss.
+  EvaluationOptions quietly = options;
+  quietly.progress = nullptr;
+  return evaluate(model, tokens, quietly).loss +
+         (hidden.loss - shown.loss) / static_cast<double>(hidden.tokens);
+}
+
+TokenSequence shuffled(const TokenSequence& tokens, Index vocabulary) {
+  std::vector<std::int32_t> ids;
+  ids.reserve(tokens.size());
+  for (const Index place : Random(0).fork("gap").permutation(tokens.size())) ids.push_back(tokens[place]);
+  return {ids, vocabulary};
+}
+
+std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& tokens) {
+  const NoRecording no_recording;
+  const Index length = std::min({model.config().length, tokens.size(), Index{128}});
+  const Index rows = std::min<Index>(tokens.size() / length, 2);
+  internal::Probes probes;
+  probes.traces.resize(model.config().layers);
+  model.hidden(Tensor::from(tokens.ids(0, rows * length), {rows, length}, model.device()),
+               {.probes = &probes});
+  std::vector<Index> dead;
+  for (Index layer = 0; layer < model.config().layers; ++layer) {
+    const Tensor& weights = probes.traces[layer].attention.weights;
+    if (weights && sum(abs(weights)).item() == 0) dead.push_back(layer);
+  }
+  return dead;
+}
+
+}  // namespace tacet

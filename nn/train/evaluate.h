@@ -1,0 +1,35 @@
+// Measuring a model on a text. Nothing here depends on a seed, so figures of different runs compare.
+#pragma once
+
+#include "nn/data/token_sequence.h"
+#include "nn/models/transformer.h"
+
+namespace tacet {
+
+struct EvaluationOptions {
+  Index length = 0;  // of a window; 0: the model's
+  Pass pass;
+  /// If set, it hears how many of the windows are done.
+  std::function<void(Index done, Index windows)> progress;
+};
+
+struct Score {
+  double loss = 0;   // the mean, in nats a token
+  Index tokens = 0;  // how many were scored
+};
+
+/// Over the whole text, in windows that do not overlap, the last partial one included.
+Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options = {});
+
+/// The loss at one random place of each window, with every later token replaced by unrelated text. For a
+/// model that does not read the future it is exactly the ordinary loss.
+double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
+                          const EvaluationOptions& options = {});
+
+/// The tokens in one fixed random order. Their loss less the ordinary one is the FourierQK paper's gap.
+TokenSequence shuffled(const TokenSequence& tokens, Index vocabulary);
+
+/// The layers whose attention weights are all zero on the start of the text. No gradient can revive them.
+std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& tokens);
+
+}  // namespace tacet

@@ -1,0 +1,41 @@
+#include "nn/train/memory.h"
+
+#include "engine/check.h"
+#include "engine/device.h"
+
+namespace tacet {
+namespace {
+
+void require_bytes(double bytes, Device device, const std::string& what, const char* cure) {
+  const auto total = static_cast<double>(memory_use(device).total);
+  require(bytes <= total, "{} needs at least {:.1f} GiB of memory, and the {} has {:.1f} GiB; {}", what,
+          bytes * 0x1p-30, device == Device::cpu ? "machine" : "GPU", total * 0x1p-30, cure);
+}
+
+}  // namespace
+
+void require_memory_to_run(const Transformer& model, Index tokens, Device device) {
+  const Index parameters = model.parameters().count();
+  // One layer at a time: the MLP's hidden layer before and after its GELU, the stream, and its norm.
+  const double activations =
+      10.0 * static_cast<double>(tokens * model.config().width * size_of(model.dtype()));
+  require_bytes(4.0 * static_cast<double>(parameters) + activations, device,
+                fmt::format("a model of {} parameters", parameters),
+                "use shorter windows or a larger device");
+}
+
+void require_memory_to_train(const Transformer& model, const Recipe& recipe, Index ranks, Device device) {
+  const Index parameters = model.parameters().count();
+  const Index tokens = recipe.batch / ranks / recipe.accumulate * recipe.model.length;
+  // Weights, gradients and two moments; and the host keeps the best weights.
+  const double copies = device == Device::cpu ? 5 : 4;
+  // Each layer saves 16 widths a token: two sums, two norms, q, k, v, y, and the MLP's hidden layer twice.
+  const double activations =
+      16.0 * static_cast<double>(tokens) *
+      static_cast<double>(recipe.model.layers * recipe.model.width * size_of(recipe.dtype));
+  require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
+                fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
+                "make the model smaller, or split the batch with --accumulate");
+}
+
+}  // namespace tacet

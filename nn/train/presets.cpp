@@ -1,0 +1,60 @@
+#include "nn/train/presets.h"
+
+#include "engine/check.h"
+#include "ops/attention/core/catalogue.h"
+
+namespace tacet {
+
+const std::vector<Preset>& presets() {
+  static const std::vector<Preset> table{
+      {"tiny", "4 layers of width 128 on characters; minutes on a CPU", {}, 65},
+      {"char",
+       "6 layers of width 384 on characters: nanoGPT's Shakespeare model",
+       {.model = {.length = 256, .layers = 6, .heads = 6, .width = 384, .dropout = 0.2},
+        .optimiser = {.steps = 5000},
+        .batch = 64},
+       65},
+      {"spectral",
+       "6 layers of width 256 on characters: the FourierQK paper's model",
+       {.model = {.length = 256,
+                  .layers = 6,
+                  .heads = 8,
+                  .width = 256,
+                  .dropout = 0.1,
+                  .biases = true,
+                  .tied = false},
+        .optimiser = {.rate = 3e-4, .last_rate = 0, .warm_up = 200, .steps = 5000, .beta2 = 0.95},
+        .batch = 64},
+       65},
+      {"wiki",
+       "6 layers of width 64 on words: the off-switch paper's model",
+       {.model = {.length = 256,
+                  .layers = 6,
+                  .heads = 4,
+                  .width = 64,
+                  .dropout = 0.1,
+                  .biases = true,
+                  .wide_start = true},
+        .optimiser = {.rate = 5e-4, .last_rate = 0, .warm_up = 400, .steps = 50000, .beta2 = 0.95},
+        .tokenizer = "word",
+        .batch = 64,
+        .fixed_windows = true,
+        .eval_every = 1200},
+       23168},
+      {"gpt2",
+       "12 layers of width 768: GPT-2's size, for benchmarks; set the steps yourself",
+       {.model = {.vocabulary = 50304, .length = 1024, .layers = 12, .heads = 12, .width = 768},
+        .optimiser = {.rate = 6e-4, .last_rate = 6e-5, .warm_up = 2000, .steps = 0, .beta2 = 0.95},
+        .batch = 16},
+       50304}};
+  return table;
+}
+
+const Preset& find_preset(const std::string& name) {
+  const Preset* found = internal::find_entry(presets(), name);
+  if (found == nullptr)
+    fail("unknown preset '{}'; did you mean '{}'?", name, nearest(name, internal::names_of(presets())));
+  return *found;
+}
+
+}  // namespace tacet

@@ -1,0 +1,27 @@
+#include "nn/train/recipe.h"
+
+#include "engine/check.h"
+
+namespace tacet {
+
+void Recipe::check() const {
+  const auto within = [](const char* name, Index value, Index low, Index high) {
+    require(value >= low && value <= high, "{} must be from {} to {}, not {}", name, low, high, value);
+  };
+  model.variants();
+  const Index most_steps = 2'000'000'000;  // the optimiser's clock is an i32
+  within("steps", optimiser.steps, 0, most_steps);
+  within("the warm-up", optimiser.warm_up, 0, most_steps);
+  within("eval-every", eval_every, 1, most_steps);
+  within("save-every", save_every, 0, most_steps);
+  within("the batch", batch, 1, 1 << 24);
+  within("accumulate", accumulate, 1, batch);
+  require(batch % accumulate == 0,
+          "a batch of {} does not divide into {} parts; change the batch or accumulate", batch, accumulate);
+  require(optimiser.rate >= 0 && optimiser.last_rate >= 0, "the learning rate cannot be negative");
+  require(model.causal == (objective == Objective::next),
+          "the objective `next` needs a causal model, and `masked` a bidirectional one");
+  require(objective == Objective::next || model.vocabulary >= 2, "a masked model needs two ids or more");
+}
+
+}  // namespace tacet

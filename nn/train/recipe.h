@@ -1,0 +1,28 @@
+#pragma once
+
+#include "nn/models/model_config.h"
+#include "nn/optim/adamw.h"
+
+namespace tacet {
+
+/// `next`: predict each following token. `masked`: an encoder fills in the tokens that an extra id replaced.
+enum class Objective { next, masked };
+
+/// All that decides a language model's training, apart from the text. The defaults are the preset `tiny`.
+struct Recipe {
+  ModelConfig model;
+  AdamWConfig optimiser;
+  Objective objective = Objective::next;
+  std::string tokenizer = "char";  // char, byte, word, or a folder with GPT-2's vocabulary
+  Index batch = 12, accumulate = 1;
+  bool fixed_windows = false;  // fixed windows, shuffled each epoch, instead of ones that start at random
+  Index eval_every = 250;
+  Index save_every = 0;  // 0: at each evaluation
+  std::uint64_t seed = 0;
+  DType dtype = DType::f32;  // of the activations
+
+  /// Throws, with the cure, if the numbers do not fit together.
+  void check() const;
+};
+
+}  // namespace tacet

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "nn/models/transformer.h"
+#include "nn/optim/adamw.h"
+
+namespace tacet {
+
+namespace internal {
+class ReplayedStep;
+struct StepInputs;
+}  // namespace internal
+
+/// [B, T] of i32 each. A target of `null_token` is not scored.
+struct Batch {
+  Tensor ids, targets;
+};
+
+struct TrainerConfig {
+  AdamWConfig optimiser;
+  std::uint64_t seed = 0;  // of dropout
+  Index accumulate = 1;    // a batch goes through the model in this many equal parts, to save memory
+  bool plain = false;      // attention's reference, to compare with
+
+  /// For data-parallel training: where this process's batches start within the whole batch, and a function
+  /// that replaces a tensor's values with their mean over all processes.
+  Index first_sequence = 0;
+  std::function<void(const Tensor&)> average;
+
+  bool first_dropout_hash = false;  // internal: as in Dropout
+};
+
+/// Takes training steps. On the GPU a step is one CUDA graph: no allocation, and no wait for the host.
+class Trainer {
+ public:
+  /// The model must be initialised, and outlive the trainer.
+  Trainer(Transformer& model, TrainerConfig config);
+  ~Trainer();
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
+  /// Forward, backward and update.
+  /// Returns the batch's loss, on the device, until the next step overwrites it.
+  const Tensor& step(const Batch& batch);
+
+  const AdamW& optimiser() const { return optimiser_; }
+
+ private:
+  void find_gradient(const internal::StepInputs& inputs);
+
+  Transformer& model_;
+  TrainerConfig config_;
+  AdamW optimiser_;
+  Tensor loss_, gradient_;
+  std::unique_ptr<internal::ReplayedStep> step_;
+};
+
+}  // namespace tacet

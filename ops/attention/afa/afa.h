@@ -1,0 +1,21 @@
+// Internal: Adaptive Filter Attention.
+#pragma once
+
+#include "ops/attention/core/call.h"
+
+namespace tacet::internal {
+
+/// Turns q, k and v into the rotating frame, estimates the state there, turns it back and forms the output.
+/// That may have the wide type.
+Tensor adaptive_filter_attention(AttentionCall& call);
+
+/// E and Σ, as [·, H, C, ·, ·]. C counts the softmaxes of a head: 1, d for `tensor`, or 2 for `radial`, whose
+/// two share one E.
+struct Ageing {
+  Tensor decay, variance;
+};
+
+/// What the learned tensors make of a measurement that is `lag` old. `lag` broadcasts to [·, 1, 1, ·, ·].
+Ageing ageing_at(const std::map<std::string, Tensor>& learned, const Tensor& lag);
+
+}  // namespace tacet::internal

@@ -1,0 +1,30 @@
+// Internal: the forms of Adaptive Filter Attention, each an estimate of the state in the rotating frame.
+// The call's q, k and v are already turned, and have one head for each query head.
+#pragma once
+
+#include "kernels/math/rule.h"
+#include "ops/attention/core/call.h"
+
+namespace tacet::internal {
+
+/// κ₀, κ₁ and λ of kernels/math/rules/adaptive_filter.h.
+kernels::Settings robust_weight(const AttentionCall& call);
+
+/// The named tensors side by side, each repeated to fill `channels`: [H, 1, names · channels].
+Tensor packed_head_values(const AttentionCall& call, std::initializer_list<const char*> names,
+                          Index channels);
+/// The same for the six head values of kernels/math/rules/adaptive_filter.h.
+Tensor filter_head_values(const AttentionCall& call, Index channels);
+
+/// √(|x|² + 1e-12), along the last axis.
+Tensor length_of(const Tensor& x);
+
+/// These three give the wide type: [B, H, Tq, D], or for `radial` its two means side by side.
+Tensor tensor_estimate(const AttentionCall& call);
+Tensor radial_means(const AttentionCall& call);
+Tensor recursive_estimate(const AttentionCall& call);
+
+/// The reference for all four forms, from ordinary ops. It fills the trace.
+Tensor plain_estimate(const AttentionCall& call);
+
+}  // namespace tacet::internal

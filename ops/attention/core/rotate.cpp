@@ -1,0 +1,57 @@
+#include "ops/attention/core/rotate.h"
+
+#include "kernels/math/rows/rotate.h"
+#include "ops/checks.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::internal {
+namespace {
+
+/// x·conj(w), in the wide type.
+Tensor correlate(const Tensor& x, const Tensor& w) {
+  Tensor product = Tensor::empty(x.shape(), wide(x.dtype()), x.device());
+  launch_rows(x, kernels::Correlate{rows(x), rows(w), rows(product), x.size(3)});
+  return product;
+}
+
+}  // namespace
+
+Tensor turn_table(const AttentionCall& call, const Tensor& speed, Index width) {
+  const Index first = call.first_place(), count = call.k.size(2);
+  const Shape shape{call.time ? call.time.size(0) : 1, speed ? speed.size(0) : 1, count, width};
+  const Tensor turns = Tensor::empty(shape, wide(call.q.dtype()), call.q.device());
+  kernels::Grid grid = grid_of(turns);
+  grid.work *= 64;  // sines in double are slow
+  launch(turns.device(), turns.dtype(), grid,
+         kernels::TurnTable{rows(call.time), rows(speed), rows(turns), first, width});
+
+  // d e^(iθ) = i·e^(iθ)·dθ, so the angle's gradient is the imaginary part of upstream·conj(e^(iθ)).
+  return record(turns, {speed},
+                [turns, first, count, stamps = call.time, wanted = speed.shape()](const Tensor& upstream) {
+                  const Tensor both = correlate(with_packed_rows(upstream), turns);
+                  const Tensor d_angle =
+                      both.strided(both.shape().with(3, both.size(3) / 2), both.strides().with(3, 2), 1);
+                  const Tensor time =
+                      stamps ? stamps
+                             : unsqueeze(Tensor::arange(first, count, turns.dtype(), turns.device()), 1);
+                  return Gradients{sum_to(d_angle * time, wanted)};
+                });
+}
+
+Tensor turn(const Tensor& x, const Tensor& turns, int sign) {
+  const Tensor y = empty_heads(x.shape(), x);
+  const auto apply = [turns](const Tensor& from, const Tensor& to, int way) {
+    launch_rows(from, kernels::Turn{rows(from), rows(to), rows(turns), from.size(3), way});
+  };
+  apply(x, y, sign);
+  return record(y, {x, turns}, [x, turns, sign, apply](const Tensor& upstream) {
+    const Tensor dy = with_packed_rows(upstream), dx = gradient_like(x);
+    apply(dy, dx, -sign);
+    if (!is_tracked(turns)) return Gradients{dx, {}};
+    return Gradients{dx, sum_to(sign > 0 ? correlate(dy, x) : correlate(x, dy), turns.shape())};
+  });
+}
+
+}  // namespace tacet::internal
