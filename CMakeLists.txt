@@ -28,12 +28,22 @@ if(TACET_WERROR)
 endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 
+# Writes generated/NAME, which includes every header that matches. A new rule, base or part then needs only its
+# file and its line in a table.
+function(tacet_include_all name)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")
+  string(JOIN "" includes ${headers})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name} CONTENT "#pragma once\n${includes}")
+endfunction()
+tacet_include_all(parts.h ops/attention/variants/*.h ops/attention/parts/*.h)
+
 # The library. Its folders only include from those before them: kernels, engine, ops, nn.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS engine/*.cpp ops/*.cpp nn/*.cpp)
 add_library(tacet STATIC ${library_sources})
 target_compile_features(tacet PUBLIC cxx_std_20)
 tacet_depend_on(fmt::fmt tacet::pcre2)
-target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:tacet::utfcpp>)
 include(kernels/kernels.cmake)
 tacet_build_quickly(tacet BY_LAYER FILES 16 OPTIMISE -O2)
 include(cmake/public.cmake)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/backend.h"
 #include "engine/check.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -48,7 +47,7 @@ std::shared_ptr<void> Allocator::allocate(std::size_t bytes) {
 
 std::shared_ptr<void> Allocator::lend(void* block, std::size_t size) {
   now_ += size;
-  return {block, [this, size](void* returned) {
+  return {block, [this, size, alive = shared_from_this()](void* returned) {
             const std::scoped_lock lock(mutex_);
             if (device_ == Device::cpu) ASAN_POISON_MEMORY_REGION(returned, size);
             free_[size].push_back(returned);
@@ -58,13 +57,12 @@ std::shared_ptr<void> Allocator::lend(void* block, std::size_t size) {
 }
 
 void* Allocator::fresh_block(std::size_t size) {
-  kernels::Backend& source = backend(device_);
   // The CPU promises memory that it does not have, and kills the process later. So the limit is kept here,
   // and a swollen cache is emptied before it is reached.
   const bool on_cpu = device_ == Device::cpu;
-  const std::size_t total = on_cpu ? source.total_memory() : 0;
+  const std::size_t total = on_cpu ? source_->total_memory() : 0;
   if (on_cpu && cached_ > size && now_ + cached_ + size > total / 2 + peak_ / 2) release_free_blocks();
-  const auto attempt = [&] { return on_cpu && now_ + size > total ? nullptr : source.allocate(size); };
+  const auto attempt = [&] { return on_cpu && now_ + size > total ? nullptr : source_->allocate(size); };
   void* block = attempt();
   if (block == nullptr && touched_ == nullptr) {
     release_free_blocks();
@@ -100,7 +98,7 @@ std::vector<std::shared_ptr<void>> Allocator::reserve_blocks_of(const std::funct
 
 void Allocator::release_free_blocks() {
   for (auto& [size, blocks] : free_) {
-    for (void* spare : blocks) backend(device_).release(spare);
+    for (void* spare : blocks) source_->release(spare);
     blocks.clear();
   }
   cached_ = 0;
@@ -113,7 +111,7 @@ void Allocator::release_cache() {
 
 MemoryUse Allocator::use() {
   const std::scoped_lock lock(mutex_);
-  return {now_, peak_, backend(device_).total_memory()};
+  return {now_, peak_, source_->total_memory()};
 }
 
 void Allocator::reset_peak() {
@@ -121,11 +119,12 @@ void Allocator::reset_peak() {
   peak_ = now_;
 }
 
-Allocator& allocator(Device device) {
-  // Never destroyed, so that a static tensor can return its block at any time.
-  static auto* const cpu = new Allocator(Device::cpu);
-  static auto* const gpu = new Allocator(Device::cuda);
-  return device == Device::cpu ? *cpu : *gpu;
+Allocator::~Allocator() {
+  try {
+    release_free_blocks();
+  } catch (const std::runtime_error&) {
+    // A card that has faulted frees nothing, and its error has been reported already.
+  }
 }
 
 }  // namespace tacet::internal

@@ -11,12 +11,18 @@
 #include <vector>
 
 #include "engine/device.h"
+#include "kernels/backend.h"
 
 namespace tacet::internal {
 
-class Allocator {
+/// It lives as long as any block that it has lent.
+class Allocator : public std::enable_shared_from_this<Allocator> {
  public:
-  explicit Allocator(Device device) : device_(device) {}
+  Allocator(Device device, std::shared_ptr<kernels::Backend> source)
+      : device_(device), source_(std::move(source)) {}
+  ~Allocator();
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
 
   /// The block returns to the cache with its last owner. Throws if the device is full.
   std::shared_ptr<void> allocate(std::size_t bytes);
@@ -37,12 +43,11 @@ class Allocator {
   void release_free_blocks();
 
   Device device_;
+  std::shared_ptr<kernels::Backend> source_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<void*>> free_;  // by size
   std::set<void*>* touched_ = nullptr;
   std::size_t now_ = 0, peak_ = 0, cached_ = 0;
 };
-
-Allocator& allocator(Device device);
 
 }  // namespace tacet::internal

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/cures.h"
 #include "engine/error.h"
 #include "engine/shape.h"
 
@@ -30,6 +31,23 @@ std::string listed(const std::vector<std::string>& names, std::string_view separ
 
 /// The pieces between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
+
+/// In a table of things with a `name`. Null if there is none of that name.
+template <class Entries>
+const typename Entries::value_type* find_entry(const Entries& entries, std::string_view name) {
+  for (const auto& entry : entries) {
+    if (entry.name == name) return &entry;
+  }
+  return nullptr;
+}
+
+template <class Entries>
+std::vector<std::string> names_of(const Entries& entries) {
+  std::vector<std::string> names;
+  names.reserve(entries.size());
+  for (const auto& entry : entries) names.push_back(entry.name);
+  return names;
+}
 
 /// Lets fmt print any type that has a `to_string`.
 template <class Type>

@@ -1,7 +1,6 @@
 #include "engine/graph.h"
 
-#include "engine/allocator.h"
-#include "engine/backend.h"
+#include "engine/context.h"
 
 namespace tacet::internal {
 

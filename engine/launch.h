@@ -4,8 +4,8 @@
 #include <array>
 #include <functional>
 
-#include "engine/backend.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/tensor.h"
 
 namespace tacet::internal {

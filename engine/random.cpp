@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/check.h"
+#include "engine/context.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/math/random.h"
 
@@ -46,8 +47,9 @@ template <class Draw>
 Tensor Random::fill(const Shape& shape, DType dtype, Draw draw) {
   const Tensor made = Tensor::empty(shape, wide(dtype));
   const Index count = made.count();
-  const int workers = kernels::threads_for(count, count);
-  kernels::share_out(workers, workers, [&](Index piece, int) {
+  kernels::ThreadPool& pool = internal::current_context().pool();
+  const int workers = pool.threads_for(count, count);
+  pool.share_out(workers, workers, [&](Index piece, int) {
     Random stream = *this;
     stream.counter_ += count * piece / workers;
     for (Index i = count * piece / workers; i < count * (piece + 1) / workers; ++i) {

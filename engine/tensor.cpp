@@ -1,6 +1,5 @@
 #include "engine/tensor.h"
 
-#include "engine/allocator.h"
 #include "engine/launch.h"
 #include "kernels/math/rows/copy.h"
 
@@ -24,6 +23,18 @@ Tensor packed_as(const Tensor& x, DType dtype) {
   return x.is_contiguous() && x.dtype() == dtype ? x : x.copy(dtype, x.device());
 }
 
+/// The places of a layout's lowest and highest element.
+std::pair<Index, Index> reach_of(const Shape& shape, const Shape& strides, Index offset) {
+  Index lowest = offset;
+  Index highest = offset;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Index distance = (shape[axis] - 1) * strides[axis];
+    lowest += std::min<Index>(distance, 0);
+    highest += std::max<Index>(distance, 0);
+  }
+  return {lowest, highest};
+}
+
 }  // namespace
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
@@ -35,6 +46,25 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   made.end_ = static_cast<char*>(made.data_) + bytes;
   made.shape_ = shape;
   made.strides_ = internal::packed_strides(shape);
+  made.dtype_ = dtype;
+  made.device_ = device;
+  return made;
+}
+
+Tensor Tensor::borrow(void* data, const Shape& shape, const Shape& strides, DType dtype, Device device,
+                      std::shared_ptr<void> owner) {
+  require(dtype != DType::f64 || device == Device::cpu, "f64 tensors live on the CPU only");
+  require(shape.rank() == strides.rank(), "Tensor::borrow: shape {} with strides {}", shape, strides);
+  if (shape.count() == 0) return empty(shape, dtype, device);
+  require(data != nullptr && reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) == 0,
+          "Tensor::borrow: the address is null, or not aligned for {}", dtype);
+  const auto [lowest, highest] = reach_of(shape, strides, 0);
+  Tensor made;
+  made.data_ = data;
+  made.storage_ = {static_cast<char*>(data) + lowest * size_of(dtype), [kept = std::move(owner)](void*) {}};
+  made.end_ = static_cast<char*>(data) + (highest + 1) * size_of(dtype);
+  made.shape_ = shape;
+  made.strides_ = strides;
   made.dtype_ = dtype;
   made.device_ = device;
   return made;
@@ -85,9 +115,7 @@ double Tensor::item() const {
 
 Tensor Tensor::strided(const Shape& shape, const Shape& strides, Index offset) const {
   require(storage_ && shape.rank() == strides.rank(), "strided: shape {} with strides {}", shape, strides);
-  Index lowest = offset, highest = offset;
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    (strides[axis] < 0 ? lowest : highest) += (shape[axis] - 1) * strides[axis];
+  const auto [lowest, highest] = reach_of(shape, strides, offset);
   const auto place = [&](void* address) {
     return (static_cast<char*>(address) - static_cast<char*>(data_)) / size_of(dtype_);
   };

@@ -44,6 +44,11 @@ class Tensor {
   /// first, first + 1, …
   static Tensor arange(Index first, Index count, DType dtype = DType::f32, Device device = Device::cpu);
 
+  /// A tensor over memory that belongs to someone else; nothing is copied. Strides count elements. The last
+  /// handle to it drops `owner`, if one is given; else the memory must outlive them all.
+  static Tensor borrow(void* data, const Shape& shape, const Shape& strides, DType dtype,
+                       Device device = Device::cpu, std::shared_ptr<void> owner = {});
+
   template <class T>
   static Tensor from(const std::vector<T>& values, const Shape& shape, Device device = Device::cpu) {
     return from_host(values.data(), values.size(), shape, dtype_of<T>(), device);

@@ -1,16 +1,16 @@
 // One call of fused attention, as the back ends receive it.
 #pragma once
 
+#include "kernels/math/band.h"
 #include "kernels/math/random.h"
 #include "kernels/math/rows.h"
 #include "kernels/math/rule.h"
 
 namespace tacet::kernels {
 
-/// Rules that ops call directly; the others are found by their base's place in kernels/math/rule_table.h.
-inline constexpr int mean_score_rule = -1, adaptive_filter_rule = -2, softmax_rule = -3, likelihood_rule = -4;
-/// This one runs only on the GPU, in bf16, up to this width.
-inline constexpr int mlp_rule = -5, widest_fused_mlp = 64;
+/// The one rule that is not in kernels/math/rule_table.h. It runs only on the GPU, in bf16, up to this width.
+inline constexpr int mlp_rule = -1;
+inline constexpr int widest_fused_mlp = 64;
 
 /// Only heads up to this width read `k_rest`. Their tensor cores are mostly idle, so one more product is
 /// cheap.
@@ -20,7 +20,7 @@ inline constexpr int widest_key_rest = 16;
 inline constexpr Index most_keys = Index{1} << 24;
 
 struct Attention {
-  int base = 0;
+  int rule = 0;  // a `rule_index`
   Settings settings;
   DType dtype = DType::f32;
   Index batch = 0, heads = 0, key_heads = 0, queries = 0, keys = 0, width = 0, value_width = 0;  // none is 0
@@ -28,7 +28,7 @@ struct Attention {
   Index window = 0;  // 0: none
 
   Rows q, k, v, y;  // [B, H, Tq, D], [B, G, Tk, D], [B, G, Tk, Dv], [B, H, Tq, Dv]
-  WideRows saved;   // [B, H, Tq, 3]: each Row, from forward to backward; absent for `mlp_rule`
+  WideRows saved;   // [B, H, Tq, 3]: each RowState, from forward to backward; absent for `mlp_rule`
 
   // Each of these may be absent.
   Rows y_rest;    // like y, in bf16: what its rounding lost, so that backward finds Δ = dy·y to 16 bits
@@ -57,24 +57,17 @@ struct Attention {
 
   /// The rule, once it has read the values of head h.
   template <class Real, class N = Real, class Rule>
-  TACET_INLINE Rule rule_of_head(Rule rule, Index h) const {
+  TACET_INLINE Rule rule_of_head(Rule own, Index h) const {
     if constexpr (Rule::head_values > 0) {
       N values[Rule::head_values];
       for (int i = 0; i < Rule::head_values; ++i)
         values[i] = head_values ? RowAccess<Real>::row(head_values, {0, h})[i] : 0;
-      rule.read_head(values);
+      own.read_head(values);
     }
-    return rule;
+    return own;
   }
 
-  /// Apart from the mask, a query sees the keys from first_key up to, but not including, end_key.
-  TACET_INLINE Index first_key(Index query) const {
-    return window > 0 ? greater(place(query) - window + 1, 0) : 0;
-  }
-  TACET_INLINE Index end_key(Index query) const {
-    const Index reach = causal ? 1 : window;
-    return reach > 0 ? greater(lesser(place(query) + reach, keys), 0) : keys;
-  }
+  TACET_INLINE Band<Index> band() const { return band_of(queries, keys, causal, window); }
 };
 
 /// Backward overwrites every element of each output that is given.

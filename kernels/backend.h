@@ -6,9 +6,15 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "kernels/attention.h"
 
+struct CUstream_st;
+
 namespace tacet::kernels {
+
+class ThreadPool;
+using CudaStream = CUstream_st*;  // cudaStream_t, without CUDA's headers
 
 /// A batch of matrices, row-major unless `transposed`. `lead` is the distance between stored rows.
 struct Matrices {
@@ -67,17 +73,18 @@ class Backend {
   virtual std::function<void()> capture(const std::function<void()>& /*work*/) { return {}; }
 };
 
-Backend& cpu_backend();
+std::shared_ptr<Backend> open_cpu(std::shared_ptr<ThreadPool> pool);
 
 /// The GPU, or the reason why there is none to use.
 struct GpuSearch {
-  Backend* backend = nullptr;
+  std::shared_ptr<Backend> backend;
   std::string reason;
   bool card_found = false;  // true with no back end: a card that this build cannot use
   std::string software;     // the versions of the driver and the libraries
 };
 
+/// A back end that queues its work on `stream`, or on a stream of its own.
 /// Defined in kernels/cuda/, or in kernels/no_cuda/ for a build without the CUDA Toolkit.
-GpuSearch find_gpu();
+GpuSearch open_gpu(std::optional<CudaStream> stream);
 
 }  // namespace tacet::kernels

@@ -1,10 +1,6 @@
 # Adds the kernels to the library.
 
-# One header that includes every rule, so that a new base needs only its file and its line in the table.
-file(GLOB rule_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/math/rules/*.h)
-list(TRANSFORM rule_files REPLACE "(.+)" "#include \"\\1\"\n")
-string(JOIN "" rule_includes ${rule_files})
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/rules.h CONTENT "#pragma once\n${rule_includes}")
+tacet_include_all(rules.h kernels/math/rules/*.h)
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 target_sources(tacet PRIVATE ${cpu_sources})

@@ -27,9 +27,9 @@ Tensor o_feed_forward(const Tensor& r, const std::function<Tensor(const Tensor&)
 }
 
 Tensor o_standardize(const Tensor& h, double floor) {
-  const Tensor p = presence(h, floor), share = p / maximum(sum(p, -2), 1e-12);
-  const Tensor centred = h - sum(share * h, -2);
-  return p * centred / sqrt(sum(share * square(centred), -2) + 1e-5);
+  const Tensor p = presence(h, floor), fraction = p / maximum(sum(p, -2), 1e-12);
+  const Tensor centred = h - sum(fraction * h, -2);
+  return p * centred / sqrt(sum(fraction * square(centred), -2) + 1e-5);
 }
 
 }  // namespace tacet

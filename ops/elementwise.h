@@ -8,6 +8,9 @@ namespace tacet {
 /// A tensor or a plain number, so that `2 * x + y` reads as written.
 struct Operand {
   Operand(Tensor value) : tensor(std::move(value)), is_constant(false) {}
+  /// Whatever stands for a tensor, such as a Parameter.
+  template <class Handle, class = std::enable_if_t<std::is_convertible_v<const Handle&, const Tensor&>>>
+  Operand(const Handle& handle) : tensor(static_cast<const Tensor&>(handle)), is_constant(false) {}
   Operand(double value) : constant(value) {}
 
   // Internal.

@@ -50,8 +50,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   internal::require_beside("matmul", a, "b", b, b.shape());
   const Index m = a.size(-2), k = a.size(-1), n = b.size(-1);
   const Shape shape = internal::common_shape("matmul", a.shape().with(-1, 1), b.shape().with(-2, 1));
-  const Tensor left = broadcast_to(a, shape.with(-1, k)),
-               right = broadcast_to(cast(b, a.dtype()), shape.with(-2, k));
+  const Tensor left = broadcast_to(a, shape.with(-1, k));
+  const Tensor right = broadcast_to(cast(b, a.dtype()), shape.with(-2, k));
   const Tensor c = Tensor::empty(shape.with(-2, m).with(-1, n), a.dtype(), a.device());
   internal::multiply_into(c, left, right);
   return record(c, {left, right}, [left, right](const Tensor& dc) {

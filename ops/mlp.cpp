@@ -1,5 +1,6 @@
 #include "ops/mlp.h"
 
+#include "kernels/math/rules/gelu_units.h"
 #include "ops/checks.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -17,8 +18,10 @@ Index parts_of_tokens(Index tokens) {
 
 /// q: [parts, 1, tokens of a part, width];  k, v: [units, width];  unit_bias: [units, 1]
 kernels::Attention mlp_call(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& unit_bias) {
-  return {.base = kernels::mlp_rule,
-          .settings = {.option = {unit_bias ? 1.0 : 0.0}},
+  kernels::Settings settings;
+  settings.option[kernels::units_have_bias] = unit_bias ? 1 : 0;
+  return {.rule = kernels::mlp_rule,
+          .settings = settings,
           .dtype = q.dtype(),
           .batch = q.size(0),
           .heads = 1,

@@ -19,8 +19,9 @@ Index rows_in_norm_group(Device device) { return device == Device::cpu ? 32 : 8;
 }  // namespace
 
 NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, const Tensor& gain,
-                   const Tensor& bias, DType dtype) {
+                   const Tensor& bias, DType dtype, double epsilon) {
   internal::require_data("layer_norm", x);
+  require(epsilon > 0, "layer_norm: epsilon must be above 0, not {}", epsilon);
   require(x.rank() > 0 && x.size(-1) > 0 && gain, "layer_norm: needs a gain, and a last axis in {}",
           x.shape());
   const Index width = x.size(-1);
@@ -29,14 +30,20 @@ NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, co
   internal::require_beside("layer_norm", x, "bias", bias, {width});
   const Tensor in = contiguous(cast(x, wide(dtype))), added = contiguous(cast(branch, dtype));
   const Tensor scale = internal::as_rows(gain, wide(dtype)), shift = internal::as_rows(bias, wide(dtype));
-  const Tensor total = branch ? Tensor::empty_like(in) : detach(in),
-               y = Tensor::empty(x.shape(), dtype, x.device());
+  const Tensor total = branch ? Tensor::empty_like(in) : detach(in);
+  const Tensor y = Tensor::empty(x.shape(), dtype, x.device());
   const Tensor stats = Tensor::empty({x.count() / width, 2}, wide(dtype), x.device());
   const kernels::DropoutMask mask = internal::dropout_mask(how, x);
-  internal::launch_rows(
-      as_matrix(y),
-      kernels::AddNorm{rows(as_matrix(in)), rows(as_matrix(total)), rows(scale), rows(shift), rows(stats),
-                       rows(as_matrix(added)), rows(as_matrix(y)), mask, width, 1e-5});
+  internal::launch_rows(as_matrix(y), kernels::AddNorm{.x = rows(as_matrix(in)),
+                                                       .sum = rows(as_matrix(total)),
+                                                       .gain = rows(scale),
+                                                       .bias = rows(shift),
+                                                       .stats = rows(stats),
+                                                       .branch = rows(as_matrix(added)),
+                                                       .y = rows(as_matrix(y)),
+                                                       .mask = mask,
+                                                       .width = width,
+                                                       .epsilon = epsilon});
 
   const bool has_branch = static_cast<bool>(branch);
   const auto outputs = record_many({total, y}, {in, added, scale, shift}, [=](const Gradients& upstream) {
@@ -61,8 +68,8 @@ NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, co
   return {outputs[0], outputs[1]};
 }
 
-Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias) {
-  return add_norm(x, {}, {}, gain, bias, x.dtype()).normed;
+Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias, double epsilon) {
+  return add_norm(x, {}, {}, gain, bias, x.dtype(), epsilon).normed;
 }
 
 }  // namespace tacet

@@ -4,8 +4,8 @@
 
 namespace tacet {
 
-/// gain·(x − mean)/√(variance + 1e-5) + bias, along the last axis.      gain, bias: [width]
-Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias = {});
+/// gain·(x − mean)/√(variance + epsilon) + bias, along the last axis.      gain, bias: [width]
+Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias = {}, double epsilon = 1e-5);
 
 /// Internal.
 struct NormedSum {
@@ -17,6 +17,6 @@ struct NormedSum {
 /// `normed` has type `dtype`; `sum` has its wide type, so a bf16 model keeps an f32 residual stream.
 /// `branch` may be undefined.
 NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, const Tensor& gain,
-                   const Tensor& bias, DType dtype);
+                   const Tensor& bias, DType dtype, double epsilon = 1e-5);
 
 }  // namespace tacet

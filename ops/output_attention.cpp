@@ -1,6 +1,7 @@
 #include "ops/output_attention.h"
 
 #include "kernels/math/rows/tokens.h"
+#include "kernels/math/rule_table.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -16,10 +17,10 @@ struct Blend {
 
 /// One head in which every query sees every key, and the keys are their own values.
 Blend blend_rows(int rule, const Tensor& queries, const Tensor& keys, const Tensor& key_value) {
-  Blend out{Tensor::empty_like(queries),
-            Tensor::empty({queries.size(0), 3}, wide(queries.dtype()), queries.device())};
+  Blend out{Tensor::empty_like(queries), Tensor::empty({queries.size(0), kernels::stored_numbers},
+                                                       wide(queries.dtype()), queries.device())};
   backend(queries.device())
-      .attend({.base = rule,
+      .attend({.rule = rule,
                .dtype = queries.dtype(),
                .batch = 1,
                .heads = 1,
@@ -52,7 +53,7 @@ struct ScoredTokens {
         targets(wanted),
         tallies(Tensor::empty({2, x.size(0), 1}, wide(x.dtype()), x.device())),
         log_sums(Tensor::empty({x.size(0), 1}, tallies.dtype(), x.device())) {
-    const Blend blend = blend_rows(kernels::softmax_rule, x, classes, {});
+    const Blend blend = blend_rows(kernels::rule_index<kernels::Softmax<float, false>>, x, classes, {});
     guess = blend.y;
     launch_rows(x, kernels::ScoreGuess{rows(x), rows(classes), rows(targets), rows(blend.saved),
                                        rows(slice(tallies, 0, 0, 1)), rows(slice(tallies, 0, 1, 1)),
@@ -65,7 +66,8 @@ struct ScoredTokens {
     const Tensor d_target = Tensor::empty(x.shape(), d_weight.dtype(), x.device());
     launch_rows(x, kernels::ScoreGuessBackward{rows(x), rows(classes), rows(guess), rows(dx), rows(targets),
                                                rows(d_loss), rows(d_target), classes.size(0), x.size(1)});
-    const Tensor blended = blend_rows(kernels::likelihood_rule, classes, x, log_sums).y;
+    const Tensor blended =
+        blend_rows(kernels::rule_index<kernels::Likelihood<float>>, classes, x, log_sums).y;
     launch_rows(blended, kernels::Widen{rows(blended), rows(d_loss), rows(d_weight), x.size(1)});
     add_to_rows(d_weight, targets, d_target);
     return dx;

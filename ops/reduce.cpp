@@ -84,11 +84,11 @@ Tensor amax(const Tensor& x, int axis) {
   if (x.shape().resolve(axis) != x.rank() - 1) return transpose(amax(transpose(x, axis, -1), -1), axis, -1);
   require(x.size(-1) > 0, "amax: shape {} has nothing along that axis", x.shape());
   const Tensor flat = internal::as_matrix(x);
-  const Tensor peak = Tensor::empty(x.shape().with(-1, 1), wide(x.dtype()), x.device()),
-               place = Tensor::empty_like(peak);
-  internal::launch_rows(flat, kernels::RowPeak{rows(flat), rows(internal::as_matrix(peak)),
-                                               rows(internal::as_matrix(place)), x.size(-1)});
-  return record(peak, {x}, [place, width = x.size(-1)](const Tensor& dy) {
+  const Tensor row_max = Tensor::empty(x.shape().with(-1, 1), wide(x.dtype()), x.device());
+  const Tensor place = Tensor::empty_like(row_max);
+  internal::launch_rows(flat, kernels::RowMax{rows(flat), rows(internal::as_matrix(row_max)),
+                                              rows(internal::as_matrix(place)), x.size(-1)});
+  return record(row_max, {x}, [place, width = x.size(-1)](const Tensor& dy) {
     return Gradients{where(equal(Tensor::arange(0, width, place.dtype(), place.device()), place), dy, 0)};
   });
 }

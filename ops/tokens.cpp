@@ -39,36 +39,37 @@ Tensor target_column(const char* op, const Tensor& x, const Tensor& targets, Ind
 }
 
 /// 1 / (the number of scored targets), computed on the device.
-Tensor share_of_each(const Tensor& targets, DType dtype) {
+Tensor weight_of_each(const Tensor& targets, DType dtype) {
   return 1 / maximum(sum(cast(targets, wide(dtype)) > null_token), 1);
 }
 
-void score_logits(const Tensor& logits, const Tensor& targets, const Tensor& losses, const Tensor& share,
-                  const Tensor& d_logits) {
+void score_logits(const Tensor& logits, const Tensor& targets, const Tensor& losses,
+                  const Tensor& loss_weight, const Tensor& d_logits) {
   internal::launch_rows(logits, kernels::CrossEntropy{rows(logits), rows(d_logits), rows(targets),
-                                                      rows(losses), rows(share), logits.size(1)});
+                                                      rows(losses), rows(loss_weight), logits.size(1)});
 }
 
-/// Scores x·weightᵀ a band of rows at a time, into `losses`. Given `share`, it also turns each band of logits
-/// into its gradient while that is still in cache, and so returns dx and d_weight with no second product.
+/// Scores x·weightᵀ a band of rows at a time, into `losses`. Given `loss_weight`, it also turns each band of
+/// logits into its gradient while that is still in cache, and so returns dx and d_weight with no second
+/// product.
 Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
-                         const Tensor& share) {
+                         const Tensor& loss_weight) {
   const Index count = x.size(0), vocabulary = weight.size(0), width = x.size(1);
   // A band should fit the last cache, yet have enough rows to pay for reading the weight once more.
   const Index band = x.device() == Device::cpu
                          ? std::max((1 << 21) / vocabulary, std::min<Index>(width, 512))
                          : kernels::round_up(std::max((1 << 24) / vocabulary, 4 * width), 128);
   const Tensor rounded = internal::rounded_weight(weight, x.dtype());
-  const Tensor dx = share ? Tensor::empty_like(x) : Tensor();
-  const Tensor d_weight = share ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
-  if (share && count == 0) d_weight.fill(0);
+  const Tensor dx = loss_weight ? Tensor::empty_like(x) : Tensor();
+  const Tensor d_weight = loss_weight ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
+  if (loss_weight && count == 0) d_weight.fill(0);
   for (Index first = 0; first < count; first += band) {
     const auto part = [&](const Tensor& whole) {
       return slice(whole, 0, first, std::min(band, count - first));
     };
     const Tensor logits = linear(part(x), rounded);
-    score_logits(logits, part(targets), part(losses), share, share ? logits : Tensor());
-    if (!share) continue;
+    score_logits(logits, part(targets), part(losses), loss_weight, loss_weight ? logits : Tensor());
+    if (!loss_weight) continue;
     internal::multiply_into(part(dx), logits, rounded);
     internal::multiply_into(d_weight, transpose(logits), part(x), {}, first > 0);
   }
@@ -113,22 +114,22 @@ Tensor embedding(const Tensor& table, const Tensor& ids) {
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
   const Tensor column = target_column("cross_entropy", logits, targets, logits.size(-1));
-  const Tensor share = share_of_each(column, logits.dtype()),
-               losses = Tensor::empty(column.shape(), share.dtype(), share.device());
+  const Tensor loss_weight = weight_of_each(column, logits.dtype());
+  const Tensor losses = Tensor::empty(column.shape(), loss_weight.dtype(), loss_weight.device());
   const Tensor d_logits = internal::would_record({logits}) ? Tensor::empty_like(logits) : Tensor();
-  score_logits(internal::as_matrix(logits), column, losses, share, internal::as_matrix(d_logits));
-  return record(sum(losses) * share, {logits},
+  score_logits(internal::as_matrix(logits), column, losses, loss_weight, internal::as_matrix(d_logits));
+  return record(sum(losses) * loss_weight, {logits},
                 [d_logits](const Tensor& d_loss) { return Gradients{d_logits * d_loss}; });
 }
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_cross_entropy", x, targets, weight.size(0));
   if (scores_as_attention(x, weight)) return internal::mean_loss_as_attention(x, weight, column);
-  const Tensor share = share_of_each(column, x.dtype()),
-               losses = Tensor::empty(column.shape(), share.dtype(), share.device());
+  const Tensor loss_weight = weight_of_each(column, x.dtype());
+  const Tensor losses = Tensor::empty(column.shape(), loss_weight.dtype(), loss_weight.device());
   const Gradients unit = score_in_bands(internal::as_matrix(x), weight, column, losses,
-                                        internal::would_record({x, weight}) ? share : Tensor());
-  return record(sum(losses) * share, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
+                                        internal::would_record({x, weight}) ? loss_weight : Tensor());
+  return record(sum(losses) * loss_weight, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
       internal::map_into(each, kernels::Formula::multiply, {each}, {cast(d_loss, each.dtype())});
     return Gradients{reshape(unit[0], shape), unit[1]};

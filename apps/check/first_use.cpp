@@ -6,9 +6,8 @@
 #include <utility>
 
 #include "apps/cli/command.h"
-#include "engine/allocator.h"
-#include "engine/backend.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/device.h"
 #include "engine/random.h"
 
@@ -26,7 +25,7 @@ fs::path verdict_file() {
   const fs::path program = "/proc/self/exe";
   const std::string meeting = fmt::format("{} {} {} {}", fs::file_size(program),
                                           fs::last_write_time(program).time_since_epoch().count(),
-                                          describe(Device::cuda), internal::gpu_search().software);
+                                          describe(Device::cuda), internal::current_context().gpu().software);
   return (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "tacet" /
          fmt::format("gpu-{:016x}.txt", Random(0).fork(meeting).word());
 }
@@ -78,7 +77,8 @@ std::string check_against_cpu(const KernelFamily& family) {
 }  // namespace
 
 void require_right_kernels(Device device, const GpuUse& use) {
-  if (device == Device::cpu || internal::gpu_search().software.empty()) return;  // a stand-in has no driver
+  if (device == Device::cpu || internal::current_context().gpu().software.empty())
+    return;  // a stand-in has no driver
   if (check_is_off()) return;
   static Verdicts verdicts;
   bool checked = false;

@@ -4,6 +4,7 @@
 #include "engine/check.h"
 #include "engine/graph.h"
 #include "nn/optim/adamw.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/mlp.h"
@@ -167,7 +168,7 @@ std::string attention_fault(const Variant& variant, const GpuUse& use, const Tri
 /// Once as in training, and once as in decoding, where the keys are split.
 KernelFamily attention_family(const Variant& variant, const std::string& name, const GpuUse& use) {
   const auto find_fault = [=] {
-    const bool filters_queries = variant.has("morlet") || variant.has("fourier");
+    const bool filters_queries = internal::part_that(&internal::Part::filters_queries, variant) != nullptr;
     const TrialSizes square{1, 2, 1, sample_tokens, sample_tokens, use.head_width, use.value_width};
     const TrialSizes long_rows{1, 1, 1, 8, 520, use.head_width, use.value_width};
     const std::string fault = attention_fault(variant, use, square, 0.1);

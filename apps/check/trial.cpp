@@ -6,25 +6,13 @@
 
 #include "engine/check.h"
 #include "engine/gradient_check.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
-
-/// The bounds between which a learned tensor is drawn.
-std::pair<double, double> ordinary_range(const std::string& name, const TrialSizes& sizes) {
-  const auto width = static_cast<double>(sizes.width), keys = static_cast<double>(sizes.keys);
-  const std::map<std::string, std::pair<double, double>> ranges{
-      {"width", {2, 12}},          {"centre", {1, std::max(2.0, keys / 8)}},
-      {"strength", {-1, 1}},       {"mu", {0.001, 0.1}},
-      {"process", {0.2, 1.5}},     {"key_noise", {0.2, 1.5}},
-      {"query_noise", {0.2, 1.5}}, {"nu", {width, 3 * width}},
-      {"beta", {0.7, 1.5}},        {"omega", {-1, 1}},
-      {"mix", {0.2, 0.9}}};
-  return ranges.contains(name) ? ranges.at(name) : std::pair{-0.5, 0.5};
-}
 
 bool has_gradient(const std::string& name, const Tensor& x) {
   return is_float(x.dtype()) && name != "dy" && name != "mask" && name != "time";
@@ -65,11 +53,10 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
                {"k", random.fork("k").normal({batch, key_heads, keys, width}, 1, dtype)},
                {"v", random.fork("v").normal({batch, key_heads, keys, value_width}, 1, dtype)},
                {"dy", random.fork("dy").normal({batch, heads, queries, value_width}, 1, dtype)}};
-  for (const auto& [name, shape] : variant.learned(heads, width)) {
-    const auto [low, high] = ordinary_range(name, sizes);
-    inputs[name] = random.fork(name).uniform(shape, low, high, wide(dtype));
-  }
-  if (variant.has("o"))
+  for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, keys}))
+    inputs[name] =
+        random.fork(name).uniform(tensor.shape, tensor.ordinary.low, tensor.ordinary.high, wide(dtype));
+  if (internal::part_that(&internal::Part::reads_presence, variant))
     inputs["presence"] = relu(random.fork("presence").uniform({batch, keys}, -0.25, 1, wide(dtype)));
   return inputs;
 }
@@ -92,7 +79,13 @@ Named with_variables(const Named& inputs) {
 Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
   const auto input = [&](const char* name) { return find_named(inputs, name); };
   return attend(variant,
-                {input("q"), input("k"), input("v"), inputs, input("presence"), input("mask"), input("time")},
+                {.q = input("q"),
+                 .k = input("k"),
+                 .v = input("v"),
+                 .learned = inputs,
+                 .presence = input("presence"),
+                 .mask = input("mask"),
+                 .time = input("time")},
                 options);
 }
 

@@ -105,7 +105,7 @@ Work decoding_work(const ModelConfig& config, bool cached, const Placement& on) 
       for (Index i = 0; i < count; ++i) read(0, start + half * (2 * i + 1) / (2 * count) + 1, nullptr);
     };
   }
-  internal::Probes prompt{std::vector<internal::History>(config.layers)};
+  internal::Probes prompt{std::vector<internal::KvCache>(config.layers)};
   if (start > 0) read(0, start, &prompt);
   return [=] {
     const internal::RoundedWeights rounded(model->parameters(), model->dtype());

@@ -8,10 +8,12 @@
 
 #include "apps/check/first_use.h"
 #include "apps/cli/command.h"
-#include "engine/backend.h"
+#include "apps/cli/cures.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
+#include "kernels/cpu/matmul.h"
 
 namespace tacet::apps {
 namespace {
@@ -94,7 +96,7 @@ struct CommonFlags {
     const bool gpu = wanted != "cpu" && has_gpu();
     require(gpu || wanted != "cuda", "cannot use --device cuda: {}",
             wanted == "cuda" ? describe(Device::cuda) : "");
-    if (!gpu && wanted == "auto" && internal::gpu_search().card_found)
+    if (!gpu && wanted == "auto" && internal::current_context().gpu().card_found)
       warn(describe(Device::cuda) + "; using the CPU");
     return {gpu ? Device::cuda : Device::cpu,
             static_cast<std::uint64_t>(seed.value_or(0)),
@@ -173,7 +175,7 @@ void parse_and_run(const std::vector<std::string>& arguments) {
 }
 
 int report_failure(const std::exception& error, int status) {
-  std::string line = error.what();
+  std::string line = with_flags(error.what());
   std::replace_if(
       line.begin(), line.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
   note("tacet: " + line);
@@ -189,10 +191,11 @@ void Context::print(const std::string& text) const {
 }
 
 void note(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
-void warn(const std::string& line) { note("warning: " + line); }
+void warn(const std::string& line) { note("warning: " + with_flags(line)); }
 
 int run_command_line(const std::vector<std::string>& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
+  kernels::claim_blas();
   try {
     parse_and_run(arguments);
     return 0;

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <csignal>
+#include <stdexcept>
+#include <string>
+#include "kernels/types.h"
 
 namespace tacet::apps {
 
@@ -18,5 +21,8 @@ class Interruption {
   struct sigaction before_interrupt_ {
   }, before_terminate_{};
 };
+
+/// What a training ends with. `cure` says how to continue it; without one, nothing was saved.
+std::runtime_error interrupted_at(Index step, const std::string& cure);
 
 }  // namespace tacet::apps

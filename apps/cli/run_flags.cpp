@@ -20,9 +20,10 @@ std::vector<Flag> RunFlags::flags() {
 
 Run RunFlags::open(const Context& context) const {
   require(dtype != "bf16" || context.device == Device::cuda, "--dtype bf16 needs a GPU; use f32 on the CPU");
-  RunOptions options{weights == "best" ? Weights::best : Weights::latest, context.device, {}, attention};
+  RunOptions options{
+      weights == "best" ? RunWeights::best : RunWeights::latest, context.device, {}, attention};
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
-  Run run = open_run(folder, options);
+  Run run = load_run(folder, options);
   require_right_kernels(context.device, use_of_model(run.model->config(), run.model->dtype(), false));
   return run;
 }

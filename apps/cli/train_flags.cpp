@@ -55,7 +55,15 @@ TaskRequest TrainFlags::task_request(const std::string& attention, const Context
   others.task_options = {};
   for (const Flag& flag : others.flags())
     require(!flag_is_given(flag), "{} has no meaning with --task; leave one out", flag.name);
-  return {task.value(), attention, context.seed, context.device, steps, batch, rate, layers, task_options};
+  return {.task = task.value(),
+          .attention = attention,
+          .seed = context.seed,
+          .device = context.device,
+          .steps = steps,
+          .batch = batch,
+          .rate = rate,
+          .layers = layers,
+          .options = task_options};
 }
 
 Recipe TrainFlags::applied_to(Recipe recipe) const {

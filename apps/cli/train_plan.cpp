@@ -64,7 +64,7 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
   require(recipe.model.length <= trained.model.length || !trained.model.has_position_table(),
           "'{}' has learned {} positions; give a --length of at most that", folder, trained.model.length);
   recipe.check();
-  plan.start = internal::Snapshot::load(internal::weights_file(folder, Weights::best), trained.model);
+  plan.start = internal::Snapshot::load(internal::weights_file(folder, RunWeights::best), trained.model);
   if (!flags.data)
     note("--from does not bring its text along, and there is no --data: using the built-in text");
   plan.corpus = load_corpus(flags.data.value_or(""), internal::tokenizer_of_run(folder, trained));

@@ -9,12 +9,13 @@
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/io/safetensors.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
 namespace {
 
 /// The operator checks shapes. Values are checked here, because a kernel cannot stop to complain.
-void check_attend_values(const Named& inputs, const std::string& path) {
+void check_attend_values(const Variant& variant, const Named& inputs, const std::string& path) {
   for (const char* name : {"q", "k", "v"})
     require(inputs.contains(name), "{} has no tensor `{}`; it needs q, k and v", path, name);
   for (const auto& [name, x] : inputs) {
@@ -22,23 +23,25 @@ void check_attend_values(const Named& inputs, const std::string& path) {
             "`{}` in {} holds integers; save it as f64, f32 or bf16", name, path);
     require(all_finite(x), "`{}` in {} holds a NaN or an infinity; give finite numbers", name, path);
   }
-  const auto require_each = [&](std::initializer_list<const char*> names, auto holds, const char* cure) {
-    for (const char* name : names) {
-      for (const double value : inputs.contains(name) ? inputs.at(name).values() : std::vector<double>())
-        require(holds(value), "`{}` in {} holds {}; it {}", name, path, value, cure);
+  using Domain = internal::LearnedTensor::Domain;
+  std::map<std::string, Domain> domains{{"presence", Domain::not_negative}};
+  for (const auto& [name, tensor] : internal::learned_tensors(variant, {1, 2, 1}))
+    domains[name] = tensor.domain;
+  for (const auto& [name, domain] : domains) {
+    if (!inputs.contains(name)) continue;
+    for (const double value : inputs.at(name).values()) {
+      require(domain != Domain::not_negative || value >= 0, "`{}` in {} holds {}; it cannot be negative",
+              name, path, value);
+      require(domain != Domain::positive || value > 0, "`{}` in {} holds {}; it must be above 0", name, path,
+              value);
     }
-  };
-  require_each(
-      {"presence", "mu", "process", "key_noise", "query_noise"}, [](double x) { return x >= 0; },
-      "cannot be negative");
-  require_each(
-      {"nu", "width"}, [](double x) { return x > 0; }, "must be above 0");
+  }
 }
 
 /// A misspelt `mask` would otherwise change the result without a word.
 void warn_of_unread_inputs(const Variant& variant, const Named& inputs) {
   std::vector<std::string> read{"q", "k", "v", "dy", "mask", "time"};
-  if (variant.has("o")) read.emplace_back("presence");
+  if (internal::part_that(&internal::Part::reads_presence, variant)) read.emplace_back("presence");
   for (const auto& learned : variant.learned(1, 2)) read.push_back(learned.first);
   for (const auto& input : inputs) {
     if (std::count(read.begin(), read.end(), input.first) == 0)
@@ -63,7 +66,7 @@ class AttendCommand final : public Command {
     std::error_code absent;
     require(!std::filesystem::equivalent(input_, output_, absent),
             "{} is the input; name another file for OUT", output_);
-    check_attend_values(inputs, input_);
+    check_attend_values(variant, inputs, input_);
 
     const DType given = inputs.at("q").dtype();
     const Device device = given == DType::f64 ? Device::cpu : context.device;

@@ -12,7 +12,7 @@ namespace tacet::apps {
 namespace {
 
 std::unique_ptr<Transformer> open_audit_subject(const std::string& subject, std::uint64_t seed) {
-  if (holds_run(subject)) return open_run(subject, {.dtype = DType::f64}).model;
+  if (holds_run(subject)) return load_run(subject, {.dtype = DType::f64}).model;
   try {
     return model_to_audit(subject, seed);
   } catch (const Error& error) {

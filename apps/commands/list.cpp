@@ -18,8 +18,8 @@ class ListCommand final : public Command {
 
   Json run(const Context& context) override {
     context.print("A variant is a base, any parts joined by _, and options after :, as in pn_fir_tau:p=8.\n");
-    section(context, "bases", internal::base_entries());
-    section(context, "parts", internal::part_entries());
+    section(context, "bases", internal::all_bases());
+    section(context, "parts", internal::all_parts());
     options(context);
     section(context, "presets", presets());
     section(context, "tasks", task_entries());
@@ -45,15 +45,16 @@ class ListCommand final : public Command {
 
   void options(const Context& context) {
     std::vector<std::vector<std::string>> rows;
-    for (const internal::OptionEntry& option : internal::option_entries()) {
+    for (const internal::OwnedOption& option : internal::all_options()) {
       const std::string values =
           option.choices.empty() ? fmt::format("{:g}", option.preset) : listed(option.choices, "|");
+      const std::string summary = (option.only_in_model ? "in a model: " : "") + option.summary;
       rows.push_back({option.name + "=" + values,
-                      option.owners.size() > 3 ? "most bases" : listed(option.owners), option.summary});
+                      option.owners.size() > 3 ? "most bases" : listed(option.owners), summary});
       result_["options"].push_back(
           {{"name", option.name},
            {"of", option.owners},
-           {"summary", option.summary},
+           {"summary", summary},
            {"default", option.choices.empty() ? Json(option.preset) : Json(option.choices[0])},
            {"choices", option.choices}});
     }

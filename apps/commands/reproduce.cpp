@@ -1,7 +1,6 @@
 // `tacet reproduce`: a paper's claims, ours beside the published figure.
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
-#include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
 namespace {
@@ -26,14 +25,14 @@ class ReproduceCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
     std::vector<Flag> all{
-        {"PAPER", &paper_, "Whose claims to test", internal::names_of(paper_entries())},
+        {"PAPER", &paper_, "Whose claims to test", names_of(paper_entries())},
         {"--full", &options_.full, "The paper's own sizes: hours on a GPU, and days on a CPU"}};
     for (const Flag& flag : options_.flags("runs/PAPER")) all.push_back(flag);
     return all;
   }
 
   Json run(const Context& context) override {
-    const PaperEntry& paper = *internal::find_entry(paper_entries(), paper_);
+    const PaperEntry& paper = *find_entry(paper_entries(), paper_);
     options_.out = options_.out.value_or("runs/" + paper_);
     Study study(options_, context);
     paper.reproduce(study);

@@ -7,6 +7,7 @@
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
+#include "apps/lab/tasks/task_run.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
@@ -99,14 +100,16 @@ class TrainCommand final : public Command {
 
  private:
   Json train_on_task(const Context& context) {
-    require(!resume_ && !stop_after_, "{} has no meaning with --task; leave one out",
-            resume_ ? "--resume" : "--stop-after");
     TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
-    require(rank_count() == 1, "a task trains in one process; start it without mpirun");
+    const Interruption interruption;
     std::optional<Progress> progress;
     request.out = out_.value_or("");
     request.overwrite = force_;
+    request.resume = resume_;
+    request.stop_after = stop_after_;
+    request.interrupted = Interruption::requested;
     request.progress = [&](Index done, Index steps, double loss) {
+      if (this_rank() != 0) return;
       if (!progress) progress.emplace("step", steps, done);
       progress->update(done, fmt::format("loss {:.3f}", loss));
     };
@@ -114,7 +117,11 @@ class TrainCommand final : public Command {
   }
 
   Json train_on_text(const Context& context) {
-    const bool writes = out_ && this_rank() == 0, resuming = finds_run_to_resume();
+    const std::string task = out_ ? task_in(*out_) : "";
+    require(task.empty() || !resume_, "'{}' holds a task's run; to continue it, add {}", out_.value_or(""),
+            task);
+    const bool writes = out_ && this_rank() == 0;
+    const bool resuming = finds_run_to_resume();
     if (writes && !resuming) internal::require_room_for_run(*out_, force_);
     TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
                               : plan_new_run(train_, attention_, context);
@@ -131,12 +138,9 @@ class TrainCommand final : public Command {
       training.start_run(*folder_);
     }
     const TrainingResult result = train(training, plan);
-    if (result.interrupted) {
-      throw std::runtime_error(
-          fmt::format("interrupted at step {}; {}", result.steps,
-                      out_ ? fmt::format("it is saved: continue with `tacet train --resume --out {}`", *out_)
-                           : "nothing was saved, as there is no --out"));
-    }
+    if (result.interrupted)
+      throw interrupted_at(result.steps,
+                           out_ ? fmt::format("continue with `tacet train --resume --out {}`", *out_) : "");
     return summary(result, training.model(), plan.config.recipe);
   }
 

@@ -154,8 +154,8 @@ std::string draw(const HeatMap& map) {
   const double cell =
       std::clamp(240 / static_cast<double>(std::max(rows, map.columns)), labelled ? 11.0 : 1.0, 28.0);
   const Pixel corner{widest_label(map.row_labels) + 12, plot_top};
-  const double right = corner.x + cell * static_cast<double>(map.columns),
-               bottom = corner.y + cell * static_cast<double>(rows);
+  const double right = corner.x + cell * static_cast<double>(map.columns);
+  const double bottom = corner.y + cell * static_cast<double>(rows);
   double largest = 0;
   for (const double value : map.values)
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;

@@ -16,10 +16,10 @@ struct Crew {
   std::size_t bytes;
   char* memory;
 
-  Crew(const Attention& call, Index heads, const Scratch& scratch) {
+  Crew(const ThreadPool& pool, const Attention& call, Index heads, const Scratch& scratch) {
     const CpuTarget& target = cpu_target(call.dtype);
     const Index tiles = ceil_div(call.queries, target.query_tile);
-    workers = threads_for(call.batch * call.heads * tiles * call.keys * call.width, heads * tiles);
+    workers = pool.threads_for(call.batch * call.heads * tiles * call.keys * call.width, heads * tiles);
     parts = heads % workers == 0 || heads >= Index{4} * workers
                 ? 1
                 : std::min(tiles, ceil_div(Index{2} * workers, heads));
@@ -67,9 +67,9 @@ class SharedSum {
 
 }  // namespace
 
-void cpu_attend(const Attention& call, const Scratch& scratch) {
-  const Crew crew(call, call.batch * call.heads, scratch);
-  share_out(call.batch * call.heads * crew.parts, crew.workers, [&](Index piece, int worker) {
+void cpu_attend(ThreadPool& pool, const Attention& call, const Scratch& scratch) {
+  const Crew crew(pool, call, call.batch * call.heads, scratch);
+  pool.share_out(call.batch * call.heads * crew.parts, crew.workers, [&](Index piece, int worker) {
     const Index head = piece / crew.parts;
     cpu_target(call.dtype)
         .attend(call, head / call.heads, head % call.heads, piece % crew.parts, crew.parts,
@@ -77,16 +77,17 @@ void cpu_attend(const Attention& call, const Scratch& scratch) {
   });
 }
 
-void cpu_attend_backward(const Attention& call, const AttentionGradients& gradients, const Scratch& scratch) {
-  const Crew crew(call, call.batch * call.key_heads, scratch);
+void cpu_attend_backward(ThreadPool& pool, const Attention& call, const AttentionGradients& gradients,
+                         const Scratch& scratch) {
+  const Crew crew(pool, call, call.batch * call.key_heads, scratch);
   const SharedSum dk(call, gradients.dk, call.key_heads, call.width, crew.parts, scratch);
   const SharedSum dv(call, gradients.dv, call.key_heads, call.value_width, crew.parts, scratch);
   const SharedSum d_key(call, gradients.d_key_value, call.heads, 1, crew.parts, scratch);
-  share_out(call.batch * call.key_heads * crew.parts, crew.workers, [&](Index piece, int worker) {
+  pool.share_out(call.batch * call.key_heads * crew.parts, crew.workers, [&](Index piece, int worker) {
     const Index head = piece / crew.parts, part = piece % crew.parts;
-    const BackwardShare share{head / call.key_heads, head % call.key_heads, part,          crew.parts,
-                              dk.of(part),           dv.of(part),           d_key.of(part)};
-    cpu_target(call.dtype).attend_backward(call, gradients, share, crew.scratch_of(worker));
+    const BackwardPiece own{head / call.key_heads, head % call.key_heads, part,          crew.parts,
+                            dk.of(part),           dv.of(part),           d_key.of(part)};
+    cpu_target(call.dtype).attend_backward(call, gradients, own, crew.scratch_of(worker));
   });
   for (const SharedSum* sum : {&dk, &dv, &d_key}) {
     if (call.dtype == DType::f64) {

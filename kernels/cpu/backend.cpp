@@ -32,9 +32,9 @@ std::size_t usable_memory() {
 
 /// Each thread owns the table rows that are congruent to its number, and visits the ids in order.
 template <class Real>
-void scatter_rows(const Scatter& s) {
-  const int workers = threads_for(s.count * s.width, s.table_rows);
-  share_out(workers, workers, [&](Index owner, int) {
+void scatter_rows(ThreadPool& pool, const Scatter& s) {
+  const int workers = pool.threads_for(s.count * s.width, s.table_rows);
+  pool.share_out(workers, workers, [&](Index owner, int) {
     for (Index i = 0; i < s.count; ++i) {
       const Index id = s.ids[i];
       if (id < 0 || id >= s.table_rows || id % workers != owner) continue;
@@ -48,9 +48,11 @@ void scatter_rows(const Scatter& s) {
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(std::shared_ptr<ThreadPool> pool) : pool_(std::move(pool)) {}
+
   std::string describe() const override {
-    return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(thread_count()) +
-           (thread_count() == 1 ? " thread" : " threads");
+    return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(pool_->threads()) +
+           (pool_->threads() == 1 ? " thread" : " threads");
   }
   std::size_t total_memory() const override { return memory_; }
 
@@ -64,34 +66,36 @@ class CpuBackend final : public Backend {
 
   void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
     const Index points = grid.size();
-    const int workers = threads_for(points * grid.work, points);
-    share_out(workers, workers, [&](Index piece, int) {
+    const int workers = pool_->threads_for(points * grid.work, points);
+    pool_->share_out(workers, workers, [&](Index piece, int) {
       cpu_target(dtype).run_rows(tag, kernel, grid, points * piece / workers, points * (piece + 1) / workers);
     });
   }
-  void matmul(const Matmul& product, const Scratch& scratch) override { cpu_matmul(product, scratch); }
+  void matmul(const Matmul& product, const Scratch& scratch) override {
+    cpu_matmul(*pool_, product, scratch);
+  }
   void scatter(const Scatter& s, const Scratch&) override {
     if (s.dtype == DType::f64) {
-      scatter_rows<double>(s);
+      scatter_rows<double>(*pool_, s);
     } else {
-      scatter_rows<float>(s);
+      scatter_rows<float>(*pool_, s);
     }
   }
-  void attend(const Attention& call, const Scratch& scratch) override { cpu_attend(call, scratch); }
+  void attend(const Attention& call, const Scratch& scratch) override { cpu_attend(*pool_, call, scratch); }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    cpu_attend_backward(call, gradients, scratch);
+    cpu_attend_backward(*pool_, call, gradients, scratch);
   }
 
  private:
+  std::shared_ptr<ThreadPool> pool_;
   std::size_t memory_ = usable_memory();
 };
 
 }  // namespace
 
-Backend& cpu_backend() {
-  static auto* const backend = new CpuBackend;  // never destroyed: static tensors may outlive any order
-  return *backend;
+std::shared_ptr<Backend> open_cpu(std::shared_ptr<ThreadPool> pool) {
+  return std::make_shared<CpuBackend>(std::move(pool));
 }
 
 }  // namespace tacet::kernels

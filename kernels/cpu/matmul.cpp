@@ -46,23 +46,27 @@ bool is_small(const Matmul& p) {
   return p.dtype == DType::f32 && smallest <= Index{1} << 18;
 }
 
+bool blas_has_own_threads() {
+  return openblas_get_parallel() == OPENBLAS_THREAD && openblas_get_num_threads() > 1;
+}
+
 }  // namespace
 
-void cpu_matmul(const Matmul& p, const Scratch& scratch) {
-  [[maybe_unused]] static const bool single_threaded = [] {
-    if (openblas_get_parallel() == OPENBLAS_THREAD)
-      openblas_set_num_threads(1);  // its threads would fight ours
-    return true;
-  }();
+void claim_blas() {
+  if (blas_has_own_threads()) openblas_set_num_threads(1);
+}
+
+void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
   // Cut c along its longer side, so that what every thread must copy whole is the smaller factor.
   const bool by_rows = 2 * p.m >= p.n, small = is_small(p);
   const Index side = by_rows ? p.m : p.n, grain = 16;
   const Index work = p.batch * (p.m * p.n * p.k / 32 + p.k * (p.m + p.n) / 4);
-  const int workers = threads_for(work, p.batch * ceil_div(side, grain));
-  const Index length = round_up(ceil_div(side, ceil_div(workers, p.batch)), grain),
-              cuts = ceil_div(side, length);
+  const bool leaves_threads_to_blas = !small && blas_has_own_threads();  // they would fight ours
+  const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, p.batch * ceil_div(side, grain));
+  const Index length = round_up(ceil_div(side, ceil_div(workers, p.batch)), grain);
+  const Index cuts = ceil_div(side, length);
   auto* memory = small ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
-  share_out(p.batch * cuts, workers, [&](Index piece, int worker) {
+  pool.share_out(p.batch * cuts, workers, [&](Index piece, int worker) {
     const Index item = piece / cuts, first = piece % cuts * length, count = std::min(length, side - first);
     const Matmul block =
         by_rows ? block_of(p, item, first, 0, count, p.n) : block_of(p, item, 0, first, p.m, count);

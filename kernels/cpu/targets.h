@@ -8,7 +8,7 @@
 namespace tacet::kernels {
 
 /// One worker's share of a backward pass: the query tiles part, part + parts, … of one key head.
-struct BackwardShare {
+struct BackwardPiece {
   Index b, key_head, part, parts;
   WideRows dk, dv, d_key_value;  // where this part's sums go, laid out as in AttentionGradients
 };
@@ -31,7 +31,7 @@ struct CpuTarget {
   /// Runs the query tiles part, part + parts, … of one head.
   void (*attend)(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);
   void (*attend_backward)(const Attention& call, const AttentionGradients& gradients,
-                          const BackwardShare& share, void* scratch);
+                          const BackwardPiece& piece, void* scratch);
 };
 
 // clang-format off

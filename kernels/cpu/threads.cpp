@@ -17,9 +17,10 @@
 #endif
 
 namespace tacet::kernels {
-namespace {
 
-std::atomic<int> chosen_threads = 0;
+enum class Offer { none, open, taken, leave };  // of work, to a helper
+
+namespace {
 
 /// Sets the calling thread up for kernels, and hands it back as it was.
 class KernelThread {
@@ -47,8 +48,6 @@ class KernelThread {
 #endif
 };
 
-enum class Offer { none, open, taken };
-
 /// Waits until `offer` is no longer `old`. Kernels follow each other within microseconds, so it polls for a
 /// while before it sleeps, yielding to anyone who wants the core.
 void await_change(const std::atomic<Offer>& offer, Offer old) {
@@ -63,7 +62,7 @@ void await_change(const std::atomic<Offer>& offer, Offer old) {
 }
 
 /// Linux tends to wake a thread on its waker's core, and may leave the two there for a second while another
-/// core idles. Banning that core for a moment moves the calling thread at once, and pins nothing.
+/// core idles. Banning that core for a moment moves the calling helper at once, and pins nothing.
 void leave_core(int core) {
   thread_local std::chrono::steady_clock::time_point
       next_try;  // with more threads than cores, it cannot help
@@ -76,13 +75,23 @@ void leave_core(int core) {
   if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-class Pool {
+}  // namespace
+
+class ThreadPool::Helpers {
  public:
   std::atomic_flag busy;
 
+  ~Helpers() {
+    for (Helper& helper : helpers_) {
+      helper.post(Offer::leave);
+      helper.thread.join();
+    }
+  }
+
   void run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
     for (int worker = static_cast<int>(helpers_.size()) + 1; worker < workers; ++worker) {
-      std::thread([this, worker, &helper = helpers_.emplace_back()] { serve(helper, worker); }).detach();
+      Helper& helper = helpers_.emplace_back();
+      helper.thread = std::thread([this, worker, &helper] { serve(helper, worker); });
     }
     pieces_ = pieces;
     job_ = job;
@@ -100,6 +109,7 @@ class Pool {
  private:
   struct alignas(128) Helper {  // a cache line each
     std::atomic<Offer> offer = Offer::none;
+    std::thread thread;
 
     void post(Offer news) {
       offer = news;
@@ -118,10 +128,11 @@ class Pool {
     for (Index piece = worker; piece < pieces_; piece = next_++) job_(context_, piece, worker);
   }
 
-  [[noreturn]] void serve(Helper& helper, int worker) {
+  void serve(Helper& helper, int worker) {
     const KernelThread prepared;
     for (;;) {
       await_change(helper.offer, Offer::none);
+      if (helper.offer == Offer::leave) return;
       leave_core(callers_core_.load(std::memory_order_relaxed));
       if (!helper.settle(Offer::taken)) continue;
       work(worker);
@@ -137,26 +148,19 @@ class Pool {
   std::atomic<int> callers_core_ = -1;
 };
 
-}  // namespace
+ThreadPool::ThreadPool() : available_(omp_get_max_threads()), helpers_(std::make_unique<Helpers>()) {}
+ThreadPool::~ThreadPool() = default;
 
-int thread_count() {
-  static const int available = omp_get_max_threads();
-  return chosen_threads > 0 ? chosen_threads.load() : available;
-}
-
-void set_thread_count(int count) { chosen_threads = count; }
-
-int threads_for(Index work, Index pieces) {
+int ThreadPool::threads_for(Index work, Index pieces) const {
   constexpr Index least_work = 8192;  // waking a thread costs about this much
-  return static_cast<int>(std::clamp<Index>(std::min(work / least_work, pieces), 1, thread_count()));
+  return static_cast<int>(std::clamp<Index>(std::min(work / least_work, pieces), 1, threads()));
 }
 
-void share_out(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
-  static auto* const pool = new Pool;  // never destroyed: its helpers sleep until the process ends
+void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
   const KernelThread prepared;
-  if (workers > 1 && !pool->busy.test_and_set()) {
-    pool->run(pieces, workers, job, context);
-    pool->busy.clear();
+  if (workers > 1 && !helpers_->busy.test_and_set()) {
+    helpers_->run(pieces, workers, job, context);
+    helpers_->busy.clear();
   } else {  // small work, or another of the program's threads has the pool
     for (Index piece = 0; piece < pieces; ++piece) job(context, piece, 0);
   }

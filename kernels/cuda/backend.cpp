@@ -14,19 +14,30 @@
 namespace tacet::kernels::cuda {
 namespace {
 
+/// The host program's stream, which stays its own, or a new one.
+using SharedStream = std::shared_ptr<CUstream_st>;
+
+SharedStream stream_of(std::optional<CudaStream> given) {
+  if (given) return {*given, [](cudaStream_t) {}};
+  cudaStream_t made = nullptr;
+  check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "creating a stream");
+  return {made, cudaStreamDestroy};
+}
+
 /// A captured step, and the pinned copies of what it uploads, which every replay reads again.
 struct Recording {
+  SharedStream stream;
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t executable = nullptr;
   std::vector<void*> uploads;
 
-  Recording() = default;
+  explicit Recording(SharedStream of) : stream(std::move(of)) {}
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
   /// Unchecked: this may run at exit, when the driver has gone.
   ~Recording() {
-    if (!uploads.empty()) cudaStreamSynchronize(stream());
+    if (!uploads.empty()) cudaStreamSynchronize(stream.get());
     if (executable != nullptr) cudaGraphExecDestroy(executable);
     if (graph != nullptr) cudaGraphDestroy(graph);
     for (void* copy : uploads) cudaFreeHost(copy);
@@ -47,7 +58,9 @@ class OutsideCapture {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(const cudaDeviceProp& card) : name_(card.name), memory_(card.totalGlobalMem) {}
+  CudaBackend(const cudaDeviceProp& card, SharedStream stream)
+      : name_(card.name), memory_(card.totalGlobalMem), stream_(std::move(stream)) {}
+  ~CudaBackend() override { cudaStreamSynchronize(stream()); }  // it may still read the staging ring
 
   std::string describe() const override { return name_; }
   std::size_t total_memory() const override { return memory_; }
@@ -89,21 +102,23 @@ class CudaBackend final : public Backend {
   }
 
   void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
-    launch_rows(tag, kernel, dtype, grid);
+    launch_rows(stream(), tag, kernel, dtype, grid);
   }
-  void matmul(const Matmul& product, const Scratch& scratch) override { launch_matmul(product, scratch); }
-  void scatter(const Scatter& scatter, const Scratch& scratch) override { launch_scatter(scatter, scratch); }
+  void matmul(const Matmul& product, const Scratch& scratch) override { blas_.multiply(product, scratch); }
+  void scatter(const Scatter& scatter, const Scratch& scratch) override {
+    launch_scatter(scatter, {stream(), scratch});
+  }
   void attend(const Attention& call, const Scratch& scratch) override {
-    launch_attention(call, nullptr, scratch);
+    launch_attention(call, nullptr, {stream(), scratch});
   }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    launch_attention(call, &gradients, scratch);
+    launch_attention(call, &gradients, {stream(), scratch});
   }
 
   std::function<void()> capture(const std::function<void()>& work) override {
     refuse_in_capture();
-    auto recording = std::make_shared<Recording>();
+    auto recording = std::make_shared<Recording>(stream_);
     check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "starting a capture");
     recording_ = recording.get();
     try {
@@ -115,10 +130,13 @@ class CudaBackend final : public Backend {
     }
     check(end_capture(), "capturing a graph");
     check(cudaGraphInstantiateWithFlags(&recording->executable, recording->graph, 0), "preparing a graph");
-    return [recording] { check(cudaGraphLaunch(recording->executable, stream()), "replaying a graph"); };
+    return [recording] {
+      check(cudaGraphLaunch(recording->executable, recording->stream.get()), "replaying a graph");
+    };
   }
 
  private:
+  cudaStream_t stream() const { return stream_.get(); }
   cudaError_t end_capture() {
     const cudaError_t status = cudaStreamEndCapture(stream(), &std::exchange(recording_, nullptr)->graph);
     for (void* block : std::exchange(released_, {})) release(block);
@@ -131,7 +149,9 @@ class CudaBackend final : public Backend {
 
   std::string name_;
   std::size_t memory_;
-  StagingRing staging_;
+  SharedStream stream_;
+  StagingRing staging_{stream()};
+  Blas blas_{stream()};
   Recording* recording_ = nullptr;  // during a capture
   std::vector<void*> released_;     // during a capture
 };
@@ -143,7 +163,7 @@ std::string software_versions(int driver) {
   return "driver " + std::to_string(driver) + " " + module + ", cuBLAS " + std::to_string(blas_version());
 }
 
-GpuSearch search() {
+GpuSearch search(std::optional<CudaStream> stream) {
   int cards = 0, driver = 0, chosen = 0;
   const cudaError_t status = cudaGetDeviceCount(&cards);
   cudaGetLastError();
@@ -178,20 +198,16 @@ GpuSearch search() {
                 std::to_string(card.major * 10 + card.minor),
             true};
   }
-  auto* backend = new CudaBackend(card);  // never destroyed: static tensors may outlive any order
-  return {backend, "", true, software_versions(driver)};
+  return {std::make_shared<CudaBackend>(card, stream_of(stream)), "", true, software_versions(driver)};
 }
 
 }  // namespace
 }  // namespace tacet::kernels::cuda
 
-tacet::kernels::GpuSearch tacet::kernels::find_gpu() {
-  static const GpuSearch found = []() -> GpuSearch {
-    try {
-      return cuda::search();
-    } catch (const std::runtime_error& error) {  // such as a card that is full, or another process's alone
-      return {nullptr, error.what(), true};
-    }
-  }();
-  return found;
+tacet::kernels::GpuSearch tacet::kernels::open_gpu(std::optional<CudaStream> stream) {
+  try {
+    return cuda::search(stream);
+  } catch (const std::runtime_error& error) {  // such as a card that is full, or another process's alone
+    return {nullptr, error.what(), true};
+  }
 }

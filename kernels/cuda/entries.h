@@ -9,20 +9,27 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-void launch_f32_rows(const void* tag, const void* kernel, const Grid& grid);
-void launch_bf16_rows(const void* tag, const void* kernel, const Grid& grid);
+/// Where the kernels of one call go, and where they get their working memory.
+struct Queue {
+  CudaStream stream;
+  const Scratch& scratch;
+};
 
-inline void launch_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) {
+void launch_f32_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid);
+void launch_bf16_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid);
+
+inline void launch_rows(CudaStream stream, const void* tag, const void* kernel, DType dtype,
+                        const Grid& grid) {
   if (dtype == DType::bf16) {
-    launch_bf16_rows(tag, kernel, grid);
+    launch_bf16_rows(stream, tag, kernel, grid);
   } else {
-    launch_f32_rows(tag, kernel, grid);
+    launch_f32_rows(stream, tag, kernel, grid);
   }
 }
 
-void launch_scatter(const Scatter& scatter, const Scratch& scratch);
+void launch_scatter(const Scatter& scatter, const Queue& queue);
 
 /// Forward, or with `gradients` backward.
-void launch_attention(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch);
+void launch_attention(const Attention& call, const AttentionGradients* gradients, const Queue& queue);
 
 }  // namespace tacet::kernels::TACET_GPU

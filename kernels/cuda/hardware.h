@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks)
 }
 
 template <int shared_bytes = 0, class Kernel>
-void launch(const Kernel& kernel, Index blocks) {
+void launch(cudaStream_t stream, const Kernel& kernel, Index blocks) {
   static_assert(shared_bytes <= 99 * 1024, "all that a block gets at compute capability 8.6");
   const auto* function = reinterpret_cast<const void*>(enter<Kernel>);  // all that every toolkit accepts
   if constexpr (shared_bytes > 48 * 1024) {
@@ -170,7 +170,7 @@ void launch(const Kernel& kernel, Index blocks) {
   check(blocks <= 0x7FFFFFFF ? cudaSuccess : cudaErrorInvalidConfiguration, "launching 2^31 blocks or more");
   void* arguments[] = {const_cast<Kernel*>(&kernel)};
   check(cudaLaunchKernel(function, static_cast<unsigned>(blocks), Kernel::threads, arguments, shared_bytes,
-                         stream()),
+                         stream),
         "launching a kernel");
 }
 

@@ -35,15 +35,6 @@ cublasOperation_t blas_operation(const ColumnMajor& matrix) {
   return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-cublasLtHandle_t library() {
-  static cublasLtHandle_t handle = [] {
-    cublasLtHandle_t made = nullptr;
-    check_blas(cublasLtCreate(&made), "starting");
-    return made;
-  }();
-  return handle;
-}
-
 /// The largest power of two, up to 256, that divides the address of every stored column.
 std::uint32_t alignment(const void* data, const ColumnMajor& matrix, DType dtype) {
   const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data) | matrix.lead * size_of(dtype) |
@@ -74,7 +65,7 @@ struct Problem {
 /// every run on the same card and library picks the same one.
 class Plan {
  public:
-  explicit Plan(const Problem& problem) {
+  Plan(cublasLtHandle_t library, const Problem& problem) : library_(library) {
     // COMPUTE_32F is true f32: TF32 is a compute type of its own.
     check_blas(cublasLtMatmulDescInit(&operation_, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
     set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, blas_operation(problem.shapes.left));
@@ -86,16 +77,16 @@ class Plan {
   }
 
   /// Returns false if cuBLASLt has no algorithm for this.
-  bool run(const Problem& problem, const Matmul& p, const Scratch& scratch) {
+  bool run(const Problem& problem, const Matmul& p, const Queue& queue) {
     // The heuristic reads the bias's alignment from this address.
     if (problem.with_bias) set<const void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias);
     if (found_ < 0) choose(problem);
     if (found_ == 0) return false;
     const float alpha = 1, beta = p.accumulate && !problem.with_bias ? 1 : 0;
-    void* workspace = choice_.workspaceSize > 0 ? scratch(choice_.workspaceSize) : nullptr;
-    const cublasStatus_t status = cublasLtMatmul(library(), &operation_, &alpha, p.b.data, &left_, p.a.data,
-                                                 &right_, &beta, p.c.data, &result_, p.c.data, &result_,
-                                                 &choice_.algo, workspace, choice_.workspaceSize, stream());
+    void* workspace = choice_.workspaceSize > 0 ? queue.scratch(choice_.workspaceSize) : nullptr;
+    const cublasStatus_t status = cublasLtMatmul(
+        library_, &operation_, &alpha, p.b.data, &left_, p.a.data, &right_, &beta, p.c.data, &result_,
+        p.c.data, &result_, &choice_.algo, workspace, choice_.workspaceSize, queue.stream);
     if (is_refusal(status)) {
       found_ = 0;
       return false;
@@ -138,83 +129,95 @@ class Plan {
     wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, problem.alignments[2]);
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        library(), &operation_, &left_, &right_, &result_, &result_, &wishes, 1, &choice_, &found);
+        library_, &operation_, &left_, &right_, &result_, &result_, &wishes, 1, &choice_, &found);
     if (!is_refusal(status)) check_blas(status, "choosing an algorithm");
     found_ = status == CUBLAS_STATUS_SUCCESS ? found : 0;
   }
 
+  cublasLtHandle_t library_;
   cublasLtMatmulDescOpaque_t operation_{};
   cublasLtMatrixLayoutOpaque_t left_{}, right_{}, result_{};
   cublasLtMatmulHeuristicResult_t choice_{};
   int found_ = -1;  // algorithms; −1 before the first run
 };
 
-bool try_product(const Matmul& p, const Scratch& scratch) {
-  static std::map<Problem, Plan> plans;
-  const Problem problem(p);
-  return plans.try_emplace(problem, problem).first->second.run(problem, p, scratch);
-}
-
-cublasHandle_t classic_library() {
-  static cublasHandle_t handle = [] {
-    cublasHandle_t made = nullptr;
-    check_blas(cublasCreate(&made), "starting");
-    check_blas(cublasSetStream(made, stream()), "starting");
-    check_blas(cublasSetMathMode(made, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
-    return made;
-  }();
-  return handle;
-}
-
 /// The older interface takes every shape and alignment, but no bias.
-void multiply_classically(const Matmul& p, const Scratch& scratch) {
+void multiply_classically(cublasHandle_t library, const Matmul& p, const Scratch& scratch) {
   const auto [left, right, result] = column_major(p);
   if (std::max({left.lead, right.lead, result.lead}) > INT32_MAX)
     throw std::length_error("cuBLAS cannot multiply rows that lie 2^31 elements apart");
   // With a workspace of ours it allocates nothing, which a captured step could not replay.
-  check_blas(cublasSetWorkspace(classic_library(), scratch(most_workspace), most_workspace),
-             "taking a workspace");
+  check_blas(cublasSetWorkspace(library, scratch(most_workspace), most_workspace), "taking a workspace");
   const float alpha = 1;
   const float beta = p.accumulate ? 1 : 0;
   const cudaDataType type = blas_type(p.dtype);
   const cublasStatus_t status =
-      p.batch == 1
-          ? cublasGemmEx(classic_library(), blas_operation(left), blas_operation(right), p.n, p.m, p.k,
-                         &alpha, p.b.data, type, left.lead, p.a.data, type, right.lead, &beta, p.c.data,
-                         blas_type(p.result), result.lead, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
-          : cublasGemmStridedBatchedEx(classic_library(), blas_operation(left), blas_operation(right), p.n,
-                                       p.m, p.k, &alpha, p.b.data, type, left.lead, left.batch_stride,
-                                       p.a.data, type, right.lead, right.batch_stride, &beta, p.c.data,
-                                       blas_type(p.result), result.lead, result.batch_stride, p.batch,
-                                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+      p.batch == 1 ? cublasGemmEx(library, blas_operation(left), blas_operation(right), p.n, p.m, p.k, &alpha,
+                                  p.b.data, type, left.lead, p.a.data, type, right.lead, &beta, p.c.data,
+                                  blas_type(p.result), result.lead, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)
+                   : cublasGemmStridedBatchedEx(
+                         library, blas_operation(left), blas_operation(right), p.n, p.m, p.k, &alpha,
+                         p.b.data, type, left.lead, left.batch_stride, p.a.data, type, right.lead,
+                         right.batch_stride, &beta, p.c.data, blas_type(p.result), result.lead,
+                         result.batch_stride, p.batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   check_blas(status, "multiplying");
 }
 
 /// Fills each row of c with the bias.
-void spread_bias(const Matmul& p) {
+void spread_bias(CudaStream stream, const Matmul& p) {
   const Copy copy{{{p.c.data, p.c.batch_stride, 0, p.c.lead}, 1, p.result},
                   {{const_cast<void*>(p.bias)}, 1, p.result},
                   p.n};
-  launch_rows(&kernel_tag<Copy>, &copy, DType::f32, {p.batch, 1, p.m, ceil_div(p.n, part_width)});
-}
-
-void multiply(Matmul p, const Scratch& scratch) {
-  if (p.bias != nullptr) {
-    // Not every type and shape has the epilogue, and only the usual case is asked for it.
-    const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
-    if (may_fuse && try_product(p, scratch)) return;
-    spread_bias(p);
-    p.bias = nullptr;
-    p.accumulate = true;
-  }
-  if (!try_product(p, scratch)) multiply_classically(p, scratch);
+  launch_rows(stream, &kernel_tag<Copy>, &copy, DType::f32, {p.batch, 1, p.m, ceil_div(p.n, part_width)});
 }
 
 }  // namespace
 
+/// Each library starts when it is first needed.
+struct Blas::State {
+  CudaStream stream;
+  cublasLtHandle_t library = nullptr;
+  cublasHandle_t classic = nullptr;
+  std::map<Problem, Plan> plans{};
+
+  bool try_product(const Matmul& p, const Scratch& scratch) {
+    if (library == nullptr) check_blas(cublasLtCreate(&library), "starting");
+    const Problem problem(p);
+    Plan& plan = plans.try_emplace(problem, library, problem).first->second;
+    return plan.run(problem, p, {stream, scratch});
+  }
+
+  cublasHandle_t classic_library() {
+    if (classic != nullptr) return classic;
+    check_blas(cublasCreate(&classic), "starting");
+    check_blas(cublasSetStream(classic, stream), "starting");
+    check_blas(cublasSetMathMode(classic, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
+    return classic;
+  }
+
+  void multiply(Matmul p, const Scratch& scratch) {
+    if (p.bias != nullptr) {
+      // Not every type and shape has the epilogue, and only the usual case is asked for it.
+      const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
+      if (may_fuse && try_product(p, scratch)) return;
+      spread_bias(stream, p);
+      p.bias = nullptr;
+      p.accumulate = true;
+    }
+    if (!try_product(p, scratch)) multiply_classically(classic_library(), p, scratch);
+  }
+};
+
 std::size_t blas_version() { return cublasLtGetVersion(); }
 
-void launch_matmul(const Matmul& product, const Scratch& scratch) {
+Blas::Blas(CudaStream stream) : state_(new State{stream}) {}
+
+Blas::~Blas() {
+  if (state_->library != nullptr) cublasLtDestroy(state_->library);
+  if (state_->classic != nullptr) cublasDestroy(state_->classic);
+}
+
+void Blas::multiply(const Matmul& product, const Scratch& scratch) {
   for (Index first = 0; first < product.batch; first += most_batch) {
     const auto skip = [&](Matrices& matrices, DType dtype) {
       matrices.data = static_cast<char*>(matrices.data) + first * matrices.batch_stride * size_of(dtype);
@@ -224,7 +227,7 @@ void launch_matmul(const Matmul& product, const Scratch& scratch) {
     skip(part.a, part.dtype);
     skip(part.b, part.dtype);
     skip(part.c, part.result);
-    multiply(part, scratch);
+    state_->multiply(part, scratch);
   }
 }
 

@@ -5,7 +5,20 @@
 
 namespace tacet::kernels::cuda {
 
-void launch_matmul(const Matmul& product, const Scratch& scratch);
+/// The libraries' handles for one stream, and the algorithms chosen so far.
+class Blas {
+ public:
+  explicit Blas(CudaStream stream);
+  ~Blas();
+  Blas(const Blas&) = delete;
+  Blas& operator=(const Blas&) = delete;
+
+  void multiply(const Matmul& product, const Scratch& scratch);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 std::size_t blas_version();
 

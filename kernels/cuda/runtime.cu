@@ -10,15 +10,6 @@ __global__ void do_nothing() {}
 
 }  // namespace
 
-cudaStream_t stream() {
-  static cudaStream_t only = [] {
-    cudaStream_t made = nullptr;
-    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "creating a stream");
-    return made;
-  }();
-  return only;
-}
-
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // clears it, if it can be cleared, so that the next launch is not blamed
@@ -28,7 +19,7 @@ void check(cudaError_t status, const char* doing) {
 bool has_code_for_card() {
   check(cudaFree(nullptr), "starting the GPU");  // so that no other trouble is blamed on the build
   const cudaError_t status =
-      cudaLaunchKernel(reinterpret_cast<const void*>(do_nothing), 1, 1, nullptr, 0, stream());
+      cudaLaunchKernel(reinterpret_cast<const void*>(do_nothing), 1, 1, nullptr, 0, nullptr);
   cudaGetLastError();
   return status == cudaSuccess;
 }

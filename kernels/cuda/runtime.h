@@ -1,11 +1,9 @@
-// The one stream that all GPU work goes to, and the check that follows every CUDA call.
+// The check that follows every CUDA call, and the test of whether a card can run this build.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 namespace tacet::kernels::cuda {
-
-cudaStream_t stream();
 
 /// Throws std::runtime_error unless `status` is success. `doing` completes "CUDA failed while …".
 void check(cudaError_t status, const char* doing);

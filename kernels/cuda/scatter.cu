@@ -15,14 +15,14 @@ constexpr int most_owners = 2048;
 constexpr std::int32_t no_id = -1;
 
 /// A warp has one job, and one slice of the columns.
-struct ScatterShare {
+struct WarpTask {
   Index job;
   bool first_slice;
   Columns columns;
 
-  TACET_DEVICE explicit ScatterShare(Index width) {
-    const Index warp = Index{block_index()} * scatter_warps + warp_index(),
-                slices = ceil_div(width, scatter_columns);
+  TACET_DEVICE explicit WarpTask(Index width) {
+    const Index warp = Index{block_index()} * scatter_warps + warp_index();
+    const Index slices = ceil_div(width, scatter_columns);
     const Index first = warp % slices * scatter_columns + Index{pack_size} * lane_index();
     job = warp / slices;
     first_slice = warp % slices == 0;
@@ -59,20 +59,20 @@ struct MergeRuns {
   float* merged_rows;        // [count, width]
 
   TACET_DEVICE void operator()() const {
-    const ScatterShare share(scatter.width);
-    if (share.job >= scatter.count) return;
-    const std::int32_t id = scatter.ids[share.job];
+    const WarpTask task(scatter.width);
+    if (task.job >= scatter.count) return;
+    const std::int32_t id = scatter.ids[task.job];
     bool is_first = id >= 0 && id < scatter.table_rows;
     Floats total = 0;
     const auto add = [&](Index i) {
-      is_first = i >= share.job;
-      if (is_first) total += share.columns.load(static_cast<const float*>(scatter.rows) + i * scatter.width);
+      is_first = i >= task.job;
+      if (is_first) total += task.columns.load(static_cast<const float*>(scatter.rows) + i * scatter.width);
       return is_first;
     };
     const auto is_same = [id](std::int32_t other) { return other == id; };
-    if (is_first) each_match(scatter.ids, scatter.count, share.job / run_length * run_length, is_same, add);
-    if (is_first) share.columns.store(merged_rows + share.job * scatter.width, total);
-    if (share.first_slice && lane_index() == 0) merged_ids[share.job] = is_first ? id : no_id;
+    if (is_first) each_match(scatter.ids, scatter.count, task.job / run_length * run_length, is_same, add);
+    if (is_first) task.columns.store(merged_rows + task.job * scatter.width, total);
+    if (task.first_slice && lane_index() == 0) merged_ids[task.job] = is_first ? id : no_id;
   }
 };
 
@@ -82,12 +82,12 @@ struct AddRuns {
   Scatter scatter;
 
   TACET_DEVICE void operator()() const {
-    const ScatterShare share(scatter.width);
-    const auto is_owned = [&](std::int32_t id) { return id != no_id && id % most_owners == share.job; };
+    const WarpTask task(scatter.width);
+    const auto is_owned = [&](std::int32_t id) { return id != no_id && id % most_owners == task.job; };
     const auto add = [&](Index i) {
       float* to = static_cast<float*>(scatter.table) + scatter.ids[i] * scatter.width;
       const float* from = static_cast<const float*>(scatter.rows) + i * scatter.width;
-      share.columns.store(to, share.columns.load(to) + share.columns.load(from));
+      task.columns.store(to, task.columns.load(to) + task.columns.load(from));
       return true;
     };
     for (Index first = 0; first < scatter.count; first += run_length)
@@ -97,15 +97,16 @@ struct AddRuns {
 
 }  // namespace
 
-void launch_scatter(const Scatter& scatter, const Scratch& scratch) {
+void launch_scatter(const Scatter& scatter, const Queue& queue) {
   if (scatter.count == 0 || scatter.width == 0) return;
-  auto* ids = static_cast<std::int32_t*>(scratch(scatter.count * sizeof(std::int32_t)));
-  auto* rows = static_cast<float*>(scratch(scatter.count * scatter.width * sizeof(float)));
-  launch(MergeRuns{scatter, ids, rows}, ScatterShare::blocks(scatter.count, scatter.width));
+  auto* ids = static_cast<std::int32_t*>(queue.scratch(scatter.count * sizeof(std::int32_t)));
+  auto* rows = static_cast<float*>(queue.scratch(scatter.count * scatter.width * sizeof(float)));
+  launch(queue.stream, MergeRuns{scatter, ids, rows}, WarpTask::blocks(scatter.count, scatter.width));
   Scatter merged = scatter;
   merged.ids = ids;
   merged.rows = rows;
-  launch(AddRuns{merged}, ScatterShare::blocks(lesser(scatter.table_rows, most_owners), scatter.width));
+  launch(queue.stream, AddRuns{merged},
+         WarpTask::blocks(lesser(scatter.table_rows, most_owners), scatter.width));
 }
 
 }  // namespace tacet::kernels::TACET_GPU

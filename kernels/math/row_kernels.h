@@ -23,9 +23,9 @@ using RowKernels = List<
     Map,
     ExcludeSelf, ExcludeSelfBackward,
     Drop, AddNorm, AddNormBackward,
-    RowSum, RowPeak, ColumnSum, ColumnSums,
+    RowSum, RowMax, ColumnSum, ColumnSums,
     Lookup, CrossEntropy, ScoreGuess, ScoreGuessBackward, Widen,
-    TurnTable, Turn, Correlate>;
+    RotationTable, Rotate, Correlate>;
 
 /// These are launched only in a wide type, and so are not compiled for bf16.
 using WideRowKernels = List<

@@ -7,7 +7,7 @@
 //   Team::Data, Team::Real, Team::N   the stored type, its wide type, and the number that formulas see
 //   team.row(rows, at)                a typed pointer to the row (see RowAccess below)
 //   team.each(width, f)               calls f(columns) until columns 0 … width − 1 are covered
-//   team.sum(width, f), team.peak(…)  likewise, and gives every member the sum or maximum of f, as a Real
+//   team.sum(width, f), team.maximum(…)  likewise, and gives every member the sum or maximum of f, as a Real
 //   team.each_index(width, f)         calls f(Index column), one column at a time
 //   Team::copies_by_columns           whether `columns` can move bf16, and so serves for copies too
 //   team.leads()                      true for one member, which writes a row's single numbers

@@ -1,22 +1,25 @@
-// The table of bases. A line here gives a base its name, its kernels on both devices, and its tests.
+// The table of rules. A line here gives a rule its fused kernels on both devices.
 #pragma once
 
 #include "generated/rules.h"  // every file in kernels/math/rules/
-#include "kernels/attention.h"
 
 namespace tacet::kernels {
 
 // clang-format off
-using Bases = List<
-    Sm,
-    Sm1,
-    Sink,
-    Pn,
-    Rela,
-    Softpick,
-    Sparsemax,
-    Entmax,
-    Sigmoid>;
+template <class N>
+using RuleTable = List<
+    Softmax<N, false>,
+    Softmax<N, true>,
+    PowerNorm<N, true>,
+    PowerNorm<N, false>,
+    Entmax<N, true>,
+    Entmax<N, false>,
+    Rectified<N>,
+    RectifiedSoftmax<N>,
+    Logistic<N>,
+    MeanScore<N>,
+    AdaptiveFilter<N>,
+    Likelihood<N>>;
 // clang-format on
 
 template <class Type>
@@ -24,26 +27,30 @@ struct Tag {
   using type = Type;
 };
 
-template <class... Rules, class Use>
-bool use_first_fit(List<Rules...>, const Settings& settings, Use& use) {
-  return ((Rules::fits(settings) && (use(Tag<Rules>{}), true)) || ...);
+template <class Wanted, class First, class... Others>
+constexpr int place_in(List<First, Others...>) {
+  if constexpr (std::is_same_v<Wanted, First>) {
+    return 0;
+  } else {
+    static_assert(sizeof...(Others) > 0, "this rule needs a line in RuleTable");
+    return 1 + place_in<Wanted>(List<Others...>{});
+  }
 }
 
-template <class N, class... Each, class Use>
-bool use_base(List<Each...>, int base, const Settings& settings, Use& use) {
-  int place = 0;
-  return ((place++ == base && use_first_fit(typename Each::template Rules<N>{}, settings, use)) || ...);
+/// How a call names a rule: `rule_index<Logistic<float>>`.
+template <class Rule>
+inline constexpr int rule_index = place_in<Rule>(RuleTable<float>{});
+
+template <class Use, class First, class... Others>
+void use_rule_at(List<First, Others...>, int index, Use& use) {
+  if (index == 0) return use(Tag<First>{});
+  if constexpr (sizeof...(Others) > 0) use_rule_at(List<Others...>{}, index - 1, use);
 }
 
-/// Calls `use(Tag<Rule>{})` with the rule for `base`: a place in the table, or one of kernels/attention.h's
-/// rules that ops call directly.
+/// Calls `use(Tag<Rule>{})` with the rule of that index, for numbers of type N.
 template <class N, class Use>
-void with_rule(int base, const Settings& settings, Use use) {
-  if (base == mean_score_rule) return use(Tag<MeanScore<N>>{});
-  if (base == adaptive_filter_rule) return use(Tag<AdaptiveFilter<N>>{});
-  if (base == softmax_rule) return use(Tag<Softmax<N, false>>{});
-  if (base == likelihood_rule) return use(Tag<Likelihood<N>>{});
-  use_base<N>(Bases{}, base, settings, use);
+void with_rule(int index, Use use) {
+  use_rule_at(RuleTable<N>{}, index, use);
 }
 
 }  // namespace tacet::kernels

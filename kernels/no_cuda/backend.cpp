@@ -2,6 +2,8 @@
 
 namespace tacet::kernels {
 
-GpuSearch find_gpu() { return {nullptr, "this build has no CUDA; rebuild with TACET_CUDA=1 ./run build"}; }
+GpuSearch open_gpu(std::optional<CudaStream>) {
+  return {nullptr, "this build has no CUDA; rebuild with TACET_CUDA=1 ./run build"};
+}
 
 }  // namespace tacet::kernels

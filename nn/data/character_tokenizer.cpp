@@ -44,8 +44,8 @@ class CharacterTokenizer final : public ListedTokenizer {
     ids.reserve(text.size());
     for_each_code_point(text, [&](char32_t value, std::size_t) {
       if (value >= ids_.size() || ids_[value] < 0)
-        fail("the vocabulary lacks the character {}; remove it, or train with --tokenizer byte",
-             character_name(value));
+        fail("the vocabulary lacks the character {}; remove it, or train anew and {}", character_name(value),
+             cures::use_bytes);
       ids.push_back(ids_[value]);
     });
     return ids;

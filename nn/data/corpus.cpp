@@ -105,9 +105,8 @@ std::string Corpus::fingerprint() const {
 void Corpus::require_windows(Index length) const {
   const auto check = [&](const char* split, const TokenSequence& tokens) {
     require(tokens.size() > length,
-            "{} is too short: its {} split has {} tokens, and one window needs {}; give more text or a "
-            "smaller --length",
-            name, split, tokens.size(), length + 1);
+            "{} is too short: its {} split has {} tokens, and one window needs {}; {}", name, split,
+            tokens.size(), length + 1, cures::shorten_window);
   };
   check("training", train);
   check("validation", valid);

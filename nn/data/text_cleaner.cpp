@@ -1,5 +1,7 @@
 #include "nn/data/text_cleaner.h"
 
+#include <utf8.h>
+
 #include "engine/check.h"
 #include "nn/data/unicode.h"
 
@@ -7,7 +9,7 @@ namespace tacet::internal {
 namespace {
 
 constexpr std::size_t sniffed_bytes = 64;
-constexpr const char* encoding_cure = "save the file as UTF-8, or use --tokenizer byte";
+std::string encoding_cure() { return fmt::format("save the file as UTF-8, or {}", cures::use_bytes); }
 
 }  // namespace
 
@@ -25,7 +27,7 @@ std::string TextCleaner::add(std::string_view bytes, bool last) {
 void TextCleaner::read_mark() {
   const std::string_view start = std::string_view(waiting_).substr(0, sniffed_bytes);
   require(!start.starts_with({"\xFF\xFE\0\0", 4}) && !start.starts_with({"\0\0\xFE\xFF", 4}),
-          "the text is UTF-32; {}", encoding_cure);
+          "the text is UTF-32; {}", encoding_cure());
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
     encoding_ = start[0] == '\xFF' ? Encoding::utf16_little : Encoding::utf16_big;
     consume(2);
@@ -34,7 +36,7 @@ void TextCleaner::read_mark() {
   // English in UTF-16 without a mark is valid UTF-8, with every second character a zero.
   require(start.find('\0') == std::string_view::npos,
           "a zero byte at offset {} suggests a binary file, or UTF-16 without a mark; {}", start.find('\0'),
-          encoding_cure);
+          encoding_cure());
   encoding_ = Encoding::utf8;
   if (start.starts_with("\xEF\xBB\xBF")) consume(3);
 }
@@ -44,32 +46,27 @@ std::string TextCleaner::take_utf8(bool last) {
   std::string text = waiting_.substr(0, valid);
   consume(valid);
   require(waiting_.empty() || (!last && first_code_point(waiting_).state == CodePoint::State::cut),
-          "invalid UTF-8 at offset {}; {}", offset_, encoding_cure);
+          "invalid UTF-8 at offset {}; {}", offset_, encoding_cure());
   return text;
 }
 
 std::string TextCleaner::take_utf16(bool last) {
-  const auto unit = [&](std::size_t place) -> char32_t {
-    const auto first = static_cast<unsigned char>(waiting_[place]);
-    const auto second = static_cast<unsigned char>(waiting_[place + 1]);
-    return encoding_ == Encoding::utf16_little ? second << 8 | first : first << 8 | second;
-  };
+  std::u16string units;
+  const std::size_t high = encoding_ == Encoding::utf16_little ? 1 : 0;
+  const auto byte = [&](std::size_t place) { return static_cast<unsigned char>(waiting_[place]); };
+  for (std::size_t place = 0; place + 2 <= waiting_.size(); place += 2)
+    units.push_back(static_cast<char16_t>(byte(place + high) << 8 | byte(place + 1 - high)));
+  if (!units.empty() && units.back() >> 10 == 0xD800 >> 10)
+    units.pop_back();  // the first half of a pair waits
+
   std::string text;
-  std::size_t place = 0;
-  while (place + 2 <= waiting_.size()) {
-    char32_t value = unit(place);
-    const bool paired = value >= 0xD800 && value < 0xE000;
-    if (paired && place + 4 > waiting_.size()) break;
-    if (paired) {
-      require(value < 0xDC00 && unit(place + 2) >> 10 == 0xDC00 >> 10, "invalid UTF-16 at offset {}; {}",
-              offset_ + place, encoding_cure);
-      value = 0x10000 + ((value & 0x3FF) << 10 | (unit(place + 2) & 0x3FF));
-    }
-    append_utf8(text, value);
-    place += paired ? 4 : 2;
+  try {
+    utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+  } catch (const utf8::exception&) {
+    fail("invalid UTF-16 at offset {}; {}", offset_ + 2 * utf8::utf8to16(text).size(), encoding_cure());
   }
-  consume(place);
-  require(!last || waiting_.empty(), "invalid UTF-16 at offset {}; {}", offset_, encoding_cure);
+  consume(2 * units.size());
+  require(!last || waiting_.empty(), "invalid UTF-16 at offset {}; {}", offset_, encoding_cure());
   return text;
 }
 

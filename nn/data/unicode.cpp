@@ -1,5 +1,7 @@
 #include "nn/data/unicode.h"
 
+#include <utf8.h>
+
 #include <utility>
 
 #include "engine/check.h"
@@ -7,46 +9,26 @@
 namespace tacet::internal {
 
 CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {CodePoint::State::whole, lead, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {CodePoint::State::invalid, 0, 1};
-  const std::size_t bytes = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  char32_t value = lead & (0x7FU >> bytes);
-  for (std::size_t i = 1; i < bytes; ++i, low = 0x80, high = 0xBF) {
-    if (i == text.size()) return {CodePoint::State::cut, 0, i};
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte < low || byte > high) return {CodePoint::State::invalid, 0, i};
-    value = value << 6 | (byte & 0x3FU);
+  auto next = text.begin();
+  try {
+    const char32_t value = utf8::next(next, text.end());
+    return {CodePoint::State::whole, value, static_cast<std::size_t>(next - text.begin())};
+  } catch (const utf8::not_enough_room&) {
+    return {CodePoint::State::cut, 0, text.size()};
+  } catch (const utf8::exception&) {
+    return {CodePoint::State::invalid, 0, 1};
   }
-  return {CodePoint::State::whole, value, bytes};
 }
 
-void append_utf8(std::string& text, char32_t value) {
-  const int more = value < 0x80 ? 0 : value < 0x800 ? 1 : value < 0x10000 ? 2 : 3;
-  text.push_back(static_cast<char>(more == 0 ? value : 0xFF80U >> more | value >> 6 * more));
-  for (int i = more - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (value >> 6 * i & 0x3F)));
-}
+void append_utf8(std::string& text, char32_t value) { utf8::append(value, std::back_inserter(text)); }
 
 std::size_t valid_utf8_prefix(std::string_view text) {
-  std::size_t offset = 0;
-  while (offset < text.size()) {
-    if (static_cast<unsigned char>(text[offset]) < 0x80) {
-      ++offset;
-      continue;
-    }
-    const CodePoint point = first_code_point(text.substr(offset));
-    if (point.state != CodePoint::State::whole) break;
-    offset += point.bytes;
-  }
-  return offset;
+  return utf8::find_invalid(text.begin(), text.end()) - text.begin();
 }
 
 void require_utf8(std::string_view text) {
   const std::size_t valid = valid_utf8_prefix(text);
-  require(valid == text.size(), "invalid UTF-8 at offset {}; only --tokenizer byte reads such text", valid);
+  require(valid == text.size(), "invalid UTF-8 at offset {}; to read such text, {}", valid, cures::use_bytes);
 }
 
 std::string character_name(char32_t value) {
@@ -65,15 +47,15 @@ bool is_white_space(char32_t value) {
 }
 
 std::string Utf8Stream::add(std::string_view bytes) {
-  std::string_view rest = waiting_.append(bytes);
-  std::string text;
-  while (!rest.empty()) {
-    const CodePoint point = first_code_point(rest);
-    if (point.state == CodePoint::State::cut) break;
-    append_utf8(text, point.state == CodePoint::State::whole ? point.value : U'\uFFFD');
-    rest.remove_prefix(point.bytes);
+  const std::string_view all = waiting_.append(bytes);
+  std::size_t ready = all.size();
+  for (std::size_t tail = 1; tail <= std::min<std::size_t>(3, all.size()); ++tail) {
+    if (first_code_point(all.substr(all.size() - tail)).state == CodePoint::State::cut)
+      ready = all.size() - tail;
   }
-  waiting_.erase(0, waiting_.size() - rest.size());
+  std::string text;
+  utf8::replace_invalid(all.begin(), all.begin() + ready, std::back_inserter(text));
+  waiting_.erase(0, ready);
   return text;
 }
 

@@ -1,4 +1,4 @@
-// Internal: UTF-8.
+// Internal: UTF-8, by way of the utfcpp library.
 #pragma once
 
 #include <string>

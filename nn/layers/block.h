@@ -1,67 +1,55 @@
-// Internal: one layer of the transformer.
+// One layer of a pre-norm transformer:   h += attention(norm(h)),   h += mlp(norm(h))
 #pragma once
 
+#include "nn/layers/layers.h"
 #include "nn/layers/learned_attention.h"
 #include "nn/layers/pass.h"
-#include "nn/models/model_config.h"
 
-namespace tacet::internal {
+namespace tacet::nn {
 
-/// The residual stream, [B, T, width], as it passes between sublayers: its value is sum + dropout(branch).
-/// The addition is left for the next norm, which does both in one pass over memory.
-struct Stream {
-  Tensor sum, branch;
-  Dropout dropout;
+struct BlockConfig {
+  Index width = 0;
+  Index heads = 1;
+  Index kv_heads = 0;   // fewer than `heads` for grouped-query attention; 0: as many
+  Index mlp_width = 0;  // 0: four times `width`
+  Index length = 64;    // of a training window, by which `fourier` starts its centres
+  Index layer = 0;      // blocks of different numbers drop different units
+  bool causal = true;
+  Index window = 0;
+  double dropout = 0;  // while a Pass is `training`
 
-  Tensor value() const;
+  LayerNormConfig norm;
+  LinearConfig qkv, out;
+  MlpConfig mlp;
+  bool attention_decays = false;  // the variant's learned tensors
 };
-
-class Linear {
- public:
-  /// `to_stream` marks a layer that writes to the residual stream.
-  Linear(Parameters& parameters, const std::string& name, const ModelConfig& config, Index in, Index out,
-         bool has_bias, bool to_stream);
-  Tensor operator()(const Tensor& x, const Pass& pass) const;
-  const Tensor& weight() const { return weight_; }
-  const Tensor& bias() const { return bias_; }
-
- private:
-  Parameter weight_, bias_;
-};
-
-class Norm {
- public:
-  Norm(Parameters& parameters, const std::string& name, const ModelConfig& config);
-  /// Settles the stream's pending branch, and returns the stream normalised, in `dtype`.
-  Tensor operator()(Stream& stream, DType dtype) const;
-
- private:
-  Parameter gain_, bias_;
-};
-
-/// Whether the variant closes the whole path of a zero token, and not attention alone.
-bool closes_all(const Variant& variant);
 
 class Block {
  public:
-  Block(Parameters& parameters, const ModelConfig& config, Index layer, const Variant& variant);
+  /// Declares parameters whose names begin with `prefix`.
+  Block(Parameters& parameters, const std::string& prefix, const Variant& variant, const BlockConfig& config);
 
-  /// `noise` is the pass's dropout, at the rate in force.
-  void operator()(Stream& stream, const Pass& pass, const Dropout& noise, DType dtype, Index step) const;
+  /// h: [B, T, width]. `step` is the training step, which sets p under the option `warm`.
+  Tensor operator()(const Tensor& h, const Pass& pass = {}, Index step = 0) const;
+  /// Internal: the same on a stream. Activations have type `dtype`.
+  void operator()(internal::Residual& h, const Pass& pass, DType dtype, Index step) const;
+
   const LearnedAttention& attention() const { return attention_; }
+  /// Internal: whether the variant closes the whole path of a zero token, and not attention alone.
+  bool closes_all() const;
 
  private:
-  Tensor attention_update(Stream& stream, const Pass& pass, const Dropout& noise, DType dtype,
-                          Index step) const;
-  Tensor mlp(const Tensor& x, const Pass& pass) const;
-  Tensor wide_update(Stream& stream, const Pass& pass, DType dtype) const;
+  Tensor self_attention(const Tensor& x, const Tensor& present, const Pass& pass, const Dropout& noise,
+                        Index step) const;
+  Tensor feed_forward(const Tensor& x, const Tensor& present, const Pass& pass) const;
+  Tensor presence_in(const internal::Residual& h) const;
 
-  const ModelConfig& config_;
-  Index layer_;
-  std::string name_;
-  Norm norm1_, norm2_;
-  Linear qkv_, out_, up_, down_;
+  BlockConfig config_;
+  LayerNorm norm1_, norm2_;
+  Linear qkv_, out_;
+  Mlp mlp_;
   LearnedAttention attention_;
+  bool reads_presence_;
 };
 
-}  // namespace tacet::internal
+}  // namespace tacet::nn

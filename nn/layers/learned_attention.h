@@ -33,7 +33,7 @@ class LearnedAttention {
  private:
   struct Stored {
     Parameter parameter;
-    Tensor (*to_value)(const Tensor&);
+    Tensor (*from_stored)(const Tensor&);
     bool trains;
   };
   Variant variant_;

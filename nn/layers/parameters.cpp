@@ -45,9 +45,13 @@ std::map<std::string, Shape> Parameters::shapes() const {
 }
 
 void Parameters::initialise(std::uint64_t seed, Device device, DType dtype) {
-  const auto room = [](const Entry& entry) {
-    return kernels::round_up(entry.shape.count(), 64);
-  };  // keeps each aligned
+  initialise_from({}, seed, device, dtype);
+}
+
+void Parameters::initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed,
+                                 Device device, DType dtype) {
+  // Each parameter starts on an aligned address.
+  const auto room = [](const Entry& entry) { return kernels::round_up(entry.shape.count(), 64); };
   Index size = 0;
   decaying_ = 0;
   for (const Entry& entry : entries_) {
@@ -69,7 +73,7 @@ void Parameters::initialise(std::uint64_t seed, Device device, DType dtype) {
     next += room(entry);
     Random random = Random(seed).fork("parameters").fork(entry.name);
     entry.value = variable(part(flat_));
-    entry.value.assign(entry.start(random, entry.shape));
+    entry.value.assign(given.contains(entry.name) ? given.at(entry.name) : entry.start(random, entry.shape));
     entry.home = [part, whole = flat_gradient_] { return part(whole()); };
     internal::set_home(entry.value, entry.home);
   }
@@ -102,13 +106,8 @@ Tensor Parameters::flat_gradient() const {
   require(static_cast<bool>(flat_), "the parameters were used before Parameters::initialise");
   for (const Entry& entry : entries_) {
     const Tensor found = gradient(entry.value), home = entry.home();
-    if (found.data() != home.data()) {
-      if (found) {
-        home.assign(found);
-      } else {
-        home.fill(0);
-      }
-    }
+    if (!found) home.fill(0);
+    if (found && found.data() != home.data()) home.assign(found);
   }
   return flat_gradient_();
 }

@@ -45,6 +45,10 @@ class Parameters {
   /// Allocates and draws everything. A parameter's values depend only on the seed and its name, so two
   /// models start alike in all that they share. Parameters have the wide type of `dtype`.
   void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
+  /// Internal: the same, but a parameter that is `given` takes those values, which may broadcast, and is not
+  /// drawn.
+  void initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed, Device device,
+                       DType dtype);
 
   /// Handles to the live values.
   std::map<std::string, Tensor> tensors() const;

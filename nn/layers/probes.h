@@ -14,7 +14,7 @@ struct LayerTrace {
 
 /// Each list is either empty or has one entry for each layer.
 struct Probes {
-  std::vector<History> histories;  // the call's tokens continue these, and are added to them
+  std::vector<KvCache> caches;     // the call's tokens continue these, and are added to them
   std::vector<LayerTrace> traces;  // filled in, through attention's reference
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/cures.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
 
@@ -54,8 +55,8 @@ bool reads_future(const Transformer& model, const Pass& pass) {
 
 std::string future_warning(const Transformer& model) {
   return model.config().attention +
-         " reads the future, so its loss is not a real one; judge it by hidden_future_loss, "
-         "or train an encoder with --objective masked";
+         " reads the future, so its loss is not a real one; judge it by hidden_future_loss, or " +
+         std::string(cures::train_encoder);
 }
 
 }  // namespace tacet

@@ -7,18 +7,20 @@
 #include "engine/check.h"
 #include "nn/layers/probes.h"
 #include "nn/layers/rounded_weights.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/matmul.h"
 #include "ops/view.h"
 
 namespace tacet {
 
 void require_causal(const ModelConfig& config) {
-  require(config.causal,
-          "the model is a masked encoder: it reads the future to fill in gaps, so it cannot continue a text; "
-          "train one with --objective next");
+  require(
+      config.causal,
+      "the model is a masked encoder: it reads the future to fill in gaps, so it cannot continue a text; {}",
+      cures::train_decoder);
   for (const Variant& variant : config.variants()) {
     require(
-        !variant.has("fourier"),
+        !internal::part_that(&internal::Part::reads_future, variant),
         "{} filters over the whole window, so the model reads the future and cannot continue a text; train "
         "a causal filter such as fir or morlet",
         variant.name());
@@ -27,7 +29,7 @@ void require_causal(const ModelConfig& config) {
 
 Decoder::Decoder(const Transformer& model) : model_(model), probes_(std::make_unique<internal::Probes>()) {
   require_causal(model.config());
-  probes_->histories.resize(model.config().layers);
+  probes_->caches.resize(model.config().layers);
 }
 
 Decoder::~Decoder() = default;
@@ -45,7 +47,7 @@ Tensor Decoder::feed(const std::vector<std::int32_t>& ids) {
     // The kept tokens move to new positions, so their keys are worked out again.
     unread = std::clamp(unread, config.length / 2, config.length);
     context_.erase(context_.begin(), context_.end() - unread);
-    probes_->histories.assign(config.layers, {});
+    probes_->caches.assign(config.layers, {});
   }
 
   const NoRecording no_recording;

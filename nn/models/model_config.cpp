@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/check.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet {
 
@@ -34,7 +35,9 @@ std::vector<Variant> ModelConfig::variants() const {
 
 bool ModelConfig::has_position_table() const {
   const std::vector<Variant> all = variants();
-  const auto needs_one = [](const Variant& variant) { return !variant.has("rope") && !variant.has("afa"); };
+  const auto needs_one = [](const Variant& variant) {
+    return !internal::part_that(&internal::Part::rotates, variant);
+  };
   return positions == Positions::as_needed ? std::any_of(all.begin(), all.end(), needs_one)
                                            : positions == Positions::table;
 }

@@ -1,6 +1,6 @@
 #include "nn/models/transformer.h"
 
-#include <algorithm>
+#include <cmath>
 
 #include "engine/launch.h"
 #include "nn/layers/block.h"
@@ -12,35 +12,69 @@
 #include "ops/view.h"
 
 namespace tacet {
+namespace {
 
-struct Transformer::Parts {
+nn::LayerNormConfig norm_of(const ModelConfig& model) {
+  return {.bias = model.biases, .decays = model.wide_start};
+}
+
+nn::BlockConfig block_of(const ModelConfig& model, Index layer) {
+  // As in GPT-2, the layers that write to the residual stream start smaller, since all of them add up there.
+  const double inner = 0.02;
+  const double residual = inner / std::sqrt(2.0 * static_cast<double>(model.layers));
+  const auto linear_of = [&](bool bias, double deviation) {
+    return nn::LinearConfig{.bias = bias,
+                            .start = model.wide_start ? Start() : start_normal(deviation),
+                            .bias_decays = model.wide_start};
+  };
+  return {.width = model.width,
+          .heads = model.heads,
+          .kv_heads = model.kv_heads,
+          .length = model.length,
+          .layer = layer,
+          .causal = model.causal,
+          .window = model.window,
+          .dropout = model.dropout,
+          .norm = norm_of(model),
+          .qkv = linear_of(model.attention_biases, inner),
+          .out = linear_of(model.attention_biases, residual),
+          .mlp = {.up = linear_of(model.biases, inner),
+                  .down = linear_of(model.biases, residual),
+                  .gelu_tanh = model.gelu_tanh},
+          .attention_decays = model.wide_start};
+}
+
+}  // namespace
+
+struct Transformer::Layers {
   ModelConfig config;
   std::vector<Variant> variants = config.variants();
   Parameters parameters;
   Parameter tokens, places, output;
-  std::vector<internal::Block> blocks;
-  internal::Norm norm{parameters, "norm", config};
+  std::vector<nn::Block> blocks;
+  nn::LayerNorm norm{parameters, "norm", config.width, norm_of(config)};
   std::optional<double> presence_floor;  // set if a layer closes the whole path: then so do both ends
   DType dtype = DType::f32;
   Index steps_trained = 0;
 
-  explicit Parts(ModelConfig chosen) : config(std::move(chosen)) {
+  explicit Layers(ModelConfig chosen) : config(std::move(chosen)) {
     const Start start = start_normal(config.wide_start ? 1 : 0.02);
     tokens = parameters.add("embedding", {config.vocabulary, config.width}, start, true);
     if (config.has_position_table())
       places = parameters.add("positions", {config.length, config.width}, start, true);
     output = config.tied ? tokens : parameters.add("output", {config.vocabulary, config.width}, start, true);
-    for (Index layer = 0; layer < config.layers; ++layer)
-      blocks.emplace_back(parameters, config, layer, variants[layer]);
-    const auto closed = std::find_if(variants.begin(), variants.end(), internal::closes_all);
-    if (closed != variants.end()) presence_floor = closed->number("floor");
+    for (Index layer = 0; layer < config.layers; ++layer) {
+      blocks.emplace_back(parameters, fmt::format("blocks.{}.", layer), variants[layer],
+                          block_of(config, layer));
+      if (blocks.back().closes_all() && !presence_floor) presence_floor = variants[layer].number("floor");
+    }
   }
 
   Tensor embed(const Tensor& ids, const Pass& pass) const {
     Tensor h = embedding(tokens, ids);
     if (!places.tensor()) return h;
     const Index first =
-        pass.probes != nullptr && !pass.probes->histories.empty() ? pass.probes->histories[0].length : 0;
+        pass.probes != nullptr && !pass.probes->caches.empty() ? pass.probes->caches[0].length : 0;
     require(pass.positions || first + ids.size(1) <= config.length,
             "the model has learned {} positions and cannot read {} tokens; only `rope` and `afa` models go "
             "past their length",
@@ -51,13 +85,18 @@ struct Transformer::Parts {
   }
 };
 
-Transformer::Transformer(ModelConfig config) : parts_(std::make_unique<Parts>(std::move(config))) {}
+Transformer::Transformer(ModelConfig config) : layers_(std::make_unique<Layers>(std::move(config))) {}
 Transformer::~Transformer() = default;
 
 void Transformer::initialise(std::uint64_t seed, Device device, DType dtype) {
+  initialise_from({}, seed, device, dtype);
+}
+
+void Transformer::initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed,
+                                  Device device, DType dtype) {
   internal::require_computable("Transformer", dtype, device);
-  parts_->parameters.initialise(seed, device, dtype);
-  parts_->dtype = dtype;
+  layers_->parameters.initialise_from(given, seed, device, dtype);
+  layers_->dtype = dtype;
 }
 
 Tensor Transformer::hidden(const Tensor& ids, const Pass& pass) const {
@@ -66,11 +105,10 @@ Tensor Transformer::hidden(const Tensor& ids, const Pass& pass) const {
           "Transformer: positions {} do not match ids {}", pass.positions.shape(), ids.shape());
   Dropout noise = pass.noise;
   noise.rate = pass.training ? config().dropout : 0;
-  internal::Stream stream{dropout(parts_->embed(ids, pass), noise)};
-  for (const internal::Block& block : parts_->blocks) block(stream, pass, noise, dtype(), steps_trained());
-  const Tensor normed = parts_->norm(stream, dtype());
-  return parts_->presence_floor ? cast(presence(stream.sum, *parts_->presence_floor) * normed, dtype())
-                                : normed;
+  internal::Residual h{dropout(layers_->embed(ids, pass), noise)};
+  for (const nn::Block& block : layers_->blocks) block(h, pass, dtype(), steps_trained());
+  const Tensor normed = layers_->norm(h, dtype());
+  return layers_->presence_floor ? cast(presence(h.sum, *layers_->presence_floor) * normed, dtype()) : normed;
 }
 
 Tensor Transformer::logits(const Tensor& ids, const Pass& pass) const {
@@ -81,17 +119,17 @@ Tensor Transformer::loss(const Tensor& ids, const Tensor& targets, const Pass& p
   return linear_cross_entropy(hidden(ids, pass), output_weight(), targets);
 }
 
-const ModelConfig& Transformer::config() const { return parts_->config; }
-const Parameters& Transformer::parameters() const { return parts_->parameters; }
+const ModelConfig& Transformer::config() const { return layers_->config; }
+const Parameters& Transformer::parameters() const { return layers_->parameters; }
 const LearnedAttention& Transformer::attention(Index layer) const {
   require(layer >= 0 && layer < config().layers, "Transformer: there is no layer {} among {}", layer,
           config().layers);
-  return parts_->blocks[layer].attention();
+  return layers_->blocks[layer].attention();
 }
-const Tensor& Transformer::output_weight() const { return parts_->output; }
+const Tensor& Transformer::output_weight() const { return layers_->output; }
 Device Transformer::device() const { return output_weight().device(); }
-DType Transformer::dtype() const { return parts_->dtype; }
-Index Transformer::steps_trained() const { return parts_->steps_trained; }
-void Transformer::set_steps_trained(Index steps) { parts_->steps_trained = steps; }
+DType Transformer::dtype() const { return layers_->dtype; }
+Index Transformer::steps_trained() const { return layers_->steps_trained; }
+void Transformer::set_steps_trained(Index steps) { layers_->steps_trained = steps; }
 
 }  // namespace tacet

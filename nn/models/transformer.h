@@ -17,6 +17,9 @@ class Transformer {
 
   /// `dtype` is that of the activations: f32, f64 on the CPU, or bf16 over f32 weights on the GPU.
   void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
+  /// Internal: as in Parameters.
+  void initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed, Device device,
+                       DType dtype);
 
   /// The last norm's output, [B, T, width].
   Tensor hidden(const Tensor& ids, const Pass& pass = {}) const;
@@ -38,8 +41,8 @@ class Transformer {
   void set_steps_trained(Index steps);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Layers;
+  std::unique_ptr<Layers> layers_;
 };
 
 }  // namespace tacet

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nn/layers/parameters.h"
+#include "nn/optim/optimiser.h"
 
 namespace tacet {
 
@@ -15,7 +16,7 @@ struct AdamWConfig {
 };
 
 /// AdamW with clipping and its schedule, in three kernels whatever the model. It never waits for the device.
-class AdamW {
+class AdamW : public internal::Optimiser {
  public:
   /// The parameters must be initialised, and outlive the optimiser.
   AdamW(const Parameters& parameters, const AdamWConfig& config);
@@ -23,18 +24,18 @@ class AdamW {
   /// Uses up the gradients that `backward` has left. One that is not finite changes no weight.
   void step();
   /// Internal: the same from a gradient laid out like Parameters::flat, such as a sum over processes.
-  void step(const Tensor& flat_gradient);
+  void step(const Tensor& flat_gradient) override;
 
   /// The number of steps taken, as one i32 on the device. Dropout reads it.
-  const Tensor& clock() const { return clock_; }
+  const Tensor& clock() const override { return clock_; }
   /// Of the last step, before clipping. Waits for the device.
   double gradient_norm() const;
   /// Internal: the same without the wait. The next step overwrites it.
-  Tensor gradient_norm_on_device() const;
-  double rate_at(Index step) const;
+  Tensor gradient_norm_on_device() const override;
+  double rate_at(Index step) const override;
 
   /// Handles to all that resuming needs; assign to them to restore it.
-  std::map<std::string, Tensor> state() const {
+  std::map<std::string, Tensor> state() const override {
     return {{"first", first_}, {"second", second_}, {"clock", clock_}};
   }
 

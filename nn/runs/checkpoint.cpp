@@ -23,6 +23,42 @@ Tensor validation_tensor(const Corpus& corpus) {
 
 }  // namespace
 
+void save_progress(const std::string& draft, const LoopState& state, const Optimiser& optimiser,
+                   const std::string& more_metrics) {
+  write_file(draft + "/" + run_files::metrics, state.metrics + more_metrics);
+  std::map<std::string, Tensor> tensors = optimiser.state();
+  tensors["loss_sum"] = Tensor::from(std::vector{state.loss_sum}, {});
+  tensors["loss_count"] = Tensor::from(std::vector{state.loss_count}, {});
+  tensors["metrics_bytes"] = Tensor::from(std::vector{static_cast<Index>(state.metrics.size())}, {});
+  save_tensors(draft + "/" + run_files::resume, tensors);
+}
+
+LoopState restore_progress(const std::string& folder, const Optimiser& optimiser, Index steps,
+                           std::optional<Index> weights_step) {
+  const std::string path = run_file(folder, run_files::resume);
+  std::map<std::string, Tensor> tensors = load_tensors(path);
+  const auto stored = [&](const std::string& name, const Shape& shape, DType dtype) {
+    const Tensor& found = tensors[name];
+    require(found && found.shape() == shape && found.dtype() == dtype,
+            "'{}' does not fit its run: '{}' is not {} {}; {}", path, name, dtype, shape,
+            cures::begin_from_weights);
+    return found;
+  };
+  for (const auto& [name, tensor] : optimiser.state())
+    tensor.assign(stored(name, tensor.shape(), tensor.dtype()));
+  LoopState state{.step = optimiser.clock().values<Index>()[0],
+                  .loss_sum = stored("loss_sum", {}, DType::f64).item(),
+                  .loss_count = stored("loss_count", {}, DType::i64).values<Index>()[0]};
+  require(state.step >= 0 && state.step <= steps && weights_step.value_or(state.step) == state.step,
+          "'{}' is of another step than the weights beside it; {}", path, cures::begin_from_weights);
+
+  const std::string metrics = run_file(folder, run_files::metrics);
+  if (path_exists(metrics))
+    state.metrics = read_file(metrics).substr(0, stored("metrics_bytes", {}, DType::i64).values<Index>()[0]);
+  state.metrics.erase(state.metrics.rfind('\n') + 1);  // a line that was cut short cannot be continued
+  return state;
+}
+
 void Checkpoints::start(const RunFolder& folder, const Corpus& corpus) {
   folder.replace([&](const std::string& draft) {
     corpus.tokenizer->save(draft);
@@ -38,44 +74,18 @@ void Checkpoints::save(const RunFolder& folder, const Halt& halt) {
 
 void Checkpoints::write_state(const std::string& draft, const Halt& halt) const {
   write_file(draft + "/" + run_files::config, serialised(config_));
-  write_file(draft + "/" + run_files::metrics, record_.metrics + halt.metrics);
   Snapshot::of(model_, halt.valid_loss).save(draft + "/" + run_files::latest);
   if (record_.best.steps > saved_step_) record_.best.save(draft + "/" + run_files::best);
-
-  std::map<std::string, Tensor> state = optimiser_.state();
-  state["loss_sum"] = Tensor::from(std::vector{record_.loss_sum}, {});
-  state["loss_count"] = Tensor::from(std::vector{record_.loss_count}, {});
-  state["metrics_bytes"] = Tensor::from(std::vector{static_cast<Index>(record_.metrics.size())}, {});
-  save_tensors(draft + "/" + run_files::resume, state);
+  save_progress(draft, record_, optimiser_, halt.metrics);
 }
 
 void Checkpoints::restore(const std::string& folder) {
-  const std::string path = run_file(folder, run_files::resume);
-  std::map<std::string, Tensor> state = load_tensors(path);
-  const auto stored = [&](const std::string& name, const Shape& shape, DType dtype) {
-    const Tensor& found = state[name];
-    require(found && found.shape() == shape && found.dtype() == dtype,
-            "'{}' does not fit its run: '{}' is not {} {}; start again from the weights with --from", path,
-            name, dtype, shape);
-    return found;
-  };
-  for (const auto& [name, tensor] : optimiser_.state())
-    tensor.assign(stored(name, tensor.shape(), tensor.dtype()));
-  saved_step_ = optimiser_.clock().values<Index>()[0];
   const Snapshot latest = Snapshot::load(run_file(folder, run_files::latest), model_.config());
-  require(saved_step_ >= 0 && saved_step_ <= config_.recipe.optimiser.steps &&
-              latest.steps.value_or(saved_step_) == saved_step_,
-          "'{}' is of another step than the weights beside it; start again from those with --from", path);
+  record_ = {restore_progress(folder, optimiser_, config_.recipe.optimiser.steps, latest.steps)};
+  saved_step_ = record_.step;
   transplant(latest, model_);
   model_.set_steps_trained(saved_step_);
-
-  record_.loss_sum = stored("loss_sum", {}, DType::f64).item();
-  record_.loss_count = stored("loss_count", {}, DType::i64).values<Index>()[0];
-  const std::string metrics = run_file(folder, run_files::metrics), best = run_file(folder, run_files::best);
-  if (path_exists(metrics))
-    record_.metrics =
-        read_file(metrics).substr(0, stored("metrics_bytes", {}, DType::i64).values<Index>()[0]);
-  record_.metrics.erase(record_.metrics.rfind('\n') + 1);  // a line that was cut short cannot be continued
+  const std::string best = run_file(folder, run_files::best);
   if (path_exists(best)) record_.best = Snapshot::load(best, model_.config());
 }
 

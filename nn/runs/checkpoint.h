@@ -5,15 +5,20 @@
 #include "nn/runs/run_config.h"
 #include "nn/runs/run_folder.h"
 #include "nn/runs/weights.h"
-#include "nn/train/trainer.h"
+#include "nn/train/loop.h"
 
 namespace tacet::internal {
 
-/// Beside the weights and the optimiser.
-struct TrainingRecord {
-  double loss_sum = 0;  // of the steps since the last validation
-  Index loss_count = 0;
-  std::string metrics;  // a line for each validation
+/// Writes the metrics, and what resuming needs beside the weights. `more_metrics` are not resumed.
+void save_progress(const std::string& draft, const LoopState& state, const Optimiser& optimiser,
+                   const std::string& more_metrics = "");
+/// Puts that back into the optimiser. It must be of a step up to `steps`, and of `weights_step` if that is
+/// known.
+LoopState restore_progress(const std::string& folder, const Optimiser& optimiser, Index steps,
+                           std::optional<Index> weights_step);
+
+/// Of a language model, beside the weights and the optimiser.
+struct TrainingRecord : LoopState {
   Snapshot best;
 };
 
@@ -27,7 +32,7 @@ struct Halt {
 class Checkpoints {
  public:
   /// All must outlive this object.
-  Checkpoints(const RunConfig& config, Transformer& model, const AdamW& optimiser, TrainingRecord& record)
+  Checkpoints(const RunConfig& config, Transformer& model, const Optimiser& optimiser, TrainingRecord& record)
       : config_(config), model_(model), optimiser_(optimiser), record_(record) {}
 
   /// Makes a new run, in place of any that was there.
@@ -43,7 +48,7 @@ class Checkpoints {
 
   const RunConfig& config_;
   Transformer& model_;
-  const AdamW& optimiser_;
+  const Optimiser& optimiser_;
   TrainingRecord& record_;
   Index saved_step_ = 0;
 };

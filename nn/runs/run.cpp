@@ -15,22 +15,24 @@ namespace tacet {
 using internal::run_file;
 namespace run_files = internal::run_files;
 
-Run open_run(const std::string& folder, const RunOptions& options) {
+Run load_run(const std::string& folder, const RunOptions& options) {
   const Recipe recipe = internal::config_of_run(folder).recipe;
-  const bool on_cpu = options.device == Device::cpu;
-  Run run{recipe,
-          std::make_unique<Transformer>(options.attention.empty()
-                                            ? recipe.model
-                                            : internal::with_attention(recipe.model, options.attention)),
-          internal::tokenizer_of_run(folder, recipe)};
+  const ModelConfig config =
+      options.attention.empty() ? recipe.model : internal::with_attention(recipe.model, options.attention);
+  const DType dtype = options.dtype.value_or(options.device == Device::cpu ? DType::f32 : recipe.dtype);
+  Run run{{std::make_unique<Transformer>(config), internal::tokenizer_of_run(folder, recipe)}, recipe};
   const auto trained =
       internal::Snapshot::load(internal::weights_file(folder, options.weights), recipe.model);
   require_memory_to_run(*run.model, 1, options.device);
-  run.model->initialise(recipe.seed, options.device,
-                        options.dtype.value_or(on_cpu ? DType::f32 : recipe.dtype));
-  internal::transplant(trained, *run.model);
+  run.model->initialise_from(internal::fitting_weights(trained, *run.model), recipe.seed, options.device,
+                             dtype);
   run.model->set_steps_trained(trained.steps.value_or(recipe.optimiser.steps));
   return run;
+}
+
+OpenedRun open_run(const std::string& folder, const RunOptions& options) {
+  Run run = load_run(folder, options);
+  return {std::move(run.model), run.tokenizer};
 }
 
 TokenSequence validation_tokens(const std::string& folder) {

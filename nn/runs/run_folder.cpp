@@ -30,7 +30,9 @@ std::string replacing_mark_in(const std::string& save) { return save + "/replace
 bool holds_foreign_model(const std::string& folder) {
   const std::string config = run_file(folder, run_files::config);
   if (path_exists(run_file(folder, run_files::vocabulary))) return false;
-  if (!path_exists(config)) return path_exists(run_file(folder, run_files::latest));
+  if (!path_exists(config))  // a task has none, but has what resuming needs
+    return path_exists(run_file(folder, run_files::latest)) &&
+           !path_exists(run_file(folder, run_files::resume));
   return read_file(config).find("\"format_version\"") == std::string::npos;
 }
 
@@ -47,10 +49,7 @@ void require_room_for_run(const std::string& folder, bool force) {
           "'{}' is a file, and a run needs a folder; choose another name", folder);
   require(!holds_foreign_model(folder),
           "'{}' holds another program's model or config.json; choose another folder", folder);
-  require(force || !holds_run(folder),
-          "'{}' already holds a run; continue it with `train --resume`, replace it with --force, or choose "
-          "another folder",
-          folder);
+  require(force || !holds_run(folder), "'{}' already holds a run; {}", folder, cures::resume_or_replace);
 }
 
 RunFolder::RunFolder(std::string path) : path_(std::move(path)) {

@@ -68,9 +68,9 @@ Snapshot Snapshot::load(const std::string& path, const ModelConfig& model) {
   return found;
 }
 
-std::string weights_file(const std::string& folder, Weights weights) {
+std::string weights_file(const std::string& folder, RunWeights weights) {
   std::string latest = run_file(folder, run_files::latest), best = run_file(folder, run_files::best);
-  if (weights == Weights::latest || !path_exists(best)) return latest;
+  if (weights == RunWeights::latest || !path_exists(best)) return latest;
   // A run that halted between two validations has validated its latest weights too.
   const auto loss = [](const std::string& path) {
     return number_in_metadata<double>(load_metadata(path), "valid_loss");
@@ -79,16 +79,23 @@ std::string weights_file(const std::string& folder, Weights weights) {
   return latest_loss && best_loss && *latest_loss < *best_loss ? latest : best;
 }
 
-void transplant(const Snapshot& trained, const Transformer& model) {
-  for (const auto& [name, tensor] : model.parameters().tensors()) {
+std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Transformer& model) {
+  std::map<std::string, Tensor> fitting;
+  for (const auto& [name, shape] : model.parameters().shapes()) {
     if (!trained.tensors.contains(name)) continue;
     const Tensor& old = trained.tensors.at(name);
     if (name == "positions") {
-      tensor.assign(slice(old, 0, 0, tensor.size(0)));
-    } else if (old.shape() == tensor.shape() || old.count() == 1) {  // one τ for a layer serves each head
-      tensor.assign(old);
+      fitting[name] = slice(old, 0, 0, shape[0]);
+    } else if (old.shape() == shape || old.count() == 1) {  // one τ for a layer serves each head
+      fitting[name] = old;
     }
   }
+  return fitting;
+}
+
+void transplant(const Snapshot& trained, const Transformer& model) {
+  const std::map<std::string, Tensor> live = model.parameters().tensors();
+  for (const auto& [name, values] : fitting_weights(trained, model)) live.at(name).assign(values);
 }
 
 ModelConfig with_attention(ModelConfig trained, const std::string& attention) {

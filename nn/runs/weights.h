@@ -24,10 +24,12 @@ struct Snapshot {
 };
 
 /// The file of the run that holds these weights.
-std::string weights_file(const std::string& folder, Weights weights);
+std::string weights_file(const std::string& folder, RunWeights weights);
 
-/// Puts trained weights under a model that may have another attention or a shorter position table. What
-/// they lack stays at its start values.
+/// Those of the trained weights that fit a model which may have another attention or a shorter position
+/// table.
+std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Transformer& model);
+/// Puts them under that model. What they lack stays as it is.
 void transplant(const Snapshot& trained, const Transformer& model);
 
 /// `trained` with another attention. The position table stays, or stays away.

@@ -6,7 +6,7 @@
 namespace tacet {
 namespace {
 
-void require_bytes(double bytes, Device device, const std::string& what, const char* cure) {
+void require_bytes(double bytes, Device device, const std::string& what, const std::string& cure) {
   const auto total = static_cast<double>(memory_use(device).total);
   require(bytes <= total, "{} needs at least {:.1f} GiB of memory, and the {} has {:.1f} GiB; {}", what,
           bytes * 0x1p-30, device == Device::cpu ? "machine" : "GPU", total * 0x1p-30, cure);
@@ -35,7 +35,7 @@ void require_memory_to_train(const Transformer& model, const Recipe& recipe, Ind
       static_cast<double>(recipe.model.layers * recipe.model.width * size_of(recipe.dtype));
   require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
                 fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
-                "make the model smaller, or split the batch with --accumulate");
+                "make the model smaller, or " + std::string(cures::accumulate));
 }
 
 }  // namespace tacet

@@ -1,7 +1,6 @@
 #include "nn/train/presets.h"
 
 #include "engine/check.h"
-#include "ops/attention/core/catalogue.h"
 
 namespace tacet {
 
@@ -51,9 +50,9 @@ const std::vector<Preset>& presets() {
 }
 
 const Preset& find_preset(const std::string& name) {
-  const Preset* found = internal::find_entry(presets(), name);
+  const Preset* found = find_entry(presets(), name);
   if (found == nullptr)
-    fail("unknown preset '{}'; did you mean '{}'?", name, nearest(name, internal::names_of(presets())));
+    fail("unknown preset '{}'; did you mean '{}'?", name, nearest(name, names_of(presets())));
   return *found;
 }
 

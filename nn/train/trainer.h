@@ -6,9 +6,8 @@
 namespace tacet {
 
 namespace internal {
-class ReplayedStep;
-struct StepInputs;
-}  // namespace internal
+class TrainingStep;
+}
 
 /// [B, T] of i32 each. A target of `null_token` is not scored.
 struct Batch {
@@ -45,13 +44,9 @@ class Trainer {
   const AdamW& optimiser() const { return optimiser_; }
 
  private:
-  void find_gradient(const internal::StepInputs& inputs);
-
   Transformer& model_;
-  TrainerConfig config_;
   AdamW optimiser_;
-  Tensor loss_, gradient_;
-  std::unique_ptr<internal::ReplayedStep> step_;
+  std::unique_ptr<internal::TrainingStep> step_;
 };
 
 }  // namespace tacet

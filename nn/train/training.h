@@ -1,8 +1,9 @@
-// The training loop of a language model: steps, validation, saving, and stopping.
+// A language model on the training loop: its batches, its validation, and its saves.
 #pragma once
 
 #include "nn/data/batches.h"
 #include "nn/runs/checkpoint.h"
+#include "nn/train/trainer.h"
 
 namespace tacet {
 
@@ -48,13 +49,12 @@ class Training {
                      TrainingHooks hooks = {});
 
  private:
-  void take_steps(Index count);
+  TrainingResult train(std::optional<Index> stop_after);
   Validation validate();
   std::string metrics_line(const Validation& validation) const;
-  void keep(const Validation& validation);
+  void keep_if_best(const Validation& validation);
   void save_if_healthy();
   void test(TrainingResult& result);
-  [[noreturn]] void diverge(Index step, const char* what) const;
 
   internal::RunConfig config_;
   const Recipe& recipe_ = config_.recipe;
@@ -67,8 +67,6 @@ class Training {
 
   const internal::RunFolder* folder_ = nullptr;
   TrainingHooks hooks_;
-  Index steps_timed_ = 0;
-  double seconds_ = 0;
 };
 
 }  // namespace tacet

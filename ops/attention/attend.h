@@ -7,7 +7,7 @@
 namespace tacet {
 
 namespace internal {
-class History;
+class KvCache;
 struct AttentionTrace;
 }  // namespace internal
 
@@ -26,7 +26,7 @@ struct AttentionOptions {
   Dropout dropout;     // of the finished weights
   bool plain = false;  // use the reference, which builds the whole weight matrix
 
-  internal::History* history = nullptr;       // internal: the inputs continue the tokens kept here
+  internal::KvCache* cache = nullptr;         // internal: the inputs continue the tokens kept here
   internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the reference
   Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
                      // that step.

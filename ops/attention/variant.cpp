@@ -10,24 +10,23 @@
 namespace tacet {
 namespace {
 
-using internal::base_entries;
-using internal::find_entry;
-using internal::names_of;
-using internal::option_entries;
-using internal::OptionEntry;
-using internal::part_entries;
+using internal::all_bases;
+using internal::all_options;
+using internal::all_parts;
+using internal::OwnedOption;
+using internal::Part;
 
 /// Two bases may each have an option of one name, so the variant's own comes first.
-const OptionEntry* option_of(const Variant& variant, const std::string& name, bool owned_only) {
-  for (const OptionEntry& option : option_entries()) {
+const OwnedOption* option_of(const Variant& variant, const std::string& name, bool owned_only) {
+  for (const OwnedOption& option : all_options()) {
     const auto present = [&](const std::string& owner) { return variant.has(owner); };
     if (option.name == name && std::any_of(option.owners.begin(), option.owners.end(), present))
       return &option;
   }
-  const OptionEntry* any = find_entry(option_entries(), name);
+  const OwnedOption* any = find_entry(all_options(), name);
   if (any == nullptr)
     fail("attention '{}': unknown option '{}'; did you mean '{}'?", variant.name(), name,
-         nearest(name, names_of(option_entries())));
+         nearest(name, names_of(all_options())));
   return owned_only ? nullptr : any;
 }
 
@@ -35,45 +34,36 @@ const OptionEntry* option_of(const Variant& variant, const std::string& name, bo
 std::string nearest_variant(std::string typed) {
   std::replace(typed.begin(), typed.end(), '-', '_');
   const std::vector<std::string> words = split(typed, '_');
-  std::vector<std::string> mended{words[0] == "softmax" ? "sm" : nearest(words[0], names_of(base_entries()))};
-  if (find_entry(part_entries(), words[0]) != nullptr) mended = {"sm", words[0]};
-  for (std::size_t i = 1; i < words.size(); ++i)
-    mended.push_back(nearest(words[i], names_of(part_entries())));
+  std::vector<std::string> mended{words[0] == "softmax" ? "sm" : nearest(words[0], names_of(all_bases()))};
+  if (find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
+  for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest(words[i], names_of(all_parts())));
   return listed(mended, "_");
 }
 
 }  // namespace
 
 Variant::Variant(std::string_view name) : name_(name) {
-  const std::vector<std::string> pieces = split(name, ':'), words = split(pieces[0], '_');
-  require(name.find(',') == std::string_view::npos,
-          "'{}' is a list, where one attention is needed; `tacet compare` takes several", name);
+  const std::vector<std::string> pieces = split(name, ':');
+  const std::vector<std::string> words = split(pieces[0], '_');
+  require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
+          cures::name_one_variant);
   const std::string mended = nearest_variant(pieces[0]);
-  require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? (`tacet list` shows them all)",
-          pieces[0], mended);
+  require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
+          cures::list_variants);
   base_ = words[0];
   words_.insert(base_);
   for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
+  for (const Part* part : internal::parts_of(*this)) {
+    if (part->check) part->check(*this);
+  }
   for (std::size_t i = 1; i < pieces.size(); ++i) add_option(pieces[i]);
 }
 
 void Variant::add_word(const std::string& word) {
   require(!has(word), "attention '{}' names '{}' twice; drop one", name_, word);
-  require(base_ != "afa" || word == "fir" || word == "xsa",
-          "attention '{}': afa has its own scores and positions, so it takes only the parts fir and xsa; "
-          "drop '{}'",
-          name_, word);
-  for (const internal::PartEntry& other : part_entries()) {
-    require(!(other.is_filter && has(other.name) && find_entry(part_entries(), word)->is_filter),
-            "attention '{}' has two filters along time; keep '{}' or '{}'", name_, other.name, word);
-  }
-  if (word == "o" && !find_entry(base_entries(), base_)->takes_presence) {
-    std::vector<std::string> able;
-    for (const internal::BaseEntry& base : base_entries()) {
-      if (base.takes_presence) able.push_back(base.name);
-    }
-    fail("attention '{}': presence is not defined for {}; 'o' goes with {}", name_, base_, listed(able));
-  }
+  const Part* filter = internal::part_that(&Part::is_filter, *this);
+  if (filter != nullptr && find_entry(all_parts(), word)->is_filter)
+    fail("attention '{}' has two filters along time; keep '{}' or '{}'", name_, filter->name, word);
   words_.insert(word);
 }
 
@@ -81,7 +71,7 @@ void Variant::add_option(const std::string& setting) {
   const std::size_t sign = setting.find('=');
   require(sign != std::string::npos, "attention '{}': write the option '{}' as name=value", name_, setting);
   const std::string key = setting.substr(0, sign), text = setting.substr(sign + 1);
-  const OptionEntry* option = option_of(*this, key, true);
+  const OwnedOption* option = option_of(*this, key, true);
   if (option == nullptr) {
     fail("attention '{}': the option '{}' has a meaning only with {}; drop it", name_, key,
          listed(option_of(*this, key, false)->owners));
@@ -106,14 +96,14 @@ void Variant::add_option(const std::string& setting) {
 
 double Variant::number(const std::string& option) const {
   if (numbers_.contains(option)) return numbers_.at(option);
-  const OptionEntry& entry = *option_of(*this, option, false);
+  const OwnedOption& entry = *option_of(*this, option, false);
   require(entry.choices.empty(), "Variant::number: the option '{}' is a word; use Variant::word", option);
   return entry.preset;
 }
 
 std::string Variant::word(const std::string& option) const {
   if (choices_.contains(option)) return choices_.at(option);
-  const OptionEntry& entry = *option_of(*this, option, false);
+  const OwnedOption& entry = *option_of(*this, option, false);
   require(!entry.choices.empty(), "Variant::word: the option '{}' is a number; use Variant::number", option);
   return entry.choices[0];
 }
@@ -127,27 +117,8 @@ Variant Variant::with(const std::string& option, double value) const {
 
 std::map<std::string, Shape> Variant::learned(Index heads, Index width) const {
   std::map<std::string, Shape> shapes;
-  const Shape each{word("per") == "head" ? heads : 1};
-  if (const std::string& own = find_entry(base_entries(), base_)->learned; !own.empty()) shapes[own] = each;
-  if (has("tau")) shapes["tau"] = each;
-  if (has("morlet")) shapes["width"] = {heads};
-  if (has("fourier") && (word("shape") == "gauss" || word("shape") == "hat"))
-    shapes["centre"] = {heads, static_cast<Index>(number("scales"))};
-  if (word("strength") == "learned") shapes["strength"] = {heads};
-  if (has("afa")) {
-    const std::string form = word("form");
-    const Shape noise = form == "tensor"   ? Shape{heads, width / 2}
-                        : form == "radial" ? Shape{heads, 2}
-                                           : Shape{heads};
-    shapes.insert({{"mu", form == "tensor" ? noise : Shape{heads}},
-                   {"process", noise},
-                   {"key_noise", noise},
-                   {"query_noise", noise},
-                   {"nu", {heads}},
-                   {"beta", {heads}},
-                   {"omega", {heads, width / 2}}});
-    if (word("output") == "predict") shapes["mix"] = {heads};
-  }
+  for (const auto& [name, tensor] : internal::learned_tensors(*this, {heads, width, 1}))
+    shapes[name] = tensor.shape;
   return shapes;
 }
 

@@ -190,21 +190,36 @@ TEST_CASE("compare refuses bad input before it trains or writes", "[compare]") {
   CHECK(folder.read("out/results.csv") == "mine");
 }
 
+TEST_CASE("being as good needs an interval inside the margin", "[compare]") {
+  using apps::is_no_higher, apps::Verdict;
+  const apps::Seeds baseline{2, 3, 4};
+  CHECK(is_no_higher({2.01, 3, 3.99}, baseline, 0.1) == Verdict::replicates);
+  CHECK(is_no_higher({2.5, 3, 3.5}, baseline, 0.1) == Verdict::unclear);  // the means are equal
+  CHECK(is_no_higher({2}, {2}, 0.1) == Verdict::unclear);
+  CHECK(is_no_higher({2.2, 3.21, 4.2}, baseline, 0.1) == Verdict::fails);
+}
+
 TEST_CASE("reproduce computes its verdicts, and says where it scaled down", "[compare]") {
   const TempFolder folder;
-  const apps::Json claims = run_tacet_json(
-      {"reproduce", "oattention", "--quick", "--threads", "1", "--out", folder.path()})["claims"];
-  for (const apps::Json& claim : claims) CHECK(claim["verdict"] == "replicates (scaled down)");
+  const Words study{"reproduce", "oattention", "--quick", "--threads", "1", "--out", folder.path()};
+  const apps::Json claims = run_tacet_json(study)["claims"];
+  REQUIRE(claims.size() == 4);
+  for (const int of_code : {0, 1, 2}) CHECK(claims[of_code]["verdict"] == "replicates (scaled down)");
+  CHECK(claims[3]["verdict"] == "not judged: no model has learned");
   CHECK_THAT(folder.read("report.html"), Catch::Contains("built-in text") && Catch::Contains("Out of reach"));
 }
 
-TEST_CASE("every paper's study runs, and an untrained model replicates nothing it should not",
-          "[compare][.slow]") {
+TEST_CASE("every paper's study runs, and an untrained model replicates nothing", "[compare][.slow]") {
   const std::string paper = GENERATE("off-switch", "afa", "xsa", "fourierqk");
   const TempFolder folder;
   const apps::Json claims = run_tacet_json({"reproduce", paper, "--quick", "--out", folder.path()})["claims"];
   REQUIRE(claims.size() >= 8);
-  CHECK_THAT(claims[0]["verdict"].get<std::string>(), !Catch::StartsWith("replicates"));
+  const auto is_of_speed = Catch::Matches(".*(a step|fused attention).*");
+  for (const apps::Json& claim : claims) {
+    INFO(claim.dump());
+    CHECK((claim["verdict"] == "not judged: no model has learned") !=
+          is_of_speed.match(claim["claim"].get<std::string>()));
+  }
 }
 
 TEST_CASE("the demo runs twice", "[compare][.slow]") {

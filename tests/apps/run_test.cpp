@@ -75,7 +75,7 @@ TEST_CASE_METHOD(RunFixture, "A signal saves and stops", "[run]") {
     CHECK(training.run(&folder, {}, {.after_steps = raise_at_7, .interrupted = apps::Interruption::requested})
               .interrupted);
   }
-  CHECK(open_run(*this / "run", {Weights::latest}).model->steps_trained() == 7);
+  CHECK(load_run(*this / "run", {RunWeights::latest}).model->steps_trained() == 7);
   resume("run");
   CHECK(differences("whole", "run") == "");
 }
@@ -125,8 +125,8 @@ TEST_CASE_METHOD(RunFixture, "A full disk leaves the last save as it was", "[run
   getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit small{read("run/resume.safetensors").size() - 1, usual.rlim_max};  // the weights do fit
   setrlimit(RLIMIT_FSIZE, &small);
-  const Outcome resumed = run_tacet(words("train --resume --out @run")),
-                forced = run_tacet(train("--force --out @run"));
+  const Outcome resumed = run_tacet(words("train --resume --out @run"));
+  const Outcome forced = run_tacet(train("--force --out @run"));
   setrlimit(RLIMIT_FSIZE, &usual);
   CHECK(resumed.status == 1);
   CHECK(forced.status == 1);
@@ -210,7 +210,7 @@ TEST_CASE_METHOD(RunFixture, "A damaged run is refused by name", "[run]") {
 
 TEST_CASE_METHOD(RunFixture, "Weights from elsewhere make a run", "[run]") {
   run_tacet_json(train("--out @run"));
-  const Run run = open_run(*this / "run", {Weights::latest});
+  const Run run = load_run(*this / "run", {RunWeights::latest});
   write_run(*this / "copy", *run.model, *run.tokenizer);
   CHECK_THROWS_WITH(write_run(*this / "copy", *run.model, *run.tokenizer), Contains("already holds"));
   // Another program may drop the metadata, widen the type, and add tensors of its own.
@@ -218,7 +218,7 @@ TEST_CASE_METHOD(RunFixture, "Weights from elsewhere make a run", "[run]") {
   for (const auto& [name, tensor] : load_tensors(*this / "copy/model.safetensors"))
     weights[name] = tensor.copy(DType::f64, Device::cpu);
   save_tensors(*this / "copy/model.safetensors", weights);
-  CHECK(open_run(*this / "copy").model->parameters().flat().values() ==
+  CHECK(load_run(*this / "copy").model->parameters().flat().values() ==
         run.model->parameters().flat().values());
   CHECK(run_tacet(words("eval @copy")).refused("--data"));
   CHECK(run_tacet(words("train --resume --out @copy")).refused("--from"));

@@ -131,8 +131,8 @@ TEST_CASE("one head learns recall only with filtered keys, and decoys then confu
 }
 
 TEST_CASE("softmax cannot abstain, and power norm can", "[tasks]") {
-  const apps::Json softmax = train_task("abstain", "sm_fir", 200),
-                   gated = train_task("abstain", "pn_fir_tau:start=-1:warm=120", 200);
+  const apps::Json softmax = train_task("abstain", "sm_fir", 200);
+  const apps::Json gated = train_task("abstain", "pn_fir_tau:start=-1:warm=120", 200);
   CHECK(softmax["mass_unanswerable"].get<double>() == Approx(1));
   CHECK(softmax["hallucination"] > 0.15);
   CHECK(gated["hallucination"] < 0.1);

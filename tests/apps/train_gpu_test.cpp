@@ -14,7 +14,7 @@ TEST_CASE_METHOD(SmallTraining, "A GPU run resumes exactly, and opens on the CPU
   const std::string flags = "--device cuda --layers 1 --attention pn_fir_tau:warm=2 --steps 8 ";
   const apps::Json whole = run_tacet_json(train(flags + "--out @whole"));
   CHECK(whole.at("device") == "cuda");
-  CHECK(open_run(*this / "whole").recipe.dtype == DType::bf16);
+  CHECK(load_run(*this / "whole").recipe.dtype == DType::bf16);
 
   run_tacet_json(train(flags + "--out @parts --stop-after 3"));
   run_tacet_json(words("train --device cuda --threads 1 --resume --out @parts"));

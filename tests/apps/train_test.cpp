@@ -22,8 +22,8 @@ TEST_CASE_METHOD(SmallTraining, "A run learns, and stands alone", "[train]") {
       GENERATE("--attention pn_fir_tau:warm=100", "--attention sm/sm_xsa --kv-heads 1 --window 4",
                "--objective masked", "--preset wiki", "--tokenizer byte --accumulate 2");
   INFO(flags);
-  const Json start = run_tacet_json(train(flags + " --lr 0")),
-             trained = run_tacet_json(train(flags + " --steps 40 --eval-every 15 --out @run"));
+  const Json start = run_tacet_json(train(flags + " --lr 0"));
+  const Json trained = run_tacet_json(train(flags + " --steps 40 --eval-every 15 --out @run"));
   CHECK(trained.at("valid_loss") < start.at("valid_loss").get<double>() - 0.1);
   CHECK(trained.at("steps") == 40);
   CHECK(trained.at("device") == "cpu");
@@ -108,7 +108,7 @@ TEST_CASE("The presets have the sizes of the published models", "[train]") {
 
 TEST_CASE_METHOD(SmallTraining, "Flags bend the schedule in proportion", "[train]") {
   run_tacet_json(train("--steps 30 --stop-after 1 --out @run"));
-  const AdamWConfig optimiser = open_run(*this / "run").recipe.optimiser;
+  const AdamWConfig optimiser = load_run(*this / "run").recipe.optimiser;
   CHECK(optimiser.warm_up == 3);
   CHECK(optimiser.last_rate == Approx(0.001));
 }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "engine/context.h"
 #include "kernels/cuda/column_major.h"
 #include "tests/emulator/gpu.h"
 #include "tests/emulator/hardware.h"
@@ -39,8 +40,8 @@ void multiply_column_major(const Matmul& p, Index item) {
   const ColumnMajorProduct shapes = column_major(p);
   const ColumnMajor& result = shapes.result;
   const Index inner = shapes.left.transposed ? shapes.left.rows : shapes.left.columns;
-  const std::vector<float> left = unpack(p.b.data, p.dtype, shapes.left, item),
-                           right = unpack(p.a.data, p.dtype, shapes.right, item);
+  const std::vector<float> left = unpack(p.b.data, p.dtype, shapes.left, item);
+  const std::vector<float> right = unpack(p.a.data, p.dtype, shapes.right, item);
   std::vector<float> sums = unpack(p.c.data, p.result, result, item);
   for (Index j = 0; j < result.columns; ++j) {
     float* column = &sums[j * result.rows];
@@ -59,7 +60,7 @@ void multiply_column_major(const Matmul& p, Index item) {
 class EmulatorBackend final : public Backend {
  public:
   std::string describe() const override { return "emulator of a GPU"; }
-  std::size_t total_memory() const override { return cpu_backend().total_memory(); }
+  std::size_t total_memory() const override { return internal::backend(Device::cpu).total_memory(); }
 
   /// New memory is NaN, between guards. Of a huge block only the start is, so the rest costs no pages.
   void* allocate(std::size_t bytes) override {
@@ -95,20 +96,22 @@ class EmulatorBackend final : public Backend {
   }
 
   void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
-    launch_rows(tag, kernel, dtype, grid);
+    launch_rows(nullptr, tag, kernel, dtype, grid);
   }
   void matmul(const Matmul& product, const Scratch&) override {
     enqueue([product] {
       for (Index item = 0; item < product.batch; ++item) multiply_column_major(product, item);
     });
   }
-  void scatter(const Scatter& scatter, const Scratch& scratch) override { launch_scatter(scatter, scratch); }
+  void scatter(const Scatter& scatter, const Scratch& scratch) override {
+    launch_scatter(scatter, {nullptr, scratch});
+  }
   void attend(const Attention& call, const Scratch& scratch) override {
-    launch_attention(call, nullptr, scratch);
+    launch_attention(call, nullptr, {nullptr, scratch});
   }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    launch_attention(call, &gradients, scratch);
+    launch_attention(call, &gradients, {nullptr, scratch});
   }
   std::function<void()> capture(const std::function<void()>& work) override { return record(work); }
 

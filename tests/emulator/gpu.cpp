@@ -1,14 +1,14 @@
 #include "tests/emulator/gpu.h"
 
-#include "engine/backend.h"
+#include "engine/context.h"
 
 namespace tacet::testing {
 
 kernels::Backend& use_test_gpu() {
-  kernels::Backend* card = kernels::find_gpu().backend;
-  kernels::Backend& chosen = card != nullptr ? *card : emulator_backend();
-  internal::use_gpu(&chosen);
-  return chosen;
+  internal::ExecutionContext& context = internal::current_context();
+  const std::shared_ptr<kernels::Backend> emulator(&emulator_backend(), [](kernels::Backend*) {});
+  context.use_gpu(context.gpu().backend ? context.gpu().backend : emulator);
+  return context.backend(Device::cuda);
 }
 
 }  // namespace tacet::testing

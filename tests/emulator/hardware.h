@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "kernels/backend.h"
 #include "kernels/cuda/entries.h"
 #include "tests/emulator/fibers.h"
 
@@ -85,7 +86,7 @@ struct Launch {
 void launch_bytes(const Launch& shape, const void* kernel, std::size_t bytes);
 
 template <int shared_bytes = 0, class Kernel>
-void launch(const Kernel& kernel, Index blocks) {
+void launch(CudaStream, const Kernel& kernel, Index blocks) {
   static_assert(shared_bytes <= 99 * 1024 && sizeof(Kernel) <= 4096 && std::is_trivially_copyable_v<Kernel>);
   static_assert(Kernel::threads * Kernel::resident_blocks <= 1536, "all that fit at compute capability 8.6");
   const auto enter = [](const void* arguments) { (*static_cast<const Kernel*>(arguments))(); };

@@ -21,7 +21,7 @@ struct TestKernel {
 
 template <class Body>
 void run_on_emulator(Body body) {
-  launch<64 * sizeof(float)>(TestKernel<Body>{body}, 4);
+  launch<64 * sizeof(float)>(nullptr, TestKernel<Body>{body}, 4);
 }
 
 TEST_CASE("The emulator exposes a missing barrier", "[emulator]") {

@@ -1,43 +1,52 @@
-// The GPU's attention kernels against the CPU's in f64: every rule, on every engine, at every kind of edge.
+// The GPU's attention kernels against the CPU's in f64: every rule, on every mma policy, at every kind of
+// edge.
 #include <catch2/catch.hpp>
 
+#include "apps/check/trial.h"
 #include "kernels/math/rule_table.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/core/fused.h"
 #include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
 
 namespace tacet::testing::devices {
 namespace {
 
+using kernels::rule_index;
+constexpr int afa_rule = rule_index<kernels::AdaptiveFilter<float>>;
+constexpr int likelihood_rule = rule_index<kernels::Likelihood<float>>;
+
 struct RuleCase {
   std::string name;
-  int base;
+  int index;
   kernels::Settings settings;
+  bool has_presence = false;
 };
 
-/// A base at its presets, with presence, and with each option moved, which reaches its general rules.
-template <class Base>
-void add_rule_cases(std::vector<RuleCase>& cases, int place) {
-  const auto add = [&](const std::string& suffix, kernels::Settings settings) {
-    Base::settle(settings);
-    cases.push_back({std::string(Base::name) + suffix, place, settings});
-  };
-  kernels::Settings presets;
-  for (std::size_t i = 0; i < std::size(Base::options); ++i) presets.option[i] = Base::options[i].preset;
-  add("", presets);
-  kernels::Settings other = presets;
-  other.option[0] *= 0.85;
-  if (std::size(Base::options) > 0) add(" off its presets", other);
-  presets.presence = true;
-  if (Base::takes_presence) add("_o", presets);
+RuleCase rule_case_of(const std::string& name) {
+  const Variant variant(name);
+  const apps::Named in = apps::random_inputs(variant, {1, 1, 1, 1, 1, 2}, Random(0), DType::f32);
+  const internal::AttentionCall call(
+      variant,
+      {.q = in.at("q"), .k = in.at("k"), .v = in.at("v"), .learned = in, .presence = Tensor::zeros({1, 1})},
+      {});
+  const internal::RuleInputs rule = internal::choose_rule(call);
+  return {name, rule.index, rule.settings, static_cast<bool>(call.presence)};
 }
 
-template <class... Bases>
-std::vector<RuleCase> rule_cases(kernels::List<Bases...>) {
-  std::vector<RuleCase> cases{{"mean score", kernels::mean_score_rule, {.presence = true}},
-                              {"likelihood", kernels::likelihood_rule, {.presence = true}},
-                              {"afa", kernels::adaptive_filter_rule, {.option = {1, 0.125, 0.01}}}};
-  int place = 0;
-  (add_rule_cases<Bases>(cases, place++), ...);
+/// Each base as it comes, with presence, and with its first own option moved, which reaches its general rule.
+std::vector<RuleCase> rule_cases() {
+  std::vector<RuleCase> cases{{"mean score", rule_index<kernels::MeanScore<float>>, {}, true},
+                              {"likelihood", likelihood_rule, {}, true},
+                              {"afa", afa_rule, {.option = {1, 0.125, 0.01}}}};
+  for (const internal::Base& base : internal::all_bases()) {
+    if (!base.on_rule) continue;
+    cases.push_back(rule_case_of(base.name));
+    if (base.takes_presence) cases.push_back(rule_case_of(base.name + "_o"));
+    if (base.options.size() < 2 || !base.options[1].choices.empty()) continue;
+    const internal::Option& own = base.options[1];  // after `gain`
+    cases.push_back(rule_case_of(fmt::format("{}:{}={}", base.name, own.name, 0.85 * own.preset)));
+  }
   return cases;
 }
 
@@ -52,7 +61,7 @@ struct Layout {
   bool keys_are_values = false;
 };
 
-void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& in) {
+void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& in, bool has_presence) {
   const Shape4 each_query{in.batch, in.heads, in.queries, 1}, each_key{in.batch, in.heads, in.keys, 1};
   if (in.mask) {
     const auto shown = [&](Index i) { return i / in.keys % 7 != 3 && kernels::random_word(1, i) % 3 != 0; };
@@ -64,12 +73,12 @@ void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& i
     const Array clock = bench.make(DType::i32, {}, [](Index) { return 5; });
     call.dropout = {1U << 30, 4.0 / 3, 11, static_cast<const std::int32_t*>(clock.data()), 3};
   }
-  if (call.settings.presence) {
+  if (has_presence) {
     const auto presence = [](Index i) { return i % 5 == 1 ? 0 : 0.25 * static_cast<double>(1 + i % 4); };
     call.key_value = bench.make(wide(bench.dtype), each_key, presence);
   }
   call.head_values = bench.wide_data({1, in.heads, 1, kernels::most_head_values}, 0.5, 1.5);
-  if (call.base != kernels::adaptive_filter_rule) return;
+  if (call.rule != afa_rule) return;
   const auto length = static_cast<double>(in.width);  // more than the true squares, so nothing is clamped
   call.query_value = bench.wide_data(each_query, 2 * length, 3 * length);
   call.key_value = bench.wide_data(each_key, 2 * length, 3 * length);
@@ -82,7 +91,7 @@ kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention
                                 bench.output("dq", {b, h, call.queries, call.width}),
                                 bench.output("dk", {b, g, call.keys, call.width}),
                                 bench.output("dv", {b, g, call.keys, call.value_width})};
-  kernels::with_rule<float>(call.base, call.settings, [&](auto tag) {
+  kernels::with_rule<float>(call.rule, [&](auto tag) {
     using Rule = typename decltype(tag)::type;
     if (call.shift || call.threshold) d.d_shift = bench.wide_output("d_shift", {b, h, call.queries, 1});
     if (Rule::reads_query) d.d_query_value = bench.wide_output("d_query_value", {b, h, call.queries, 1});
@@ -94,8 +103,18 @@ kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention
 }
 
 void attend_both_ways(Bench& bench, const RuleCase& rule, const Layout& in) {
-  kernels::Attention call{rule.base,  rule.settings, bench.dtype, in.batch,       in.heads,  in.key_heads,
-                          in.queries, in.keys,       in.width,    in.value_width, in.causal, in.window};
+  kernels::Attention call{.rule = rule.index,
+                          .settings = rule.settings,
+                          .dtype = bench.dtype,
+                          .batch = in.batch,
+                          .heads = in.heads,
+                          .key_heads = in.key_heads,
+                          .queries = in.queries,
+                          .keys = in.keys,
+                          .width = in.width,
+                          .value_width = in.value_width,
+                          .causal = in.causal,
+                          .window = in.window};
   call.settings.scale = (in.quiet ? 8 : 2) / std::sqrt(static_cast<double>(in.width));
   const Shape4 keys{in.batch, in.key_heads, in.keys, in.width};
   const auto mostly_negative = [&](Index i) {
@@ -109,14 +128,14 @@ void attend_both_ways(Bench& bench, const RuleCase& rule, const Layout& in) {
   if (bench.dtype == DType::bf16)
     call.y_rest = bench.blank(bench.dtype, {in.batch, in.heads, in.queries, in.value_width});
   call.saved = bench.blank(wide(bench.dtype), {in.batch, in.heads, in.queries, 3});
-  add_optional_inputs(bench, call, in);
+  add_optional_inputs(bench, call, in, rule.has_presence);
   bench.backend.attend(call, bench.scratch);
-  if (rule.base == kernels::likelihood_rule) return;  // it runs forward only
+  if (rule.index == likelihood_rule) return;  // it runs forward only
   bench.backend.attend_backward(call, gradients_for(bench, call), bench.scratch);
 }
 
 void compare_rules(DType dtype, const Layout& layout, const std::vector<std::string>& only = {}) {
-  for (const RuleCase& rule : rule_cases(kernels::Bases{})) {
+  for (const RuleCase& rule : rule_cases()) {
     if (!only.empty() && std::find(only.begin(), only.end(), rule.name) == only.end()) continue;
     INFO(rule.name << ", " << layout.name << ", " << layout.queries << " × " << layout.keys << ", width "
                    << layout.width);
@@ -160,7 +179,8 @@ TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attenti
     for (const DType dtype : {DType::bf16, DType::f32}) compare_rules(dtype, layout);
 }
 
-TEST_CASE("Lengths around a tile, and widths between the engines, match the CPU", "[gpu][gpu_attention]") {
+TEST_CASE("Lengths around a tile, and widths between the mma policies, match the CPU",
+          "[gpu][gpu_attention]") {
   for (const Index length : {15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129})
     compare_rules(DType::bf16, {"lengths", length, length}, {"sm", "pn"});
   const std::pair<Index, Index> widths[] = {{1, 1},    {8, 24},   {40, 8},   {33, 64}, {72, 16},
@@ -184,7 +204,7 @@ TEST_CASE("Time stamps match the CPU", "[gpu][gpu_attention]") {
 }
 
 TEST_CASE("GPU attention repeats bit for bit", "[gpu][gpu_attention]") {
-  for (const RuleCase& rule : rule_cases(kernels::Bases{})) {
+  for (const RuleCase& rule : rule_cases()) {
     INFO(rule.name);
     const auto run = [&] {
       Bench bench(use_test_gpu(), DType::bf16);

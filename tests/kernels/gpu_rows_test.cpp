@@ -42,8 +42,9 @@ TEST_CASE("Norms and dropout match the CPU", "[gpu][gpu_rows]") {
     if (width == 1) return;  // nothing to normalise
     const Index rows = 37, groups = k::ceil_div(rows, 8);
     const Shape4 shape{1, 1, rows, width}, one_row{1, 1, 1, width}, partial{1, 1, groups, width};
-    const k::WideRows gain = bench.wide_data(one_row), sum = bench.wide_output("sum", shape),
-                      stats = bench.wide_output("stats", {1, 1, rows, 2});
+    const k::WideRows gain = bench.wide_data(one_row);
+    const k::WideRows sum = bench.wide_output("sum", shape);
+    const k::WideRows stats = bench.wide_output("stats", {1, 1, rows, 2});
     const k::Rows dy = bench.data(shape);
     bench.run(k::Drop{dy, bench.output("dropped", shape), quarter_dropped, width}, {1, 1, rows});
     bench.run(k::AddNorm{bench.wide_data(shape), sum, gain, bench.wide_data(one_row), stats,
@@ -63,7 +64,7 @@ TEST_CASE("Sums, peaks and tokens match the CPU", "[gpu][gpu_rows]") {
     const k::Rows x = bench.data(shape, -3, -1);
     bench.run(k::RowSum{x, bench.data(shape), bench.wide_output("sum", {2, 3, 5, pieces}), width, 100},
               {2, 3, 5, pieces});
-    bench.run(k::RowPeak{x, bench.wide_output("peak", single), bench.wide_output("place", single), width},
+    bench.run(k::RowMax{x, bench.wide_output("peak", single), bench.wide_output("place", single), width},
               single);
     bench.run(k::ColumnSum{x, bench.wide_output("columns", {2, 3, 1, width}), 5, width},
               {2, 3, 1, k::ceil_div(width, k::columns_per_sum)});
@@ -82,13 +83,14 @@ TEST_CASE("Filters, rotations and XSA match the CPU", "[gpu][gpu_rows]") {
     const Index width = 2 * half;
     const Shape4 shape{1, 2, 9, width}, single{1, 2, 9, 1};
     const k::Rows x = bench.data(shape), y = bench.data(shape, 0.5, 1);
-    const k::WideRows taps = bench.wide_output("taps", {1, 1, 1, 7}),
-                      turns = bench.wide_output("turns", shape), strength = bench.wide_data(single);
+    const k::WideRows taps = bench.wide_output("taps", {1, 1, 1, 7});
+    const k::WideRows rotations = bench.wide_output("rotations", shape);
+    const k::WideRows strength = bench.wide_data(single);
     bench.run(k::GaussianTaps{taps, 7, 2}, {});
     bench.run(k::Convolve{x, bench.output("filtered", shape), taps, 7, 9, width, 1}, single);
     bench.run(k::Convolve{x, bench.output("unfiltered", shape), taps, 7, 9, width, -1}, single);
-    bench.run(k::TurnTable{{}, {}, turns, 1000, width}, single);
-    bench.run(k::Turn{x, bench.output("turned", shape), turns, width, -1}, single);
+    bench.run(k::RotationTable{{}, {}, rotations, 1000, width}, single);
+    bench.run(k::Rotate{x, bench.output("turned", shape), rotations, width, -1}, single);
     bench.run(k::Correlate{x, y, bench.wide_output("product", shape), width}, single);
     bench.run(k::ExcludeSelf{x, y, bench.output("z", shape), strength, width}, single);
     bench.run(k::ExcludeSelfBackward{x, y, bench.data(shape), bench.output("dy", shape),

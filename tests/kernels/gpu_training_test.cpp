@@ -40,9 +40,9 @@ TEST_CASE("A small model trains on the GPU as on the CPU", "[gpu][gpu_training]"
   const std::string attention =
       GENERATE("sm", "pn_fir_tau", "afa/sink_rope_xsa", "pn_fir_tau:warm=7/pn:warm=4");
   INFO(attention);
-  const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention),
-                            exact = losses_on(Device::cuda, DType::f32, attention),
-                            rounded = losses_on(Device::cuda, DType::bf16, attention);
+  const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention);
+  const std::vector<double> exact = losses_on(Device::cuda, DType::f32, attention);
+  const std::vector<double> rounded = losses_on(Device::cuda, DType::bf16, attention);
   CHECK(rounded.back() < 0.7 * rounded.front());
   for (std::size_t step = 0; step < cpu.size(); ++step) {
     INFO("step " << step);

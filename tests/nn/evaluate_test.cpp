@@ -61,8 +61,9 @@ TEST_CASE("Random windows reach both ends of the text, and their targets are the
 
 TEST_CASE("Each epoch has every fixed window once, in a new order", "[evaluate]") {
   Batches batches({.model = {.length = 2}, .batch = 10, .fixed_windows = true}, counting(22));
-  const Ids first = ids_of(batches.at(0).ids), second = ids_of(batches.at(1).ids),
-            all = counting(20).ids(0, 20);
+  const Ids first = ids_of(batches.at(0).ids);
+  const Ids second = ids_of(batches.at(1).ids);
+  const Ids all = counting(20).ids(0, 20);
   CHECK(first != second);
   CHECK(std::is_permutation(first.begin(), first.end(), all.begin()));
   CHECK(std::is_permutation(second.begin(), second.end(), all.begin()));

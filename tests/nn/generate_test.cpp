@@ -55,8 +55,8 @@ ModelConfig decoding_config(const std::string& attention, Index length = 16) {
 TEST_CASE("cached and uncached logits agree for every causal variant", "[generate]") {
   std::vector<std::string> names{"pn_fir_tau",     "pn_fir_c_o", "sm_fir_rope_xsa", "sm_xsa:strength=learned",
                                  "sm_rope/pn_fir", "pn:warm=10", "afa_xsa"};
-  for (const internal::BaseEntry& base : internal::base_entries()) names.push_back(base.name);
-  for (const internal::PartEntry& part : internal::part_entries()) {
+  for (const internal::Base& base : internal::all_bases()) names.push_back(base.name);
+  for (const internal::Part& part : internal::all_parts()) {
     if (part.name != "fourier") names.push_back("pn_" + part.name);
   }
   for (const std::string form : {"isotropic", "tensor", "radial", "recursive"}) {

@@ -41,7 +41,7 @@ TEST_CASE("an imported GPT-2 gives the logits of transformers, however its tenso
   for (const auto& tensors : {sample_gpt2_tensors(), prefixed}) {
     const TempFolder folder;
     run_tacet_json({"import", write_gpt2_folder(folder, tensors), "--out", folder / "run"});
-    const Run run = open_run(folder / "run");
+    const Run run = load_run(folder / "run");
     const std::vector<double> logits =
         run.model->logits(Tensor::from(run.tokenizer->encode("the the"), {1, 3})).values();
     for (std::size_t id = 0; id < expected.size(); ++id)
@@ -123,7 +123,7 @@ TEST_CASE("answer the peer script", "[.peer]") {
   std::map<std::string, Tensor> tensors = load_tensors(setting("TACET_PEER_IN"));
   if (!setting("TACET_PEER_RUN").empty()) {
     const NoRecording no_recording;
-    const Run run = open_run(setting("TACET_PEER_RUN"));
+    const Run run = load_run(setting("TACET_PEER_RUN"));
     const TokenSequence tokens = load_tokens(setting("TACET_PEER_TEXT"), *run.tokenizer);
     tensors["tokens"] = Tensor::from(tokens.ids(0, tokens.size()), {tokens.size()});
     tensors["logits"] = run.model->logits(tensors.at("ids"));

@@ -53,8 +53,8 @@ struct ScalarAdam {
 TEST_CASE("AdamW follows a scalar reference through warm-up, decay and clipping", "[trainer]") {
   const double clip = GENERATE(0.0, 3.0);
   Parameters parameters;
-  const Parameter a = parameters.add("a", {1}, start_constant(2), true),
-                  b = parameters.add("b", {1}, start_constant(-1), false);
+  const Parameter a = parameters.add("a", {1}, start_constant(2), true);
+  const Parameter b = parameters.add("b", {1}, start_constant(-1), false);
   parameters.initialise(0, Device::cpu, DType::f64);
   AdamW optimiser(parameters, {.rate = 0.2,
                                .last_rate = 0.02,

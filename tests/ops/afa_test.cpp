@@ -7,7 +7,8 @@
 
 #include "apps/check/trial.h"
 #include "nn/layers/learned_attention.h"
-#include "ops/attention/filters.h"
+#include "ops/attention/parts/fourier.h"
+#include "ops/attention/parts/morlet.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -115,11 +116,11 @@ TEST_CASE("AFA stays finite over 16,384 tokens", "[afa]") {
 TEST_CASE("the recursive form decodes in constant memory, and refuses what it cannot do", "[afa]") {
   const std::string name = "afa_fir:form=recursive";
   apps::Named in = afa_inputs(name, {1, 2, 1, 5, 5, 4});
-  internal::History history;
-  for (int call = 0; call < 4; ++call) afa_output(name, in, {.history = &history});
-  CHECK(history.state("mean").shape() == Shape{1, 2, 1, 4});
-  CHECK(history.state("raw k").size(2) <= 7);
-  CHECK_FALSE((history.state("k") || history.state("v")));
+  internal::KvCache cache;
+  for (int call = 0; call < 4; ++call) afa_output(name, in, {.cache = &cache});
+  CHECK(cache.state("mean").shape() == Shape{1, 2, 1, 4});
+  CHECK(cache.state("raw k").size(2) <= 7);
+  CHECK_FALSE((cache.state("k") || cache.state("v")));
 
   const auto says_why = Catch::Contains("one state");
   CHECK_THROWS_WITH(afa_output(name, in, {.causal = false}), says_why);
@@ -185,7 +186,7 @@ TEST_CASE("fourier reads the next token and morlet does not", "[afa][filters]") 
 
 TEST_CASE("the long filters start at their documented shapes", "[afa][filters]") {
   const std::vector<double> taps =
-      internal::morlet_taps(start_values("sm_morlet", 1, 4).at("width")).values();
+      internal::morlet_part::taps_of(start_values("sm_morlet", 1, 4).at("width")).values();
   double energy = 0;
   for (const double tap : taps) energy += tap * tap;
   CHECK(energy == Approx(1));
@@ -193,8 +194,8 @@ TEST_CASE("the long filters start at their documented shapes", "[afa][filters]")
   CHECK(taps[255 - 4] / taps[127] == Approx(std::exp(-0.125) * std::sin(3)));
 
   const Variant variant("sm_fourier:scales=2");
-  const Tensor response = internal::fourier_response(variant, start_values(variant.name(), 1, 4, 256), 256,
-                                                     DType::f64, Device::cpu);
+  const Tensor response = internal::fourier_part::response_of(
+      variant, start_values(variant.name(), 1, 4, 256), 256, DType::f64, Device::cpu);
   const std::vector<double> peaks = amax(response, 2).values(), bins = response.values();
   CHECK(bins[4] == peaks[0]);
   CHECK(bins[129 + 8] == peaks[1]);

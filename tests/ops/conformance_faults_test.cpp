@@ -3,7 +3,7 @@
 
 #include <catch2/catch.hpp>
 
-#include "engine/backend.h"
+#include "engine/context.h"
 #include "engine/device.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
@@ -17,7 +17,7 @@ namespace {
 /// Each base bare, and with all the parts that it takes.
 std::vector<std::string> bare_and_loaded_variants() {
   std::vector<std::string> names = loaded_variants();
-  for (const internal::BaseEntry& base : internal::base_entries()) names.push_back(base.name);
+  for (const internal::Base& base : internal::all_bases()) names.push_back(base.name);
   return names;
 }
 
@@ -91,7 +91,7 @@ TEST_CASE("a row that sees no key gives zeros, and sends back nothing", "[confor
 
 TEST_CASE("blind rows beside others stay zero on the GPU", "[conformance][gpu]") {
   use_test_gpu();
-  for (const internal::BaseEntry& base : internal::base_entries()) {
+  for (const internal::Base& base : internal::all_bases()) {
     AttentionCase made(base.name, {1, 1, 1, 5, 5, 4});
     made.inputs["mask"] = Tensor::full({1, 5, 5}, 1, DType::u8);
     slice(made.inputs["mask"], 1, 2, 1).fill(0);
@@ -119,7 +119,7 @@ TEST_CASE("windows that end on, before and after a tile's edge", "[conformance]"
   const auto is_gradient_of_scores = [](const auto& result) {
     return result.first == "dq" || result.first == "dk";
   };
-  for (const internal::BaseEntry& base : internal::base_entries()) {
+  for (const internal::Base& base : internal::all_bases()) {
     for (const Index window : {1, 2, 32, 33, 96, 97, 1000}) {
       const AttentionCase made(base.name, {1, 1, 1, 130, 130, 4},
                                {.causal = window % 2 == 0, .window = window});
@@ -191,7 +191,7 @@ TEST_CASE("inputs that are tiny, zero or all alike give finite results", "[confo
 }
 
 TEST_CASE("offsets past 2^31", "[conformance]") {
-  for (kernels::Backend* backend : {&kernels::cpu_backend(), &emulator_backend()}) {
+  for (kernels::Backend* backend : {&internal::backend(Device::cpu), &emulator_backend()}) {
     const std::vector<float> near = attend_far_apart(*backend, -1);
     CHECK(near[0] != 0);
     for (const int axis : {0, 1, 2}) CHECK(attend_far_apart(*backend, axis) == near);

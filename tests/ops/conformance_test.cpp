@@ -18,15 +18,15 @@ namespace {
 Tensor decode_in_pieces(const AttentionCase& whole, const std::vector<Index>& lengths, DType dtype,
                         Device device) {
   const apps::Named inputs = apps::placed(whole.inputs, dtype, device);
-  internal::History history;
+  internal::KvCache cache;
   AttentionOptions options = whole.options;
-  options.history = &history;
+  options.cache = &cache;
   std::vector<Tensor> outputs;
   for (const Index length : lengths) {
     apps::Named piece = inputs;
     for (const char* name : {"q", "k", "v", "presence", "time"}) {
       if (piece.contains(name))
-        piece[name] = slice(piece[name], piece[name].rank() == 4 ? 2 : 1, history.length, length);
+        piece[name] = slice(piece[name], piece[name].rank() == 4 ? 2 : 1, cache.length, length);
     }
     outputs.push_back(apps::attend_named(whole.variant, piece, options));
   }
@@ -39,7 +39,7 @@ std::vector<std::string> variants_for_gpu() {
   for (const std::string& name : base_variants()) {
     if (std::count(name.begin(), name.end(), ':') <= 1) names.push_back(name);
   }
-  for (const internal::PartEntry& part : internal::part_entries()) names.push_back("sm1_" + part.name);
+  for (const internal::Part& part : internal::all_parts()) names.push_back("sm1_" + part.name);
   return names;
 }
 
@@ -145,7 +145,7 @@ TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conf
 TEST_CASE("and so at every compiled width", "[conformance][gpu]") {
   use_test_gpu();
   for (const Index width : {16, 32, 64, 128}) {
-    for (const std::string& name : internal::names_of(internal::base_entries()))
+    for (const std::string& name : names_of(internal::all_bases()))
       expect_right_in_bf16({name == "afa" ? name : name + "_tau", {1, 1, 1, 40, 70, width}});
   }
 }
@@ -196,7 +196,7 @@ TEST_CASE("zeros, or the wrong sign, fail the check against finite differences",
 TEST_CASE("decoding token by token gives what one call gives", "[conformance]") {
   const std::vector<Index> pieces{3, 1, 1, 126, 1, 2, 1};  // long enough for a filter to forget the start
   for (const std::string& name : all_variants()) {
-    if (Variant(name).has("fourier")) continue;
+    if (internal::part_that(&internal::Part::reads_future, Variant(name))) continue;
     Random random = Random(6).fork(name);
     AttentionCase made(name, {2, 2, 1, 135, 135, 4}, {.window = random.below(2) * 9});
     made.inputs.erase("dy");
@@ -252,7 +252,7 @@ TEST_CASE("xsa leaves nothing along the own value, and o nothing of an absent to
     const Tensor y = made.fused().at("y");
     CHECK(largest_in(y) > 1e-3);
     CHECK(largest_in(dot(y, made.inputs.at("v"))) < 1e-12);
-    if (!made.variant.has("o")) continue;
+    if (!internal::part_that(&internal::Part::reads_presence, made.variant)) continue;
     const Tensor absent = reshape(equal(made.inputs.at("presence"), 0), {2, 1, 40, 1});
     CHECK(sum(absent).item() > 0);
     CHECK(largest_in(y * absent) == 0);

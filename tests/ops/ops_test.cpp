@@ -194,8 +194,9 @@ TEST_CASE("gradients that the GPU sums together at the end are those of the CPU"
 }
 
 TEST_CASE("dropout's gradient uses the same bits, alone and inside add_norm", "[ops]") {
-  const Tensor x = normal_variable({2, 3, 19}, 1), branch = normal_variable({2, 3, 19}, 2),
-               gain = normal_variable({19}, 3);
+  const Tensor x = normal_variable({2, 3, 19}, 1);
+  const Tensor branch = normal_variable({2, 3, 19}, 2);
+  const Tensor gain = normal_variable({19}, 3);
   const Dropout how{0.4, 9};
   const auto fused = [&] { return add_norm(x, branch, how, gain, {}, DType::f64).normed; };
   CHECK(relative_error(fused(), layer_norm(x + dropout(branch, how), gain)) < 1e-12);

@@ -24,9 +24,9 @@ bool is_accepted(const std::string& name) {
 /// lowest and once a little above its default.
 Names with_settings_of(const std::string& word, const std::string& name) {
   Names chosen{name}, numbered;
-  for (const internal::OptionEntry& option : internal::option_entries()) {
+  for (const internal::OwnedOption& option : internal::all_options()) {
     const bool owned = std::count(option.owners.begin(), option.owners.end(), word) > 0;
-    if (!owned || option.summary.starts_with("in a model")) continue;
+    if (!owned || option.only_in_model) continue;
     for (const std::string& before : Names(chosen)) {
       for (std::size_t i = 1; i < option.choices.size(); ++i)
         chosen.push_back(fmt::format("{}:{}={}", before, option.name, option.choices[i]));
@@ -49,14 +49,11 @@ void append_names(Names& names, const Names& more) {
 }
 
 apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes) {
-  const auto has_any = [&](const Names& words) {
-    return std::any_of(words.begin(), words.end(),
-                       [&](const std::string& word) { return variant.has(word); });
-  };
-  if (has_any({"morlet", "fourier"})) sizes.queries = sizes.keys;
-  if (has_any({"rope", "xsa", "o", "afa"})) sizes.queries = std::min(sizes.queries, sizes.keys);
-  if (has_any({"rope", "afa"})) sizes.width += sizes.width % 2;
-  if (variant.has("afa")) sizes.value_width = sizes.width;
+  using internal::Part, internal::part_that;
+  if (part_that(&Part::filters_queries, variant)) sizes.queries = sizes.keys;
+  if (part_that(&Part::pairs_query_with_key, variant)) sizes.queries = std::min(sizes.queries, sizes.keys);
+  if (part_that(&Part::rotates, variant)) sizes.width += sizes.width % 2;
+  if (internal::base_of(variant).needs_equal_widths) sizes.value_width = sizes.width;
   return sizes;
 }
 
@@ -64,15 +61,15 @@ apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes)
 
 Names base_variants() {
   Names names;
-  for (const internal::BaseEntry& base : internal::base_entries())
+  for (const internal::Base& base : internal::all_bases())
     append_names(names, with_settings_of(base.name, base.name));
   return names;
 }
 
 Names loaded_variants() {
-  Names names = internal::names_of(internal::base_entries());
+  Names names = names_of(internal::all_bases());
   for (std::string& name : names) {
-    for (const internal::PartEntry& part : internal::part_entries()) {
+    for (const internal::Part& part : internal::all_parts()) {
       if (is_accepted(name + "_" + part.name)) name += "_" + part.name;
     }
   }
@@ -82,8 +79,8 @@ Names loaded_variants() {
 Names all_variants() {
   Names names = base_variants();
   append_names(names, loaded_variants());
-  for (const internal::PartEntry& part : internal::part_entries()) {
-    for (const internal::BaseEntry& base : internal::base_entries()) {
+  for (const internal::Part& part : internal::all_parts()) {
+    for (const internal::Base& base : internal::all_bases()) {
       if (is_accepted(base.name + "_" + part.name)) append_names(names, {base.name + "_" + part.name});
     }
     append_names(names, with_settings_of(part.name, "sm1_" + part.name));  // sm would not feel `c` or `tau`

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <catch2/catch.hpp>
 
+#include "engine/context.h"
 #include "kernels/math/rows/copy.h"
 #include "tests/emulator/gpu.h"
 
@@ -65,7 +66,7 @@ Results Bench::results() {
 }
 
 void compare_devices(DType dtype, Index skew, double tolerance, const std::function<void(Bench&)>& work) {
-  Bench gpu(use_test_gpu(), dtype, skew), cpu(kernels::cpu_backend(), DType::f64, skew);
+  Bench gpu(use_test_gpu(), dtype, skew), cpu(internal::backend(Device::cpu), DType::f64, skew);
   work(gpu);
   work(cpu);
   const Results actual = gpu.results(), expected = cpu.results();

@@ -50,8 +50,8 @@ struct CompiledKernel {
   std::optional<Kernel> decoded{};
 };
 
-/// One card with one stream. It does no work until the host waits for it, which is as late as a real card
-/// may.
+/// One card, whose streams share one queue. It does no work until the host waits for it, which is as late as
+/// a real card may.
 class Card {
  public:
   /// It has the tightest limits of any card that Tacet supports.
@@ -68,6 +68,7 @@ class Card {
   cudaError_t fatal_error = cudaSuccess;  // after a kernel's fault, every call returns it
 
   struct Capture {
+    cudaStream_t stream;
     cudaStreamCaptureMode mode;
     Graph graph{};
     bool invalidated = false;

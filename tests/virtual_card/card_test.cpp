@@ -7,7 +7,8 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cuda/runtime.h"
+#include "engine/context.h"
+#include "engine/tensor.h"
 #include "kernels/math/rows/norm.h"
 #include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
@@ -16,7 +17,12 @@ namespace tacet::virtual_card {
 namespace {
 
 using Catch::Contains;
-using kernels::cuda::stream;
+
+cudaStream_t stream() {
+  static cudaStream_t made = nullptr;
+  if (made == nullptr) REQUIRE(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking) == cudaSuccess);
+  return made;
+}
 
 /// Runs `body` in one block. Each thread finds its number in %r0 and the address of its own result in %rd0.
 std::vector<std::uint32_t> run_ptx(const std::string& body, unsigned threads = 32) {
@@ -107,6 +113,23 @@ TEST_CASE("A capture refuses an allocation and every wait", "[virtual_card]") {
     CHECK(cudaStreamEndCapture(stream(), &graph) == cudaErrorStreamCaptureInvalidated);
   }
   CHECK(cudaFree(block) == cudaSuccess);
+}
+
+TEST_CASE("A context works on the host program's stream", "[virtual_card]") {
+  internal::ExecutionContext context(stream());
+  const internal::UseContext using_it(context);
+  const Tensor x = Tensor::full({4}, 1, DType::f32, Device::cuda);
+  REQUIRE(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal) == cudaSuccess);
+  x.fill(2);
+  cudaGraph_t graph = nullptr;
+  REQUIRE(cudaStreamEndCapture(stream(), &graph) == cudaSuccess);
+  CHECK(x.values()[3] == 1);
+  cudaGraphExec_t executable = nullptr;
+  REQUIRE(cudaGraphInstantiateWithFlags(&executable, graph, 0) == cudaSuccess);
+  REQUIRE(cudaGraphLaunch(executable, stream()) == cudaSuccess);
+  CHECK(x.values()[3] == 2);
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
 }
 
 TEST_CASE("A launch past a limit is refused", "[virtual_card]") {

@@ -207,8 +207,10 @@ cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, 
 }
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
-                             std::size_t shared_bytes, cudaStream_t) {
+                             std::size_t shared_bytes, cudaStream_t stream) {
   return call("cudaLaunchKernel", [&] {
+    if (card().capture && stream != card().capture->stream)
+      return break_capture("a launch on another stream");
     if (!card().kernels.contains(stub)) return cudaErrorInvalidDeviceFunction;
     CompiledKernel& compiled = card().kernels.at(stub);
     const Kernel& kernel = card().load(compiled);
@@ -227,9 +229,13 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-  *stream = reinterpret_cast<cudaStream_t>(&card());
+  static auto& streams = *new std::deque<char>;
+  *stream = reinterpret_cast<cudaStream_t>(&streams.emplace_back());
   return call("cudaStreamCreateWithFlags", [] { return cudaSuccess; });
 }
+
+cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
+cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t) {
   return call("cudaStreamSynchronize", [] { return wait_for_card("cudaStreamSynchronize"); });
@@ -263,7 +269,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
     if (stream == nullptr)
       return refuse(cudaErrorStreamCaptureUnsupported, "a capture of the default stream");
     if (card().capture) return refuse(cudaErrorIllegalState, "a capture within a capture");
-    card().capture = {mode};
+    card().capture = {stream, mode};
     return cudaSuccess;
   });
 }

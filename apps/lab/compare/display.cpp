@@ -131,8 +131,8 @@ Words draw_learning_curves(const Json& result) {
   const std::string ranking = result["metric"], metric = ranking.ends_with("_loss") ? ranking : "train_loss";
   std::vector<LinePlot> plots;
   for (const Json& row : result["rows"]) {
-    const std::string attention = row["attention"],
-                      setting = row["label"].get<std::string>().substr(attention.size());
+    const std::string attention = row["attention"];
+    const std::string setting = row["label"].get<std::string>().substr(attention.size());
     if (attention == result["rows"][0]["attention"])
       plots.push_back({.title = "Learning curves" + setting,
                        .x_label = "step (bands: lowest to highest seed)",

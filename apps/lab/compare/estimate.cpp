@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/train_plan.h"
+#include "engine/check.h"
 #include "engine/device.h"
 #include "nn/train/training.h"
-#include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
 namespace {
@@ -35,7 +35,7 @@ class StepWatch {
 double task_trial_seconds(const PlannedRow& row, const Context& context) {
   struct SeenEnough {};
   TaskRequest request = row.train.task_request(row.attention, context);
-  const Index steps = request.steps.value_or(internal::find_entry(task_entries(), request.task)->steps);
+  const Index steps = request.steps.value_or(find_entry(task_entries(), request.task)->steps);
   StepWatch watch;
   request.steps = 50;
   request.rate = 1e-9;  // so few that each is reported, and too gentle to diverge

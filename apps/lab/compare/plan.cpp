@@ -18,12 +18,12 @@ constexpr std::size_t most_trials = 100000;
 
 /// Whether, after a comma, `word` is one more value of an option rather than the next variant.
 bool is_option_value(const std::string& word) {
-  const auto offers = [&](const internal::OptionEntry& option) {
+  const auto offers = [&](const internal::OwnedOption& option) {
     return std::count(option.choices.begin(), option.choices.end(), word) > 0;
   };
   return !word.empty() &&
          (std::string_view("0123456789+-.").find(word[0]) != std::string_view::npos ||
-          std::any_of(internal::option_entries().begin(), internal::option_entries().end(), offers));
+          std::any_of(internal::all_options().begin(), internal::all_options().end(), offers));
 }
 
 /// Each name, with each ending.
@@ -83,7 +83,8 @@ std::string check_row(PlannedRow& row, const Context& context) {
   plan.corpus.require_windows(config.recipe.model.length);
   row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
   if (row.train.from) {  // that run may have been trained further since
-    const auto saved = std::filesystem::last_write_time(internal::weights_file(config.from, Weights::best));
+    const auto saved =
+        std::filesystem::last_write_time(internal::weights_file(config.from, RunWeights::best));
     config.from = std::to_string(saved.time_since_epoch().count());
   }
   config.data = "";

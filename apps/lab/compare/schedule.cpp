@@ -10,8 +10,8 @@
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/lab/compare/estimate.h"
-#include "engine/allocator.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/device.h"
 #include "engine/io/files.h"
 
@@ -123,7 +123,7 @@ class Scheduler {
   void start(const TrialJob& job) {
     Words words = flag_words(job.row->train);
     words.insert(words.begin(), "train");
-    // A task takes seconds and saves no weights, so it starts over.
+    // A task takes seconds, so it starts over.
     const bool afresh = comparison_.force || job.row->train.task;
     words.insert(words.end(),
                  {"--attention", job.row->attention, "--seed", std::to_string(job.trial->seed), "--device",

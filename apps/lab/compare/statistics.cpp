@@ -1,35 +1,13 @@
 #include "apps/lab/compare/statistics.h"
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace tacet::apps {
-namespace {
 
-/// P(|T| < √degrees · tan(angle)). For whole degrees it is a finite series in the cosine.
-double student_t_mass(double angle, int degrees) {
-  const bool odd = degrees % 2 == 1;
-  const double cosine = std::cos(angle);
-  double series = 0, term = odd ? cosine : 1;
-  for (int power = odd ? 1 : 0; power < degrees; power += 2) {
-    series += term;
-    term *= cosine * cosine * (power + 1) / (power + 2);
-  }
-  return odd ? 2 / std::numbers::pi * (angle + std::sin(angle) * series) : std::sin(angle) * series;
-}
-
-}  // namespace
-
-double student_t_95(int degrees) {
-  double low = 0, high = std::numbers::pi / 2;
-  for (int halving = 0; halving < 52; ++halving) {
-    const double middle = (low + high) / 2;
-    (student_t_mass(middle, degrees) < 0.95 ? low : high) = middle;
-  }
-  return std::sqrt(degrees) * std::tan(low);
-}
+double student_t_95(int degrees) { return quantile(boost::math::students_t(degrees), 0.975); }
 
 Interval Interval::of(const std::vector<double>& values) {
   const auto [least, most] = std::minmax_element(values.begin(), values.end());

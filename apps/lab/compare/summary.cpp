@@ -58,8 +58,8 @@ bool has_exploded(const Json& metrics) {
 std::vector<std::uint64_t> collapsed_seeds(const RowRecord& row, const std::string& metric) {
   const std::vector<double> values = seed_values(row[metric]);
   if (values.empty()) return {};
-  const double least = *std::min_element(values.begin(), values.end()),
-               most = *std::max_element(values.begin(), values.end());
+  const double least = *std::min_element(values.begin(), values.end());
+  const double most = *std::max_element(values.begin(), values.end());
   std::vector<std::uint64_t> seeds;
   for (const auto& [seed, value] : row[metric]) {
     const bool silent = row["dead_rows"].contains(seed) && row["dead_rows"].at(seed) >= 0.99;
@@ -120,6 +120,7 @@ class Summary {
               {"metrics", metrics_},
               {"hardware", listed(hardware_, "; ")},
               {"rows", rows_json(all)}};
+    if (chooser_ != "train_loss") json["guessing_loss"] = records_[0].plan->guessing_loss;
     // Until every rate has been tried, a variant's best could be set against another's worst.
     const auto finished = [](const Json& row) { return row["pending"] == 0; };
     if (best.size() < all.size() && std::all_of(json["rows"].begin(), json["rows"].end(), finished))

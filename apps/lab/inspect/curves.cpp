@@ -6,7 +6,9 @@
 #include <cmath>
 
 #include "ops/attention/afa/afa.h"
-#include "ops/attention/filters.h"
+#include "ops/attention/parts/fir.h"
+#include "ops/attention/parts/fourier.h"
+#include "ops/attention/parts/morlet.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -34,8 +36,9 @@ std::vector<Series> series_by_head(const Tensor& values, const std::vector<std::
 /// The real part, out to where the widest wavelet has died away.
 LinePlot morlet_curve(const Tensor& width) {
   const Index reach = static_cast<Index>(
-      std::min(4 * amax(width, 0).item() + 2, static_cast<double>(internal::morlet_length)));
-  const Tensor taps = slice(internal::morlet_taps(width), 2, internal::morlet_length - reach, reach);
+      std::min(4 * amax(width, 0).item() + 2, static_cast<double>(internal::morlet_part::length)));
+  const Tensor taps =
+      slice(internal::morlet_part::taps_of(width), 2, internal::morlet_part::length - reach, reach);
   LinePlot plot{"Wavelet of queries and keys, real part", "lag", "tap", series_by_head(slice(taps, 1, 0, 1))};
   for (Series& series : plot.series)
     std::reverse(series.y.begin(), series.y.end());  // they come oldest first
@@ -43,7 +46,8 @@ LinePlot morlet_curve(const Tensor& width) {
 }
 
 LinePlot fourier_curve(const Variant& variant, const Learned& learned, Index length) {
-  const Tensor response = internal::fourier_response(variant, learned, length, DType::f64, Device::cpu);
+  const Tensor response =
+      internal::fourier_part::response_of(variant, learned, length, DType::f64, Device::cpu);
   std::vector<std::string> scales;
   for (Index scale = 0; scale < response.size(1); ++scale) scales.push_back(fmt::format("scale {}", scale));
   return {"Response of queries and keys", fmt::format("cycles in {} tokens", length), "response",
@@ -72,7 +76,7 @@ std::map<std::string, LinePlot> learned_curves(const LearnedAttention& attention
   for (auto& entry : learned) entry.second = cast(to_device(entry.second, Device::cpu), DType::f64);
   std::map<std::string, LinePlot> plots;
   if (variant.has("fir")) {
-    const Tensor taps = internal::fir_taps(variant, DType::f64, Device::cpu);
+    const Tensor taps = internal::fir_part::taps_of(variant, DType::f64, Device::cpu);
     plots["filter"] = {"Filter of the keys", "lag", "tap", series_by_head(reshape(taps, {1, 1, -1}))};
   }
   if (variant.has("morlet")) plots["filter"] = morlet_curve(learned.at("width"));

@@ -40,14 +40,15 @@ void length_claims(Study& study) {
   const Json result = study.compare("text", {"sm_rope,afa", model});
   const Words eval{"eval", "--length",
                    fmt::format("{},{},{},{}", length, 2 * length, 4 * length, 8 * length)};
-  const std::vector<Json> afa = study.on_each_run(result, "afa", eval),
-                          rotary = study.on_each_run(result, "sm_rope", eval);
+  const std::vector<Json> afa = study.on_each_run(result, "afa", eval);
+  const std::vector<Json> rotary = study.on_each_run(result, "sm_rope", eval);
   const auto perplexity = [](const std::vector<Json>& answers, int doublings) {
     return picked(answers, fmt::format("/rows/{}/perplexity", doublings));
   };
-  study.claim("text: as good as sm_rope at the trained length", "27.5 against 27.9",
-              against(perplexity(afa, 0), perplexity(rotary, 0)),
-              holds_if(seed_mean(perplexity(afa, 0)) <= 1.02 * seed_mean(perplexity(rotary, 0))));
+  study.claim(
+      "text: within 2% of sm_rope at the trained length", "27.5 against 27.9",
+      against(perplexity(afa, 0), perplexity(rotary, 0)),
+      is_no_higher(perplexity(afa, 0), perplexity(rotary, 0), 0.02 * seed_mean(perplexity(rotary, 0))));
   study.claim("text: better at 8 times that length", "37 against 202",
               against(perplexity(afa, 3), perplexity(rotary, 3)),
               is_lower(perplexity(afa, 3), perplexity(rotary, 3)));

@@ -22,8 +22,9 @@ void shape_claims(Study& study, const Json& result) {
   study.claim("the gain stays when the future is hidden", not_in_paper, against(hidden, softmax),
               is_lower(hidden, softmax));
 
-  const Seeds dc = loss(fourier_with("shape=dc")), nyquist = loss(fourier_with("shape=nyquist")),
-              hat = loss(fourier_with("shape=hat"));
+  const Seeds dc = loss(fourier_with("shape=dc"));
+  const Seeds nyquist = loss(fourier_with("shape=nyquist"));
+  const Seeds hat = loss(fourier_with("shape=hat"));
   study.claim("shape=dc does harm", "2.02 against 1.47", against(dc, softmax), is_lower(softmax, dc));
   study.claim("shape=nyquist does harm", "1.81 against 1.47", against(nyquist, softmax),
               is_lower(softmax, nyquist));
@@ -32,8 +33,8 @@ void shape_claims(Study& study, const Json& result) {
   study.claim("band=2 beats 0.5 and 16", "yes",
               against(fourier, narrow) + " and " + format_figure(seed_mean(broad)),
               both(is_lower(fourier, narrow), is_lower(fourier, broad)));
-  study.claim("a causal filter, morlet, does not beat sm", "yes", against(morlet, softmax),
-              holds_if(is_lower(morlet, softmax) != Verdict::replicates));
+  study.claim("a causal filter, morlet, does not beat sm by 0.02", "yes", against(morlet, softmax),
+              is_no_higher(softmax, morlet, 0.02));
 }
 
 /// The paper's test for leaks, against the truth, which `eval` finds by experiment.

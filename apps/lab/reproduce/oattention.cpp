@@ -1,6 +1,4 @@
 // "From Attention Masks to Inert Zero-Vector Tokens": a token that is zero changes nothing.
-#include <cmath>
-
 #include "apps/check/trial.h"
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
@@ -15,8 +13,8 @@ void exactness_claim(Study& study) {
   const double error =
       relative_error(attend_named(variant, inputs),
                      attend_named(variant, placed(inputs, DType::f64, Device::cpu), {.plain = true}));
-  study.claim("it equals direct evaluation, to f32's rounding", "9e-08", fmt::format("{:.1e}", error),
-              holds_if(error < 1e-6));
+  study.claim_of_code("it equals direct evaluation, to f32's rounding", "9e-08", fmt::format("{:.1e}", error),
+                      holds_if(error < 1e-6));
 }
 
 void inertness_claims(Study& study) {
@@ -24,20 +22,20 @@ void inertness_claims(Study& study) {
     return study.run({"audit", name})["measured"]["null_inert"].get<double>();
   };
   const double partly = moved("sm_o:closure=attention"), wholly = moved("sm_o");
-  study.claim("with attention alone closed, a zero token has an effect", "7.98",
-              fmt::format("{:.2f}", partly), holds_if(partly > 0.01));
-  study.claim("with all closed, it has none", "about 0", fmt::format("{:.1e}", wholly),
-              holds_if(wholly < 1e-9));
+  study.claim_of_code("with attention alone closed, a zero token has an effect", "7.98",
+                      fmt::format("{:.2f}", partly), holds_if(partly > 0.01));
+  study.claim_of_code("with all closed, it has none", "about 0", fmt::format("{:.1e}", wholly),
+                      holds_if(wholly < 1e-9));
 }
 
 void retrofit_claim(Study& study) {
   const Json result = study.compare("text", {"sm,sm_o", study.language_model("tiny")});
-  const double before = seed_mean(seeds_of(result, "sm", "best_valid_loss"));
-  const double after =
-      seed_mean(picked(study.on_each_run(result, "sm", {"eval", "--attention", "sm_o"}), "/loss"));
-  const double change = after / before - 1;
-  study.claim("put under trained weights, it barely moves the loss", "+0.09%, +0.18%",
-              fmt::format("{:+.5f}%", 100 * change), holds_if(std::abs(change) < 0.005));
+  const Seeds before = seeds_of(result, "sm", "best_valid_loss");
+  const Seeds after = picked(study.on_each_run(result, "sm", {"eval", "--attention", "sm_o"}), "/loss");
+  const double margin = 0.005 * seed_mean(before);
+  study.claim("put under trained weights, it moves the loss by under 0.5%", "+0.09%, +0.18%",
+              fmt::format("{:+.5f}%", 100 * (seed_mean(after) / seed_mean(before) - 1)),
+              both(is_no_higher(after, before, margin), is_no_higher(before, after, margin)));
 }
 
 }  // namespace

@@ -77,21 +77,23 @@ void sweep_power_and_width(Study& study) {
     return seeds_of(result, fmt::format("pn_fir_tau:p={}:sigma={}", p, sigma), "accuracy");
   };
   LinePlot plot{"pn_fir_tau on abstain", "p", "accuracy"};
-  std::pair<int, int> best{10, 2};
+  const std::pair<int, int> papers{10, 2};
+  std::pair<int, int> best{2, 1};  // of the other eight
   for (const int sigma : {1, 2, 4}) {
     Series& line =
         plot.series.emplace_back(Series{.name = fmt::format("σ = {}", sigma), .mark = Series::Mark::both});
     for (const int p : {2, 4, 10}) {
       line.x.push_back(p);
       line.y.push_back(seed_mean(accuracy(p, sigma)));
-      if (line.y.back() > seed_mean(accuracy(best.first, best.second))) best = {p, sigma};
+      if (std::pair(p, sigma) != papers && line.y.back() > seed_mean(accuracy(best.first, best.second)))
+        best = {p, sigma};
     }
   }
   study.figure(draw(plot));
   const Seeds usual = accuracy(10, 2), top = accuracy(best.first, best.second);
   study.claim("abstain: p = 10, σ = 2 is the best of nine", not_in_paper,
               fmt::format("{}; p = {}, σ = {}: {}", percent(usual), best.first, best.second, percent(top)),
-              usual == top ? Verdict::replicates : is_lower(top, usual));
+              is_lower(top, usual));
 }
 
 void depth_claims(Study& study) {
@@ -103,9 +105,9 @@ void depth_claims(Study& study) {
     study.limit("The transformers on recall see an eighteenth of the sequences, on one seed.");
   }
   const Json result = study.compare("depth", depths);
-  const Seeds filtered = seeds_of(result, "sm_fir layers=1", "accuracy"),
-              one = seeds_of(result, "sm layers=1", "accuracy"),
-              two = seeds_of(result, "sm layers=2", "accuracy");
+  const Seeds filtered = seeds_of(result, "sm_fir layers=1", "accuracy");
+  const Seeds one = seeds_of(result, "sm layers=1", "accuracy");
+  const Seeds two = seeds_of(result, "sm layers=2", "accuracy");
   study.claim("recall: one layer does it with fir, not without", "yes",
               fmt::format("{} against {}", percent(filtered), percent(one)),
               holds_if(seed_mean(filtered) > 0.9 && seed_mean(one) < 0.6));
@@ -124,9 +126,9 @@ Seeds over_layers(const std::vector<Json>& inspections, const char* key) {
 void language_claims(Study& study) {
   const TrainFlags model = study.language_model("wiki");
   const Recipe recipe = model.applied_to(find_preset(model.preset.value_or("tiny")).recipe);
-  const std::string ours = "pn_fir_tau",
-                    cure = fmt::format("pn_fir_tau:start=-1:warm={}",
-                                       std::min<Index>(1200, recipe.optimiser.steps * 3 / 5));
+  const std::string ours = "pn_fir_tau";
+  const std::string cure =
+      fmt::format("pn_fir_tau:start=-1:warm={}", std::min<Index>(1200, recipe.optimiser.steps * 3 / 5));
   const Json result = study.compare("text", {"sm,pn_fir_tau," + cure, model});
   const char* split = result["rows"][0].contains("test_loss") ? "test_loss" : "best_valid_loss";
   const auto perplexity = [&](const std::string& name) {
@@ -141,8 +143,8 @@ void language_claims(Study& study) {
               perplexity("sm"));
   claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(cure), perplexity(ours));
 
-  const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"}),
-                          softmax = study.on_each_run(result, "sm", {"inspect"});
+  const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"});
+  const std::vector<Json> softmax = study.on_each_run(result, "sm", {"inspect"});
   claim_lower("text: less mass on the first token", "0.0031 against 0.0177",
               over_layers(inside, "first_token_mass"), over_layers(softmax, "first_token_mass"));
   claim_lower("text: fewer outliers (kurtosis)", "yes", over_layers(inside, "kurtosis"),
@@ -151,8 +153,8 @@ void language_claims(Study& study) {
     return seed_differences(picked(study.on_each_run(result, name, eval), "/loss"),
                             seeds_of(result, name, "best_valid_loss"));
   };
-  const Words rounded{"eval", "--int8"},
-      windowed{"eval", "--window", std::to_string(recipe.model.length / 2)};
+  const Words rounded{"eval", "--int8"};
+  const Words windowed{"eval", "--window", std::to_string(recipe.model.length / 2)};
   claim_lower("text: less loss from 8-bit activations", "yes", harm(ours, rounded), harm("sm", rounded));
   claim_lower("text: less loss from dropping early keys", "softmax collapses", harm(ours, windowed),
               harm("sm", windowed));
@@ -162,10 +164,10 @@ void language_claims(Study& study) {
   large.train.width = 256;
   large.train.length = 512;
   const Json larger = study.compare("wide-text", large);
-  const Seeds loss = seeds_of(larger, ours, "best_valid_loss"),
-              baseline = seeds_of(larger, "sm", "best_valid_loss");
-  study.claim("text: no collapse at width 256, length 512", "yes", against(loss, baseline),
-              holds_if(loss.size() == baseline.size() && seed_mean(loss) < seed_mean(baseline) + 0.1));
+  const Seeds loss = seeds_of(larger, ours, "best_valid_loss");
+  const Seeds baseline = seeds_of(larger, "sm", "best_valid_loss");
+  study.claim("text: within 0.1 of sm at width 256, length 512", "yes", against(loss, baseline),
+              loss.size() < baseline.size() ? Verdict::fails : is_no_higher(loss, baseline, 0.1));
 }
 
 void speed_claims(Study& study) {
@@ -179,13 +181,13 @@ void speed_claims(Study& study) {
   };
   Words step{"bench", "step", "--preset", study.quick() ? "tiny" : "wiki"};
   if (!study.full()) step.insert(step.end(), {"--batch", "2"});
-  const Json fused = bench(step, {"--attention", "pn_tau,pn_fir_tau"})["rows"][1],
-             plain = bench(step, {"--attention", "sm", "--plain"});
-  const double saved = 1 - fused["ms"].get<double>() / plain["ms"].get<double>(),
-               filter = fused["ratio"].get<double>() - 1;
-  study.claim("a step is shorter than unfused softmax's", "by 22–32%", "by " + percent({saved}),
-              holds_if(saved >= 0.17));
-  study.claim("fir adds little to a step", "1.5%", percent({filter}), holds_if(filter <= 0.05));
+  const Json fused = bench(step, {"--attention", "pn_tau,pn_fir_tau"})["rows"][1];
+  const Json plain = bench(step, {"--attention", "sm", "--plain"});
+  const double saved = 1 - fused["ms"].get<double>() / plain["ms"].get<double>();
+  const double filter = fused["ratio"].get<double>() - 1;
+  study.claim_of_code("a step is shorter than unfused softmax's", "by 22–32%", "by " + percent({saved}),
+                      holds_if(saved >= 0.17));
+  study.claim_of_code("fir adds little to a step", "1.5%", percent({filter}), holds_if(filter <= 0.05));
 
   const Words call{"bench",       "attention",
                    "--attention", "pn_fir_tau",
@@ -193,8 +195,8 @@ void speed_claims(Study& study) {
   const Json tiled = bench(call, {}), whole = bench(call, {"--plain"});
   const auto claim_ratio = [&](const char* what, const char* key, double published) {
     const double ratio = whole[key].get<double>() / tiled[key].get<double>();
-    study.claim(what, fmt::format("{:.1f} times", published), fmt::format("{:.1f} times", ratio),
-                holds_if(ratio >= published / 2));
+    study.claim_of_code(what, fmt::format("{:.1f} times", published), fmt::format("{:.1f} times", ratio),
+                        holds_if(ratio >= published / 2));
   };
   claim_ratio("fused attention at T = 1,024 is smaller", "peak_mib", 1887.0 / 109);
   claim_ratio("fused attention at T = 1,024 is faster", "ms", 21.7);

@@ -22,6 +22,16 @@ const Json& row_labelled(const Json& result, const std::string& label) {
                                        result["report"].get<std::string>()));
 }
 
+/// Whether any row is far from guessing. docs/laboratory.md states these marks.
+bool has_learned(const Json& result) {
+  return std::any_of(result["rows"].begin(), result["rows"].end(), [&](const Json& row) {
+    if (row.contains("accuracy")) return row["accuracy"]["mean"] >= 0.6;
+    if (row.contains("error_ratio")) return row["error_ratio"]["mean"] <= 4;
+    return row.contains("valid_loss") &&
+           row["valid_loss"]["mean"] <= 0.75 * result["guessing_loss"].get<double>();
+  });
+}
+
 }  // namespace
 
 Verdict holds_if(bool holds) { return holds ? Verdict::replicates : Verdict::fails; }
@@ -30,6 +40,12 @@ Verdict is_lower(const Seeds& a, const Seeds& b) {
   if (a.size() != b.size() || a.size() < 2) return Verdict::unclear;
   const Interval difference = Interval::of(seed_differences(a, b));
   return difference.high < 0 ? Verdict::replicates : difference.low > 0 ? Verdict::fails : Verdict::unclear;
+}
+
+Verdict is_no_higher(const Seeds& a, const Seeds& b, double margin) {
+  Seeds allowed = b;
+  for (double& value : allowed) value += margin;
+  return is_lower(a, allowed);
 }
 
 Verdict both(Verdict a, Verdict b) { return a == Verdict::replicates || b == Verdict::fails ? b : a; }
@@ -112,6 +128,7 @@ Json Study::compare(const std::string& name, Comparison comparison) {
   note("\n" + shell_command(comparison.words(context_)));
   try {
     const Json result = run_comparison(comparison, context_);
+    has_learned_ = has_learned(result);
     return comparisons_[name] = result;
   } catch (const WrongGpu& wrong) {
     if (comparisons_.empty()) throw;
@@ -139,6 +156,12 @@ std::vector<Json> Study::on_each_run(const Json& result, const std::string& labe
 
 void Study::claim(const std::string& what, const std::string& published, const std::string& ours,
                   Verdict verdict) {
+  if (has_learned_) return claim_of_code(what, published, ours, verdict);
+  claims_.push_back({what, published, ours, "not judged: no model has learned"});
+}
+
+void Study::claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
+                          Verdict verdict) {
   const bool own = published == not_in_paper;
   std::string word = "no clear difference";
   if (verdict == Verdict::replicates) word = own ? "holds" : "replicates";

@@ -19,6 +19,8 @@ inline constexpr const char* not_in_paper = "not in the paper";
 Verdict holds_if(bool holds);
 /// Whether a is below b beyond seed noise, seed by seed.
 Verdict is_lower(const Seeds& a, const Seeds& b);
+/// Whether a is above b by less than `margin`, with the whole interval of their difference below that.
+Verdict is_no_higher(const Seeds& a, const Seeds& b, double margin);
 /// A failure decides; else any doubt does.
 Verdict both(Verdict a, Verdict b);
 
@@ -61,7 +63,12 @@ class Study {
 
   /// The claims that follow are marked as measured at less than the paper's size, or no longer are.
   void set_scaled_down(bool scaled) { scaled_ = scaled; }
+  /// About the models of the latest comparison. It is not judged unless one of them has learned: untrained
+  /// models are all as good as each other, and fail any task as a baseline is said to.
   void claim(const std::string& what, const std::string& published, const std::string& ours, Verdict verdict);
+  /// About the code itself, such as its speed.
+  void claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
+                     Verdict verdict);
   /// Says where the study falls short of the paper.
   void limit(const std::string& text) { limits_.push_back(text); }
   void figure(const std::string& svg) { figures_.push_back(svg); }
@@ -75,6 +82,7 @@ class Study {
   StudyOptions options_;
   const Context& context_;
   bool scaled_ = false;
+  bool has_learned_ = false;
   std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
   Words limits_, figures_, commands_;
   Json comparisons_ = Json::object();

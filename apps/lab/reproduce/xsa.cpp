@@ -45,7 +45,7 @@ void reproduce_xsa(Study& study) {
   const Json timed = study.run({"bench", "step", "--preset", study.full() ? "char" : "tiny", "--attention",
                                 "sm,sm_xsa", "--rounds", study.quick() ? "1" : "7"});
   const double cost = timed["rows"][1]["ratio"].get<double>() - 1;
-  study.claim("xsa adds little to a step", "almost nothing", percent({cost}), holds_if(cost <= 0.05));
+  study.claim_of_code("xsa adds little to a step", "almost nothing", percent({cost}), holds_if(cost <= 0.05));
   study.limit("Out of reach: the paper's benchmarks, of models with billions of parameters.");
 }
 

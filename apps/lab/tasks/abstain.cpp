@@ -31,6 +31,7 @@ Json run_abstain(const TaskRequest& request) {
   const Json cost =
       fit_task(request, parameters, steady_adam(request, 1e-4), draw,
                [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles), puzzles); });
+  if (cost["finished"] == false) return cost;
 
   const auto test = [&](double answerable) {
     return test_puzzles(

@@ -32,8 +32,8 @@ Json run_decoy(const TaskRequest& request) {
   const Parameter tokens = parameters.add("embedding", {decoy_vocabulary, width}, start_normal(1), true);
   const Parameter query = parameters.add("query_token", {1, width}, start_normal(0.1), true);
   const QueryHead head(parameters, request, width);
-  const TaskLinear value(parameters, "value", width, width);
-  const TaskLinear read_out(parameters, "read_out", width, decoy_vocabulary, true);
+  const nn::Linear value(parameters, "value", width, width, {.bias = false});
+  const nn::Linear read_out(parameters, "read_out", width, decoy_vocabulary);
   parameters.initialise(request.seed, request.device);
 
   const auto table = [&] { return concatenate({tokens, query}, 0); };
@@ -45,6 +45,7 @@ Json run_decoy(const TaskRequest& request) {
   const Json cost =
       fit_task(request, parameters, steady_adam(request, 0), draw,
                [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles, table()), puzzles); });
+  if (cost["finished"] == false) return cost;
 
   const auto test = [&](std::optional<double> noise) {
     return test_puzzles(request, decoy_puzzles, [&](Puzzles& puzzles, Random& random) {

@@ -1,25 +1,28 @@
 #include "apps/lab/tasks/fit.h"
 
-#include <chrono>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/interruption.h"
+#include "apps/lab/tasks/task_run.h"
 #include "engine/check.h"
 #include "engine/device.h"
+#include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
-#include "ops/elementwise.h"
-#include "ops/matmul.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
+namespace {
 
-TaskLinear::TaskLinear(Parameters& parameters, const std::string& name, Index in, Index out, bool has_bias) {
-  const Start start = start_uniform(1 / std::sqrt(static_cast<double>(in)));
-  weight_ = parameters.add(name + ".weight", {out, in}, start, true);
-  if (has_bias) bias_ = parameters.add(name + ".bias", {out}, start, true);
+/// Of the steps since the last report, or else of that report.
+double recent_loss(const internal::LoopState& state) {
+  if (state.loss_count > 0) return state.train_loss();
+  const std::vector<std::string> lines = split(state.metrics, '\n');
+  const Json last = Json::parse(lines.size() > 1 ? lines[lines.size() - 2] : "", nullptr, false);
+  require(last.contains("train_loss"), "the run's metrics.jsonl is damaged; train it anew with --force");
+  return last["train_loss"];
 }
 
-Tensor TaskLinear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+}  // namespace
 
 AdamWConfig steady_adam(const TaskRequest& request, double decay) {
   return {.rate = *request.rate,
@@ -38,41 +41,40 @@ std::vector<Variant> task_variants(const TaskRequest& request) {
 }
 
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw,
-              const std::function<Tensor(const StepInputs&)>& loss) {
-  const Index steps = *request.steps, stretch = std::clamp<Index>(steps / 50, 1, 100);
+              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
   AdamW adam(parameters, optimiser);
   reset_peak_memory(request.device);
-  const Tensor total = Tensor::empty({}, DType::f32, request.device);  // of the losses of a stretch
-  internal::ReplayedStep take_step(request.device, task_variants(request), [&](const StepInputs& inputs) {
-    const Tensor value = loss(inputs);
-    backward(value);
-    adam.step();
-    total.assign(total + detach(value));
-  });
-  const auto start = std::chrono::steady_clock::now();
-  std::string curve;
-  double recent = 0;
-  for (Index done = 0; done < steps;) {
-    // The loss is read once a stretch, since reading waits for the device.
-    const Index count = std::min(stretch, steps - done);
-    total.fill(0);
-    for (const Index end = done + count; done < end; ++done) {
-      Random random = Random(request.seed).fork("batches").fork(done);
-      take_step(done, draw(random, done));
-    }
-    recent = total.item() / static_cast<double>(count);
-    if (!std::isfinite(recent))
-      throw std::runtime_error(
-          fmt::format("training diverged by step {}: the loss is not finite; lower --lr", done));
-    curve += Json{{"step", done}, {"train_loss", recent}}.dump() + '\n';
-    if (request.progress) request.progress(done, steps, recent);
-  }
-  const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - start;
-  save_task_file(request, "metrics.jsonl", curve);
-  return {{"train_loss", recent},
-          {"steps", steps},
-          {"ms_per_step", spent.count() / static_cast<double>(steps)},
+  const Index own_batch = *request.batch / rank_count();
+  internal::StepConfig config{.variants = task_variants(request), .first_sequence = own_batch * this_rank()};
+  if (rank_count() > 1) config.average = average_over_ranks;
+  internal::TrainingStep take_step(parameters, loss, adam, config);
+  TaskRun run(request, parameters, adam);
+  internal::LoopState state = run.start();
+
+  internal::Loop loop{.steps = *request.steps,
+                      .stop_after = request.stop_after,
+                      .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
+                      .save_every = 1000,
+                      .interrupted = request.interrupted};
+  loop.take_step = [&](Index step) {
+    Random random = Random(request.seed).fork("batches").fork(step);
+    NamedTensors batch = draw(random, step);
+    for (auto& [name, x] : batch) x = slice(x, 0, config.first_sequence, own_batch);
+    return take_step(step, batch);
+  };
+  loop.report = [&] {
+    if (request.progress) request.progress(state.step, loop.steps, state.train_loss());
+    return Json{{"step", state.step}, {"train_loss", state.train_loss()}}.dump() + '\n';
+  };
+  loop.save = [&] { run.save(state); };
+  const internal::LoopResult done = internal::run_loop(loop, adam, state);
+  if (done.interrupted)
+    throw interrupted_at(state.step, request.out.empty() ? "" : "repeat the command with --resume");
+
+  return {{"train_loss", recent_loss(state)},
+          {"steps", state.step},
+          {"finished", state.step == loop.steps},
+          {"ms_per_step", done.ms_per_step},
           {"peak_mib", static_cast<double>(memory_use(request.device).peak) / (1 << 20)},
           {"device", to_string(request.device)}};
 }
@@ -84,7 +86,7 @@ StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch) {
 }
 
 void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text) {
-  if (!request.out.empty()) internal::write_file(request.out + "/" + name, text);
+  if (!request.out.empty() && this_rank() == 0) internal::write_file(request.out + "/" + name, text);
 }
 
 }  // namespace tacet::apps

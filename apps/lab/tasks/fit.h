@@ -1,24 +1,15 @@
-// What all tasks share: their layers, the training loop, and the files that they leave.
+// What all tasks share: their place on the training loop, and the files that they leave.
 #pragma once
 
 #include "apps/lab/tasks/task.h"
+#include "nn/layers/layers.h"
 #include "nn/optim/adamw.h"
-#include "nn/train/replayed_step.h"
+#include "nn/train/step.h"
 
 namespace tacet::apps {
 
 using internal::NamedTensors;
 using internal::StepInputs;
-
-/// A linear layer whose weights start uniform in ±1/√fan-in.
-class TaskLinear {
- public:
-  TaskLinear(Parameters& parameters, const std::string& name, Index in, Index out, bool has_bias = false);
-  Tensor operator()(const Tensor& x) const;
-
- private:
-  Parameter weight_, bias_;
-};
 
 /// AdamW with β = (0.9, 0.999) at the request's rate throughout, without clipping.
 AdamWConfig steady_adam(const TaskRequest& request, double decay);
@@ -28,10 +19,10 @@ std::vector<Variant> task_variants(const TaskRequest& request);
 
 /// Minimises `loss` on batches that `draw` makes on the CPU, from the stream that it is given. The streams
 /// depend on the seed and the step alone, so every variant sees the same data. On the GPU a step is one
-/// graph. Returns `train_loss` (of the last few batches), `steps`, `ms_per_step`, `peak_mib` and `device`.
+/// graph. Returns `train_loss` (of the last few batches), `steps`, `finished`, `ms_per_step`, `peak_mib` and
+/// `device`. A model that has not finished is not tested.
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw,
-              const std::function<Tensor(const StepInputs&)>& loss);
+              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
 
 /// A batch for the trained model, at the step after training's last.
 StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch);

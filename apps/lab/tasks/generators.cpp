@@ -35,8 +35,8 @@ Puzzles recall_puzzles(Random& random, Index count) {
   const auto place_of = [](Index slot) { return 4 + 3 * slot; };
   for (Index n = 0; n < count; ++n) {
     for (Index& token : tokens) token = 17 + random.below(recall_vocabulary - 17);
-    const std::vector<Index> slots = random.permutation(pairs_in_puzzle + recall_free_slots),
-                             keys = random.permutation(8);
+    const std::vector<Index> slots = random.permutation(pairs_in_puzzle + recall_free_slots);
+    const std::vector<Index> keys = random.permutation(8);
     for (int pair = 0; pair < pairs_in_puzzle; ++pair) {
       tokens[place_of(slots[pair])] = 1 + keys[pair];
       tokens[place_of(slots[pair]) + 1] = recall_first_value + random.below(recall_classes);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/check.h"
-#include "ops/attention/core/call.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
@@ -16,18 +16,19 @@ void require_fits_one_query(const std::string& task, const Variant& variant) {
     require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", task, variant.name(),
             reason);
   };
-  refuse(variant.has("xsa") || variant.has("o") || variant.word("output") != "estimate" ||
-             variant.word("form") == "radial",
+  refuse(internal::part_that(&internal::Part::reads_own_value, variant) ||
+             internal::part_that(&internal::Part::reads_presence, variant) ||
+             variant.word("output") != "estimate" || variant.word("form") == "radial",
          "it needs the query's own token, and here the query stands outside the sequence");
-  refuse(variant.has("morlet") || variant.has("fourier"),
+  refuse(internal::part_that(&internal::Part::filters_queries, variant),
          "it filters queries along time, and here there is only one");
   refuse(variant.word("form") == "recursive", "it never reads the query");
 }
 
 QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index width)
     : request_(request),
-      query_(parameters, "query", width, width),
-      key_(parameters, "key", width, width),
+      query_(parameters, "query", width, width, {.bias = false}),
+      key_(parameters, "key", width, width, {.bias = false}),
       attention_(parameters, "attention.", Variant(request.attention),
                  {.head_width = width, .decays = true}) {}
 

@@ -35,7 +35,7 @@ class QueryHead {
 
  private:
   const TaskRequest& request_;
-  TaskLinear query_, key_;
+  nn::Linear query_, key_;
   LearnedAttention attention_;
 };
 

@@ -48,8 +48,8 @@ Json recall_with_one_head(const TaskRequest& request) {
   const Parameter table =
       parameters.add("embedding", {recall_vocabulary, recall_width}, start_normal(0.5), true);
   const QueryHead head(parameters, request, recall_width);
-  const TaskLinear value(parameters, "value", recall_width, recall_width);
-  const TaskLinear read_out(parameters, "read_out", recall_width, recall_classes, true);
+  const nn::Linear value(parameters, "value", recall_width, recall_width, {.bias = false});
+  const nn::Linear read_out(parameters, "read_out", recall_width, recall_classes);
   parameters.initialise(request.seed, request.device);
 
   const auto answer = [&](const StepInputs& puzzles, const Tensor& embeddings) {
@@ -58,6 +58,7 @@ Json recall_with_one_head(const TaskRequest& request) {
   };
   const Json cost =
       fit_recall(request, parameters, [&](const StepInputs& puzzles) { return answer(puzzles, table); });
+  if (cost["finished"] == false) return cost;
 
   const auto test = [&](Index decoys, double noise) {
     return test_puzzles(request, recall_puzzles, [&](Puzzles& puzzles, Random& random) {
@@ -99,6 +100,7 @@ Json recall_with_transformer(const TaskRequest& request) {
   model.initialise(request.seed, request.device);
   const Json cost = fit_recall(request, model.parameters(),
                                [&](const StepInputs& puzzles) { return transformer_answer(model, puzzles); });
+  if (cost["finished"] == false) return cost;
 
   // `dead_rows` and `tau` are those of the last layer, where the asked key reads its value.
   const TestScore score = test_puzzles(request, recall_puzzles, [&](Puzzles& puzzles, Random&) {

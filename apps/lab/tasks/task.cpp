@@ -6,7 +6,7 @@
 #include "apps/check/first_use.h"
 #include "apps/lab/tasks/one_query.h"
 #include "engine/check.h"
-#include "engine/io/files.h"
+#include "engine/distributed/ranks.h"
 #include "nn/models/model_config.h"
 #include "ops/attention/core/catalogue.h"
 
@@ -14,9 +14,9 @@ namespace tacet::apps {
 namespace {
 
 const TaskEntry& task_named(const std::string& name) {
-  const TaskEntry* entry = internal::find_entry(task_entries(), name);
+  const TaskEntry* entry = find_entry(task_entries(), name);
   if (entry == nullptr) {
-    const std::vector<std::string> names = internal::names_of(task_entries());
+    const std::vector<std::string> names = names_of(task_entries());
     fail("unknown task '{}'; did you mean '{}'? (there are {})", name, nearest(name, names), listed(names));
   }
   return *entry;
@@ -33,23 +33,12 @@ void check_task_variant(const TaskRequest& request) {
           "the task {} has one layer, so name one variant, not '{}'", request.task, request.attention);
   const Variant variant(request.attention);
   if (request.task != "track") return require_fits_one_query(request.task, variant);
-  require(!variant.has("fourier"),
+  require(!internal::part_that(&internal::Part::reads_future, variant),
           "the task track cannot use '{}': it reads the very measurement that it should predict; "
           "morlet is the causal filter",
           variant.name());
   require(variant.name().find("dynamics=fixed") == std::string::npos,
           "on the task track afa has to learn its dynamics; drop dynamics=fixed");
-}
-
-/// A language model's run is never replaced by a task's, since its weights would stay behind.
-void claim_task_folder(const TaskRequest& request) {
-  const auto holds = [&](const char* name) { return internal::path_exists(request.out + "/" + name); };
-  require(!holds("config.json"), "{} holds a language model; choose another --out", request.out);
-  for (const char* name : {"result.json", "metrics.jsonl", "trajectory.svg"}) {
-    require(request.overwrite || !holds(name),
-            "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
-  }
-  internal::make_folder(request.out);
 }
 
 }  // namespace
@@ -94,18 +83,19 @@ void check_task(const TaskRequest& request) {
 
 Json run_task(const TaskRequest& request) {
   check_task(request);
-  if (!request.out.empty()) claim_task_folder(request);
   const TaskEntry& entry = task_named(request.task);
   TaskRequest filled = request;
   filled.steps = request.steps.value_or(entry.steps);
   filled.batch = request.batch.value_or(entry.batch);
   filled.rate = request.rate.value_or(entry.rate);
+  require(*filled.batch % rank_count() == 0,
+          "a batch of {} does not divide among {} processes; change the batch", *filled.batch, rank_count());
   Json metrics = entry.run(filled);
   for (const auto& item : metrics.items()) {
     if (item.value().is_number() && !std::isfinite(item.value().get<double>()))
       throw std::runtime_error(fmt::format("training diverged: {} is not finite; lower --lr", item.key()));
   }
-  save_task_file(request, "result.json", metrics.dump(2) + '\n');
+  if (metrics["finished"] == true) save_task_file(request, "result.json", metrics.dump(2) + '\n');
   return metrics;
 }
 

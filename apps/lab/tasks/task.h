@@ -24,10 +24,14 @@ struct TaskRequest {
   std::optional<double> rate;
   std::optional<Index> layers;  // `recall` only: a whole transformer this deep, instead of one head
   TaskOptions options;
-  /// If not empty, this folder receives the learning curve (metrics.jsonl), the metrics (result.json) and any
-  /// picture. One that already holds a run is refused, unless `overwrite` is set.
+  /// If not empty, this folder receives the weights, the learning curve (metrics.jsonl), the metrics
+  /// (result.json) and any picture. One that already holds a run is refused, unless it is replaced or
+  /// resumed.
   std::string out;
   bool overwrite = false;
+  bool resume = false;
+  std::optional<Index> stop_after;
+  std::function<bool()> interrupted;  // if it says so, the task saves, and throws
   /// If set, it is called every few steps, and after the last, with the recent training loss.
   std::function<void(Index done, Index steps, double loss)> progress;
 };
@@ -45,9 +49,9 @@ const std::vector<TaskEntry>& task_entries();
 /// Throws Error, with the reason, if the request has no meaning. It trains nothing and writes nothing.
 void check_task(const TaskRequest& request);
 
-/// Checks the request, trains and tests. Returns the task's metrics and `steps`, `ms_per_step`, `peak_mib`
-/// and `device`, as one flat object. Throws std::runtime_error, saying "diverged", if the loss stops being
-/// finite.
+/// Checks the request, trains and tests. Returns the task's metrics and `steps`, `finished`, `ms_per_step`,
+/// `peak_mib` and `device`, as one flat object. Throws std::runtime_error, saying "diverged", if the loss
+/// stops being finite.
 Json run_task(const TaskRequest& request);
 
 }  // namespace tacet::apps

@@ -6,6 +6,7 @@
 #include "apps/lab/tasks/spiral.h"
 #include "apps/report/plot.h"
 #include "nn/layers/learned_attention.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/closure.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -91,8 +92,8 @@ std::string draw_trajectory(const Spiral& spiral, const std::string& name,
 Json run_track(const TaskRequest& request) {
   constexpr Index width = tracker_heads * tracker_head_width, tests = 200;
   Parameters parameters;
-  const TaskLinear project(parameters, "qkv", 2, 3 * width, true),
-      read_out(parameters, "read_out", width, 2, true);
+  const nn::Linear project(parameters, "qkv", 2, 3 * width);
+  const nn::Linear read_out(parameters, "read_out", width, 2);
   const LearnedAttention attention = tracking_attention(parameters, request.attention);
   parameters.initialise(request.seed, request.device);
 
@@ -101,7 +102,7 @@ Json run_track(const TaskRequest& request) {
     const std::vector<Tensor> heads = split_heads(project(x), {tracker_heads, tracker_heads, tracker_heads});
     AttentionInputs inputs{.q = heads[0], .k = heads[1], .v = heads[2]};
     if (request.options.irregular) inputs.time = spirals.batch.at("time");
-    if (attention.variant().has("o"))
+    if (internal::part_that(&internal::Part::reads_presence, attention.variant()))
       inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
     return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step)));
   };
@@ -114,6 +115,7 @@ Json run_track(const TaskRequest& request) {
   const Json cost = fit_task(request, parameters, adam, draw, [&](const StepInputs& spirals) {
     return 2 * mean(square(predict(spirals) - spirals.batch.at("next")));  // summed over the two coordinates
   });
+  if (cost["finished"] == false) return cost;
 
   const NoRecording testing;
   Random random = Random(request.seed).fork("test");

@@ -19,21 +19,21 @@ class Backward {
     queries_.copy_in(space_.dy, gradients_.dy, call_.value_width);
     queries_.transpose_in(space_.y_t, gradients_.dy, call_.value_width);
     fill_zeros(space_.dq_t, call_.width);
-    each_vector([&](Index lane, State& state) {
+    each_vector([&](Index lane, Lanes& own) {
       // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
-      state.row = {max(queries_.read(call_.saved, lane, 0), N(Rule::lowest_peak)),
-                   queries_.read(call_.saved, lane, 1), queries_.read(call_.saved, lane, 2)};
+      own.state = read_row_state<Rule, N>([&](int place) { return queries_.read(call_.saved, lane, place); });
+      own.state.row_max = max(own.state.row_max, N(Rule::lowest_max));
     });
     if constexpr (Rule::balances) each_loud_tile([&](KeyTile tile) { balance(tile); });
-    each_vector([&](Index lane, State& state) {
-      state.memo = rule_.recall(state.row, delta(lane, state), state.sums);
+    each_vector([&](Index lane, Lanes& own) {
+      own.saved = rule_.prepare_backward(own.state, delta(lane, own), own.sums);
     });
 
     each_loud_tile([&](KeyTile tile) {
       differentiate(tile);
       queries_.drop(tile, space_.scores);
-      const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride},
-          dv{space_.dv.row(tile.first), space_.dv.row_stride};
+      const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride};
+      const Vectors dv{space_.dv.row(tile.first), space_.dv.row_stride};
       add_product(dv, space_.scores.scalars(), space_.dy, tile.count, dv.row_stride, queries_.count);
       add_product(dk, space_.slopes.scalars(), space_.q, tile.count, dk.row_stride, queries_.count);
       add_product(space_.dq_t, queries_.keys(tile).transposed(), space_.slopes, call_.width, queries_.padded,
@@ -41,25 +41,26 @@ class Backward {
     });
 
     queries_.transpose_out(gradients_.dq, space_.dq_t, call_.width);
-    each_vector([&](Index lane, const State& state) {
-      queries_.write(gradients_.d_shift, lane, state.d_shift);
-      queries_.write(gradients_.d_query_value, lane, state.sums.query);
+    each_vector([&](Index lane, const Lanes& own) {
+      queries_.write(gradients_.d_shift, lane, own.d_shift);
+      queries_.write(gradients_.d_query_value, lane, own.sums.query);
       for (int i = 0; i < Rule::head_values; ++i)
-        queries_.write(gradients_.d_head_values, lane, state.sums.head[i], i);
+        queries_.write(gradients_.d_head_values, lane, own.sums.head[i], i);
     });
   }
 
  private:
-  struct State {
-    Row<N> row;
-    typename Rule::Memo memo;
+  /// What is kept for one vector of queries.
+  struct Lanes {
+    RowState<N> state;
+    typename Rule::BackwardState saved;
     Probe<N> balance;
     RowGradients<N> sums;
     N d_shift;
   };
 
   void each_vector(auto visit) {
-    for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, states_[lane / lanes]);
+    for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, vectors_[lane / lanes]);
   }
 
   /// Visits each tile that is not silent, with its products in space.strip, its scores in space.scores and
@@ -80,29 +81,29 @@ class Backward {
     queries_.multiply(tile, space_.strip);
     const Index edge = queries_.mark_seen(tile);
     bool loud = !Rule::has_silence;
-    each_vector([&](Index lane, [[maybe_unused]] const State& state) {
+    each_vector([&](Index lane, [[maybe_unused]] const Lanes& own) {
       const Pairs<Rule> pair(rule_, queries_, tile, lane);
-      [[maybe_unused]] const N top =
+      [[maybe_unused]] const N tile_max =
           pair.score(space_.strip.data + lane, space_.scores.data + lane, space_.seen.data + lane, edge);
-      if constexpr (Rule::has_silence) loud = loud || any(top > rule_.quiet_level(state.row));
+      if constexpr (Rule::has_silence) loud = loud || any(tile_max > rule_.quiet_level(own.state));
     });
     return loud;
   }
 
   [[gnu::flatten]] void balance(KeyTile tile) {
-    each_vector([&](Index lane, State& state) {
-      Probe<N> sums = state.balance;
+    each_vector([&](Index lane, Lanes& own) {
+      Probe<N> sums = own.balance;
       for (Index j = 0; j < tile.count; ++j) {
-        const N slope = rule_.slope(load(space_.scores.row(j) + lane), state.row);
-        sums = {sums.first + slope * load(space_.slopes.row(j) + lane), sums.second + slope};
+        const N slope = rule_.slope(load(space_.scores.row(j) + lane), own.state);
+        sums = {sums.weighted + slope * load(space_.slopes.row(j) + lane), sums.weights + slope};
       }
-      state.balance = sums;
+      own.balance = sums;
     });
   }
 
-  N delta(Index lane, const State& state) const {
+  N delta(Index lane, const Lanes& own) const {
     if (Rule::balances)
-      return select(state.balance.second > 0, state.balance.first / state.balance.second, N(0));
+      return select(own.balance.weights > 0, own.balance.weighted / own.balance.weights, N(0));
     Real products[lanes] = {};
     const Index whole = call_.value_width / lanes * lanes;
     for (Index i = lane; i < lesser(lane + lanes, queries_.count); ++i) {
@@ -117,24 +118,24 @@ class Backward {
 
   /// Turns scores into weights, and each a into the gradient of its product.
   [[gnu::flatten]] void differentiate(KeyTile tile) {
-    each_vector([&](Index lane, State& state) {
+    each_vector([&](Index lane, Lanes& own) {
       const Real* dots = space_.strip.data;
       Real *scores = space_.scores.data, *slopes = space_.slopes.data, *d_key = space_.d_key.row(tile.first);
       const Pairs<Rule> pair(rule_, queries_, tile, lane);
       const Rule rule = rule_;  // copies stay in registers; the originals might be aliased by the stores
-      const typename Rule::Memo memo = state.memo;
-      RowGradients<N> sums = state.sums;
+      const typename Rule::BackwardState saved = own.saved;
+      RowGradients<N> sums = own.sums;
       N d_shift = 0;
       for (Index j = 0, at = lane; j < tile.count; ++j, at += query_tile) {
-        const Flow<N> flow =
-            rule.backward(load(dots + at), load(scores + at), load(slopes + at), pair[j], memo, sums);
-        store(scores + at, flow.weight);
-        store(slopes + at, flow.d_dot);
-        d_shift -= flow.d_dot;
-        if constexpr (Rule::reads_key) store(d_key + j * lanes, load(d_key + j * lanes) + flow.d_key);
+        const PairGradient<N> gradient =
+            rule.backward(load(dots + at), load(scores + at), load(slopes + at), pair[j], saved, sums);
+        store(scores + at, gradient.weight);
+        store(slopes + at, gradient.d_dot);
+        d_shift -= gradient.d_dot;
+        if constexpr (Rule::reads_key) store(d_key + j * lanes, load(d_key + j * lanes) + gradient.d_key);
       }
-      state.sums = sums;
-      state.d_shift += d_shift;
+      own.sums = sums;
+      own.d_shift += d_shift;
     });
   }
 
@@ -143,7 +144,7 @@ class Backward {
   const Attention& call_;
   const Workspace& space_;
   const AttentionGradients& gradients_;
-  State states_[query_vectors] = {};
+  Lanes vectors_[query_vectors] = {};
 };
 
 void copy_out(const WideRows& to, At at, Vectors from, Index count, Index width) {
@@ -152,26 +153,26 @@ void copy_out(const WideRows& to, At at, Vectors from, Index count, Index width)
 
 }  // namespace
 
-void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardShare& share,
+void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardPiece& piece,
                      void* scratch) {
   const Workspace space(call, scratch);
   fill_zeros(space.dk, call.keys);
   fill_zeros(space.dv, call.keys);
-  for (Index h = share.key_head * call.group(); h < (share.key_head + 1) * call.group(); ++h) {
+  for (Index h = piece.key_head * call.group(); h < (piece.key_head + 1) * call.group(); ++h) {
     fill_zeros(space.d_key, call.keys);
-    with_rule<N>(call.base, call.settings, [&]<class Rule>(Tag<Rule>) {
+    with_rule<N>(call.rule, [&]<class Rule>(Tag<Rule>) {
       if constexpr (has_backward<Rule>) {
         const Rule rule = rule_of_head<Rule>(call, space, h);
-        for (Index first = share.part * query_tile; first < call.queries; first += share.parts * query_tile)
-          Backward<Rule>(rule, QueryTile(call, space, share.b, h, first), gradients).run();
+        for (Index first = piece.part * query_tile; first < call.queries; first += piece.parts * query_tile)
+          Backward<Rule>(rule, QueryTile(call, space, piece.b, h, first), gradients).run();
       }
     });
-    for (Index j = 0; share.d_key_value && j < call.keys; ++j) {
-      *Access::row(share.d_key_value, {share.b, h, j}) = lane_sum(load(space.d_key.row(j)));
+    for (Index j = 0; piece.d_key_value && j < call.keys; ++j) {
+      *Access::row(piece.d_key_value, {piece.b, h, j}) = lane_sum(load(space.d_key.row(j)));
     }
   }
-  copy_out(share.dk, {share.b, share.key_head}, space.dk, call.keys, call.width);
-  copy_out(share.dv, {share.b, share.key_head}, space.dv, call.keys, call.value_width);
+  copy_out(piece.dk, {piece.b, piece.key_head}, space.dk, call.keys, call.width);
+  copy_out(piece.dv, {piece.b, piece.key_head}, space.dv, call.keys, call.value_width);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

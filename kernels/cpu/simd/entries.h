@@ -10,7 +10,7 @@ inline constexpr Index query_tile = 32;
 void multiply(const Matmul& product, void* scratch);
 std::size_t attention_scratch(const Attention& call);
 void attend(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);
-void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardShare& share,
+void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardPiece& piece,
                      void* scratch);
 
 }  // namespace tacet::kernels::TACET_TARGET

@@ -13,7 +13,7 @@ class Forward {
 
   void run() {
     const Attention& call = queries_.call;
-    for (Row<N>& row : rows_) row = first_row_state<Rule, N>();
+    for (RowState<N>& state : states_) state = first_row_state<Rule, N>();
     fill_zeros(space_.y_t, call.value_width);
     if constexpr (Rule::searches) search();
     queries_.each_key_tile([&](KeyTile tile) {
@@ -24,18 +24,16 @@ class Forward {
       add_product(space_.y_t, queries_.values(tile).transposed(), scores(tile), call.value_width,
                   queries_.padded, tile.count);
     });
-    each_vector([&](Index lane, const Row<N>& row) {
-      scale_output(lane, rule_.finish(row));
-      queries_.write(call.saved, lane, row.peak, 0);
-      queries_.write(call.saved, lane, row.total, 1);
-      queries_.write(call.saved, lane, row.mark, 2);
+    each_vector([&](Index lane, const RowState<N>& state) {
+      scale_output(lane, rule_.finish(state));
+      write_row_state<Rule>(state, [&](int place, N x) { queries_.write(call.saved, lane, x, place); });
     });
     queries_.transpose_out(call.y, space_.y_t, call.value_width);
   }
 
  private:
   void each_vector(auto visit) {
-    for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, rows_[lane / lanes]);
+    for (Index lane = 0; lane < queries_.padded; lane += lanes) visit(lane, states_[lane / lanes]);
   }
   /// A search keeps whole rows of scores, so that its passes need no second product.
   Vectors scores(KeyTile tile) const {
@@ -48,66 +46,66 @@ class Forward {
       store(space_.y_t.row(d) + lane, load(space_.y_t.row(d) + lane) * factor);
   }
 
-  /// Turns products into scores and raises the rows' peaks. Returns false for a silent tile.
+  /// Turns products into scores and raises the rows' maxima. Returns false for a silent tile.
   [[gnu::flatten]] bool score(KeyTile tile) {
     queries_.multiply(tile, scores(tile));
     const Index edge = queries_.mark_seen(tile);
     bool loud = !Rule::has_silence;
-    each_vector([&](Index lane, Row<N>& row) {
+    each_vector([&](Index lane, RowState<N>& state) {
       Real* column = scores(tile).data + lane;
       const Pairs<Rule> pair = pairs(tile, lane);
-      const N top = pair.score(column, column, space_.seen.data + lane, edge);
-      if constexpr (Rule::has_silence) loud = loud || any(top > rule_.quiet_level(row));
-      if (!any(top > row.peak)) return;
-      if constexpr (Rule::marks_peak) {
+      const N tile_max = pair.score(column, column, space_.seen.data + lane, edge);
+      if constexpr (Rule::has_silence) loud = loud || any(tile_max > rule_.quiet_level(state));
+      if (!any(tile_max > state.row_max)) return;
+      if constexpr (Rule::tracks_argmax) {
         N place = 0;
         for (Index j = tile.count - 1; j >= 0; --j)
-          place = select(load(column + j * query_tile) == top, pair[j].index, place);
-        row.mark = select(top > row.peak, place, row.mark);
+          place = select(load(column + j * query_tile) == tile_max, pair[j].index, place);
+        state.argmax = select(tile_max > state.row_max, place, state.argmax);
       }
       if constexpr (Rule::rescales) {
         if (tile.first > queries_.first_key) {
-          const N factor = select(top > row.peak, rule_.rescale(row.peak, top), N(1));
-          row.total = row.total * factor;
+          const N factor = select(tile_max > state.row_max, rule_.rescale(state.row_max, tile_max), N(1));
+          state.row_sum = state.row_sum * factor;
           scale_output(lane, factor);
         }
       }
-      row.peak = max(row.peak, top);
+      state.row_max = max(state.row_max, tile_max);
     });
     return loud;
   }
 
   /// Turns scores into weights, which `finish` has yet to normalise.
   [[gnu::flatten]] void weigh(KeyTile tile) {
-    each_vector([&](Index lane, Row<N>& row) {
+    each_vector([&](Index lane, RowState<N>& state) {
       Real* column = scores(tile).data + lane;
       const Pairs<Rule> pair = pairs(tile, lane);
       const Rule rule = rule_;  // copies stay in registers; the originals might be aliased by the stores
-      const Row<N> before = row;
-      N total = 0;
+      const RowState<N> before = state;
+      N tile_sum = 0;
       for (Index j = 0; j < tile.count; ++j) {
         const Term<N> term = rule.term(load(column + j * query_tile), pair[j], before);
         store(column + j * query_tile, term.weight);
-        total += term.mass;
+        tile_sum += term.mass;
       }
-      row.total += total;
+      state.row_sum += tile_sum;
     });
   }
 
   [[gnu::flatten]] void search() {
     queries_.each_key_tile([&](KeyTile tile) { score(tile); });
-    each_vector([&](Index lane, Row<N>& row) {
+    each_vector([&](Index lane, RowState<N>& state) {
       N pending = 1;
       for (int pass = 0; pass < Rule::most_passes && any(pending > 0); ++pass) {
         Probe<N> sums{0, 0};
         queries_.each_key_tile([&](KeyTile tile) {
           const Pairs<Rule> pair = pairs(tile, lane);
           for (Index j = 0; j < tile.count; ++j) {
-            const Probe<N> probe = rule_.probe(load(scores(tile).row(j) + lane), pair[j], row);
-            sums = {sums.first + probe.first, sums.second + probe.second};
+            const Probe<N> probe = rule_.probe(load(scores(tile).row(j) + lane), pair[j], state);
+            sums = {sums.weighted + probe.weighted, sums.weights + probe.weights};
           }
         });
-        pending = rule_.refine(row, sums, pending);
+        pending = rule_.refine(state, sums, pending);
       }
     });
   }
@@ -115,8 +113,8 @@ class Forward {
   bool is_loud(KeyTile tile) {
     bool loud = !Rule::has_silence;
     if constexpr (Rule::has_silence) {
-      each_vector([&](Index lane, const Row<N>& row) {
-        const N level = rule_.quiet_level(row);
+      each_vector([&](Index lane, const RowState<N>& state) {
+        const N level = rule_.quiet_level(state);
         for (Index j = 0; j < tile.count && !loud; ++j) loud = any(load(scores(tile).row(j) + lane) > level);
       });
     }
@@ -126,14 +124,14 @@ class Forward {
   const Rule rule_;
   const QueryTile& queries_;
   const Workspace& space_;
-  Row<N> rows_[query_vectors];
+  RowState<N> states_[query_vectors];
 };
 
 }  // namespace
 
 void attend(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch) {
   const Workspace space(call, scratch);
-  with_rule<N>(call.base, call.settings, [&]<class Rule>(Tag<Rule>) {
+  with_rule<N>(call.rule, [&]<class Rule>(Tag<Rule>) {
     const Rule rule = rule_of_head<Rule>(call, space, h);
     for (Index first = part * query_tile; first < call.queries; first += parts * query_tile) {
       Forward<Rule>(rule, QueryTile(call, space, b, h, first)).run();

@@ -10,8 +10,8 @@ namespace {
 constexpr Index panel = 2 * lanes, most_depth = 256, block_elements = 64 * 1024;
 
 Scalars scalars_at(const Matrices& of, Index row, Index column) {
-  const Scalars stored{static_cast<const Real*>(of.data), of.lead, 1},
-      seen = of.transposed ? stored.transposed() : stored;
+  const Scalars stored{static_cast<const Real*>(of.data), of.lead, 1};
+  const Scalars seen = of.transposed ? stored.transposed() : stored;
   return {seen.data + row * seen.row_stride + column * seen.column_stride, seen.row_stride,
           seen.column_stride};
 }
@@ -41,8 +41,8 @@ void pack_panels(Real* to, Scalars b, Index k, Index n) {
 template <int rows>
 [[gnu::noinline]] void multiply_rows(Vectors c, Vectors start, Scalars a, Real* panels, Index n, Index k) {
   for (Index j = 0; j < n; j += panel) {
-    Vectors to{c.data + j, c.row_stride},
-        from{start.data != nullptr ? start.data + j : nullptr, start.row_stride};
+    Vectors to{c.data + j, c.row_stride};
+    Vectors from{start.data != nullptr ? start.data + j : nullptr, start.row_stride};
     const Index count = lesser(panel, n - j);
     Real edge[rows * panel];  // a last, partial panel goes through here
     if (count < panel) {
@@ -81,8 +81,8 @@ void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, 
 /// to streaming b from memory, so it is read in several places at once, and asked for a kilobyte ahead.
 template <int streams>
 TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
-  const auto *a = static_cast<const Real*>(p.a.data),
-             *b = static_cast<const Real*>(p.b.data) + first * p.b.lead;
+  const auto* a = static_cast<const Real*>(p.a.data);
+  const auto* b = static_cast<const Real*>(p.b.data) + first * p.b.lead;
   const auto* start = static_cast<const Real*>(p.accumulate ? p.c.data : p.bias);
   const Index whole = p.k / panel * panel;
   N sums[streams] = {};
@@ -112,8 +112,8 @@ void multiply(const Matmul& p, void* scratch) {
     return;
   }
   Real* panels = static_cast<Real*>(scratch);
-  const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth)),
-              widest = block_elements / depth / panel * panel;
+  const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth));
+  const Index widest = block_elements / depth / panel * panel;
   const Index width = round_up(ceil_div(p.n, ceil_div(p.n, widest)), panel);
   for (Index column = 0; column < p.n; column += width) {
     const Index n = lesser(width, p.n - column);

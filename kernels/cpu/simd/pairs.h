@@ -53,16 +53,16 @@ class Pairs {
   /// Turns this vector's column of products into scores, perhaps in place, and returns the highest.
   /// The keys before `edge`, which every query sees, have a loop of their own with no mask.
   TACET_INLINE N score(const Real* dots, Real* scores, const Real* seen, Index edge) const {
-    N top = hidden_score;
+    N tile_max = hidden_score;
     const auto unmasked = [&](Index j) { return rule_.score(load(dots + j * query_tile), (*this)[j]); };
     const auto keep = [&](Index j, N s) {
       store(scores + j * query_tile, s);
-      top = max(top, s);
+      tile_max = max(tile_max, s);
     };
     for (Index j = 0; j < edge; ++j) keep(j, unmasked(j));
     for (Index j = edge; j < count_; ++j)
       keep(j, select(load(seen + j * query_tile) > 0, unmasked(j), N(hidden_score)));
-    return top;
+    return tile_max;
   }
 
  private:

@@ -12,8 +12,9 @@ template <bool add>
   each_row_block(m, [&](Index i, auto rows) {
     const Scalars left{a.data + i * a.row_stride, a.row_stride, a.column_stride};
     for (Index j = 0; j < n; j += 2 * lanes) {
-      const Vectors to{c.row(i) + j, c.row_stride}, start = add ? to : Vectors{},
-                                                    right{b.data + j, b.row_stride};
+      const Vectors to{c.row(i) + j, c.row_stride};
+      const Vectors start = add ? to : Vectors{};
+      const Vectors right{b.data + j, b.row_stride};
       if (n - j > lanes) {
         multiply_in_registers<rows, 2>(to, start, left, right, k);
       } else {

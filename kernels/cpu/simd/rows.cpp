@@ -59,7 +59,7 @@ struct Team : Access {
     each(width, [&](Columns c) { total += c.inside(term(c), 0); });
     return lane_sum(total);
   }
-  static Real peak(Index width, auto term) {
+  static Real maximum(Index width, auto term) {
     N top = -HUGE_VAL;
     each(width, [&](Columns c) { top = max(top, c.inside(term(c), -HUGE_VAL)); });
     Real values[lanes];

@@ -40,8 +40,9 @@ QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Ind
       at{b, h, first},
       count(lesser(query_tile, call.queries - first)),
       padded(round_up(count, lanes)),
-      first_key(call.first_key(first)),
-      end_key(call.end_key(first + count - 1)) {
+      band(call.band()),
+      first_key(band.reach(first, count).begin),
+      end_key(band.reach(first, count).end) {
   transpose_in(space.q_t, call.q, call.width);
   if (!call.dropout.active()) return;
   for (Index i = 0; i < count; ++i) dropout_keys_[i] = call.dropout.row_key(call.flat_row(b, h, first + i));
@@ -86,13 +87,13 @@ void QueryTile::multiply(KeyTile tile, Vectors scores) const {
 }
 
 Index QueryTile::mark_seen(KeyTile tile) const {
-  const bool from_start = call.mask || count < padded || tile.first < call.first_key(at.t + count - 1);
-  const Index first = from_start ? 0 : lesser(greater(call.end_key(at.t) - tile.first, 0), tile.count);
+  const bool from_start = call.mask || count < padded || tile.first < band.reach(at.t + count - 1).begin;
+  const Index first = from_start ? 0 : lesser(greater(band.reach(at.t).end - tile.first, 0), tile.count);
   if (first == tile.count) return first;
   Real before[query_tile] = {}, end[query_tile] = {};  // a padding lane sees nothing
   for (Index i = 0; i < count; ++i) {
-    before[i] = static_cast<Real>(call.first_key(at.t + i) - 1);
-    end[i] = static_cast<Real>(call.end_key(at.t + i));
+    before[i] = static_cast<Real>(band.reach(at.t + i).begin - 1);
+    end[i] = static_cast<Real>(band.reach(at.t + i).end);
   }
   for (Index j = first; j < tile.count; ++j) {
     const N key = static_cast<Real>(tile.first + j);

@@ -38,8 +38,9 @@ class QueryTile {
 
   const Attention& call;
   const Workspace& space;
-  const At at;                     // of the first query
-  const Index count, padded;       // queries; and rounded up to whole vectors
+  const At at;                // of the first query
+  const Index count, padded;  // queries; and rounded up to whole vectors
+  const Band<Index> band;
   const Index first_key, end_key;  // no query sees a key outside
 
   void each_key_tile(auto visit) const {

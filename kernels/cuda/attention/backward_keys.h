@@ -128,11 +128,11 @@ class BackwardKeys {
     Scores d_dots;
     Scores::each([&](int i, int j) {
       RowGradients<float> unused{};  // the first half has summed these
-      const Flow<float> flow = head.rule.backward(dots(i, j), s(i, j), a(i, j), pair(head, queries, i, j),
-                                                  queries.note(j).memo, unused);
-      weights(i, j) = flow.weight;
-      d_dots(i, j) = flow.d_dot;
-      if constexpr (Rule::reads_key) head.d_keys[i] += flow.d_key;
+      const PairGradient<float> gradient = head.rule.backward(
+          dots(i, j), s(i, j), a(i, j), pair(head, queries, i, j), queries.note(j).saved, unused);
+      weights(i, j) = gradient.weight;
+      d_dots(i, j) = gradient.d_dot;
+      if constexpr (Rule::reads_key) head.d_keys[i] += gradient.d_key;
     });
     if (call_.dropout.active()) Scores::each([&](int i, int j) { weights(i, j) *= dropout_factors(i, j); });
     v_.add_mix(dv_, weights, queries.for_values);

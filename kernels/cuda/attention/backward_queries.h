@@ -13,12 +13,12 @@ inline constexpr int backward_rows = 16;
 /// All that the second half needs of a query. Padding rows have one too: that of a row that sees no key.
 template <class Rule>
 struct alignas(16) QueryNote {
-  typename Rule::Memo memo;
+  typename Rule::BackwardState saved;
   float quiet_level;
   QueryFacts facts;
 
   // A quad reads every second note. An odd number of chunks puts those four in different banks.
-  static constexpr Index used = round_up(sizeof memo, 4) + sizeof quiet_level + sizeof facts;
+  static constexpr Index used = round_up(sizeof saved, 4) + sizeof quiet_level + sizeof facts;
   char padding[(ceil_div(used + 1, 16) | 1) * 16 - used];
 };
 
@@ -45,8 +45,8 @@ class BackwardQueries {
     float deltas[own_rows] = {};
     Scores::each_row([&](int i) {
       const bool has_state = call.saved && block_.exists(i);
-      states_[i] =
-          has_state ? read_row_state(Access::row(call.saved, block_.at(i))) : first_row_state<Rule, float>();
+      states_[i] = has_state ? load_row_state<Rule>(Access::row(call.saved, block_.at(i)))
+                             : first_row_state<Rule, float>();
       if constexpr (reads_output<Rule>) deltas[i] = delta(i);
     });
     block_.q.wait();
@@ -59,7 +59,7 @@ class BackwardQueries {
       const Scores d_dots = Scores::of([&](int i, int j) {
         const Pair<float> pair = block_.pair(keys, i, j);
         const float d_dot =
-            block_.rule.backward(dots(i, j), s(i, j), a(i, j), pair, memos_[i], sums_[i]).d_dot;
+            block_.rule.backward(dots(i, j), s(i, j), a(i, j), pair, saved_[i], sums_[i]).d_dot;
         d_shifts_[i] -= d_dot;
         return d_dot;
       });
@@ -81,8 +81,8 @@ class BackwardQueries {
     const GlobalMatrix dy = block_.by_query(gradients_.dy, call.value_width);
     float total = 0;
     TACET_ROLLED
-    for (int turn = 0; turn < (call.y_rest ? 2 : 1); ++turn)
-      total += row_product(dy, block_.by_query(turn == 0 ? call.y : call.y_rest, call.value_width),
+    for (int half = 0; half < (call.y_rest ? 2 : 1); ++half)
+      total += row_product(dy, block_.by_query(half == 0 ? call.y : call.y_rest, call.value_width),
                            block_.own.row(i));
     return total;
   }
@@ -106,27 +106,27 @@ class BackwardQueries {
     each_loud_tile([&](const Keys&, const Scores&, const Scores& s, const Scores& a) {
       Scores::each([&](int i, int j) {
         const float slope = block_.rule.slope(s(i, j), states_[i]);
-        sums[i].first += slope * a(i, j);
-        sums[i].second += slope;
+        sums[i].weighted += slope * a(i, j);
+        sums[i].weights += slope;
       });
     });
     block_.pipeline.restart();
     Scores::each_row([&](int i) {
-      const float weighted = quad_sum(sums[i].first);
-      const float total = quad_sum(sums[i].second);
+      const float weighted = quad_sum(sums[i].weighted);
+      const float total = quad_sum(sums[i].weights);
       deltas[i] = total > 0 ? weighted / total : 0;
     });
   }
 
   TACET_DEVICE void prepare(int i, float delta, QueryNote<Rule>* notes) {
     RowGradients<float> start{};
-    memos_[i] = block_.rule.recall(states_[i], delta, start);
+    saved_[i] = block_.rule.prepare_backward(states_[i], delta, start);
     sums_[i] = leads_quad() ? start : RowGradients<float>{};  // the quad's four sums are added at the end
     if (!block_.own.writes()) return;
     float quiet_level = 0;
     if constexpr (Rule::has_silence) quiet_level = block_.rule.quiet_level(states_[i]);
     notes_of_head(notes, block_.call, block_.own.b, block_.own.h)[block_.own.row(i)] = {
-        memos_[i], quiet_level, block_.facts[i]};
+        saved_[i], quiet_level, block_.facts[i]};
   }
 
   TACET_DEVICE void write_sums(int i) const {
@@ -144,8 +144,8 @@ class BackwardQueries {
   Block block_;
   const AttentionGradients& gradients_;
   typename Block::WarpRows dy_;
-  Row<float> states_[own_rows];
-  typename Rule::Memo memos_[own_rows];
+  RowState<float> states_[own_rows];
+  typename Rule::BackwardState saved_[own_rows];
   RowGradients<float> sums_[own_rows];
   float d_shifts_[own_rows] = {};
 };

@@ -35,7 +35,7 @@ class Forward {
         if (block_.call.y_rest) block_.q.add_mix(y, lost_in_rounding(p), keys.for_values);
       }
     });
-    Scores::each_row([&](int i) { states_[i].total = quad_sum(states_[i].total); });
+    Scores::each_row([&](int i) { states_[i].row_sum = quad_sum(states_[i].row_sum); });
     if (block_.job.partial_rows != nullptr) return write_partial_rows(y);
     finish(y);
   }
@@ -62,21 +62,21 @@ class Forward {
   /// Far along a row its maximum seldom rises, and the warp then pays only for its own maxima and a vote.
   TACET_DEVICE void raise_row_max(const Keys& keys, const Scores& s, Output& y) {
     bool rises = false;
-    Scores::each_row([&](int i) { rises |= s.own_max(i) > states_[i].peak; });
+    Scores::each_row([&](int i) { rises |= s.own_max(i) > states_[i].row_max; });
     if (!any_in_warp(rises)) return;
     Scores::each_row([&](int i) {
-      Row<float>& state = states_[i];
+      RowState<float>& state = states_[i];
       const float tile_max = quad_max(s.own_max(i));
-      if constexpr (Rule::marks_peak) {
+      if constexpr (Rule::tracks_argmax) {
         const float place = static_cast<float>(keys.first) + s.find_in_row(i, tile_max);
-        if (tile_max > state.peak) state.mark = place;
+        if (tile_max > state.row_max) state.argmax = place;
       }
       if constexpr (Rule::rescales) {
-        const float factor = tile_max > state.peak ? block_.rule.rescale(state.peak, tile_max) : 1;
-        state.total *= factor;
+        const float factor = tile_max > state.row_max ? block_.rule.rescale(state.row_max, tile_max) : 1;
+        state.row_sum *= factor;
         y.scale_row(i, factor);
       }
-      state.peak = max(state.peak, tile_max);
+      state.row_max = max(state.row_max, tile_max);
     });
   }
 
@@ -84,10 +84,10 @@ class Forward {
   TACET_DEVICE Scores weigh(const Keys& keys, const Scores& s) {
     const Scores p = Scores::of([&](int i, int j) {
       const Term<float> term = block_.rule.term(s(i, j), block_.pair(keys, i, j), states_[i]);
-      states_[i].total += term.mass;
+      states_[i].row_sum += term.mass;
       return term.weight;
     });
-    Scores::each_row([&](int i) { settle(states_[i].total); });
+    Scores::each_row([&](int i) { settle(states_[i].row_sum); });
     return p;
   }
 
@@ -107,7 +107,7 @@ class Forward {
       });
       if (warp_pending) {
         Scores::each_row([&](int i) {
-          const Probe<float> whole{quad_sum(sums[i].first), quad_sum(sums[i].second)};
+          const Probe<float> whole{quad_sum(sums[i].weighted), quad_sum(sums[i].weights)};
           pending[i] = block_.rule.refine(states_[i], whole, pending[i]);
         });
         warp_pending = any_in_warp(pending[0] > 0 || pending[1] > 0);
@@ -123,8 +123,8 @@ class Forward {
     const Scores s = block_.scores(keys, block_.dots(keys));
     Scores::each([&](int i, int j) {
       const Probe<float> part = block_.rule.probe(s(i, j), block_.pair(keys, i, j), states_[i]);
-      sums[i].first += part.first;
-      sums[i].second += part.second;
+      sums[i].weighted += part.weighted;
+      sums[i].weights += part.weights;
     });
   }
 
@@ -132,14 +132,14 @@ class Forward {
     const Attention& call = block_.call;
     Scores::each_row([&](int i) {
       if (call.saved && block_.own.writes() && block_.exists(i))
-        write_row_state(Access::row(call.saved, block_.at(i)), states_[i]);
+        store_row_state<Rule>(Access::row(call.saved, block_.at(i)), states_[i]);
       y.scale_row(i, block_.job.dropout_gain * block_.rule.finish(states_[i]));
     });
     Block::Memory::take_back();
     // One loop stores y and then what its rounding lost, so that the long code of a store is there only once.
     TACET_ROLLED
-    for (int turn = 0; turn < (call.y_rest ? 2 : 1); ++turn) {
-      block_.q.store(block_.by_query(turn == 0 ? call.y : call.y_rest, call.value_width), y);
+    for (int half = 0; half < (call.y_rest ? 2 : 1); ++half) {
+      block_.q.store(block_.by_query(half == 0 ? call.y : call.y_rest, call.value_width), y);
       y = lost_in_rounding(y);
     }
   }
@@ -150,7 +150,7 @@ class Forward {
     Scores::each_row([&](int i) {
       if (!block_.exists(i)) return;
       float* row = block_.job.partial_row(block_.at(i), block_.own.split);
-      if (block_.own.writes()) write_row_state(row + width, states_[i]);
+      if (block_.own.writes()) store_row_state<Rule>(row + width, states_[i]);
       TACET_UNROLLED
       for (int j = 0; j < Output::own_columns; ++j) {
         const int column = block_.first_output_column() + column_of(j);
@@ -160,7 +160,7 @@ class Forward {
   }
 
   Block block_;
-  Row<float> states_[Scores::own_rows];
+  RowState<float> states_[Scores::own_rows];
 };
 
 }  // namespace tacet::kernels::TACET_GPU

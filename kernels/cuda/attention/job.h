@@ -22,7 +22,7 @@ struct alignas(16) LagValues {
 /// cards are slow at that.
 struct Job {
   Attention call;
-  Band band;                        // rows are what a block owns, and columns what streams past
+  Band<int> band;                   // rows are what a block owns, and columns what streams past
   Divisor heads;                    // that have blocks of their own
   Divisor group;                    // query heads for each key head
   Divisor row_blocks;               // in one head
@@ -32,11 +32,12 @@ struct Job {
   float dropout_gain = 1;           // 1 / (1 − rate)
   float dots_per_score = 1;         // 1 / scale
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
-  float* partial_rows = nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its Row
+  float* partial_rows =
+      nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
 
   Index blocks() const { return call.batch * heads.value * row_blocks.value * slices.value * splits.value; }
 
-  TACET_INLINE Index partial_width() const { return call.value_width + 3; }
+  TACET_INLINE Index partial_width() const { return call.value_width + stored_numbers; }
   TACET_DEVICE float* partial_row(const At& query, unsigned split) const {
     return partial_rows + (call.flat_row(query.b, query.h, query.t) * splits.value + split) * partial_width();
   }
@@ -81,9 +82,9 @@ struct OwnRows {
     b = block_index();
     split = job.splits.take_from(b);
     slice = static_cast<int>(job.slices.take_from(b));
-    const unsigned turn = job.row_blocks.take_from(b);
+    const unsigned order = job.row_blocks.take_from(b);
     h = job.heads.take_from(b);
-    block_first = static_cast<int>(job.heavy_last ? job.row_blocks.value - 1 - turn : turn) * block_rows;
+    block_first = static_cast<int>(job.heavy_last ? job.row_blocks.value - 1 - order : order) * block_rows;
     first = block_first + warp_index() * warp_rows;
   }
   /// This thread's row i.
@@ -93,20 +94,29 @@ struct OwnRows {
   TACET_DEVICE bool writes() const { return slice == 0 && leads_quad(); }
 
   /// The columns that the block meets, or its part of them if they are split.
-  TACET_DEVICE Span block_columns(const Job& job) const {
-    const Span all = job.band.reach(block_first, block_rows);
+  TACET_DEVICE Span<int> block_columns(const Job& job) const {
+    const Span<int> all = job.band.reach(block_first, block_rows);
     const int begin = all.begin & -padding_rows;
-    const auto share = static_cast<int>(job.splits.quotient(all.end - begin + job.splits.value - 1));
-    const int length = (share + padding_rows - 1) & -padding_rows;
+    const auto least = static_cast<int>(job.splits.quotient(all.end - begin + job.splits.value - 1));
+    const int length = (least + padding_rows - 1) & -padding_rows;
     const int start = begin + static_cast<int>(split) * length;
     return {start, clamp(start + length, 0, all.end)};
   }
-  TACET_DEVICE Span warp_columns(const Job& job) const { return job.band.reach(first, warp_rows); }
+  TACET_DEVICE Span<int> warp_columns(const Job& job) const { return job.band.reach(first, warp_rows); }
 };
 
 /// One number of row t, or `otherwise` if there are no such rows or t is not below `count`.
 TACET_DEVICE float number_at(const WideRows& rows, const At& at, Index count, float otherwise = 0) {
   return rows && at.t >= 0 && at.t < count ? *Access::row(rows, at) : otherwise;
+}
+
+template <class Rule>
+TACET_DEVICE RowState<float> load_row_state(const float* from) {
+  return read_row_state<Rule, float>([&](int place) { return from[place]; });
+}
+template <class Rule>
+TACET_DEVICE void store_row_state(float* to, const RowState<float>& state) {
+  write_row_state<Rule>(state, [&](int place, float x) { to[place] = x; });
 }
 
 /// What holds or fetches `k_rest`, for an mma policy that adds it; for the others, nothing.

@@ -63,9 +63,9 @@ struct BackwardKeysKernel {
 /// Blocks whose warps own `warp_rows` queries, and compute `width` columns of each.
 template <class Mma, class Rule>
 Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Index width,
-                   const Scratch& scratch) {
+                   const Queue& queue) {
   Job job{.call = call,
-          .band = Band::of_queries(call),
+          .band = narrowed(call.band()),
           .heads = Divisor(call.heads),
           .group = Divisor(call.group()),
           .row_blocks = Divisor(ceil_div(call.queries, warp_rows * block_warps)),
@@ -75,8 +75,9 @@ Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Ind
   if constexpr (Rule::lag_values > 0) {
     if (call.time) return job;
     const Index entries = call.heads * job.lag_count();
-    auto* table = static_cast<LagValues*>(scratch(entries * sizeof(LagValues)));
-    launch(FillLagTable<Rule>{job, rule, table}, ceil_div(entries, FillLagTable<Rule>::threads));
+    auto* table = static_cast<LagValues*>(queue.scratch(entries * sizeof(LagValues)));
+    launch(queue.stream, FillLagTable<Rule>{job, rule, table},
+           ceil_div(entries, FillLagTable<Rule>::threads));
     job.lags = table;
   }
   return job;
@@ -99,56 +100,56 @@ Job job_of_keys(Job job) {
 inline Index key_splits(const Job& job) {
   constexpr Index enough_blocks = 128;
   constexpr Index least_keys = 256;
-  const Attention& call = job.call;
-  const Index keys_in_reach = call.end_key(call.queries - 1) - call.first_key(0);
+  const Span<int> keys = job.band.reach(0, job.band.rows);
+  const Index keys_in_reach = keys.end - keys.begin;
   return greater(lesser(enough_blocks / job.blocks(), keys_in_reach / least_keys), 1);
 }
 
 template <class Mma, class Rule>
-void launch_forward(const Attention& call, const Rule& rule, const Scratch& scratch) {
+void launch_forward(const Attention& call, const Rule& rule, const Queue& queue) {
   using Work = Forward<Rule, Mma>;
-  Job job = job_of_queries<Mma>(call, rule, Work::rows, call.value_width, scratch);
+  Job job = job_of_queries<Mma>(call, rule, Work::rows, call.value_width, queue);
   if (!Rule::searches) job.splits = Divisor(key_splits(job));  // a search needs the whole row
   if (job.splits.value > 1) {
     const Index rows = call.batch * call.heads * call.queries * job.splits.value;
-    job.partial_rows = static_cast<float*>(scratch(rows * job.partial_width() * sizeof(float)));
+    job.partial_rows = static_cast<float*>(queue.scratch(rows * job.partial_width() * sizeof(float)));
   }
-  launch<Work::Block::Memory::bytes>(ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
+  launch<Work::Block::Memory::bytes>(queue.stream, ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
   if constexpr (!Rule::searches) {
     const MergeSplits<Rule> merge{job, rule};
-    if (job.splits.value > 1) launch(merge, ceil_div(merge.elements(), merge.threads));
+    if (job.splits.value > 1) launch(queue.stream, merge, ceil_div(merge.elements(), merge.threads));
   }
 }
 
 template <class Mma, class Rule>
 void launch_backward(const Attention& call, const Rule& rule, const AttentionGradients& gradients,
-                     const Scratch& scratch) {
-  const Job first = job_of_queries<Mma>(call, rule, backward_rows, call.width, scratch);
+                     const Queue& queue) {
+  const Job first = job_of_queries<Mma>(call, rule, backward_rows, call.width, queue);
   const Job second = job_of_keys<Mma>(first);
   const Index rows = call.batch * call.heads * round_up(call.queries, padding_rows);
-  auto* notes = static_cast<QueryNote<Rule>*>(scratch(rows * sizeof(QueryNote<Rule>)));
+  auto* notes = static_cast<QueryNote<Rule>*>(queue.scratch(rows * sizeof(QueryNote<Rule>)));
   launch<BackwardQueries<Rule, Mma>::Block::Memory::bytes>(
-      BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes}, first.blocks());
+      queue.stream, BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes}, first.blocks());
   launch<BackwardKeys<Rule, Mma>::Memory::bytes>(
-      BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes}, second.blocks());
+      queue.stream, BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes}, second.blocks());
 }
 
 template <class Mma>
-void attend_with(const Attention& call, const AttentionGradients* gradients, const Scratch& scratch) {
+void attend_with(const Attention& call, const AttentionGradients* gradients, const Queue& queue) {
   const auto launch_rule = [&](auto tag) {
     using Rule = typename decltype(tag)::type;
     const Rule rule(call.settings);
-    if (gradients == nullptr) return launch_forward<Mma>(call, rule, scratch);
+    if (gradients == nullptr) return launch_forward<Mma>(call, rule, queue);
     if constexpr (has_backward<Rule>) {
-      launch_backward<Mma>(call, rule, *gradients, scratch);
+      launch_backward<Mma>(call, rule, *gradients, queue);
     } else {
       throw std::logic_error("this rule only runs forward");
     }
   };
   if constexpr (Mma::only_bf16 && Mma::output_width <= widest_fused_mlp) {
-    if (call.base == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
+    if (call.rule == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
   }
-  with_rule<float>(call.base, call.settings, launch_rule);
+  with_rule<float>(call.rule, launch_rule);
 }
 
 }  // namespace tacet::kernels::TACET_GPU

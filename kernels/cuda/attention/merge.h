@@ -23,25 +23,26 @@ struct MergeSplits {
     if (at.b >= call.batch) return;
     const Rule rule = call.rule_of_head<float>(general_rule, at.h);
 
-    Row<float> state = first_row_state<Rule, float>();
+    RowState<float> state = first_row_state<Rule, float>();
     for (unsigned split = 0; split < job.splits.value; ++split) {
-      const Row<float> part = read_row_state(job.partial_row(at, split) + call.value_width);
-      if (part.peak > state.peak) state = {part.peak, 0, part.mark};
+      const RowState<float> part = load_row_state<Rule>(job.partial_row(at, split) + call.value_width);
+      if (part.row_max > state.row_max) state = part;
     }
+    state.row_sum = 0;
     float y = 0;
     for (unsigned split = 0; split < job.splits.value; ++split) {
       const float* row = job.partial_row(at, split);
-      const Row<float> part = read_row_state(row + call.value_width);
+      const RowState<float> part = load_row_state<Rule>(row + call.value_width);
       float factor = 1;
       if constexpr (Rule::rescales) {
-        if (part.peak < state.peak) factor = rule.rescale(part.peak, state.peak);
+        if (part.row_max < state.row_max) factor = rule.rescale(part.row_max, state.row_max);
       }
-      state.total += factor * part.total;
+      state.row_sum += factor * part.row_sum;
       y += factor * row[at.part];
     }
     y *= job.dropout_gain * rule.finish(state);
 
-    if (call.saved && at.part == 0) write_row_state(Access::row(call.saved, at), state);
+    if (call.saved && at.part == 0) store_row_state<Rule>(Access::row(call.saved, at), state);
     write(call.y, at, y);
     if (call.y_rest) write(call.y_rest, at, y - Bf16(y));
   }

@@ -54,8 +54,8 @@ class Pipeline {
   /// No row of the block, or of the warp, meets a column outside its span. The block's starts at a whole
   /// stage.
   TACET_DEVICE Pipeline(Stage<Mma, Notes>* stages, const GlobalMatrix& for_scores,
-                        const GlobalMatrix& for_values, const NoteSource& notes, Span of_block, Span of_warp,
-                        bool one_matrix)
+                        const GlobalMatrix& for_values, const NoteSource& notes, Span<int> of_block,
+                        Span<int> of_warp, bool one_matrix)
       : stages_(stages),
         for_scores_(for_scores),
         for_values_(for_values),
@@ -80,15 +80,15 @@ class Pipeline {
   /// Calls visit(step) for every `columns` columns that this warp meets. The whole block must call it.
   template <int columns, class Visit>
   TACET_DEVICE void sweep(Visit visit) const {
-    int turn = 0;
+    int current = 0;
     TACET_ROLLED
-    for (int first = of_block_.begin; first < of_block_.end; first += Mma::stage_rows, turn ^= 1) {
+    for (int first = of_block_.begin; first < of_block_.end; first += Mma::stage_rows, current ^= 1) {
       wait_for_copies();
       // One barrier does two jobs. Every thread's part of this stage has landed, so all may read it;
       // and every warp has left the other stage, or taken its own rows out of it, so it may be overwritten.
       sync_block();
-      if (first + Mma::stage_rows < of_block_.end) fetch(stages_[turn ^ 1], first + Mma::stage_rows);
-      const Stage<Mma, Notes>& stage = stages_[turn];
+      if (first + Mma::stage_rows < of_block_.end) fetch(stages_[current ^ 1], first + Mma::stage_rows);
+      const Stage<Mma, Notes>& stage = stages_[current];
       const typename Mma::StageTile& values = one_matrix_ != 0 ? stage.for_scores : stage.for_values;
       TACET_ROLLED
       for (int offset = 0; offset < Mma::stage_rows; offset += columns) {
@@ -114,7 +114,7 @@ class Pipeline {
   GlobalMatrix for_scores_, for_values_;
   typename Mma::StageCopier score_copier_, value_copier_;
   NoteSource notes_;
-  Span of_block_, of_warp_;
+  Span<int> of_block_, of_warp_;
   unsigned one_matrix_;  // the keys are their own values, and are fetched once
 };
 

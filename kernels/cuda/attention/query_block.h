@@ -134,7 +134,7 @@ struct QueryBlock {
   }
 
   /// Whether the warp may skip a tile, because no score in it is above its row's quiet level.
-  TACET_DEVICE bool is_silent(const Scores& s, const Row<float> (&states)[Scores::own_rows]) const {
+  TACET_DEVICE bool is_silent(const Scores& s, const RowState<float> (&states)[Scores::own_rows]) const {
     if constexpr (Rule::has_silence) {
       bool loud = false;
       Scores::each_row([&](int i) { loud |= s.own_max(i) > rule.quiet_level(states[i]); });

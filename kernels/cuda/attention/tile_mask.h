@@ -1,4 +1,4 @@
-// Who sees whom. The kernels ask from both sides: which keys a query sees, and which queries see a key.
+// Applies kernels/math/band.h and the call's mask to a tile of scores.
 #pragma once
 
 #include "kernels/attention.h"
@@ -6,40 +6,18 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-/// Places `begin` up to, but not including, `end`.
-struct Span {
-  int begin, end;
-};
-
-TACET_INLINE int clamp(int x, int low, int high) { return x < low ? low : (x > high ? high : x); }
-
-/// Apart from the mask, row r meets the columns from r + low up to, but not including, r + high.
-struct Band {
-  int rows, columns, low, high;
-
-  /// Rows are queries, and columns keys.
-  static Band of_queries(const Attention& call) {
-    const Index all = call.queries + call.keys, reach = call.window > 0 ? lesser(call.window, all) : all;
-    return {static_cast<int>(call.queries), static_cast<int>(call.keys),
-            static_cast<int>(call.place(0) - reach + 1),
-            static_cast<int>(call.place(0) + (call.causal ? 1 : reach))};
-  }
-  Band transposed() const { return {columns, rows, 1 - high, 1 - low}; }
-
-  /// The columns that any of `count` rows meets. Rows past the end meet none.
-  TACET_DEVICE Span reach(int first, int count) const {
-    if (first >= rows) return {0, 0};
-    const int last = clamp(first + count, 0, rows) - 1;
-    return {clamp(first + low, 0, columns), clamp(last + high, 0, columns)};
-  }
-};
+/// The GPU counts places in 32 bits.
+inline Band<int> narrowed(const Band<Index>& band) {
+  return {static_cast<int>(band.rows), static_cast<int>(band.columns), static_cast<int>(band.low),
+          static_cast<int>(band.high)};
+}
 
 /// Hides the pairs of one warp's rows that the band or the call's mask rules out.
 template <int rows>
 class TileMask {
  public:
   /// `mask` is that of this batch item, or null.
-  TACET_DEVICE TileMask(const Band& band, int first_row, const std::uint8_t* mask, Index row_stride,
+  TACET_DEVICE TileMask(const Band<int>& band, int first_row, const std::uint8_t* mask, Index row_stride,
                         Index column_stride)
       : band_(band),
         first_row_(first_row),
@@ -48,7 +26,7 @@ class TileMask {
         column_stride_(column_stride) {
     const int last_row = first_row + rows - 1;
     if (mask == nullptr && last_row < band.rows)
-      seen_by_all_ = {band.reach(last_row, 1).begin, band.reach(first_row, 1).end};
+      seen_by_all_ = {band.reach(last_row).begin, band.reach(first_row).end};
   }
 
   /// Only a tile on an edge pays for more than the first test.
@@ -69,7 +47,7 @@ class TileMask {
       const int distance = clamp(column - first_column - column_of(0), 0, columns);
       return (1U << (2 * (distance >> 3) + clamp(distance & 7, 0, 2))) - 1;
     };
-    const Span span = band_.reach(row, 1);
+    const Span<int> span = band_.reach(row);
     std::uint32_t seen = bits_before(span.end) & ~bits_before(span.begin);
     if (mask_ == nullptr) return seen;
     TACET_ROLLED
@@ -80,11 +58,11 @@ class TileMask {
     return seen;
   }
 
-  const Band& band_;
+  const Band<int>& band_;
   int first_row_;
   const std::uint8_t* mask_;
   Index row_stride_, column_stride_;
-  Span seen_by_all_{0, 0};
+  Span<int> seen_by_all_{0, 0};
 };
 
 }  // namespace tacet::kernels::TACET_GPU

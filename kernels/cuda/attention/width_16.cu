@@ -3,6 +3,6 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-template void attend_with<TensorCores<16>>(const Attention&, const AttentionGradients*, const Scratch&);
+template void attend_with<TensorCores<16>>(const Attention&, const AttentionGradients*, const Queue&);
 
 }  // namespace tacet::kernels::TACET_GPU

@@ -2,8 +2,8 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-void launch_bf16_rows(const void* tag, const void* kernel, const Grid& grid) {
-  launch_rows_of<Bf16>(tag, kernel, grid);
+void launch_bf16_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid) {
+  launch_rows_of<Bf16>(stream, tag, kernel, grid);
 }
 
 }  // namespace tacet::kernels::TACET_GPU

@@ -2,8 +2,8 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-void launch_f32_rows(const void* tag, const void* kernel, const Grid& grid) {
-  launch_rows_of<float>(tag, kernel, grid);
+void launch_f32_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid) {
+  launch_rows_of<float>(stream, tag, kernel, grid);
 }
 
 }  // namespace tacet::kernels::TACET_GPU

@@ -47,28 +47,29 @@ int team_size_for(const Kernel& kernel, const Grid& grid) {
 }
 
 template <class T, class Kernel>
-bool launch_if_tagged(const void* tag, const void* arguments, const Grid& grid) {
+bool launch_if_tagged(CudaStream stream, const void* tag, const void* arguments, const Grid& grid) {
   if (tag != &kernel_tag<Kernel>) return false;
   if (grid.size() == 0) return true;
   const Kernel& kernel = *static_cast<const Kernel*>(arguments);
   const int shift = std::countr_zero(static_cast<unsigned>(team_size_for(kernel, grid)));
   using Launch = RowLaunch<Kernel, T>;
   launch<row_shared_bytes>(
-      Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
+      stream, Launch{kernel, grid, grid.size(), Divisor(grid.parts), Divisor(grid.t), Divisor(grid.h), shift},
       ceil_div(grid.size() << shift, Launch::threads));
   return true;
 }
 
 template <class T, class... Kernels>
-bool launch_listed(List<Kernels...>, const void* tag, const void* kernel, const Grid& grid) {
-  return (launch_if_tagged<T, Kernels>(tag, kernel, grid) || ...);
+bool launch_listed(List<Kernels...>, CudaStream stream, const void* tag, const void* kernel,
+                   const Grid& grid) {
+  return (launch_if_tagged<T, Kernels>(stream, tag, kernel, grid) || ...);
 }
 
 template <class T>
-void launch_rows_of(const void* tag, const void* kernel, const Grid& grid) {
-  if (launch_listed<T>(RowKernels{}, tag, kernel, grid)) return;
+void launch_rows_of(CudaStream stream, const void* tag, const void* kernel, const Grid& grid) {
+  if (launch_listed<T>(RowKernels{}, stream, tag, kernel, grid)) return;
   if constexpr (std::is_same_v<T, Wide<T>>) {
-    if (launch_listed<T>(WideRowKernels{}, tag, kernel, grid)) return;
+    if (launch_listed<T>(WideRowKernels{}, stream, tag, kernel, grid)) return;
   }
   throw std::logic_error("a row kernel is missing from kernels/math/row_kernels.h");
 }

@@ -108,7 +108,7 @@ struct Team : RowAccess<T> {
     return reduce(width, term, 0, [](auto a, auto b) { return a + b; });
   }
   template <class Term>
-  TACET_DEVICE float peak(Index width, Term term) const {
+  TACET_DEVICE float maximum(Index width, Term term) const {
     return reduce(width, term, -HUGE_VALF, [](auto a, auto b) { return max(a, b); });
   }
 

@@ -61,8 +61,10 @@ struct AdamUpdate {
     const Index begin = at.part * part_width;
     const N clip = shared[adam_clip], rate = shared[adam_rate];
     const N unbias1 = shared[adam_first], unbias2 = shared[adam_second];
-    const N take1 = Real(1 - beta1), take2 = Real(1 - beta2), shrink = 1 - rate * Real(decay),
-            floor = Real(epsilon);
+    const N take1 = Real(1 - beta1);
+    const N take2 = Real(1 - beta2);
+    const N shrink = 1 - rate * Real(decay);
+    const N floor = Real(epsilon);
     const N decay_end = Real(decayed - begin);
     Real *w = team.row(weights) + begin, *m = team.row(first) + begin, *v = team.row(second) + begin;
     const Real* gradient = team.row(gradients) + begin;

@@ -16,8 +16,11 @@ struct RobustWeight {
   Real rho, by_distance, by_nu;
 
   TACET_INLINE RobustWeight(const Settings& settings, Real nu, Real distance2) {
-    const Real kappa_by_nu = Real(settings.option[1]), lambda = Real(settings.option[2]);
-    const Real kappa = Real(settings.option[0]) + kappa_by_nu * nu, x = distance2 / nu, softened = log1p(x);
+    const Real kappa_by_nu = Real(settings.option[afa_kappa_1]);
+    const Real lambda = Real(settings.option[afa_lambda]);
+    const Real kappa = Real(settings.option[afa_kappa_0]) + kappa_by_nu * nu;
+    const Real x = distance2 / nu;
+    const Real softened = log1p(x);
     rho = -(kappa * softened + lambda * x);
     by_distance = -(kappa / (1 + x) + lambda) / nu;
     by_nu = -kappa_by_nu * softened - by_distance * x;
@@ -34,12 +37,12 @@ TACET_INLINE void add_to(Columns c, Element* row, N x) {
 /// score adds `mass`. One of the two is always 1, so one exponential serves.
 template <class N>
 struct SoftmaxStep {
-  N peak, kept, mass;
+  N row_max, kept, mass;
 
-  TACET_INLINE SoftmaxStep(N old_peak, N score) {
-    const N lower = exp(-abs(score - old_peak));
-    const auto rises = score > old_peak;
-    peak = select(rises, score, old_peak);
+  TACET_INLINE SoftmaxStep(N old_max, N score) {
+    const N lower = exp(-abs(score - old_max));
+    const auto rises = score > old_max;
+    row_max = select(rises, score, old_max);
     kept = select(rises, lower, N(1));
     mass = select(rises, N(1), lower);
   }
@@ -84,7 +87,7 @@ struct Meeting {
 };
 
 /// In `call`, the head values are [1, H, 1, head_values · C], and `saved` is [B, H, Tq, 2 · C]: each
-/// channel's peak, and one over its total. There are as many key heads as query heads.
+/// channel's row_max, and one over its row_sum. There are as many key heads as query heads.
 struct ChannelCall {
   Attention call;
   WideRows by_lag;  // a row for each lag, [1, H, Tk, ·]; with time stamps, room for each team, [B, H, Tk, ·]
@@ -115,9 +118,8 @@ struct ChannelCall {
   template <class Team, class Visit>
   TACET_INLINE void each_meeting(Team team, At at, bool at_key, Visit visit) const {
     using Real = typename Team::Real;
-    const Index first = at_key ? first_query(at.t) : call.first_key(at.t);
-    const Index end = at_key ? end_query(at.t) : call.end_key(at.t);
-    for (Index other = first; other < end; ++other) {
+    const Span<Index> others = (at_key ? call.band().transposed() : call.band()).reach(at.t);
+    for (Index other = others.begin; other < others.end; ++other) {
       const At query{at.b, at.h, at_key ? other : at.t}, key{at.b, at.h, at_key ? at.t : other};
       if (call.mask && team.row(call.mask, query)[key.t] == 0) continue;
       const Index place = call.place(query.t);
@@ -129,14 +131,6 @@ struct ChannelCall {
       const Index row = call.time ? at.t : greater(place - key.t, key.t - place);
       visit(Meeting<Real>{query, key, team.row(by_lag, {at.b, at.h, row}), undropped<Real>(query, key.t)});
     }
-  }
-
-  TACET_INLINE Index first_query(Index key) const {
-    const Index reach = call.causal ? 1 : call.window;
-    return reach > 0 ? greater(key - call.place(0) - reach + 1, 0) : 0;
-  }
-  TACET_INLINE Index end_query(Index key) const {
-    return call.window > 0 ? lesser(key - call.place(0) + call.window, call.queries) : call.queries;
   }
 
   template <class Real>

@@ -56,7 +56,7 @@ struct RadialForward : ChannelCall {
     using Real = typename Team::Real;
     const Index width = call.width;
     auto* y = team.row(call.y, at);
-    Real peak[2] = {Real(hidden_score), Real(hidden_score)}, total[2] = {};
+    Real row_max[2] = {Real(hidden_score), Real(hidden_score)}, row_sum[2] = {};
     for (int i = 0; i < 2; ++i)
       team.each(width, [&](auto c) { c.store(y + i * width, typename Team::N(0)); });
     each_meeting(team, at, false, [&](const Meeting<Real>& pair) {
@@ -64,20 +64,20 @@ struct RadialForward : ChannelCall {
       const RadialResidual<Team> residual(team, call, pair);
       for (int i = 0; i < 2; ++i) {
         const Real rho = residual.weigh(call.settings, nu(team, at), i).rho;
-        const SoftmaxStep<Real> step(peak[i], beta(team, at) * (rho - residual.channel[i].log_variance));
+        const SoftmaxStep<Real> step(row_max[i], beta(team, at) * (rho - residual.channel[i].log_variance));
         const Real weight = step.mass * residual.decay() * pair.undropped;
         auto* mean = y + i * width;
         team.each(width, [&](auto c) { c.store(mean, c.load(mean) * step.kept + c.load(v) * weight); });
-        peak[i] = step.peak;
-        total[i] = total[i] * step.kept + step.mass;
+        row_max[i] = step.row_max;
+        row_sum[i] = row_sum[i] * step.kept + step.mass;
       }
     });
     for (int i = 0; i < 2; ++i) {
-      const Real share = 1 / max(total[i], 1);  // the peak's mass is 1; an empty row stays 0
-      team.each(width, [&](auto c) { c.store(y + i * width, c.load(y + i * width) * share); });
+      const Real normaliser = 1 / max(row_sum[i], 1);  // the maximum's mass is 1; an empty row stays 0
+      team.each(width, [&](auto c) { c.store(y + i * width, c.load(y + i * width) * normaliser); });
       if (team.leads()) {
-        team.row(call.saved, at)[i] = peak[i];
-        team.row(call.saved, at)[2 + i] = share;
+        team.row(call.saved, at)[i] = row_max[i];
+        team.row(call.saved, at)[2 + i] = normaliser;
       }
     }
   }
@@ -107,12 +107,12 @@ struct RadialBackward : ChannelCall {
     const RadialResidual<Team> e(team, call, pair);
     const RobustWeight<Real> weight[2] = {e.weigh(call.settings, nu(team, pair.query), 0),
                                           e.weigh(call.settings, nu(team, pair.query), 1)};
-    Real share[2], a[2], ds[2], d_distance[2];
+    Real probability[2], a[2], ds[2], d_distance[2];
     for (int i = 0; i < 2; ++i) {
-      share[i] =
+      probability[i] =
           exp(min(sharpness * (weight[i].rho - e.channel[i].log_variance) - saved[i], 0)) * saved[2 + i];
       a[i] = team.sum(width, [&](auto c) { return c.load(dy + i * width) * c.load(v); }) * pair.undropped;
-      ds[i] = share[i] * (e.decay() * a[i] - team.row(d.delta, pair.query)[i]);
+      ds[i] = probability[i] * (e.decay() * a[i] - team.row(d.delta, pair.query)[i]);
       d_distance[i] = sharpness * weight[i].by_distance * ds[i];
     }
     const Real stretch = 2 * d_distance[1] * e.channel[1].precision;
@@ -122,7 +122,7 @@ struct RadialBackward : ChannelCall {
 
     if (d.at_key) {
       team.each(width, [&](auto c) {
-        const auto d_carried = c.load(dy) * share[0] + c.load(dy + width) * share[1];
+        const auto d_carried = c.load(dy) * probability[0] + c.load(dy + width) * probability[1];
         add_to(c, team.row(d.dk, pair.key), d_residual(c) * -e.decay());
         add_to(c, team.row(d.dv, pair.key), d_carried * (e.decay() * pair.undropped));
       });
@@ -137,7 +137,7 @@ struct RadialBackward : ChannelCall {
     const Real through_e[2] = {-team.sum(width, [&](auto c) { return d_residual(c) * c.load(e.k); }), 0};
     for (int i = 0; i < 2; ++i) {
       e.channel[i].head_gradients(weight[i], sharpness, ds[i], d_distance[i], e.squared[i],
-                                  share[i] * a[i] + through_e[i],
+                                  probability[i] * a[i] + through_e[i],
                                   [&](int which, Real more) { d_head[2 * which + i] += more; });
     }
   }

@@ -39,32 +39,33 @@ struct TensorForward : TensorCall {
     using N = typename Team::N;
     using Real = typename Team::Real;
     auto *real = team.row(call.y, at), *imaginary = real + channels;
-    Real *peak = team.row(call.saved, at), *total = peak + channels;
+    Real *row_max = team.row(call.saved, at), *row_sum = row_max + channels;
     const Real sharpness = beta(team, at);
     team.each(channels, [&](auto c) {
       c.store(real, N(0));
       c.store(imaginary, N(0));
-      c.store(peak, N(hidden_score));
-      c.store(total, N(0));
+      c.store(row_max, N(hidden_score));
+      c.store(row_sum, N(0));
     });
     each_meeting(team, at, false, [&](const Meeting<Real>& pair) {
       const auto* v = team.row(call.v, pair.key);
       const Real rho = weigh(team, pair).rho;
       team.each(channels, [&](auto c) {
         const ChannelAtLag<N> channel(c, pair.by_lag, channels);
-        const SoftmaxStep<N> step(c.load(peak), sharpness * (rho - channel.log_variance));
+        const SoftmaxStep<N> step(c.load(row_max), sharpness * (rho - channel.log_variance));
         const N weight = step.mass * channel.decay * pair.undropped;
-        c.store(peak, step.peak);
-        c.store(total, c.load(total) * step.kept + step.mass);
+        c.store(row_max, step.row_max);
+        c.store(row_sum, c.load(row_sum) * step.kept + step.mass);
         c.store(real, c.load(real) * step.kept + weight * c.load(v));
         c.store(imaginary, c.load(imaginary) * step.kept + weight * c.load(v + channels));
       });
     });
     team.each(channels, [&](auto c) {
-      const N share = reciprocal(max(c.load(total), N(1)));  // the peak's mass is 1; an empty row stays 0
-      c.store(total, share);
-      c.store(real, c.load(real) * share);
-      c.store(imaginary, c.load(imaginary) * share);
+      const N normaliser =
+          reciprocal(max(c.load(row_sum), N(1)));  // the maximum's mass is 1; an empty row stays 0
+      c.store(row_sum, normaliser);
+      c.store(real, c.load(real) * normaliser);
+      c.store(imaginary, c.load(imaginary) * normaliser);
     });
   }
 };
@@ -75,7 +76,7 @@ struct TensorBackward : TensorCall {
 
   template <class N>
   struct Pull {
-    N share, a, ds;
+    N probability, a, ds;
   };
 
   template <class Team>
@@ -91,9 +92,9 @@ struct TensorBackward : TensorCall {
       const auto pull_on = [&](auto c) {
         const ChannelAtLag<N> channel(c, pair.by_lag, channels);
         const N score = sharpness * (weight.rho - channel.log_variance);
-        const N share = exp(min(score - c.load(saved), N(0))) * c.load(saved + channels);
+        const N probability = exp(min(score - c.load(saved), N(0))) * c.load(saved + channels);
         const N a = (c.load(dy) * c.load(v) + c.load(dy + channels) * c.load(v + channels)) * pair.undropped;
-        return Pull<N>{share, a, share * (channel.decay * a - c.load(delta))};
+        return Pull<N>{probability, a, probability * (channel.decay * a - c.load(delta))};
       };
       const Real d_distance =
           sharpness * weight.by_distance * team.sum(channels, [&](auto c) { return pull_on(c).ds; });
@@ -108,12 +109,12 @@ struct TensorBackward : TensorCall {
         const N stretch = 2 * d_distance * residual.precision;
         if (d.at_key) {
           add_complex(team.row(d.dk, at), -stretch * residual.decay, residual.real, residual.imaginary);
-          add_complex(team.row(d.dv, at), pull.share * residual.decay * pair.undropped, c.load(dy),
+          add_complex(team.row(d.dv, at), pull.probability * residual.decay * pair.undropped, c.load(dy),
                       c.load(dy + channels));
           return;
         }
         add_complex(team.row(d.dq, at), stretch, residual.real, residual.imaginary);
-        const N d_decay = pull.share * pull.a -
+        const N d_decay = pull.probability * pull.a -
                           stretch * (residual.real * c.load(k) + residual.imaginary * c.load(k + channels));
         residual.head_gradients(
             weight, sharpness, pull.ds, d_distance, residual.squared(), d_decay,

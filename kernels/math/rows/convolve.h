@@ -33,8 +33,8 @@ struct Convolve {
     const auto* tap = team.row(taps, {0, at.h});
     const auto* now = team.row(x, at);
     auto* out = team.row(y, at);
-    const Index reach = lesser(count, direction > 0 ? at.t + 1 : length - at.t),
-                back = direction * x.t_stride;
+    const Index reach = lesser(count, direction > 0 ? at.t + 1 : length - at.t);
+    const Index back = direction * x.t_stride;
     team.each(width, [&](auto c) {
       typename Team::N total = 0;
       for (Index n = 0; n < reach; ++n) total += c.load(now - n * back) * tap[n];
@@ -52,9 +52,10 @@ struct CosineBasis {
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
-    const double share = 1 / static_cast<double>(length), height = 2 * at.t % length == 0 ? share : 2 * share;
+    const double over_length = 1 / static_cast<double>(length);
+    const double height = 2 * at.t % length == 0 ? over_length : 2 * over_length;
     team.each_index(length, [&](Index n) {
-      const double angle = 6.283185307179586 * share * static_cast<double>(at.t * n % length);
+      const double angle = 6.283185307179586 * over_length * static_cast<double>(at.t * n % length);
       team.row(basis, at)[n] = static_cast<typename Team::Real>(height * cos(angle));
     });
   }

@@ -38,8 +38,8 @@ struct ExcludeSelfBackward {
     using Real = typename Team::Real;
     const auto *in = team.row(y, at), *v = team.row(own, at), *upstream = team.row(dz, at);
     const Real length2 = team.sum(width, [&](auto c) { return square(c.load(v)); });
-    const Real floored = max(length2, Real(least_own_square)),
-               amount = strength ? *team.row(strength, at) : 1;
+    const Real floored = max(length2, Real(least_own_square));
+    const Real amount = strength ? *team.row(strength, at) : 1;
     const Real overlap = team.sum(width, [&](auto c) { return c.load(in) * c.load(v); }) / floored;
     const Real along = team.sum(width, [&](auto c) { return c.load(upstream) * c.load(v); });
     const Real e = amount * along / floored, stretch = length2 == floored ? 2 * overlap * e : 0;

@@ -22,20 +22,20 @@ struct RowSum {
 };
 
 /// The largest element of each row, and the first place that holds it.
-struct RowPeak {
+struct RowMax {
   Rows x;
-  WideRows peak, place;
+  WideRows row_max, place;
   Index width;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     using N = typename Team::N;
     const auto* row = team.row(x, at);
-    const auto top = team.peak(width, [&](auto c) { return c.load(row); });
+    const auto top = team.maximum(width, [&](auto c) { return c.load(row); });
     const auto first =
-        -team.peak(width, [&](auto c) { return select(c.load(row) == top, -c.index(), N(-HUGE_VAL)); });
+        -team.maximum(width, [&](auto c) { return select(c.load(row) == top, -c.index(), N(-HUGE_VAL)); });
     if (!team.leads()) return;
-    *team.row(peak, at) = top;
+    *team.row(row_max, at) = top;
     *team.row(place, at) = first;
   }
 };

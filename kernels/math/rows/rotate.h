@@ -5,20 +5,20 @@
 
 namespace tacet::kernels {
 
-/// turns[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
+/// rotations[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
 /// Time is first + t unless given; speed is 10000^(−2c/D), as in rotary embeddings, unless given.
-struct TurnTable {
-  WideRows time, speed, turns;
+struct RotationTable {
+  WideRows time, speed, rotations;
   Index first, width;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     using Real = typename Team::Real;
     const double now = time ? *team.row(time, at) : static_cast<double>(first + at.t);
-    Real* out = team.row(turns, at);
+    Real* out = team.row(rotations, at);
     team.each_index(width / 2, [&](Index c) {
-      const double share = static_cast<double>(2 * c) / static_cast<double>(width);
-      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-9.210340371976184 * share));
+      const double exponent = static_cast<double>(2 * c) / static_cast<double>(width);
+      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-9.210340371976184 * exponent));
       out[2 * c] = Real(cos(angle));
       out[2 * c + 1] = Real(sin(angle));
     });
@@ -35,23 +35,23 @@ TACET_INLINE N complex_product(Columns c, const X* x, const W* w, N sign) {
          sign * c.load_partner(x) * select(imaginary, own, -partner);
 }
 
-/// y = x·turns, or x·conj(turns).
-struct Turn {
+/// y = x·rotations, or x·conj(rotations).
+struct Rotate {
   Rows x, y;
-  WideRows turns;
+  WideRows rotations;
   Index width;
   int sign;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     const auto* in = team.row(x, at);
-    const auto* by = team.row(turns, at);
+    const auto* by = team.row(rotations, at);
     auto* out = team.row(y, at);
     team.each(width, [&](auto c) { c.store(out, complex_product(c, in, by, typename Team::N(sign))); });
   }
 };
 
-/// product = x·conj(w), widened: the gradient of Turn's table.
+/// product = x·conj(w), widened: the gradient of Rotate's table.
 struct Correlate {
   Rows x, w;
   WideRows product;

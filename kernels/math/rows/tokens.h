@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/math/rows.h"
+#include "kernels/math/rule.h"
 
 namespace tacet::kernels {
 
@@ -35,15 +36,16 @@ struct CrossEntropy {
     const auto* row = team.row(logits, at);
     const Index target = *team.row(targets, at);
     const bool scored = target >= 0 && target < width;
-    const Real top = team.peak(width, [&](auto c) { return c.load(row); });
-    const Real total = team.sum(width, [&](auto c) { return exp(c.load(row) - top); });
-    if (team.leads()) *team.row(loss, at) = scored ? log(total) + (top - Real(row[target])) : 0;
+    const Real row_max = team.maximum(width, [&](auto c) { return c.load(row); });
+    const Real total = team.sum(width, [&](auto c) { return exp(c.load(row) - row_max); });
+    if (team.leads()) *team.row(loss, at) = scored ? log(total) + (row_max - Real(row[target])) : 0;
     if (!d_logits) return;
     team.sync();  // the target's logit is read before anyone overwrites it
-    const Real scale = scored ? *team.row(weight, at) : 0, share = scale / total;
+    const Real scale = scored ? *team.row(weight, at) : 0, normaliser = scale / total;
     auto* out = team.row(d_logits, at);
     team.each(width, [&](auto c) {
-      c.store(out, exp(c.load(row) - top) * share - select(c.index() == Real(target), N(scale), N(0)));
+      c.store(out,
+              exp(c.load(row) - row_max) * normaliser - select(c.index() == Real(target), N(scale), N(0)));
     });
   }
 };
@@ -64,11 +66,11 @@ struct ScoreGuess {
     const auto* right = team.row(classes, {0, 0, scored ? target : 0});
     const Real logit = team.sum(width, [&](auto c) { return c.load(team.row(x, at)) * c.load(right); });
     if (!team.leads()) return;
-    const Real peak_in_bits = team.row(saved, at)[0];
-    const Real all = peak_in_bits * Real(ln_2) + log(team.row(saved, at)[1]);
-    *team.row(loss, at) = scored ? all - logit : 0;
+    const Real* state = team.row(saved, at);  // whose maximum is in bits
+    const Real logsumexp = state[stored_max] * Real(ln_2) + log(state[stored_sum]);
+    *team.row(loss, at) = scored ? logsumexp - logit : 0;
     *team.row(is_scored, at) = scored ? 1 : 0;
-    *team.row(log_sum, at) = scored ? all : Real(1e30);
+    *team.row(log_sum, at) = scored ? logsumexp : Real(1e30);
   }
 };
 

@@ -26,7 +26,9 @@ struct Fading {
   }
 };
 
-/// pair.query is |q|² and pair.key is |k|². The options are κ₀, κ₁ and λ.
+enum AdaptiveFilterOption { afa_kappa_0, afa_kappa_1, afa_lambda };
+
+/// pair.query is |q|² and pair.key is |k|².
 template <class N>
 struct AdaptiveFilter : RuleTraits {
   enum Head { h_mu, h_process, h_key_noise, h_query_noise, h_nu, h_beta };
@@ -36,7 +38,9 @@ struct AdaptiveFilter : RuleTraits {
 
   N kappa_0, kappa_1, lambda;
   TACET_INLINE explicit AdaptiveFilter(const Settings& settings)
-      : kappa_0(settings.option[0]), kappa_1(settings.option[1]), lambda(settings.option[2]) {}
+      : kappa_0(settings.option[afa_kappa_0]),
+        kappa_1(settings.option[afa_kappa_1]),
+        lambda(settings.option[afa_lambda]) {}
 
   N mu{}, process{}, key_noise{}, query_noise{}, over_nu{}, beta{}, over_beta{}, kappa{}, kappa_growth{};
   TACET_INLINE void read_head(const N* head) {
@@ -67,27 +71,29 @@ struct AdaptiveFilter : RuleTraits {
     const N x = surprise(dot, pair);
     return -beta * (kappa * log1p(x) + (lambda * x + pair.by_lag[l_log_variance]));
   }
-  TACET_INLINE N rescale(N old_peak, N peak) const { return exp(old_peak - peak); }
-  TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>& row) const {
-    const N mass = exp(s - row.peak);
+  TACET_INLINE N rescale(N old_max, N new_max) const { return exp(old_max - new_max); }
+  TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const RowState<N>& state) const {
+    const N mass = exp(s - state.row_max);
     return {mass * pair.by_lag[l_decay], mass};
   }
-  TACET_INLINE N finish(const Row<N>& row) const { return select(row.total > 0, 1 / row.total, N(0)); }
-
-  struct Memo {
-    N peak, share, delta;
-  };
-  TACET_INLINE Memo recall(const Row<N>& row, N delta, RowGradients<N>&) const {
-    return {row.peak, finish(row), delta};
+  TACET_INLINE N finish(const RowState<N>& state) const {
+    return select(state.row_sum > 0, 1 / state.row_sum, N(0));
   }
-  TACET_INLINE Flow<N> backward(N dot, N s, N a, const Pair<N>& pair, const Memo& memo,
-                                RowGradients<N>& d) const {
+
+  struct BackwardState {
+    N row_max, normaliser, delta;
+  };
+  TACET_INLINE BackwardState prepare_backward(const RowState<N>& state, N delta, RowGradients<N>&) const {
+    return {state.row_max, finish(state), delta};
+  }
+  TACET_INLINE PairGradient<N> backward(N dot, N s, N a, const Pair<N>& pair, const BackwardState& saved,
+                                        RowGradients<N>& d) const {
     const N decay = pair.by_lag[l_decay], precision = pair.by_lag[l_precision], x = surprise(dot, pair);
-    const N share = exp(s - memo.peak) * memo.share;
-    const N ds = share * (decay * a - memo.delta), d_evidence = beta * ds;
+    const N probability = exp(s - saved.row_max) * saved.normaliser;
+    const N ds = probability * (decay * a - saved.delta), d_evidence = beta * ds;
     const N dx = -d_evidence * (kappa * reciprocal(1 + x) + lambda);
     const N d_residual = dx * (precision * over_nu), d_variance = -(d_evidence + dx * x) * precision;
-    const N d_decay = share * a + 2 * d_residual * (decay * pair.key - dot);
+    const N d_decay = probability * a + 2 * d_residual * (decay * pair.key - dot);
     d.query += d_residual;
     d.head[h_mu] += d_decay * pair.by_lag[l_decay_by_mu] + d_variance * pair.by_lag[l_variance_by_mu];
     d.head[h_process] += d_variance * pair.by_lag[l_spread];
@@ -96,7 +102,7 @@ struct AdaptiveFilter : RuleTraits {
     // The score already holds the logarithm: ρ − ln Σ = s/β, and ρ is proportional to κ.
     d.head[h_nu] += (ds * s + d_evidence * pair.by_lag[l_log_variance]) * kappa_growth - dx * x * over_nu;
     d.head[h_beta] += ds * s * over_beta;
-    return {share * decay, -2 * decay * d_residual, d_residual * square(decay)};
+    return {probability * decay, -2 * decay * d_residual, d_residual * square(decay)};
   }
 
   /// x, from the expanded square, which rounding can push below zero.

@@ -14,8 +14,8 @@ struct Likelihood : RuleTraits {
   TACET_INLINE explicit Likelihood(const Settings&) {}
 
   TACET_INLINE N score(N dot, const Pair<N>& pair) const { return dot - pair.key; }
-  TACET_INLINE Term<N> term(N s, const Pair<N>&, const Row<N>&) const { return {exp(s), 0}; }
-  TACET_INLINE N finish(const Row<N>&) const { return 1; }
+  TACET_INLINE Term<N> term(N s, const Pair<N>&, const RowState<N>&) const { return {exp(s), 0}; }
+  TACET_INLINE N finish(const RowState<N>&) const { return 1; }
 };
 
 }  // namespace tacet::kernels

@@ -7,7 +7,8 @@
 
 namespace tacet::kernels {
 
-/// The result is row.mark. Backward expects values of 1 in one column, so that a is the mean's gradient.
+/// The result is state.solution. Backward expects values of 1 in one column, so that a is the mean's
+/// gradient.
 template <class N>
 struct MeanScore : RuleTraits {
   static constexpr bool rescales = false, searches = true, reads_key = true;
@@ -15,26 +16,26 @@ struct MeanScore : RuleTraits {
   TACET_INLINE explicit MeanScore(const Settings&) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot; }
-  TACET_INLINE Probe<N> probe(N s, const Pair<N>& pair, const Row<N>&) const {
+  TACET_INLINE Probe<N> probe(N s, const Pair<N>& pair, const RowState<N>&) const {
     return {seen(s, pair) * s, seen(s, pair)};
   }
-  TACET_INLINE N refine(Row<N>& row, const Probe<N>& sums, N) const {
-    row.mark = sums.first / max(sums.second, N(1e-12));
+  TACET_INLINE N refine(RowState<N>& state, const Probe<N>& sums, N) const {
+    state.solution = sums.weighted / max(sums.weights, N(1e-12));
     return 0;
   }
-  TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const Row<N>&) const { return {0, seen(s, pair)}; }
-  TACET_INLINE N finish(const Row<N>&) const { return 0; }
+  TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const RowState<N>&) const { return {0, seen(s, pair)}; }
+  TACET_INLINE N finish(const RowState<N>&) const { return 0; }
 
-  struct Memo {
-    N mean, share;
+  struct BackwardState {
+    N mean, normaliser;
   };
-  TACET_INLINE Memo recall(const Row<N>& row, N, RowGradients<N>&) const {
-    return {row.mark, 1 / max(row.total, N(1e-12))};
+  TACET_INLINE BackwardState prepare_backward(const RowState<N>& state, N, RowGradients<N>&) const {
+    return {state.solution, 1 / max(state.row_sum, N(1e-12))};
   }
-  TACET_INLINE Flow<N> backward(N dot, N s, N a, const Pair<N>& pair, const Memo& memo,
-                                RowGradients<N>&) const {
-    const N push = select(s > N(hidden_score), a * memo.share, N(0));
-    return {0, push * pair.key, push * (dot - memo.mean)};
+  TACET_INLINE PairGradient<N> backward(N dot, N s, N a, const Pair<N>& pair, const BackwardState& saved,
+                                        RowGradients<N>&) const {
+    const N push = select(s > N(hidden_score), a * saved.normaliser, N(0));
+    return {0, push * pair.key, push * (dot - saved.mean)};
   }
 
   TACET_INLINE static N seen(N s, const Pair<N>& pair) { return select(s > N(hidden_score), pair.key, N(0)); }

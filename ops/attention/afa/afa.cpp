@@ -1,7 +1,8 @@
 // The stages that all forms of AFA share: the rotating frame before the estimate, and the output after it.
 #include "ops/attention/afa/afa.h"
 
-#include "kernels/attention.h"
+#include <algorithm>
+#include "kernels/math/rule_table.h"
 #include "ops/attention/afa/forms.h"
 #include "ops/attention/core/fused.h"
 #include "ops/attention/core/rotate.h"
@@ -14,12 +15,11 @@ namespace tacet::internal {
 namespace {
 
 Tensor isotropic_estimate(const AttentionCall& call) {
-  return run_rule(call, {kernels::adaptive_filter_rule,
-                         robust_weight(call),
-                         {},
-                         dot(call.q, call.q),
-                         dot(call.k, call.k),
-                         filter_head_values(call, 1)});
+  return run_rule(call, {.index = kernels::rule_index<kernels::AdaptiveFilter<float>>,
+                         .settings = robust_weight(call),
+                         .query_value = dot(call.q, call.q),
+                         .key_value = dot(call.k, call.k),
+                         .head_values = filter_head_values(call, 1)});
 }
 
 Tensor fused_estimate(const AttentionCall& call) {
@@ -29,7 +29,7 @@ Tensor fused_estimate(const AttentionCall& call) {
   return form == "recursive" ? recursive_estimate(call) : isotropic_estimate(call);
 }
 
-/// The first mean sets the radius. The part of the second that is tangent to the token's own value turns
+/// The first mean sets the radius. The part of the second that is tangent to the token's own value rotations
 /// that value along a great circle.      means: [B, H, Tq, 2·D]
 Tensor geodesic_step(const Tensor& means, const Tensor& own) {
   const Index width = own.size(3);
@@ -44,7 +44,7 @@ Tensor geodesic_step(const Tensor& means, const Tensor& own) {
 Tensor predict_next(const AttentionCall& call, const Tensor& estimate, const Tensor& own) {
   const Tensor omega = unsqueeze(call.by_head("omega"), 3), decay = exp(-unsqueeze(call.by_head("mu"), 3));
   const Tensor advance = reshape(decay * concatenate({cos(omega), sin(omega)}, 3), {-1, 1, call.width});
-  return turn(cast(own + call.by_head("mix") * (estimate - own), own.dtype()), advance);
+  return rotate(cast(own + call.by_head("mix") * (estimate - own), own.dtype()), advance);
 }
 
 }  // namespace
@@ -52,8 +52,13 @@ Tensor predict_next(const AttentionCall& call, const Tensor& estimate, const Ten
 kernels::Settings robust_weight(const AttentionCall& call) {
   const std::string weight = call.variant.word("weight");
   const double kappa = call.variant.number("kappa");
-  if (weight != "student") return {.option = {0, 0, weight == "gauss" ? 1.0 : 0.0}};
-  return {.option = {kappa > 0 ? kappa : 1, kappa > 0 ? 0 : 2 / static_cast<double>(call.width), 0}};
+  kernels::Settings settings;
+  if (weight == "gauss") settings.option[kernels::afa_lambda] = 1;
+  if (weight == "student") {
+    settings.option[kernels::afa_kappa_0] = kappa > 0 ? kappa : 1;
+    settings.option[kernels::afa_kappa_1] = kappa > 0 ? 0 : 2 / static_cast<double>(call.width);
+  }
+  return settings;
 }
 
 Tensor packed_head_values(const AttentionCall& call, std::initializer_list<const char*> names,
@@ -85,25 +90,26 @@ Tensor adaptive_filter_attention(AttentionCall& call) {
     for (Tensor* x : {&call.q, &call.k, &call.v}) *x = cast(*x, real);
   }
 
-  // Each query head has its own speeds, so heads that share keys no longer do once these are turned.
-  const Tensor turns = turn_table(call, call.by_head("omega"), call.width),
-               own_turns = call.at_queries(turns);
+  // Each query head has its own speeds, so heads that share keys no longer do once these are rotated.
+  const Tensor rotations = rotation_table(call, call.by_head("omega"), call.width);
+  const Tensor own_rotations = call.at_queries(rotations);
   const Tensor values = repeat_heads(call.v, call.heads());
-  call.v = turn(values, turns, -1);
+  call.v = rotate(values, rotations, -1);
   if (!recursive) {
-    call.q = turn(call.q, own_turns, -1);
-    call.k = call.with_history("k", turn(repeat_heads(call.k, call.heads()), turns, -1));
+    call.q = rotate(call.q, own_rotations, -1);
+    call.k = call.with_cached("k", rotate(repeat_heads(call.k, call.heads()), rotations, -1));
   }
   if (!recursive || call.options.plain) {  // the scan keeps its own state instead
-    call.v = call.with_history("v", call.v);
-    call.time = call.with_history("time", call.time);
+    call.v = call.with_cached("v", call.v);
+    call.time = call.with_cached("time", call.time);
   }
 
-  Tensor y = call.options.plain ? plain_estimate(call) : fused_estimate(call);
+  Tensor y = call.options.plain ? reference_estimate(call) : fused_estimate(call);
   if (form == "radial") y = geodesic_step(y, cast(call.at_queries(call.v), y.dtype()));
-  const bool goes_on =
-      output != "estimate" || call.variant.has("xsa");  // and is then rounded only at the end
-  y = turn(as_rows(y, goes_on ? real : values.dtype()), own_turns);
+  const auto has_after = [](const Part* part) { return static_cast<bool>(part->after); };
+  // If a further step follows, y is rounded only at the end.
+  const bool goes_on = output != "estimate" || std::any_of(call.parts.begin(), call.parts.end(), has_after);
+  y = rotate(as_rows(y, goes_on ? real : values.dtype()), own_rotations);
   if (output == "estimate") return y;
   const Tensor own = cast(call.at_queries(values), real);
   return output == "predict" ? predict_next(call, y, own) : y - own;

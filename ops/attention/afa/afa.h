@@ -1,12 +1,14 @@
 // Internal: Adaptive Filter Attention.
 #pragma once
 
-#include "ops/attention/core/call.h"
+#include "ops/attention/core/part.h"
 
 namespace tacet::internal {
 
-/// Turns q, k and v into the rotating frame, estimates the state there, turns it back and forms the output.
-/// That may have the wide type.
+Base describe_afa();
+
+/// Rotates q, k and v into the rotating frame, estimates the state there, rotations it back and forms the
+/// output. That may have the wide type.
 Tensor adaptive_filter_attention(AttentionCall& call);
 
 /// E and Σ, as [·, H, C, ·, ·]. C counts the softmaxes of a head: 1, d for `tensor`, or 2 for `radial`, whose

@@ -47,8 +47,12 @@ class ChannelRun {
     for (const bool at_key : {false, true}) {
       const kernels::ChannelGradients d{rows(dy),    rows(dq),     rows(dk), rows(dv),
                                         rows(delta), rows(d_head), at_key};
-      radial_ ? walk(at_key ? k_ : q_, kernels::RadialBackward{arguments(by_lag), d})
-              : walk(at_key ? k_ : q_, kernels::TensorBackward{{arguments(by_lag)}, d});
+      const Tensor& owners = at_key ? k_ : q_;
+      if (radial_) {
+        walk(owners, kernels::RadialBackward{arguments(by_lag), d});
+      } else {
+        walk(owners, kernels::TensorBackward{{arguments(by_lag)}, d});
+      }
     }
     return {dq, dk, dv, sum_to(d_head, head_.shape())};
   }

@@ -1,5 +1,5 @@
 // Internal: the forms of Adaptive Filter Attention, each an estimate of the state in the rotating frame.
-// The call's q, k and v are already turned, and have one head for each query head.
+// The call's q, k and v are already rotated, and have one head for each query head.
 #pragma once
 
 #include "kernels/math/rule.h"
@@ -25,6 +25,6 @@ Tensor radial_means(const AttentionCall& call);
 Tensor recursive_estimate(const AttentionCall& call);
 
 /// The reference for all four forms, from ordinary ops. It fills the trace.
-Tensor plain_estimate(const AttentionCall& call);
+Tensor reference_estimate(const AttentionCall& call);
 
 }  // namespace tacet::internal

@@ -40,23 +40,23 @@ struct KalmanRun {
 }  // namespace
 
 Tensor recursive_estimate(const AttentionCall& call) {
-  History* history = call.options.history;
+  KvCache* cache = call.options.cache;
   Tensor v = cast(call.v, wide(call.v.dtype())), time = call.time, first_variance = call.by_head("key_noise");
-  require(history == nullptr || !is_tracked(v), "attend: decoding has no gradient; turn recording off");
+  require(cache == nullptr || !is_tracked(v), "attend: decoding has no gradient; turn recording off");
   if (call.first_place() > 0) {  // the state stands in as a first token
-    require(!time == !history->state("time"), "attend: `time` must be given for all tokens or for none");
-    v = concatenate({history->state("mean"), v}, 2);
-    if (time) time = concatenate({history->state("time"), time}, 2);
-    first_variance = history->state("variance");
+    require(!time == !cache->state("time"), "attend: `time` must be given for all tokens or for none");
+    v = concatenate({cache->state("mean"), v}, 2);
+    if (time) time = concatenate({cache->state("time"), time}, 2);
+    first_variance = cache->state("variance");
   }
   const KalmanRun run{robust_weight(call), v,
                       packed_head_values(call, {"mu", "process", "key_noise", "nu"}, 1), time};
   const Tensor y = run.forward(first_variance);
-  if (history != nullptr) {
+  if (cache != nullptr) {
     const auto last = [](const Tensor& x) { return x ? slice(x, 2, x.size(2) - 1, 1).copy() : x; };
-    history->state("mean") = last(run.y);
-    history->state("variance") = last(run.variance);
-    history->state("time") = last(time);
+    cache->state("mean") = last(run.y);
+    cache->state("variance") = last(run.variance);
+    cache->state("time") = last(time);
   }
   return call.at_queries(y);
 }

@@ -1,4 +1,4 @@
-// The reference of AFA: every form as its formula on whole matrices. Pairs are indexed [B, H, C, Tq, Tk],
+// The reference for AFA: every form as its formula on whole matrices. Pairs are indexed [B, H, C, Tq, Tk],
 // where C counts the softmaxes of a head.
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/afa/forms.h"
@@ -55,7 +55,7 @@ Tensor squared_residuals(const AttentionCall& call, const Tensor& decay, Index g
   return concatenate({along, relu(whole - along * (2 - q2 / length2))}, 2);
 }
 
-Tensor plain_pairwise(const AttentionCall& call) {
+Tensor reference_pairwise(const AttentionCall& call) {
   const Index groups = call.variant.word("form") == "tensor" ? call.width / 2 : 1;
   const Tensor time = key_times(call), seen = seen_keys(call), visible = unsqueeze(seen, 2);
   const Ageing aged = ageing_at(call.learned, unsqueeze(abs(call.at_queries(time) - transpose(time)), 2));
@@ -77,7 +77,7 @@ Tensor plain_pairwise(const AttentionCall& call) {
 
 /// The filter, token by token. Each mean is a weighted sum of the values so far, and the trace gets those
 /// weights, with their logarithms as scores.
-Tensor plain_recursive(AttentionCall call) {
+Tensor reference_recursive(AttentionCall call) {
   const Tensor v = cast(call.v, wide(call.v.dtype())), time = key_times(call);
   const Tensor mu = call.by_head("mu"), noise = call.by_head("key_noise");
   const Tensor places = Tensor::arange(0, v.size(2), v.dtype(), v.device());
@@ -114,8 +114,8 @@ Ageing ageing_at(const std::map<std::string, Tensor>& learned, const Tensor& lag
   return {decay, maximum(variance, 1e-30)};
 }
 
-Tensor plain_estimate(const AttentionCall& call) {
-  return call.variant.word("form") == "recursive" ? plain_recursive(call) : plain_pairwise(call);
+Tensor reference_estimate(const AttentionCall& call) {
+  return call.variant.word("form") == "recursive" ? reference_recursive(call) : reference_pairwise(call);
 }
 
 }  // namespace tacet::internal

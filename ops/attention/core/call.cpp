@@ -1,5 +1,6 @@
 #include "ops/attention/core/call.h"
 
+#include "ops/attention/core/catalogue.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
@@ -23,46 +24,52 @@ void check_projections(const AttentionInputs& in) {
   require(k.size(2) <= kernels::most_keys, "attend: {} keys are more than the limit of 2^24", k.size(2));
 }
 
-void check_needs_of_parts(const Variant& variant, const AttentionInputs& in,
-                          const AttentionOptions& options) {
-  const Index queries = in.q.size(2), keys = in.k.size(2);
-  for (const char* word : {"rope", "xsa", "o", "afa"}) {
-    require(!variant.has(word) || queries <= keys,
-            "attend: {} pairs each query with its own key, but there are {} queries and {} keys", word,
-            queries, keys);
-  }
-  for (const char* word : {"morlet", "fourier"}) {
-    require(!variant.has(word) || queries == keys,
-            "attend: {} filters queries too, so it needs as many as keys, not {} and {}", word, queries,
-            keys);
-  }
-  for (const char* word : {"rope", "afa"}) {
-    require(!variant.has(word) || in.q.size(3) % 2 == 0,
-            "attend: {} turns pairs of numbers, so the head width must be even, not {}", word, in.q.size(3));
-  }
-  require(!variant.has("afa") || in.v.size(3) == in.q.size(3),
-          "attend: afa needs values as wide as keys, not {} and {}", in.v.size(3), in.q.size(3));
-  require(!variant.has("o") || in.presence, "attend: {} needs `presence`, of shape [B, Tk]", variant.name());
+void check_constraints(const Part& part, const AttentionInputs& in, const AttentionOptions& options) {
+  const Index queries = in.q.size(2);
+  const Index keys = in.k.size(2);
+  require(!part.pairs_query_with_key || queries <= keys,
+          "attend: {} pairs each query with its own key, but there are {} queries and {} keys", part.name,
+          queries, keys);
+  require(!part.filters_queries || queries == keys,
+          "attend: {} filters queries too, so it needs as many as keys, not {} and {}", part.name, queries,
+          keys);
+  require(!part.rotates || in.q.size(3) % 2 == 0,
+          "attend: {} rotates pairs of numbers, so the head width must be even, not {}", part.name,
+          in.q.size(3));
+  require(!part.reads_presence || in.presence, "attend: {} needs `presence`, of shape [B, Tk]", part.name);
+  require(!part.reads_future || options.cache == nullptr,
+          "{} attention reads the future, so it cannot decode token by token", part.name);
+}
+
+void check_options(const AttentionInputs& in, const AttentionOptions& options) {
   require(options.window >= 0, "attend: the window must be 0 (none) or more, not {}", options.window);
-  if (options.history == nullptr) return;
-  require(options.causal && !variant.has("fourier"),
-          "{} attention reads the future, so it cannot decode token by token",
-          options.causal ? "fourier" : "bidirectional");
-  require(queries == keys && !in.mask, "attend: decoding takes one key for each new query, and no mask");
+  if (options.cache == nullptr) return;
+  require(options.causal, "bidirectional attention reads the future, so it cannot decode token by token");
+  require(in.q.size(2) == in.k.size(2) && !in.mask,
+          "attend: decoding takes one key for each new query, and no mask");
 }
 
 }  // namespace
 
 AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inputs,
                              const AttentionOptions& options)
-    : AttentionInputs(inputs), variant(variant), options(options), width(0) {
+    : AttentionInputs(inputs),
+      variant(variant),
+      options(options),
+      base(base_of(variant)),
+      parts(parts_of(variant)),
+      width(0) {
   check_projections(inputs);
-  check_needs_of_parts(variant, inputs, options);
-  const Index batch = q.size(0), keys = k.size(2);
+  for (const Part* part : parts) check_constraints(*part, inputs, options);
+  parts.erase(parts.begin());
+  require(!base.needs_equal_widths || v.size(3) == q.size(3),
+          "attend: {} needs values as wide as keys, not {} and {}", base.name, v.size(3), q.size(3));
+  check_options(inputs, options);
+  const Index batch = q.size(0);
+  const Index keys = k.size(2);
   const DType real = wide(q.dtype());
   width = q.size(3);
   this->options.plain = options.plain || options.trace != nullptr;
-  this->options.window = std::min(options.window, 2 * kernels::most_keys + queries());
   for (Tensor* x : {&q, &k, &v}) *x = as_rows(*x, x->dtype());
   for (const auto& [name, shape] : variant.learned(heads(), width)) {
     require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
@@ -70,13 +77,15 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
     require_beside("attend", q, name.c_str(), learned.at(name), shape);
     learned[name] = as_rows(learned.at(name), real);
   }
-  if (!variant.has("o")) presence = {};
+  if (!part_that(&Part::reads_presence, variant)) presence = {};
   require_beside("attend", q, "presence", presence, {batch, keys});
   require_beside("attend", q, "time", time, {batch, keys});
   require_beside("attend", q, "mask", mask, {batch, queries(), keys});
   if (presence) presence = reshape(cast(presence, real), {batch, 1, keys, 1});
   if (time) time = reshape(cast(detach(time), real), {batch, 1, keys, 1});
   if (mask) mask = unsqueeze(as_rows(mask.dtype() == DType::u8 ? mask : 1 - equal(mask, 0), DType::u8), 1);
+  if (options.trace != nullptr || part_that(&Part::reads_own_value, variant))
+    own = repeat_heads(at_queries(v), heads());
 }
 
 Tensor AttentionCall::by_head(const std::string& name) const {
@@ -88,13 +97,29 @@ Tensor AttentionCall::at_queries(const Tensor& x) const {
   return slice(x, -2, x.size(-2) - queries(), queries());
 }
 
+double AttentionCall::scale() const { return variant.number("gain") / std::sqrt(static_cast<double>(width)); }
+
+kernels::Band<Index> AttentionCall::band() const {
+  return kernels::band_of(queries(), k.size(2), options.causal, options.window);
+}
+
 Tensor AttentionCall::edited(const Tensor& scores) const {
   return options.trace != nullptr && options.trace->edit ? options.trace->edit(scores) : scores;
 }
 
-Tensor AttentionCall::with_history(const std::string& name, const Tensor& x) const {
-  return options.history != nullptr && x ? options.history->extend(name, x) : x;
+Tensor AttentionCall::with_cached(const std::string& name, const Tensor& x) const {
+  return options.cache != nullptr && x ? options.cache->extend(name, x) : x;
 }
+
+Tensor AttentionCall::with_recent(const std::string& name, const Tensor& x, Index count) const {
+  if (options.cache == nullptr) return x;
+  Tensor& recent = options.cache->state(name);
+  const Tensor all = recent ? concatenate({recent, x}, 2) : x;
+  recent = last_rows(all, std::min(all.size(2), count)).copy();
+  return all;
+}
+
+Tensor last_rows(const Tensor& x, Index count) { return slice(x, 2, x.size(2) - count, count); }
 
 Tensor repeat_heads(const Tensor& x, Index heads) {
   if (x.size(1) == heads) return x;

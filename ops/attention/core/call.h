@@ -1,12 +1,17 @@
 // Internal: one call of `attend`, as its stages pass it along.
 #pragma once
 
+#include "kernels/math/band.h"
+#include "kernels/math/rule.h"
 #include "ops/attention/attend.h"
 #include "ops/attention/core/kv_cache.h"
 
 namespace tacet::internal {
 
-/// What a plain call saw on its way.
+struct Base;
+struct Part;
+
+/// What a call through the reference saw on its way.
 struct AttentionTrace {
   Tensor seen;     // broadcasts to [B, H, Tq, Tk]: 0 for a hidden key, else 1 or its presence
   Tensor scores;   // [B, H, Tq, Tk], after `c` and `tau`
@@ -24,8 +29,11 @@ struct AttentionTrace {
 struct AttentionCall : AttentionInputs {
   const Variant& variant;
   AttentionOptions options;
-  Index width;    // D before any filter
-  Tensor k_rest;  // optional: what the rounding of the filtered keys lost
+  const Base& base;
+  std::vector<const Part*> parts;  // without the base
+  Index width;                     // D before any filter
+  Tensor own;                      // [B, H, Tq, Dv]: each query's own value, if a part reads it
+  Tensor k_rest;                   // optional: what the rounding of the filtered keys lost
 
   /// Throws if the inputs do not fit the variant or each other.
   AttentionCall(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options);
@@ -33,16 +41,38 @@ struct AttentionCall : AttentionInputs {
   Index heads() const { return q.size(1); }
   Index queries() const { return q.size(2); }
   /// The place of the first of the keys that were passed in.
-  Index first_place() const { return options.history != nullptr ? options.history->length : 0; }
+  Index first_place() const { return options.cache != nullptr ? options.cache->length : 0; }
   /// A learned [H] or [1] as [H, 1, 1], or [H, n] as [H, 1, n], to broadcast against [B, H, T, ·].
   Tensor by_head(const std::string& name) const;
   /// The rows of x, [·, ·, Tk, ·], that belong to the queries' own tokens.
   Tensor at_queries(const Tensor& x) const;
-  /// The scores of a plain call, as its trace wants them edited.
+  /// gain / √D
+  double scale() const;
+  /// Which keys each query sees, apart from the mask.
+  kernels::Band<Index> band() const;
+  /// The reference's scores, as its trace wants them edited.
   Tensor edited(const Tensor& scores) const;
-  /// x with the earlier tokens' rows before it, when decoding; else x. An undefined x stays so.
-  Tensor with_history(const std::string& name, const Tensor& x) const;
+
+  /// When decoding, these put the earlier tokens' rows from the KV cache before x: all of them, or the last
+  /// `count`, for a filter. Else they return x. An undefined x stays so.
+  Tensor with_cached(const std::string& name, const Tensor& x) const;
+  Tensor with_recent(const std::string& name, const Tensor& x, Index count) const;
 };
+
+/// A rule of kernels/math/rule_table.h, and its inputs beyond the call's q, k and v; see kernels/attention.h.
+/// Each tensor is optional, has the wide type, and may broadcast.
+struct RuleInputs {
+  int index = 0;  // a `rule_index`
+  kernels::Settings settings;
+  Tensor shift, query_value;   // [B, H, Tq, 1]
+  Tensor key_value;            // [B, H, Tk, 1]
+  Tensor head_values;          // [H, 1, Rule::head_values]
+  Tensor threshold;            // [H] or [1]
+  bool ignores_shift = false;  // adding a constant to a row of scores changes nothing
+};
+
+/// The last `count` tokens of [·, ·, T, ·].
+Tensor last_rows(const Tensor& x, Index count);
 
 /// [B, G, T, D] to [B, H, T, D], each key head repeated for its group.
 Tensor repeat_heads(const Tensor& x, Index heads);

@@ -1,91 +1,110 @@
 #include "ops/attention/core/catalogue.h"
 
-#include "kernels/math/rule_table.h"
+#include <algorithm>
+
+#include "generated/parts.h"  // every header in ops/attention/variants/ and parts/
+#include "ops/attention/afa/afa.h"
 
 namespace tacet::internal {
 namespace {
 
-template <class... Bases>
-std::vector<BaseEntry> describe_bases(kernels::List<Bases...>) {
-  return {{std::string(Bases::name), std::string(Bases::summary), std::string(Bases::learned),
-           Bases::takes_presence, Bases::normalises_output}...,
-          {"afa", "Adaptive Filter Attention: tokens as noisy measurements of a linear system"}};
-}
-
-template <class... Bases>
-void add_options_of_bases(kernels::List<Bases...>, std::vector<OptionEntry>& options) {
-  const auto add = [&](std::string_view base, std::span<const kernels::BaseOption> own) {
-    for (const kernels::BaseOption& o : own) {
-      options.push_back(
-          {std::string(o.name), {std::string(base)}, std::string(o.summary), {}, o.preset, o.low, o.high});
-    }
+std::deque<Base> built_in_bases() {
+  return {
+      softmax_bases::describe_sm(),
+      softmax_bases::describe_sm1(),
+      softmax_bases::describe_sink(),
+      pn_base::describe(),
+      rela_base::describe(),
+      softpick_base::describe(),
+      entmax_bases::describe_sparsemax(),
+      entmax_bases::describe_entmax(),
+      sigmoid_base::describe(),
+      describe_afa(),
   };
-  (add(Bases::name, Bases::options), ...);
 }
 
-std::vector<OptionEntry> describe_options() {
-  std::vector<std::string> scored, per_head{"tau"};
-  for (const BaseEntry& base : base_entries()) {
-    if (base.name != "afa") scored.push_back(base.name);
-    if (!base.learned.empty()) per_head.push_back(base.name);
+/// From the outside in.
+std::vector<Part> built_in_parts() {
+  // clang-format off
+  return {
+      fir_part::describe(),
+      morlet_part::describe(),
+      fourier_part::describe(),
+      rope_part::describe(),
+      c_part::describe(),
+      tau_part::describe(),
+      o_part::describe(),
+      xsa_part::describe(),
+  };
+  // clang-format on
+}
+
+struct Catalogue {
+  std::deque<Base> bases = built_in_bases();
+  std::vector<Part> parts = built_in_parts();
+  std::deque<OwnedOption> options;
+
+  Catalogue() {
+    for (const Base& base : bases) add_options_of(base);
+    for (const Part& part : parts) add_options_of(part);
   }
-  std::vector<OptionEntry> options{{"gain", scored, "multiplies every score", {}, 1, 1e-6, 1e6}};
-  add_options_of_bases(kernels::Bases{}, options);
-  options.insert(
-      options.end(),
-      {
-          {"warm", {"pn"}, "in a model: steps over which p rises from 2", {}, 0, 0, 1e9, true},
-          {"per", per_head, "one learned value for each", {"layer", "head"}},
-          {"start", {"tau"}, "in a model: the first value of tau", {}, 0, -1e6, 1e6},
-          {"taps", {"fir"}, "how many keys are blended", {}, 7, 1, 4096, true},
-          {"sigma", {"fir"}, "the width of the blend", {}, 2, 1e-3, 1e6},
-          {"shape", {"fourier"}, "the response over frequency", {"gauss", "hat", "dc", "nyquist"}},
-          {"band", {"fourier"}, "the Gaussian's width, in bins", {}, 2, 1e-3, 1e6},
-          {"norm", {"fourier"}, "what the response is divided by", {"l1", "l2"}},
-          {"scales", {"fourier"}, "how many bands, an octave apart", {}, 1, 1, 16, true},
-          {"period", {"fourier"}, "in a model: the first band's period at the start", {}, 64, 1e-3, 1e9},
-          {"floor",
-           {"o"},
-           "in a model: the squared length at which presence is a half",
-           {},
-           1e-6,
-           1e-30,
-           1e6},
-          {"closure", {"o"}, "in a model: what a zero token is kept out of", {"all", "attention"}},
-          {"strength", {"xsa"}, "how much of the own value is removed", {"fixed", "learned"}},
-          {"form", {"afa"}, "the noise model", {"isotropic", "tensor", "radial", "recursive"}},
-          {"weight", {"afa"}, "how a surprising key is discounted", {"student", "gauss", "none"}},
-          {"kappa", {"afa"}, "the exponent of the student weight; 0: (nu + d)/d", {}, 0, 0, 1e6},
-          {"output", {"afa"}, "what the head returns", {"estimate", "innovation", "predict"}},
-          {"dynamics", {"afa"}, "in a model: whether mu and omega train", {"fixed", "learned"}},
-      });
-  return options;
+
+  /// An option that several words declare alike, such as `gain`, is listed once.
+  void add_options_of(const Part& owner) {
+    for (const Option& option : owner.options) {
+      auto known = std::find(options.begin(), options.end(), option);
+      if (known == options.end()) known = options.insert(known, {option, {}});
+      known->owners.push_back(owner.name);
+    }
+  }
+};
+
+Catalogue& catalogue() {
+  static Catalogue only;
+  return only;
 }
 
 }  // namespace
 
-const std::vector<BaseEntry>& base_entries() {
-  static const std::vector<BaseEntry> entries = describe_bases(kernels::Bases{});
-  return entries;
+const std::deque<Base>& all_bases() { return catalogue().bases; }
+const std::vector<Part>& all_parts() { return catalogue().parts; }
+const std::deque<OwnedOption>& all_options() { return catalogue().options; }
+
+void add_base(Base base) {
+  require(!base.name.empty() && base.name.find_first_of("_-:/,") == std::string::npos,
+          "'{}' cannot name a base: _ - : / and commas join names together", base.name);
+  require(find_entry(all_bases(), base.name) == nullptr && find_entry(all_parts(), base.name) == nullptr,
+          "there is a base or a part named '{}' already", base.name);
+  catalogue().add_options_of(catalogue().bases.emplace_back(std::move(base)));
 }
 
-const std::vector<PartEntry>& part_entries() {
-  static const std::vector<PartEntry> entries{
-      {"fir", "smooths keys over the last few tokens", true},
-      {"morlet", "filters queries and keys with a causal wavelet", true},
-      {"fourier", "filters queries and keys over the whole window; reads the future", true},
-      {"rope", "rotary positions"},
-      {"c", "subtracts each row's mean score"},
-      {"tau", "subtracts a learned threshold"},
-      {"o", "OAttention: zero tokens are inert"},
-      {"xsa", "removes the token's own value from its output"},
-  };
-  return entries;
+const Base& base_of(const Variant& variant) { return *find_entry(all_bases(), variant.base()); }
+
+std::vector<const Part*> parts_of(const Variant& variant) {
+  std::vector<const Part*> parts{&base_of(variant)};
+  for (const Part& part : all_parts()) {
+    if (variant.has(part.name)) parts.push_back(&part);
+  }
+  return parts;
 }
 
-const std::vector<OptionEntry>& option_entries() {
-  static const std::vector<OptionEntry> entries = describe_options();
-  return entries;
+const Part* part_that(bool Part::*constraint, const Variant& variant) {
+  for (const Part* part : parts_of(variant)) {
+    if (part->*constraint) return part;
+  }
+  return nullptr;
+}
+
+std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes) {
+  std::map<std::string, LearnedTensor> tensors;
+  for (const Part* part : parts_of(variant)) {
+    if (!part->learned) continue;
+    for (const LearnedTensor& tensor : part->learned(variant, sizes)) {
+      require(tensors.emplace(tensor.name, tensor).second,
+              "attention '{}' has two learned tensors named '{}'", variant.name(), tensor.name);
+    }
+  }
+  return tensors;
 }
 
 }  // namespace tacet::internal

@@ -1,51 +1,32 @@
 // Internal: every word and option that a variant's name may hold.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <deque>
+#include <map>
+
+#include "engine/check.h"
+#include "ops/attention/core/part.h"
 
 namespace tacet::internal {
 
-struct BaseEntry {
-  std::string name, summary;
-  std::string learned;  // its one learned head value, if any
-  bool takes_presence = false, normalises_output = false;
-};
+const std::deque<Base>& all_bases();
+const std::vector<Part>& all_parts();
 
-struct PartEntry {
-  std::string name, summary;
-  bool is_filter = false;
-};
+/// From now on variants may begin with this base's name. Throws if the name is taken or cannot be typed.
+void add_base(Base base);
 
-struct OptionEntry {
-  std::string name;
+struct OwnedOption : Option {
   std::vector<std::string> owners;  // the bases and parts for which it has a meaning
-  std::string summary;
-  std::vector<std::string> choices;  // the first is the default; none for a number
-  double preset = 0, low = 0, high = 0;
-  bool whole = false;
 };
+const std::deque<OwnedOption>& all_options();
 
-/// The table of kernels/math/rule_table.h in its order, and then `afa`.
-const std::vector<BaseEntry>& base_entries();
-const std::vector<PartEntry>& part_entries();
-const std::vector<OptionEntry>& option_entries();
+const Base& base_of(const Variant& variant);
+/// Its base, and then its parts in the catalogue's order.
+std::vector<const Part*> parts_of(const Variant& variant);
 
-/// Null if there is none of that name.
-template <class Entry>
-const Entry* find_entry(const std::vector<Entry>& entries, const std::string& name) {
-  for (const Entry& entry : entries) {
-    if (entry.name == name) return &entry;
-  }
-  return nullptr;
-}
+/// The first of those with a constraint, or null: `part_that(&Part::rotates, variant)`.
+const Part* part_that(bool Part::*constraint, const Variant& variant);
 
-template <class Entry>
-std::vector<std::string> names_of(const std::vector<Entry>& entries) {
-  std::vector<std::string> names;
-  names.reserve(entries.size());
-  for (const Entry& entry : entries) names.push_back(entry.name);
-  return names;
-}
+std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes);
 
 }  // namespace tacet::internal

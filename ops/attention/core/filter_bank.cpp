@@ -48,8 +48,8 @@ std::vector<FilterBank::Block> FilterBank::blocks(Index length) const {
   std::vector<Block> found;
   for (Index done = 0; done < outputs_; done += block_) {
     const Index count = std::min(block_, outputs_ - done), start = length - outputs_ + done - behind_;
-    const Index first = std::max<Index>(start, 0),
-                end = std::min(length, start + band_.size(2) - block_ + count);
+    const Index first = std::max<Index>(start, 0);
+    const Index end = std::min(length, start + band_.size(2) - block_ + count);
     found.push_back({done * filters_, count * filters_, first, end - first, first - start});
   }
   return found;
@@ -82,6 +82,13 @@ Tensor FilterBank::operator()(const Tensor& x) const {
   const Tensor y = reshape(multiply(reshape(by_head, {heads, x.size(2), batch * width})),
                            {heads, outputs_ * filters_, batch, width});
   return reshape(transpose(transpose(y, 1, 2), 0, 1), {batch, heads, outputs_, filters_ * width});
+}
+
+/// Each query head has its own filters, so heads that share keys no longer do once these are filtered.
+void FilterBank::filter(AttentionCall& call, const Tensor& q, const Tensor& k) const {
+  call.q = (*this)(q);
+  call.k = (*this)(repeat_heads(k, call.heads()));
+  call.v = repeat_heads(call.v, call.heads());
 }
 
 }  // namespace tacet::internal

@@ -1,7 +1,7 @@
 // Internal: long filters along time, as matrix products.
 #pragma once
 
-#include "engine/tape.h"
+#include "ops/attention/core/call.h"
 
 namespace tacet::internal {
 
@@ -13,10 +13,13 @@ class FilterBank {
   /// past the present one. Only the last `outputs` tokens of a sequence are filtered.
   FilterBank(const Tensor& taps, Index ahead, Index outputs);
 
+  /// The call's queries and keys become these, filtered.
+  void filter(AttentionCall& call, const Tensor& q, const Tensor& k) const;
+
+ private:
   /// [B, H, T, D] to [B, H, outputs, F·D], with zeros outside the sequence.
   Tensor operator()(const Tensor& x) const;
 
- private:
   struct Block;
   /// Where the band lies for each block of outputs, in a sequence of `length` tokens.
   std::vector<Block> blocks(Index length) const;

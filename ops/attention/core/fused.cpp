@@ -1,7 +1,6 @@
 #include "ops/attention/core/fused.h"
 
-#include "kernels/math/rows/warm.h"
-#include "ops/attention/base.h"
+#include "ops/attention/core/part.h"
 #include "ops/checks.h"
 #include "ops/dropout_mask.h"
 #include "ops/elementwise.h"
@@ -24,13 +23,13 @@ class FusedRun {
         rule_(rule),
         options_(call.options),
         y_(empty_heads(q_.shape().with(3, v_.size(3)), v_)),
-        saved_(for_each_row(q_, 3)) {
+        saved_(for_each_row(q_, kernels::stored_numbers)) {
     if (y_.dtype() == DType::bf16 && would_record(inputs())) y_rest_ = empty_heads(y_.shape(), v_);
     backend(q_.device()).attend(arguments(), scratch_on(q_.device()));
   }
 
   const Tensor& y() const { return y_; }
-  Tensor marks() const { return slice(saved_, 3, 2, 1); }
+  Tensor findings() const { return slice(saved_, 3, kernels::stored_finding, 1); }
   std::vector<Tensor> inputs() const {
     return {q_, k_, v_, rule_.shift, rule_.query_value, rule_.key_value, rule_.head_values, rule_.threshold};
   }
@@ -47,10 +46,16 @@ class FusedRun {
     const Tensor d_query = wanted(rule_.query_value, q_);
     const Tensor d_key = wanted(rule_.key_value, k_), d_head = wanted(rule_.head_values, q_);
     backend(q_.device())
-        .attend_backward(
-            arguments(),
-            {rows(dy), rows(dq), rows(dk), rows(dv), rows(d_shift), rows(d_query), rows(d_key), rows(d_head)},
-            scratch_on(q_.device()));
+        .attend_backward(arguments(),
+                         {.dy = rows(dy),
+                          .dq = rows(dq),
+                          .dk = rows(dk),
+                          .dv = rows(dv),
+                          .d_shift = rows(d_shift),
+                          .d_query_value = rows(d_query),
+                          .d_key_value = rows(d_key),
+                          .d_head_values = rows(d_head)},
+                         scratch_on(q_.device()));
     const auto summed = [](const Tensor& each, const Tensor& input) {
       return is_tracked(input) ? sum_to(each, input.shape()) : Tensor();
     };
@@ -73,7 +78,7 @@ class FusedRun {
   }
 
   kernels::Attention arguments() const {
-    return {.base = rule_.base,
+    return {.rule = rule_.index,
             .settings = rule_.settings,
             .dtype = q_.dtype(),
             .batch = q_.size(0),
@@ -108,44 +113,25 @@ class FusedRun {
   Tensor y_, y_rest_, saved_;
 };
 
-/// The mean of each row's products, [B, H, Tq, 1]; see kernels/math/rules/mean_score.h.
-Tensor mean_products(AttentionCall call) {
-  call.v = Tensor::full(call.k.shape().with(3, 1), 1, call.k.dtype(), call.k.device());
-  call.options.dropout = {};
-  const FusedRun run(call, {.base = kernels::mean_score_rule, .key_value = call.presence});
-  return record(run.marks(), run.inputs(), run);
-}
-
-/// p at a step of `warm` that only the device knows.
-Tensor warm_power(const AttentionCall& call) {
-  const Tensor power = Tensor::empty({1}, wide(call.q.dtype()), call.q.device());
-  launch_rows(power, kernels::WarmPower{rows(call.options.warm_step), rows(power), call.variant.number("p"),
-                                        call.variant.number("warm")});
-  return power;
-}
-
 }  // namespace
+
+RuleInputs choose_rule(const AttentionCall& call) {
+  RuleInputs rule{.settings = {.scale = call.scale()}, .key_value = call.presence};
+  call.base.on_rule(call, rule);
+  for (const Part* part : call.parts) {
+    if (part->on_rule) part->on_rule(call, rule);
+  }
+  return rule;
+}
 
 Tensor run_rule(const AttentionCall& call, const RuleInputs& rule) {
   const FusedRun run(call, rule);
   return record(run.y(), run.inputs(), run);
 }
 
-Tensor fused_attention(const AttentionCall& call) {
-  const ChosenBase base = choose_base(call);
-  // Where τ has no effect, its computed gradient would be rounding noise, which Adam scales up to full steps.
-  if (base.ignores_shift) return run_rule(call, {base.place, base.settings});
-  RuleInputs rule{
-      .base = base.place, .settings = base.settings, .key_value = call.presence, .head_values = base.learned};
-  if (call.variant.has("tau")) rule.threshold = call.learned.at("tau");
-  if (call.variant.has("c")) rule.shift = mean_products(call);
-  if (call.options.warm_step) {
-    // p is its option plus the head's value. An option of 0 picks the rule for any p, and leaves all of p to
-    // the device. No gradient is asked for.
-    rule.settings.option[0] = 0;
-    rule.head_values = warm_power(call);
-  }
-  return run_rule(call, rule);
+Tensor run_search(const AttentionCall& call, const RuleInputs& rule) {
+  const FusedRun run(call, rule);
+  return record(run.findings(), run.inputs(), run);
 }
 
 }  // namespace tacet::internal

@@ -1,26 +1,18 @@
 // Internal: the op around the tiled kernels, which never hold a Tq × Tk matrix.
 #pragma once
 
-#include "kernels/math/rule.h"
 #include "ops/attention/core/call.h"
 
 namespace tacet::internal {
 
-/// A rule and its inputs beyond the call's q, k and v; see kernels/attention.h. Each tensor is optional, has
-/// the wide type, and may broadcast.
-struct RuleInputs {
-  int base;
-  kernels::Settings settings;
-  Tensor shift, query_value;  // [B, H, Tq, 1]
-  Tensor key_value;           // [B, H, Tk, 1]
-  Tensor head_values;         // [H, 1, Rule::head_values]
-  Tensor threshold;           // [H] or [1]
-};
+/// What the base and the parts ask of the kernels.
+RuleInputs choose_rule(const AttentionCall& call);
 
 /// y: [B, H, Tq, Dv]
 Tensor run_rule(const AttentionCall& call, const RuleInputs& rule);
 
-/// Any base of the table, with `c`, `tau` and presence.
-Tensor fused_attention(const AttentionCall& call);
+/// For a rule that `searches`, what it found in each row: [B, H, Tq, 1]. Backward takes that result's
+/// gradient in dy's place.
+Tensor run_search(const AttentionCall& call, const RuleInputs& rule);
 
 }  // namespace tacet::internal

@@ -5,7 +5,7 @@
 
 namespace tacet::internal {
 
-Tensor History::extend(const std::string& name, const Tensor& x) {
+Tensor KvCache::extend(const std::string& name, const Tensor& x) {
   require(!is_tracked(x), "attend: decoding has no gradient; turn recording off");
   Tensor& room = kept_[name];
   require(room || length == 0, "attend: `{}` was not given for the earlier tokens", name);

@@ -1,4 +1,4 @@
-// Internal: what one attention layer keeps of earlier tokens while decoding.
+// Internal: the KV cache, which is what one attention layer keeps of earlier tokens while decoding.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace tacet::internal {
 
-class History {
+class KvCache {
  public:
   /// Appends x, [·, ·, n, ·], to the rows kept under `name`, and returns them all. Once for each name and
   /// call.

@@ -18,39 +18,40 @@ Tensor correlate(const Tensor& x, const Tensor& w) {
 
 }  // namespace
 
-Tensor turn_table(const AttentionCall& call, const Tensor& speed, Index width) {
+Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index width) {
   const Index first = call.first_place(), count = call.k.size(2);
   const Shape shape{call.time ? call.time.size(0) : 1, speed ? speed.size(0) : 1, count, width};
-  const Tensor turns = Tensor::empty(shape, wide(call.q.dtype()), call.q.device());
-  kernels::Grid grid = grid_of(turns);
+  const Tensor rotations = Tensor::empty(shape, wide(call.q.dtype()), call.q.device());
+  kernels::Grid grid = grid_of(rotations);
   grid.work *= 64;  // sines in double are slow
-  launch(turns.device(), turns.dtype(), grid,
-         kernels::TurnTable{rows(call.time), rows(speed), rows(turns), first, width});
+  launch(rotations.device(), rotations.dtype(), grid,
+         kernels::RotationTable{rows(call.time), rows(speed), rows(rotations), first, width});
 
   // d e^(iθ) = i·e^(iθ)·dθ, so the angle's gradient is the imaginary part of upstream·conj(e^(iθ)).
-  return record(turns, {speed},
-                [turns, first, count, stamps = call.time, wanted = speed.shape()](const Tensor& upstream) {
-                  const Tensor both = correlate(with_packed_rows(upstream), turns);
-                  const Tensor d_angle =
-                      both.strided(both.shape().with(3, both.size(3) / 2), both.strides().with(3, 2), 1);
-                  const Tensor time =
-                      stamps ? stamps
-                             : unsqueeze(Tensor::arange(first, count, turns.dtype(), turns.device()), 1);
-                  return Gradients{sum_to(d_angle * time, wanted)};
-                });
+  return record(
+      rotations, {speed},
+      [rotations, first, count, stamps = call.time, wanted = speed.shape()](const Tensor& upstream) {
+        const Tensor both = correlate(with_packed_rows(upstream), rotations);
+        const Tensor d_angle =
+            both.strided(both.shape().with(3, both.size(3) / 2), both.strides().with(3, 2), 1);
+        const Tensor time =
+            stamps ? stamps
+                   : unsqueeze(Tensor::arange(first, count, rotations.dtype(), rotations.device()), 1);
+        return Gradients{sum_to(d_angle * time, wanted)};
+      });
 }
 
-Tensor turn(const Tensor& x, const Tensor& turns, int sign) {
+Tensor rotate(const Tensor& x, const Tensor& rotations, int sign) {
   const Tensor y = empty_heads(x.shape(), x);
-  const auto apply = [turns](const Tensor& from, const Tensor& to, int way) {
-    launch_rows(from, kernels::Turn{rows(from), rows(to), rows(turns), from.size(3), way});
+  const auto apply = [rotations](const Tensor& from, const Tensor& to, int way) {
+    launch_rows(from, kernels::Rotate{rows(from), rows(to), rows(rotations), from.size(3), way});
   };
   apply(x, y, sign);
-  return record(y, {x, turns}, [x, turns, sign, apply](const Tensor& upstream) {
+  return record(y, {x, rotations}, [x, rotations, sign, apply](const Tensor& upstream) {
     const Tensor dy = with_packed_rows(upstream), dx = gradient_like(x);
     apply(dy, dx, -sign);
-    if (!is_tracked(turns)) return Gradients{dx, {}};
-    return Gradients{dx, sum_to(sign > 0 ? correlate(dy, x) : correlate(x, dy), turns.shape())};
+    if (!is_tracked(rotations)) return Gradients{dx, {}};
+    return Gradients{dx, sum_to(sign > 0 ? correlate(dy, x) : correlate(x, dy), rotations.shape())};
   });
 }
 

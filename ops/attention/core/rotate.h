@@ -7,10 +7,10 @@ namespace tacet::internal {
 
 /// e^(i·time·speed) for the call's keys, as [B or 1, H or 1, Tk, width].
 /// `speed` is [H, 1, width/2] and gets a gradient; if undefined, the speeds are those of `rope`.
-Tensor turn_table(const AttentionCall& call, const Tensor& speed, Index width);
+Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index width);
 
-/// x·turns for sign 1, and x·conj(turns), which turns back, for sign −1.
-/// `turns` broadcasts to x: [B, H, T, D].
-Tensor turn(const Tensor& x, const Tensor& turns, int sign = 1);
+/// x·rotations for sign 1, and x·conj(rotations), which rotates back, for sign −1.
+/// `rotations` broadcasts to x: [B, H, T, D].
+Tensor rotate(const Tensor& x, const Tensor& rotations, int sign = 1);
 
 }  // namespace tacet::internal

@@ -1,4 +1,4 @@
-// Internal: the reference of fused attention. It builds the whole weight matrix from ordinary ops, and the
+// Internal: the reference for fused attention. It builds the whole weight matrix from ordinary ops, and the
 // tape finds its gradients. It is the oracle of the tests and the source of attention maps.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace tacet::internal {
 
-Tensor plain_attention(const AttentionCall& call);
+Tensor reference_attention(const AttentionCall& call);
 
 /// [B or 1, 1, Tq, Tk]: 0 for a key that the query may not see, else 1 or the key's presence.
 Tensor seen_keys(const AttentionCall& call);

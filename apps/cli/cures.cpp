@@ -1,0 +1,28 @@
+#include "apps/cli/cures.h"
+
+#include "engine/cures.h"
+
+namespace tacet::apps {
+
+std::string with_flags(std::string message) {
+  static constexpr std::pair<std::string_view, std::string_view> in_flags[] = {
+      {cures::use_bytes, "use --tokenizer byte"},
+      {cures::use_characters, "use --tokenizer char"},
+      {cures::shorten_window, "give more text or a smaller --length"},
+      {cures::train_encoder, "train an encoder with --objective masked"},
+      {cures::train_decoder, "train one with --objective next"},
+      {cures::accumulate, "split the batch with --accumulate"},
+      {cures::name_run, "name the folder that `train --out` wrote"},
+      {cures::import_first, "a Hugging Face folder needs `tacet import` first"},
+      {cures::resume_or_replace,
+       "continue it with `train --resume`, replace it with --force, or choose another folder"},
+      {cures::begin_from_weights, "start again from the weights with --from"},
+      {cures::name_one_variant, "`tacet compare` takes several"},
+      {cures::list_variants, "(`tacet list` shows them all)"}};
+  for (const auto& [cure, flags] : in_flags) {
+    if (message.ends_with(cure)) return message.replace(message.size() - cure.size(), cure.size(), flags);
+  }
+  return message;
+}
+
+}  // namespace tacet::apps

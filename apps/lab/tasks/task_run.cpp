@@ -1,0 +1,84 @@
+#include "apps/lab/tasks/task_run.h"
+
+#include <utility>
+#include "engine/check.h"
+#include "engine/distributed/ranks.h"
+#include "engine/io/files.h"
+#include "engine/io/safetensors.h"
+#include "nn/runs/checkpoint.h"
+
+namespace tacet::apps {
+namespace {
+
+using internal::path_exists;
+using internal::run_file;
+namespace run_files = internal::run_files;
+
+/// All that decides the weights.
+std::string flags_of(const TaskRequest& request) {
+  std::string flags =
+      fmt::format("--task {} --attention {} --seed {} --steps {} --batch {} --lr {}", request.task,
+                  request.attention, request.seed, *request.steps, *request.batch, *request.rate);
+  if (request.layers) flags += fmt::format(" --layers {}", *request.layers);
+  if (request.options.outliers > 0) flags += fmt::format(" --outliers {}", *request.options.outliers);
+  return request.options.irregular ? flags + " --irregular" : flags;
+}
+
+/// A language model's run is never replaced by a task's.
+void require_room_for_task(const TaskRequest& request) {
+  const auto holds = [&](const char* name) { return path_exists(run_file(request.out, name)); };
+  require(!holds(run_files::config), "{} holds a language model; choose another --out", request.out);
+  require(!holds(run_files::latest) || !task_in(request.out).empty(),
+          "{} holds another program's model; choose another --out", request.out);
+  for (const char* name : {run_files::task_result, run_files::metrics, "trajectory.svg"}) {
+    require(request.overwrite || !holds(name),
+            "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
+  }
+}
+
+}  // namespace
+
+std::string task_in(const std::string& folder) {
+  const std::string weights = run_file(folder, run_files::latest);
+  if (!path_exists(weights) || path_exists(run_file(folder, run_files::config))) return "";
+  try {
+    return load_metadata(weights)["task"];
+  } catch (const Error&) {
+    return "";  // not ours
+  }
+}
+
+internal::LoopState TaskRun::start() {
+  if (request_.out.empty()) return {};
+  if (this_rank() == 0) folder_.emplace(request_.out);
+  wait_for_ranks();
+  // A run that was killed before its first save left nothing, and the same command must then start it.
+  if (request_.resume && !task_in(request_.out).empty()) {
+    replaces_ = false;
+    return restore();
+  }
+  require_room_for_task(request_);
+  return {};
+}
+
+internal::LoopState TaskRun::restore() const {
+  const std::string began = task_in(request_.out);
+  require(began == flags_of(request_), "'{}' was started with {}; give the same, or choose another --out",
+          request_.out, began);
+  const std::string path = run_file(request_.out, run_files::latest);
+  const std::vector<std::string> missing = parameters_.load(load_tensors(path));
+  require(missing.empty(), "'{}' is damaged: it lacks {}; train it anew with --force", path, listed(missing));
+  return internal::restore_progress(request_.out, optimiser_, *request_.steps, {});
+}
+
+void TaskRun::save(const internal::LoopState& state) {
+  if (!folder_) return;
+  const auto write = [&](const std::string& draft) {
+    save_tensors(draft + "/" + run_files::latest, parameters_.tensors(), {{"task", flags_of(request_)}});
+    internal::save_progress(draft, state, optimiser_);
+  };
+  if (std::exchange(replaces_, false)) return folder_->replace(write);
+  folder_->update(write);
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,36 @@
+// A task's folder: its weights, its learning curve, and what resuming needs.
+#pragma once
+
+#include "apps/lab/tasks/task.h"
+#include "nn/layers/parameters.h"
+#include "nn/runs/run_folder.h"
+#include "nn/train/loop.h"
+
+namespace tacet::apps {
+
+/// It does nothing for a request without a folder, and only rank 0 writes.
+class TaskRun {
+ public:
+  /// All must outlive it.
+  TaskRun(const TaskRequest& request, const Parameters& parameters, const internal::Optimiser& optimiser)
+      : request_(request), parameters_(parameters), optimiser_(optimiser) {}
+
+  /// Claims the folder, and if the request resumes, puts its last save back. Throws if the folder is
+  /// another's.
+  internal::LoopState start();
+  void save(const internal::LoopState& state);
+
+ private:
+  internal::LoopState restore() const;
+
+  const TaskRequest& request_;
+  const Parameters& parameters_;
+  const internal::Optimiser& optimiser_;
+  std::optional<internal::RunFolder> folder_;
+  bool replaces_ = true;  // whether the next save is a new run's first
+};
+
+/// The flags that began the task whose weights are in this folder; empty if it holds none.
+std::string task_in(const std::string& folder);
+
+}  // namespace tacet::apps

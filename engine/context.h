@@ -1,0 +1,59 @@
+// Internal: where work runs. A context owns all that computing needs and keeps: the CPU's threads, the GPU's
+// stream with cuBLAS's handles and plans, and an allocator for each device.
+#pragma once
+
+#include <optional>
+
+#include "engine/allocator.h"
+#include "kernels/backend.h"
+
+namespace tacet::internal {
+
+/// Tensors may outlive it.
+class ExecutionContext {
+ public:
+  /// GPU work goes to `stream`, such as a host program's, or else to a stream of the context's own.
+  explicit ExecutionContext(std::optional<kernels::CudaStream> stream = {});
+  ExecutionContext(const ExecutionContext&) = delete;
+  ExecutionContext& operator=(const ExecutionContext&) = delete;
+
+  kernels::ThreadPool& pool() { return *pool_; }
+  /// What the search for a GPU found. It runs once, when first asked.
+  const kernels::GpuSearch& gpu();
+  /// These two throw, with the reason, if there is no GPU to use.
+  kernels::Backend& backend(Device device);
+  Allocator& allocator(Device device);
+
+  /// Makes `stand_in` serve Device::cuda. Tests run the emulator this way, before they make a tensor there.
+  void use_gpu(std::shared_ptr<kernels::Backend> stand_in);
+
+ private:
+  std::optional<kernels::CudaStream> stream_;
+  std::shared_ptr<kernels::ThreadPool> pool_;
+  std::shared_ptr<kernels::Backend> cpu_;
+  std::optional<kernels::GpuSearch> gpu_;
+  std::shared_ptr<Allocator> cpu_allocator_, gpu_allocator_;
+};
+
+/// The context of the calling thread's innermost UseContext, or else the process's default.
+ExecutionContext& current_context();
+
+class UseContext {
+ public:
+  explicit UseContext(ExecutionContext& context);
+  ~UseContext();
+  UseContext(const UseContext&) = delete;
+  UseContext& operator=(const UseContext&) = delete;
+
+ private:
+  ExecutionContext* before_;
+};
+
+// Of the current context.
+inline kernels::Backend& backend(Device device) { return current_context().backend(device); }
+inline Allocator& allocator(Device device) { return current_context().allocator(device); }
+
+/// Working memory for one call of a back end. It returns to the allocator when the function is destroyed.
+kernels::Scratch scratch_on(Device device);
+
+}  // namespace tacet::internal

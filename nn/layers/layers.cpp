@@ -1,0 +1,71 @@
+#include "nn/layers/layers.h"
+
+#include <cmath>
+
+#include "engine/check.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/mlp.h"
+#include "ops/norm.h"
+
+namespace tacet {
+
+void internal::Residual::operator+=(Update update) {
+  sum = value();
+  pending = std::move(update);
+}
+
+Tensor internal::Residual::value() const {
+  return pending.value ? sum + dropout(pending.value, pending.dropout) : sum;
+}
+
+namespace nn {
+
+Linear::Linear(Parameters& parameters, const std::string& name, Index in, Index out,
+               const LinearConfig& config) {
+  require(in >= 1 && out >= 1, "the linear layer '{}' cannot go from {} to {} numbers", name, in, out);
+  const Start uniform = start_uniform(1 / std::sqrt(static_cast<double>(in)));
+  weight_ = parameters.add(name + ".weight", {out, in}, config.start ? config.start : uniform, true);
+  if (config.bias)
+    bias_ =
+        parameters.add(name + ".bias", {out}, config.start ? start_constant(0) : uniform, config.bias_decays);
+}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+
+LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, Index width,
+                     const LayerNormConfig& config)
+    : gain_(parameters.add(name + ".gain", {width}, start_constant(1), config.decays)),
+      epsilon_(config.epsilon) {
+  if (config.bias) bias_ = parameters.add(name + ".bias", {width}, start_constant(0), config.decays);
+}
+
+Tensor LayerNorm::operator()(const Tensor& x) const { return layer_norm(x, gain_, bias_, epsilon_); }
+
+Tensor LayerNorm::operator()(internal::Residual& h, DType dtype) const {
+  const NormedSum found = add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, dtype, epsilon_);
+  h = {found.sum};
+  return found.normed;
+}
+
+Mlp::Mlp(Parameters& parameters, const std::string& prefix, Index width, Index hidden,
+         const MlpConfig& config)
+    : up_(parameters, prefix + "up", width, hidden, config.up),
+      down_(parameters, prefix + "down", hidden, width, config.down),
+      gelu_tanh_(config.gelu_tanh) {}
+
+Tensor Mlp::operator()(const Tensor& x) const {
+  const bool fits =
+      x && x.rank() > 0 && x.count() > 0 && x.size(-1) == up_.weight().size(1);  // else `linear` says why
+  if (fits && internal::can_fuse_mlp(x) && !gelu_tanh_ && x.device() == up_.weight().device())
+    return internal::fused_mlp(x, up_.weight(), up_.bias(), down_.weight(), down_.bias());
+  return (*this)(x, [](const Tensor& input) { return input; });
+}
+
+Tensor Mlp::operator()(const Tensor& x, Tensor (*prepare)(const Tensor&)) const {
+  const Tensor hidden = up_(prepare(x));
+  return down_(prepare(gelu_tanh_ ? gelu_tanh(hidden) : gelu(hidden)));
+}
+
+}  // namespace nn
+}  // namespace tacet

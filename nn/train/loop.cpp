@@ -1,0 +1,70 @@
+#include "nn/train/loop.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "engine/check.h"
+#include "engine/distributed/ranks.h"
+#include "ops/view.h"
+
+namespace tacet::internal {
+namespace {
+
+Index next_multiple(Index after, Index of) { return (after / of + 1) * of; }
+
+/// Losses and norms stay on the device until the last of these steps, so the host waits only once.
+/// Returns the last loss.
+double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state, Index count) {
+  const Tensor like = optimiser.gradient_norm_on_device();
+  const Tensor kept = Tensor::empty({2 * count}, like.dtype(), like.device());
+  for (Index i = 0; i < count; ++i) {
+    slice(kept, 0, i, 1).assign(loop.take_step(state.step + i));
+    slice(kept, 0, count + i, 1).assign(optimiser.gradient_norm_on_device());
+  }
+  const std::vector<double> values = kept.values();  // the losses, then the norms
+  for (Index i = 0; i < count; ++i) {
+    ++state.step;
+    if (!std::isfinite(values[i])) throw Diverged(state.step, "loss");
+    if (!std::isfinite(values[count + i])) throw Diverged(state.step, "gradient");
+    state.loss_sum += values[i];
+    ++state.loss_count;
+  }
+  return values[count - 1];
+}
+
+}  // namespace
+
+Diverged::Diverged(Index at, const std::string& what)
+    : std::runtime_error(fmt::format(
+          "training diverged at step {}: the {} is not finite; try a lower learning rate", at, what)),
+      step(at) {}
+
+LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state) {
+  const Index first = state.step;
+  const Index end = std::min(loop.stop_after.value_or(loop.steps), loop.steps);
+  const Index stretch = optimiser.clock().device() == Device::cpu ? 1 : 16;  // a GPU is left to run ahead
+  std::chrono::duration<double, std::milli> spent{0};
+  LoopResult result;
+  while (state.step < end && !result.interrupted) {
+    const Index until = std::min({state.step + stretch, end, next_multiple(state.step, loop.report_every),
+                                  next_multiple(state.step, loop.save_every)});
+    const auto started = std::chrono::steady_clock::now();
+    const double loss = take_steps(loop, optimiser, state, until - state.step);
+    spent += std::chrono::steady_clock::now() - started;
+    result.ms_per_step = spent.count() / static_cast<double>(state.step - first);
+    if (loop.after_steps) loop.after_steps(loss, result.ms_per_step);
+
+    if (state.step % loop.report_every == 0 || state.step == loop.steps) {
+      state.metrics += loop.report();
+      state.loss_sum = 0;
+      state.loss_count = 0;
+    }
+    result.interrupted = any_rank(loop.interrupted && loop.interrupted()) && state.step < loop.steps;
+    const bool is_due = state.step % loop.save_every == 0 || state.step == end || result.interrupted;
+    if (is_due && loop.save) loop.save();
+  }
+  return result;
+}
+
+}  // namespace tacet::internal

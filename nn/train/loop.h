@@ -1,0 +1,54 @@
+// Internal: the one training loop. Language models and tasks each give it their steps, reports and saves.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+
+#include "nn/optim/optimiser.h"
+
+namespace tacet::internal {
+
+/// What the loop carries from step to step, beside the weights and the optimiser.
+struct LoopState {
+  Index step = 0;       // how many have been taken
+  double loss_sum = 0;  // of the steps since the last report
+  Index loss_count = 0;
+  std::string metrics;  // a line for each report
+
+  double train_loss() const { return loss_sum / static_cast<double>(loss_count); }
+};
+
+struct Loop {
+  Index steps = 0;
+  std::optional<Index> stop_after;
+  Index report_every = 1;  // and after the last step
+  Index save_every = 1;    // and whenever it stops
+
+  /// Takes the step of this number with `optimiser`, and returns its loss on the device.
+  std::function<Tensor(Index step)> take_step;
+  /// Returns a line for the metrics.
+  std::function<std::string()> report;
+
+  // These may be left empty.
+  std::function<void()> save;
+  std::function<void(double loss, double ms_per_step)> after_steps;
+  std::function<bool()> interrupted;  // asked between steps; if it is true on any rank, all save and stop
+};
+
+struct LoopResult {
+  bool interrupted = false;
+  double ms_per_step = 0;  // of this call's steps alone; 0 if it took none
+};
+
+class Diverged : public std::runtime_error {
+ public:
+  /// `what` is not finite at that step.
+  Diverged(Index at, const std::string& what);
+  Index step;
+};
+
+/// Goes on from `state`. Throws Diverged if a loss or a gradient is not finite.
+LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state);
+
+}  // namespace tacet::internal

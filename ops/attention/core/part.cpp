@@ -1,0 +1,34 @@
+#include "ops/attention/core/part.h"
+
+#include "ops/attention/core/fused.h"
+#include "ops/attention/reference/attention.h"
+
+namespace tacet::internal {
+namespace {
+
+Tensor dot_product_attention(AttentionCall& call) {
+  call.k = call.with_cached("k", call.k);
+  call.v = call.with_cached("v", call.v);
+  call.presence = call.with_cached("presence", call.presence);
+  return call.options.plain ? reference_attention(call) : run_rule(call, choose_rule(call));
+}
+
+}  // namespace
+
+Option per_option() {
+  return {.name = "per", .summary = "one learned value for each", .choices = {"layer", "head"}};
+}
+
+Shape per_layer_or_head(const Variant& variant, const HeadSizes& sizes) {
+  return {variant.word("per") == "head" ? sizes.heads : 1};
+}
+
+Base dot_product_base(std::string name, std::string summary) {
+  Base base{{std::move(name), std::move(summary)}};
+  base.options = {
+      {.name = "gain", .summary = "multiplies every score", .preset = 1, .low = 1e-6, .high = 1e6}};
+  base.attend = dot_product_attention;
+  return base;
+}
+
+}  // namespace tacet::internal

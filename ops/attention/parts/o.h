@@ -1,0 +1,44 @@
+// `o`: OAttention. Each token has a presence between 0 and 1. The base weighs a key by it, and this part
+// scales the token's own output by it. ops/closure.h has the same for a transformer's other layers.
+#pragma once
+
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/core/part.h"
+#include "ops/elementwise.h"
+
+namespace tacet::internal::o_part {
+
+inline void check(const Variant& variant) {
+  std::vector<std::string> able;
+  for (const Base& base : all_bases()) {
+    if (base.takes_presence) able.push_back(base.name);
+  }
+  require(base_of(variant).takes_presence, "attention '{}': presence is not defined for {}; 'o' goes with {}",
+          variant.name(), variant.base(), listed(able));
+}
+
+inline Tensor scaled_by_presence(const AttentionCall& call, const Tensor& y) {
+  return y * call.at_queries(call.presence);
+}
+
+inline Part describe() {
+  const std::vector<Option> options{{.name = "floor",
+                                     .summary = "the squared length at which presence is a half",
+                                     .preset = 1e-6,
+                                     .low = 1e-30,
+                                     .high = 1e6,
+                                     .only_in_model = true},
+                                    {.name = "closure",
+                                     .summary = "what a zero token is kept out of",
+                                     .choices = {"all", "attention"},
+                                     .only_in_model = true}};
+  return {.name = "o",
+          .summary = "OAttention: zero tokens are inert",
+          .options = options,
+          .reads_presence = true,
+          .pairs_query_with_key = true,
+          .check = check,
+          .after = scaled_by_presence};
+}
+
+}  // namespace tacet::internal::o_part

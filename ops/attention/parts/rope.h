@@ -1,0 +1,23 @@
+// `rope`: rotary position embeddings. Neighbouring columns of q and k rotate by angles that grow with time.
+#pragma once
+
+#include "ops/attention/core/part.h"
+#include "ops/attention/core/rotate.h"
+
+namespace tacet::internal::rope_part {
+
+inline void rotate_queries_and_keys(AttentionCall& call) {
+  const Tensor rotations = rotation_table(call, {}, call.k.size(3));
+  call.q = rotate(call.q, call.at_queries(rotations));
+  call.k = rotate(call.k, rotations);
+}
+
+inline Part describe() {
+  return {.name = "rope",
+          .summary = "rotary positions",
+          .rotates = true,
+          .pairs_query_with_key = true,
+          .before = rotate_queries_and_keys};
+}
+
+}  // namespace tacet::internal::rope_part
