@@ -55,6 +55,21 @@ class Page:
         return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
+def form_problems(page: Page) -> Iterator[str]:
+    """What would show as raw marks, and what `link_problems` would therefore never see."""
+    cells_above = 0
+    for line in page.prose.splitlines():
+        bare = re.sub(r"`[^`]*`|\$[^$]*\$|\\\|", "", LINK.sub("", line))
+        if "](" in bare:
+            yield f"a broken link in: {line}"
+        if re.match(r"#+[^# ]", line):
+            yield f"a heading without its space: {line}"
+        cells = bare.count("|") if line.startswith("|") else 0
+        if cells and (not line.endswith("|") or cells_above not in (0, cells)):
+            yield f"a row that does not fit its table: {line}"
+        cells_above = cells
+
+
 def link_problems(page: Page) -> Iterator[str]:
     for link in LINK.finditer(page.prose):
         if re.match(r"[a-z]+:", link["target"]):
@@ -179,7 +194,7 @@ def main() -> int:
     count = 0
     for number, page in enumerate(pages):
         with tempfile.TemporaryDirectory() as folder:
-            problems = [*link_problems(page), *command_problems(page, build / "tacet")]
+            problems = [*form_problems(page), *link_problems(page), *command_problems(page, build / "tacet")]
             problems += block_problems(page, number, build, Path(folder))
         for problem in problems:
             print(f"{names[number]}: {problem}", flush=True)

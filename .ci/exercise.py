@@ -27,9 +27,10 @@ def main() -> None:
             edit(clone, block.body)
         elif block.language == "sh":
             subprocess.run(["bash", "-ex", "-c", block.body], cwd=clone, check=True)
-    audit = subprocess.check_output(["./run", "audit", "relu2", "--json"], cwd=clone, text=True)
-    if not re.search(r'"gradients_ok": ?true', audit):
-        sys.exit(f"the audit failed: {audit}")
+    for variant in ("sm_cos", "relu2"):
+        audit = subprocess.check_output(["./run", "audit", variant, "--json"], cwd=clone, text=True)
+        if not re.search(r'"gradients_ok": ?true', audit):
+            sys.exit(f"the audit of {variant} failed: {audit}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """tidy.py BUILD [PATTERN]: runs clang-tidy over every C++ and CUDA source, or over those that match.
 
+With $TIDY_CHECKS it runs those checks in place of the usual ones.
+
 Sources are read through the build's unity files, so that shared headers are parsed once. CUDA sources are
 read as the emulator compiles them. A source that the build leaves out borrows the flags of `apps`.
 """
@@ -61,7 +63,8 @@ def find_units(build: Path) -> list[Unit]:
 
 def findings(unit: Unit) -> list[str]:
     file, flags = unit
-    command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", file, "--", "-x", "c++", *flags]
+    checks = [f"--checks={os.environ['TIDY_CHECKS']}"] if "TIDY_CHECKS" in os.environ else []
+    command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", *checks, file, "--", "-x", "c++", *flags]
     done = subprocess.run(
         [*command, "-Wno-unknown-warning-option"], capture_output=True, text=True, check=False
     )

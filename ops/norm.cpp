@@ -57,11 +57,20 @@ NormedSum add_norm(const Tensor& x, const Tensor& branch, const Dropout& how, co
     const Index groups = kernels::ceil_div(dy.size(0), group_rows);
     const Tensor d_gain = Tensor::empty({groups, width}, dx.dtype(), dx.device());
     const Tensor d_bias = shift ? Tensor::empty_like(d_gain) : Tensor();
-    internal::launch(
-        dy.device(), dtype, {1, 1, groups, 1, group_rows * width},
-        kernels::AddNormBackward{rows(as_matrix(total)), rows(scale), rows(stats), rows(d_total),
-                                 rows(as_matrix(dx)), rows(dy), rows(as_matrix(d_branch)), rows(d_gain),
-                                 rows(d_bias), mask, dy.size(0), group_rows, width});
+    internal::launch(dy.device(), dtype, {1, 1, groups, 1, group_rows * width},
+                     kernels::AddNormBackward{.sum = rows(as_matrix(total)),
+                                              .gain = rows(scale),
+                                              .stats = rows(stats),
+                                              .d_sum = rows(d_total),
+                                              .dx = rows(as_matrix(dx)),
+                                              .dy = rows(dy),
+                                              .d_branch = rows(as_matrix(d_branch)),
+                                              .d_gain = rows(d_gain),
+                                              .d_bias = rows(d_bias),
+                                              .mask = mask,
+                                              .rows = dy.size(0),
+                                              .group_rows = group_rows,
+                                              .width = width});
     return Gradients{dx, apart ? d_branch : dx, internal::gradient_from_parts(scale, d_gain),
                      internal::gradient_from_parts(shift, d_bias)};
   });

@@ -55,17 +55,30 @@ struct ScoredTokens {
         log_sums(Tensor::empty({x.size(0), 1}, tallies.dtype(), x.device())) {
     const Blend blend = blend_rows(kernels::rule_index<kernels::Softmax<float, false>>, x, classes, {});
     guess = blend.y;
-    launch_rows(x, kernels::ScoreGuess{rows(x), rows(classes), rows(targets), rows(blend.saved),
-                                       rows(slice(tallies, 0, 0, 1)), rows(slice(tallies, 0, 1, 1)),
-                                       rows(log_sums), classes.size(0), x.size(1)});
+    launch_rows(x, kernels::ScoreGuess{.x = rows(x),
+                                       .classes = rows(classes),
+                                       .targets = rows(targets),
+                                       .saved = rows(blend.saved),
+                                       .loss = rows(slice(tallies, 0, 0, 1)),
+                                       .is_scored = rows(slice(tallies, 0, 1, 1)),
+                                       .log_sum = rows(log_sums),
+                                       .class_count = classes.size(0),
+                                       .width = x.size(1)});
   }
 
   /// Returns dx, and fills d_weight. `d_loss` is the gradient of each scored token's loss.
   Tensor differentiate(const Tensor& d_loss, const Tensor& d_weight) const {
     Tensor dx = Tensor::empty_like(x);
     const Tensor d_target = Tensor::empty(x.shape(), d_weight.dtype(), x.device());
-    launch_rows(x, kernels::ScoreGuessBackward{rows(x), rows(classes), rows(guess), rows(dx), rows(targets),
-                                               rows(d_loss), rows(d_target), classes.size(0), x.size(1)});
+    launch_rows(x, kernels::ScoreGuessBackward{.x = rows(x),
+                                               .classes = rows(classes),
+                                               .guess = rows(guess),
+                                               .dx = rows(dx),
+                                               .targets = rows(targets),
+                                               .weight = rows(d_loss),
+                                               .d_target = rows(d_target),
+                                               .class_count = classes.size(0),
+                                               .width = x.size(1)});
     const Tensor blended =
         blend_rows(kernels::rule_index<kernels::Likelihood<float>>, classes, x, log_sums).y;
     launch_rows(blended, kernels::Widen{rows(blended), rows(d_loss), rows(d_weight), x.size(1)});

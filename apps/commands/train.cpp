@@ -7,7 +7,6 @@
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
-#include "apps/lab/tasks/task_run.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
@@ -117,7 +116,7 @@ class TrainCommand final : public Command {
   }
 
   Json train_on_text(const Context& context) {
-    const std::string task = out_ ? task_in(*out_) : "";
+    const std::string task = out_ ? internal::task_in(*out_) : "";
     require(task.empty() || !resume_, "'{}' holds a task's run; to continue it, add {}", out_.value_or(""),
             task);
     const bool writes = out_ && this_rank() == 0;

@@ -42,12 +42,25 @@ void AdamW::step(const Tensor& flat_gradient) {
   const Tensor squares = Tensor::empty({kernels::ceil_div(size, piece)}, weights.dtype(), weights.device());
   const AdamWConfig& c = config_;
   launch(piece, kernels::RowSum{rows(g), rows(g), rows(squares), size, piece});
-  internal::launch_rows(
-      squares, kernels::AdamPlan{rows(squares), rows(factors_), rows(clock_), squares.count(), schedule_of(c),
-                                 c.beta1, c.beta2, c.clip});
-  launch(kernels::part_width,
-         kernels::AdamUpdate{rows(weights), rows(g), rows(first_), rows(second_), rows(factors_), size,
-                             parameters_.decaying(), c.beta1, c.beta2, c.decay, 1e-8});
+  internal::launch_rows(squares, kernels::AdamPlan{.squares = rows(squares),
+                                                   .factors = rows(factors_),
+                                                   .clock = rows(clock_),
+                                                   .parts = squares.count(),
+                                                   .schedule = schedule_of(c),
+                                                   .beta1 = c.beta1,
+                                                   .beta2 = c.beta2,
+                                                   .clip = c.clip});
+  launch(kernels::part_width, kernels::AdamUpdate{.weights = rows(weights),
+                                                  .gradients = rows(g),
+                                                  .first = rows(first_),
+                                                  .second = rows(second_),
+                                                  .factors = rows(factors_),
+                                                  .size = size,
+                                                  .decayed = parameters_.decaying(),
+                                                  .beta1 = c.beta1,
+                                                  .beta2 = c.beta2,
+                                                  .decay = c.decay,
+                                                  .epsilon = 1e-8});
   parameters_.clear_gradients();
 }
 

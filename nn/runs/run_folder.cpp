@@ -11,6 +11,7 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
+#include "engine/io/safetensors.h"
 #include "nn/runs/run.h"
 
 namespace tacet {
@@ -30,9 +31,8 @@ std::string replacing_mark_in(const std::string& save) { return save + "/replace
 bool holds_foreign_model(const std::string& folder) {
   const std::string config = run_file(folder, run_files::config);
   if (path_exists(run_file(folder, run_files::vocabulary))) return false;
-  if (!path_exists(config))  // a task has none, but has what resuming needs
-    return path_exists(run_file(folder, run_files::latest)) &&
-           !path_exists(run_file(folder, run_files::resume));
+  if (!path_exists(config))
+    return path_exists(run_file(folder, run_files::latest)) && task_in(folder).empty();
   return read_file(config).find("\"format_version\"") == std::string::npos;
 }
 
@@ -42,6 +42,16 @@ std::string run_file(const std::string& folder, const char* name) {
   const std::string placed = folder + "/" + name, waiting = finished_save_in(folder) + "/" + name;
   const bool replaced = path_exists(replacing_mark_in(finished_save_in(folder)));
   return replaced || (!path_exists(placed) && path_exists(waiting)) ? waiting : placed;
+}
+
+std::string task_in(const std::string& folder) {
+  const std::string weights = run_file(folder, run_files::latest);
+  if (!path_exists(weights) || path_exists(run_file(folder, run_files::config))) return "";
+  try {
+    return load_metadata(weights)["task"];
+  } catch (const Error&) {
+    return "";  // not ours
+  }
 }
 
 void require_room_for_run(const std::string& folder, bool force) {

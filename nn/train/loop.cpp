@@ -26,7 +26,8 @@ double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state
   for (Index i = 0; i < count; ++i) {
     ++state.step;
     if (!std::isfinite(values[i])) throw Diverged(state.step, "loss");
-    if (!std::isfinite(values[count + i])) throw Diverged(state.step, "gradient");
+    if (!std::isfinite(values[count + i]) && !loop.skips_bad_gradients)
+      throw Diverged(state.step, "gradient");
     state.loss_sum += values[i];
     ++state.loss_count;
   }

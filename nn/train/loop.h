@@ -25,6 +25,9 @@ struct Loop {
   Index report_every = 1;  // and after the last step
   Index save_every = 1;    // and whenever it stops
 
+  bool skips_bad_gradients =
+      false;  // one that is not finite changes no weight, and need not end the training
+
   /// Takes the step of this number with `optimiser`, and returns its loss on the device.
   std::function<Tensor(Index step)> take_step;
   /// Returns a line for the metrics.

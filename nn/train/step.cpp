@@ -25,14 +25,14 @@ void TrainingStep::work() {
   const Index size = inputs_.batch.begin()->second.size(0) / config_.accumulate;
   const RoundedWeights rounded(parameters_, config_.dtype);
   parameters_.clear_gradients();
-  for (Index turn = 0; turn < config_.accumulate; ++turn) {
+  for (Index piece = 0; piece < config_.accumulate; ++piece) {
     StepInputs inputs = inputs_;
-    inputs.first_sequence = config_.first_sequence + turn * size;
-    for (auto& [name, x] : inputs.batch) x = slice(x, 0, turn * size, size);
+    inputs.first_sequence = config_.first_sequence + piece * size;
+    for (auto& [name, x] : inputs.batch) x = slice(x, 0, piece * size, size);
     Tensor loss = loss_of_(inputs);
     if (config_.accumulate > 1) loss = loss / static_cast<double>(config_.accumulate);
     backward(loss);
-    loss_.assign(turn == 0 ? loss : loss_ + detach(loss));
+    loss_.assign(piece == 0 ? loss : loss_ + detach(loss));
   }
   gradient_ = parameters_.flat_gradient();
   parameters_.clear_gradients();  // a graph must leave none of its memory in use

@@ -205,7 +205,7 @@ TEST_CASE("reproduce computes its verdicts, and says where it scaled down", "[co
   const apps::Json claims = run_tacet_json(study)["claims"];
   REQUIRE(claims.size() == 4);
   for (const int of_code : {0, 1, 2}) CHECK(claims[of_code]["verdict"] == "replicates (scaled down)");
-  CHECK(claims[3]["verdict"] == "not judged: no model has learned");
+  CHECK(claims[3]["verdict"] == "not judged: too little was learned");
   CHECK_THAT(folder.read("report.html"), Catch::Contains("built-in text") && Catch::Contains("Out of reach"));
 }
 
@@ -217,7 +217,7 @@ TEST_CASE("every paper's study runs, and an untrained model replicates nothing",
   const auto is_of_speed = Catch::Matches(".*(a step|fused attention).*");
   for (const apps::Json& claim : claims) {
     INFO(claim.dump());
-    CHECK((claim["verdict"] == "not judged: no model has learned") !=
+    CHECK((claim["verdict"] == "not judged: too little was learned") !=
           is_of_speed.match(claim["claim"].get<std::string>()));
   }
 }

@@ -218,7 +218,7 @@ TEST_CASE_METHOD(RunFixture, "Weights from elsewhere make a run", "[run]") {
   for (const auto& [name, tensor] : load_tensors(*this / "copy/model.safetensors"))
     weights[name] = tensor.copy(DType::f64, Device::cpu);
   save_tensors(*this / "copy/model.safetensors", weights);
-  CHECK(load_run(*this / "copy").model->parameters().flat().values() ==
+  CHECK(open_run(*this / "copy").model->parameters().flat().values() ==
         run.model->parameters().flat().values());
   CHECK(run_tacet(words("eval @copy")).refused("--data"));
   CHECK(run_tacet(words("train --resume --out @copy")).refused("--from"));

@@ -158,8 +158,39 @@ TEST_CASE("every task repeats from its seed, and keeps a run that is there", "[t
     CHECK_THAT(folder.read("trajectory.svg"), Catch::Contains("Kalman filter"));
 }
 
+TEST_CASE("a task that was halted resumes to the bits of an unbroken one", "[tasks]") {
+  const std::string task = GENERATE("abstain", "track");
+  const TempFolder folder;
+  const auto train = [&](const char* out, const std::vector<std::string>& more) {
+    std::vector<std::string> line{
+        "train",   "--task", task,        "--attention", "pn_fir_tau:start=-1:warm=70",
+        "--steps", "150",    "--batch",   "4",           "--threads",
+        "1",       "--out",  folder / out};
+    line.insert(line.end(), more.begin(), more.end());
+    return line;
+  };
+  const char* metric = task == "track" ? "error" : "mass_answerable";
+  const apps::Json whole = run_tacet_json(train("whole", {}));
+  folder.write("cut/best.safetensors", "mine");
+  const apps::Json halted = run_tacet_json(train("cut", {"--stop-after", "50"}));
+  CHECK(halted["finished"] == false);
+  CHECK_FALSE(halted.contains(metric));
+  CHECK(run_tacet(train("cut", {"--resume", "--lr", "0.5"})).refused("was started with --task " + task));
+  CHECK(run_tacet({"train", "--resume", "--out", folder / "cut"}).refused("holds a task's run"));
+
+  for (int again = 0; again < 2; ++again) {  // the second time there is nothing left to train
+    const apps::Json resumed = run_tacet_json(train("cut", {"--resume"}));
+    for (const char* key : {metric, "train_loss", "steps"}) CHECK(resumed[key] == whole[key]);
+  }
+  for (const std::string name : {"model.safetensors", "resume.safetensors", "metrics.jsonl"})
+    CHECK(folder.read("cut/" + name) == folder.read("whole/" + name));
+  CHECK(folder.read("cut/best.safetensors") == "mine");
+  CHECK(apps::Json::parse(folder.read("cut/result.json"))["ms_per_step"] > 0);
+}
+
 TEST_CASE("a task replaces no file of the same name unasked", "[tasks]") {
-  const std::string name = GENERATE("result.json", "metrics.jsonl", "trajectory.svg");
+  const std::string name =
+      GENERATE("result.json", "metrics.jsonl", "trajectory.svg", "model.safetensors", "resume.safetensors");
   const TempFolder folder;
   folder.write(name, "mine");
   CHECK(run_tacet({"train", "--task", "track", "--steps", "1", "--out", folder.path()}).refused(name));

@@ -82,6 +82,7 @@ TEST_CASE_METHOD(SmallTraining, "Bad input is refused before anything is written
                                                 {"--from @nowhere", "nowhere"},
                                                 {"--resume --force", "only one"},
                                                 {"--task recall", "--data"},
+                                                {"--attention sm,pn", "`tacet compare` takes several"},
                                                 {"--irregular", "--task"},
                                                 {"--out @text.txt", "is a file"}}));
   const Outcome outcome = run_tacet(train(std::string("--out @run ") + bad.flags));

@@ -69,7 +69,7 @@ TEST_CASE("text that cannot be used is refused with its cause", "[text]") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "is empty"},
       {"\xEF\xBB\xBF", "no tokens"},
-      {"caf\xE9 au lait", "UTF-8 at offset 3; save the file as UTF-8, or use --tokenizer byte"},
+      {"caf\xE9 au lait", "UTF-8 at offset 3; save the file as UTF-8, or use the byte tokenizer"},
       {"\xEF\xBB\xBFxy\xE2\x82", "offset 5"},
       {"a\xC0\x80", "offset 1"},
       {"a\xED\xA0\x80", "offset 1"},

@@ -251,7 +251,7 @@ TEST_CASE("calls and names with no meaning are refused with the reason", "[confo
 
   const std::pair<const char*, const char*> names[] = {{"pn_fri_tau", "did you mean 'pn_fir_tau'"},
                                                        {"softmax-fir", "did you mean 'sm_fir'"},
-                                                       {"sm,pn", "tacet compare"},
+                                                       {"sm,pn", "is a list"},
                                                        {"", "unknown attention"},
                                                        {"sm_fir_fir", "twice"},
                                                        {"sm_fir_morlet", "two filters"},

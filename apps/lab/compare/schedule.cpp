@@ -51,8 +51,8 @@ class Scheduler {
       }
     }
     // Every trial gets the same threads, so that step times compare. Trials that shared a GPU would not.
-    const Index cores = threads(), share = skipped_ + static_cast<Index>(jobs_.size());
-    slots_ = context.device == Device::cpu ? std::clamp<Index>(share, 1, cores) : 1;
+    const Index cores = threads(), trials = skipped_ + static_cast<Index>(jobs_.size());
+    slots_ = context.device == Device::cpu ? std::clamp<Index>(trials, 1, cores) : 1;
     threads_each_ = cores / slots_;
     estimate();
   }

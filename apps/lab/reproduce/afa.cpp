@@ -48,7 +48,8 @@ void length_claims(Study& study) {
   study.claim(
       "text: within 2% of sm_rope at the trained length", "27.5 against 27.9",
       against(perplexity(afa, 0), perplexity(rotary, 0)),
-      is_no_higher(perplexity(afa, 0), perplexity(rotary, 0), 0.02 * seed_mean(perplexity(rotary, 0))));
+      is_no_higher(perplexity(afa, 0), perplexity(rotary, 0), 0.02 * seed_mean(perplexity(rotary, 0))),
+      {"sm_rope"});
   study.claim("text: better at 8 times that length", "37 against 202",
               against(perplexity(afa, 3), perplexity(rotary, 3)),
               is_lower(perplexity(afa, 3), perplexity(rotary, 3)));

@@ -34,7 +34,7 @@ void shape_claims(Study& study, const Json& result) {
               against(fourier, narrow) + " and " + format_figure(seed_mean(broad)),
               both(is_lower(fourier, narrow), is_lower(fourier, broad)));
   study.claim("a causal filter, morlet, does not beat sm by 0.02", "yes", against(morlet, softmax),
-              is_no_higher(softmax, morlet, 0.02));
+              is_no_higher(softmax, morlet, 0.02), {"sm", "sm_morlet"});
 }
 
 /// The paper's test for leaks, against the truth, which `eval` finds by experiment.

@@ -45,12 +45,12 @@ void abstain_claims(Study& study) {
   for (const std::string name : {"sm_fir", "sparsemax_fir", "entmax_fir:gain=2"}) {
     const Seeds wrong = seeds_of(result, name, "hallucination");
     study.claim("abstain: " + name + " hallucinates", "27–34%", percent(wrong),
-                holds_if(seed_mean(wrong) > 0.22 && seed_mean(wrong) < 0.39));
+                holds_if(seed_mean(wrong) > 0.22 && seed_mean(wrong) < 0.39), {name});
   }
   const auto claim_leak = [&](const std::string& name, const char* published, double least, double most) {
     const double mass = seed_mean(seeds_of(result, name, "mass_unanswerable"));
     study.claim("abstain: mass leaked by " + name, published, fmt::format("{:.4f}", mass),
-                holds_if(mass >= least && mass <= most));
+                holds_if(mass >= least && mass <= most), {name});
   };
   claim_leak("sink_fir", "0.100", 0.05, 0.15);
   claim_leak("pn_fir_c", "it leaks", 0.1, 1);
@@ -137,7 +137,7 @@ void language_claims(Study& study) {
     return values;
   };
   const auto claim_lower = [&](const char* what, const char* published, const Seeds& a, const Seeds& b) {
-    study.claim(what, published, against(a, b), is_lower(a, b));
+    study.claim(what, published, against(a, b), is_lower(a, b), {"sm", ours});
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
               perplexity("sm"));
@@ -167,7 +167,7 @@ void language_claims(Study& study) {
   const Seeds loss = seeds_of(larger, ours, "best_valid_loss");
   const Seeds baseline = seeds_of(larger, "sm", "best_valid_loss");
   study.claim("text: within 0.1 of sm at width 256, length 512", "yes", against(loss, baseline),
-              loss.size() < baseline.size() ? Verdict::fails : is_no_higher(loss, baseline, 0.1));
+              loss.size() < baseline.size() ? Verdict::fails : is_no_higher(loss, baseline, 0.1), {"sm"});
 }
 
 void speed_claims(Study& study) {

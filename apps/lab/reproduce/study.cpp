@@ -22,14 +22,13 @@ const Json& row_labelled(const Json& result, const std::string& label) {
                                        result["report"].get<std::string>()));
 }
 
-/// Whether any row is far from guessing. docs/laboratory.md states these marks.
-bool has_learned(const Json& result) {
-  return std::any_of(result["rows"].begin(), result["rows"].end(), [&](const Json& row) {
-    if (row.contains("accuracy")) return row["accuracy"]["mean"] >= 0.6;
-    if (row.contains("error_ratio")) return row["error_ratio"]["mean"] <= 4;
-    return row.contains("valid_loss") &&
-           row["valid_loss"]["mean"] <= 0.75 * result["guessing_loss"].get<double>();
-  });
+/// Whether the row is far from guessing. docs/laboratory.md states these marks.
+bool has_learned(const Json& row, const Json& result) {
+  if (row.contains("accuracy")) return row["accuracy"]["mean"] >= 0.6;
+  if (row.contains("error_ratio")) return row["error_ratio"]["mean"] <= 4;
+  // On English, by characters or by words, this is better than knowing each token's frequency.
+  return row.contains("valid_loss") &&
+         row["valid_loss"]["mean"] <= 0.65 * result["guessing_loss"].get<double>();
 }
 
 }  // namespace
@@ -128,7 +127,10 @@ Json Study::compare(const std::string& name, Comparison comparison) {
   note("\n" + shell_command(comparison.words(context_)));
   try {
     const Json result = run_comparison(comparison, context_);
-    has_learned_ = has_learned(result);
+    learned_.clear();
+    for (const Json& row : result["rows"]) {
+      if (has_learned(row, result)) learned_.insert(row["label"].get<std::string>());
+    }
     return comparisons_[name] = result;
   } catch (const WrongGpu& wrong) {
     if (comparisons_.empty()) throw;
@@ -155,9 +157,11 @@ std::vector<Json> Study::on_each_run(const Json& result, const std::string& labe
 }
 
 void Study::claim(const std::string& what, const std::string& published, const std::string& ours,
-                  Verdict verdict) {
-  if (has_learned_) return claim_of_code(what, published, ours, verdict);
-  claims_.push_back({what, published, ours, "not judged: no model has learned"});
+                  Verdict verdict, const Words& learners) {
+  const auto is_learned = [&](const std::string& label) { return learned_.contains(label); };
+  if (!learned_.empty() && std::all_of(learners.begin(), learners.end(), is_learned))
+    return claim_of_code(what, published, ours, verdict);
+  claims_.push_back({what, published, ours, "not judged: too little was learned"});
 }
 
 void Study::claim_of_code(const std::string& what, const std::string& published, const std::string& ours,

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include "apps/lab/compare/comparison.h"
 #include "apps/report/page.h"
 
@@ -63,9 +64,11 @@ class Study {
 
   /// The claims that follow are marked as measured at less than the paper's size, or no longer are.
   void set_scaled_down(bool scaled) { scaled_ = scaled; }
-  /// About the models of the latest comparison. It is not judged unless one of them has learned: untrained
-  /// models are all as good as each other, and fail any task as a baseline is said to.
-  void claim(const std::string& what, const std::string& published, const std::string& ours, Verdict verdict);
+  /// About the models of the latest comparison. It is not judged unless the rows in `learners` have learned,
+  /// or without those, any row: untrained models are all as good as each other, and fail as a baseline is
+  /// said to.
+  void claim(const std::string& what, const std::string& published, const std::string& ours, Verdict verdict,
+             const Words& learners = {});
   /// About the code itself, such as its speed.
   void claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
                      Verdict verdict);
@@ -82,7 +85,7 @@ class Study {
   StudyOptions options_;
   const Context& context_;
   bool scaled_ = false;
-  bool has_learned_ = false;
+  std::set<std::string> learned_;  // labels, in the latest comparison
   std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
   Words limits_, figures_, commands_;
   Json comparisons_ = Json::object();

@@ -55,6 +55,7 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
                       .stop_after = request.stop_after,
                       .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
                       .save_every = 1000,
+                      .skips_bad_gradients = true,
                       .interrupted = request.interrupted};
   loop.take_step = [&](Index step) {
     Random random = Random(request.seed).fork("batches").fork(step);

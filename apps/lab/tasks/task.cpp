@@ -7,6 +7,7 @@
 #include "apps/lab/tasks/one_query.h"
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
+#include "engine/io/files.h"
 #include "nn/models/model_config.h"
 #include "ops/attention/core/catalogue.h"
 
@@ -95,7 +96,10 @@ Json run_task(const TaskRequest& request) {
     if (item.value().is_number() && !std::isfinite(item.value().get<double>()))
       throw std::runtime_error(fmt::format("training diverged: {} is not finite; lower --lr", item.key()));
   }
-  if (metrics["finished"] == true) save_task_file(request, "result.json", metrics.dump(2) + '\n');
+  const bool is_saved =
+      metrics["ms_per_step"] == 0 && internal::path_exists(request.out + "/result.json");  // with its timings
+  if (metrics["finished"] == true && !is_saved)
+    save_task_file(request, "result.json", metrics.dump(2) + '\n');
   return metrics;
 }
 

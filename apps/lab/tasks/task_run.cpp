@@ -1,5 +1,6 @@
 #include "apps/lab/tasks/task_run.h"
 
+#include <filesystem>
 #include <utility>
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
@@ -28,9 +29,10 @@ std::string flags_of(const TaskRequest& request) {
 void require_room_for_task(const TaskRequest& request) {
   const auto holds = [&](const char* name) { return path_exists(run_file(request.out, name)); };
   require(!holds(run_files::config), "{} holds a language model; choose another --out", request.out);
-  require(!holds(run_files::latest) || !task_in(request.out).empty(),
-          "{} holds another program's model; choose another --out", request.out);
-  for (const char* name : {run_files::task_result, run_files::metrics, "trajectory.svg"}) {
+  require(!holds(run_files::latest) || !internal::task_in(request.out).empty(),
+          "{} holds another program's model.safetensors; choose another --out", request.out);
+  for (const char* name : {run_files::task_result, run_files::metrics, run_files::resume, run_files::diverged,
+                           "trajectory.svg"}) {
     require(request.overwrite || !holds(name),
             "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
   }
@@ -38,23 +40,13 @@ void require_room_for_task(const TaskRequest& request) {
 
 }  // namespace
 
-std::string task_in(const std::string& folder) {
-  const std::string weights = run_file(folder, run_files::latest);
-  if (!path_exists(weights) || path_exists(run_file(folder, run_files::config))) return "";
-  try {
-    return load_metadata(weights)["task"];
-  } catch (const Error&) {
-    return "";  // not ours
-  }
-}
-
 internal::LoopState TaskRun::start() {
   if (request_.out.empty()) return {};
   if (this_rank() == 0) folder_.emplace(request_.out);
   wait_for_ranks();
   // A run that was killed before its first save left nothing, and the same command must then start it.
-  if (request_.resume && !task_in(request_.out).empty()) {
-    replaces_ = false;
+  if (request_.resume && !internal::task_in(request_.out).empty()) {
+    is_new_ = false;
     return restore();
   }
   require_room_for_task(request_);
@@ -62,23 +54,26 @@ internal::LoopState TaskRun::start() {
 }
 
 internal::LoopState TaskRun::restore() const {
-  const std::string began = task_in(request_.out);
+  const std::string began = internal::task_in(request_.out);
   require(began == flags_of(request_), "'{}' was started with {}; give the same, or choose another --out",
           request_.out, began);
   const std::string path = run_file(request_.out, run_files::latest);
+  const char* cure = "train it anew with --force";
   const std::vector<std::string> missing = parameters_.load(load_tensors(path));
-  require(missing.empty(), "'{}' is damaged: it lacks {}; train it anew with --force", path, listed(missing));
-  return internal::restore_progress(request_.out, optimiser_, *request_.steps, {});
+  require(missing.empty(), "'{}' is damaged: it lacks {}; {}", path, listed(missing), cure);
+  const Index weights_step = std::atoll(load_metadata(path)["steps"].c_str());
+  return internal::restore_progress(request_.out, optimiser_, *request_.steps, weights_step, cure);
 }
 
 void TaskRun::save(const internal::LoopState& state) {
   if (!folder_) return;
-  const auto write = [&](const std::string& draft) {
-    save_tensors(draft + "/" + run_files::latest, parameters_.tensors(), {{"task", flags_of(request_)}});
+  // The result of a run that this one replaces would describe other weights.
+  if (std::exchange(is_new_, false)) std::filesystem::remove(request_.out + "/" + run_files::task_result);
+  const Metadata metadata{{"task", flags_of(request_)}, {"steps", std::to_string(state.step)}};
+  folder_->update([&](const std::string& draft) {
+    save_tensors(draft + "/" + run_files::latest, parameters_.tensors(), metadata);
     internal::save_progress(draft, state, optimiser_);
-  };
-  if (std::exchange(replaces_, false)) return folder_->replace(write);
-  folder_->update(write);
+  });
 }
 
 }  // namespace tacet::apps

@@ -27,10 +27,7 @@ class TaskRun {
   const Parameters& parameters_;
   const internal::Optimiser& optimiser_;
   std::optional<internal::RunFolder> folder_;
-  bool replaces_ = true;  // whether the next save is a new run's first
+  bool is_new_ = true;  // until its first save
 };
-
-/// The flags that began the task whose weights are in this folder; empty if it holds none.
-std::string task_in(const std::string& folder);
 
 }  // namespace tacet::apps

@@ -37,11 +37,11 @@ struct CrossEntropy {
     const Index target = *team.row(targets, at);
     const bool scored = target >= 0 && target < width;
     const Real row_max = team.maximum(width, [&](auto c) { return c.load(row); });
-    const Real total = team.sum(width, [&](auto c) { return exp(c.load(row) - row_max); });
-    if (team.leads()) *team.row(loss, at) = scored ? log(total) + (row_max - Real(row[target])) : 0;
+    const Real row_sum = team.sum(width, [&](auto c) { return exp(c.load(row) - row_max); });
+    if (team.leads()) *team.row(loss, at) = scored ? log(row_sum) + (row_max - Real(row[target])) : 0;
     if (!d_logits) return;
     team.sync();  // the target's logit is read before anyone overwrites it
-    const Real scale = scored ? *team.row(weight, at) : 0, normaliser = scale / total;
+    const Real scale = scored ? *team.row(weight, at) : 0, normaliser = scale / row_sum;
     auto* out = team.row(d_logits, at);
     team.each(width, [&](auto c) {
       c.store(out,
@@ -51,7 +51,8 @@ struct CrossEntropy {
 };
 
 /// The same loss after the output layer has run as attention (ops/output_attention.h), which leaves each
-/// token's Row in `saved`. An unscored token gets a log-sum so high that it has no weight in any gradient.
+/// token's RowState in `saved`. An unscored token gets a log-sum so high that it has no weight in any
+/// gradient.
 struct ScoreGuess {
   Rows x, classes;
   IntRows targets;

@@ -45,8 +45,13 @@ class ChannelRun {
     const Tensor dq = Tensor::zeros_like(q_), dk = Tensor::zeros_like(k_), dv = Tensor::zeros_like(v_);
     const Tensor d_head = Tensor::zeros(q_.shape().with(3, head_.size(2)), q_.dtype(), q_.device());
     for (const bool at_key : {false, true}) {
-      const kernels::ChannelGradients d{rows(dy),    rows(dq),     rows(dk), rows(dv),
-                                        rows(delta), rows(d_head), at_key};
+      const kernels::ChannelGradients d{.dy = rows(dy),
+                                        .dq = rows(dq),
+                                        .dk = rows(dk),
+                                        .dv = rows(dv),
+                                        .delta = rows(delta),
+                                        .d_head = rows(d_head),
+                                        .at_key = at_key};
       const Tensor& owners = at_key ? k_ : q_;
       if (radial_) {
         walk(owners, kernels::RadialBackward{arguments(by_lag), d});

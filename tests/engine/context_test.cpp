@@ -1,0 +1,81 @@
+// Tacet inside a host program: contexts, the host's own memory, and the settings that must stay the host's.
+#include "engine/context.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <sched.h>
+
+#include <catch2/catch.hpp>
+#include <limits>
+
+#include "engine/error.h"
+#include "kernels/cpu/threads.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+
+namespace tacet::testing::hosted {
+namespace {
+
+double large_product() {
+  const Tensor ones = Tensor::full({600, 600}, 1);
+  return mean(matmul(ones, ones)).item();
+}
+
+TEST_CASE("a context has its own threads and memory, and its tensors outlive it", "[context]") {
+  const int usual_threads = threads();
+  const std::size_t usual_bytes = memory_use(Device::cpu).now;
+  Tensor kept;
+  {
+    internal::ExecutionContext context;
+    const internal::UseContext using_it(context);
+    set_threads(usual_threads + 2);
+    kept = Tensor::full({1024}, 3);
+    CHECK(memory_use(Device::cpu).now == 4096);
+    CHECK(large_product() == 600);
+  }
+  CHECK(threads() == usual_threads);
+  CHECK(memory_use(Device::cpu).now == usual_bytes);
+  CHECK(sum(kept).item() == 3072);
+}
+
+TEST_CASE("the library leaves the host's threads, affinity and denormals as they were", "[context]") {
+  const auto settings = [] {
+    cpu_set_t cores;
+    REQUIRE(sched_getaffinity(0, sizeof cores, &cores) == 0);
+    const volatile float denormal = std::numeric_limits<float>::denorm_min();
+    return std::vector{openblas_get_num_threads(), omp_get_max_threads(), CPU_COUNT(&cores),
+                       denormal * 2 > 0 ? 1 : 0};
+  };
+  const int blas_threads = openblas_get_num_threads();
+  openblas_set_num_threads(3);
+  const std::vector<int> before = settings();
+  internal::ExecutionContext context;
+  const internal::UseContext using_it(context);
+  set_threads(2);
+  CHECK(large_product() == 600);
+  CHECK(settings() == before);
+  openblas_set_num_threads(blas_threads);
+}
+
+TEST_CASE("a borrowed tensor reads and writes its owner's memory in place", "[context]") {
+  auto owner = std::make_shared<std::vector<float>>(std::vector<float>{1, 2, 3, 4, 5, 6});
+  const std::weak_ptr<void> watched = owner;
+  {
+    // The columns of a 2×3 matrix, last first.
+    const Tensor columns = Tensor::borrow(owner->data() + 2, {3, 2}, {-1, 3}, DType::f32, Device::cpu, owner);
+    CHECK(columns.values() == std::vector<double>{3, 6, 2, 5, 1, 4});
+    columns.strided({2}, {3}).fill(0);
+    CHECK(*owner == std::vector<float>{1, 2, 0, 4, 5, 0});
+    CHECK_THROWS_WITH(columns.strided({2}, {4}), Catch::Contains("outside"));
+    owner.reset();
+    const Tensor x = variable(columns);
+    backward(sum(square(x)));
+    CHECK(gradient(x).values() == std::vector<double>{0, 0, 4, 10, 2, 8});
+  }
+  CHECK(watched.expired());
+  CHECK_THROWS_AS(Tensor::borrow(nullptr, {1}, {1}, DType::f32), Error);
+}
+
+}  // namespace
+}  // namespace tacet::testing::hosted
