@@ -36,6 +36,21 @@ class Auditor {
     for (std::int32_t& id : ids_) id = static_cast<std::int32_t>(random_.below(config_.vocabulary));
   }
 
+  /// Training runs the fused kernels, while the experiments on scores read the reference.
+  double against_reference() const {
+    double worst = 0;
+    for (const Index layer : distinct_layers(config_)) {
+      const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
+      const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
+      AttentionOptions options{config_.causal, config_.window};
+      const Tensor fused = attend_named(variant, inputs, options);
+      options.plain = true;
+      const Tensor reference = attend_named(variant, inputs, options);
+      worst = std::max(worst, trial_errors({{"y", fused}}, {{"y", reference}}, inputs).at("y"));
+    }
+    return worst;
+  }
+
   /// Through the whole model to its parameters, and through each variant alone to all of its inputs.
   double gradients() const {
     const auto output = [&] { return model_.hidden(as_batch(ids_)); };
@@ -166,6 +181,8 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
   return {
       {"gradients_ok", "right gradients", "relative error against finite differences", auditor.gradients(),
        1e-5},
+      {"matches_reference", "matches its reference", "relative error of the fused kernel's output",
+       auditor.against_reference(), 1e-9},
       {"causal", "causal", "change in earlier outputs when later tokens change", future_leak(model), 1e-9},
       {"null_inert", "zero tokens are inert", "change in any output when zero tokens are inserted",
        auditor.null_tokens(), 1e-9},

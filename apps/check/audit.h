@@ -20,7 +20,7 @@ struct Finding {
 /// A small f64 model of length 64 with random weights and biases: two layers, or one for each name.
 std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed);
 
-/// The five claims, tried on an f64 model. A claim about attention must hold in every layer.
+/// The claims, tried on an f64 model. A claim about attention must hold in every layer.
 std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed);
 
 /// Each of the model's variants on the GPU, in f32 and in bf16, against the CPU in f64.

@@ -150,8 +150,9 @@ std::string first_fault(const GpuTrial& trial) {
 std::string attention_fault(const Variant& variant, const GpuUse& use, const TrialSizes& sizes,
                             double dropout_rate) {
   std::string fault;
-  // Rounding may put a score on the other side of a kink. That is rare, so a second draw settles it.
-  for (const std::uint64_t seed : {0, 1}) {
+  // Rounding may put a score on the other side of a kink, and in a row with few keys that moves the whole
+  // gradient. Such a miss comes and goes with the draw, where a wrong kernel fails them all.
+  for (const std::uint64_t seed : {0, 1, 2, 3}) {
     Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
     GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}}, use.dtype);

@@ -93,6 +93,8 @@ class TrainCommand final : public Command {
     Json result = train_.task ? train_on_task(context) : train_on_text(context);
     if (this_rank() != 0) return {};
     result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    if (result["finished"] == false && out_)
+      note("halted before the end; the same command with --resume, and without --stop-after, continues");
     context.print(result_table(result));
     return result;
   }

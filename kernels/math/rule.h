@@ -14,8 +14,9 @@
 //
 // For softmax these are the online softmax and the backward pass of FlashAttention (Dao et al., arXiv
 // 2205.14135).
-// Dropout is the skeleton's business: it scales `weight` and `a`, and leaves `mass` alone.
-// A hidden key must come out with zero weight, mass and gradients.
+// `shift` is what the call takes from a row's products: its `threshold` (τ) over the scale, and its own
+// `shift`. Dropout is the skeleton's business: it scales `weight` and `a`, and leaves `mass` alone. A hidden
+// key must come out with zero weight, mass and gradients.
 #pragma once
 
 #include "kernels/math/number.h"

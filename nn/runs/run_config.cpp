@@ -134,6 +134,7 @@ std::string serialised(const RunConfig& config) { return config_text(config_as_j
 RunConfig config_of_run(const std::string& folder) {
   const std::string path = run_file(folder, run_files::config);
   require(is_folder(folder), "there is no run folder '{}'; {}", folder, cures::name_run);
+  require(task_in(folder).empty(), "'{}' holds no model of a text, but the run of a task", folder);
   require(path_exists(path), "'{}' holds no model: it has no config.json; {}", folder, cures::name_run);
   // Deep values are dropped as they are read: copying one would recurse as far as the file nests.
   const auto shallow = [](int depth, ConfigJson::parse_event_t, const ConfigJson&) { return depth < 8; };

@@ -40,6 +40,25 @@ std::string nearest_variant(std::string typed) {
   return listed(mended, "_");
 }
 
+/// Mistakes in the writing of a base or a part, which would otherwise go unseen.
+void check_declarations(const Variant& variant) {
+  std::map<std::string, const internal::Option*> options;
+  for (const Part* part : internal::parts_of(variant)) {
+    require(part->name == variant.base() || !part->on_scores == !part->on_rule,
+            "the part '{}' needs both on_rule and on_scores, or training and the reference would differ",
+            part->name);
+    for (const internal::Option& option : part->options) {
+      const bool is_bounded =
+          option.low < option.high && option.low <= option.preset && option.preset <= option.high;
+      require(!option.choices.empty() || is_bounded,
+              "the option '{}' of '{}' needs a low and a high round its preset", option.name, part->name);
+      require(*options.emplace(option.name, &option).first->second == option,
+              "attention '{}' has two different options named '{}'; rename that of '{}'", variant.name(),
+              option.name, part->name);
+    }
+  }
+}
+
 }  // namespace
 
 Variant::Variant(std::string_view name) : name_(name) {
@@ -53,6 +72,7 @@ Variant::Variant(std::string_view name) : name_(name) {
   base_ = words[0];
   words_.insert(base_);
   for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
+  check_declarations(*this);
   for (const Part* part : internal::parts_of(*this)) {
     if (part->check) part->check(*this);
   }

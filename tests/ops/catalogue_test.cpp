@@ -44,5 +44,13 @@ TEST_CASE("a base that is added at run time takes options and parts, and joins a
   CHECK_THROWS_WITH(internal::add_base(softmax_plus("sm_plus")), Catch::Contains("cannot name a base"));
 }
 
+TEST_CASE("two words cannot bring different options of one name", "[catalogue]") {
+  internal::Base clashing = softmax_plus("smclash");
+  clashing.options.push_back({.name = "start", .summary = "not tau's", .preset = 3, .high = 5});
+  internal::add_base(clashing);
+  CHECK(Variant("smclash_fir").number("start") == 3);
+  CHECK_THROWS_WITH(Variant("smclash_tau"), Catch::Contains("two different options named 'start'"));
+}
+
 }  // namespace
 }  // namespace tacet::testing::catalogue

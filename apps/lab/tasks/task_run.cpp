@@ -31,6 +31,10 @@ void require_room_for_task(const TaskRequest& request) {
   require(!holds(run_files::config), "{} holds a language model; choose another --out", request.out);
   require(!holds(run_files::latest) || !internal::task_in(request.out).empty(),
           "{} holds another program's model.safetensors; choose another --out", request.out);
+  require(
+      request.overwrite || !holds(run_files::latest),
+      "{} already holds a run; continue it with --resume, replace it with --force, or choose another --out",
+      request.out);
   for (const char* name : {run_files::task_result, run_files::metrics, run_files::resume, run_files::diverged,
                            "trajectory.svg"}) {
     require(request.overwrite || !holds(name),

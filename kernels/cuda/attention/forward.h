@@ -24,7 +24,7 @@ class Forward {
     Output y = first_output();
     if constexpr (Rule::searches) search(y);
     block_.each_key_tile([&](const Keys& keys) {
-      const Scores s = block_.scores(keys, block_.dots(keys));  // S = Q·Kᵀ, masked
+      const Scores s = block_.scores(keys, block_.dots(keys));  // S = Q·Kᵀ − τ, masked
       const bool silent = block_.is_silent(s, states_);
       if constexpr (Rule::rescales) raise_row_max(keys, s, y);  // and rescale the sums so far
       if (silent) return;

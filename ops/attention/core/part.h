@@ -16,7 +16,7 @@ struct Option {
   std::string summary;
   std::vector<std::string> choices;  // for a word, of which the first is the default; none for a number
   double preset = 0;
-  double low = 0;  // the bounds are included
+  double low = 0;  // a number needs both bounds, which are included
   double high = 0;
   bool whole = false;
   bool only_in_model = false;  // it shapes training or the layers round attention, and not a call of `attend`
@@ -79,6 +79,8 @@ struct Part {
   std::function<Tensor(const AttentionCall&, const Tensor& y)> after;  // changes y: [B, H, Tq, Dv]
 
   // A step on the scores comes twice: for the fused kernels, which never hold them, and for the reference.
+  // The kernels can only shift a row's scores, as RuleInputs says; anything else, such as a cap, needs a
+  // base.
   std::function<void(const AttentionCall&, RuleInputs&)> on_rule;
   std::function<Tensor(const AttentionCall&, const Tensor& scores)> on_scores;  // [B, H, Tq, Tk]
 };
