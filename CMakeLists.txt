@@ -43,7 +43,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS engine/*.cpp ops/*.cpp nn/*.
 add_library(tacet STATIC ${library_sources})
 target_compile_features(tacet PUBLIC cxx_std_20)
 tacet_depend_on(fmt::fmt tacet::pcre2)
-target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:tacet::utfcpp>)
+target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:tacet::utfcpp>
+                                    $<BUILD_INTERFACE:tacet::eigen>)
 include(kernels/kernels.cmake)
 tacet_build_quickly(tacet BY_LAYER FILES 16 OPTIMISE -O2)
 include(cmake/public.cmake)

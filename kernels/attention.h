@@ -19,6 +19,10 @@ inline constexpr int widest_key_rest = 16;
 /// A key's place is held in a float.
 inline constexpr Index most_keys = Index{1} << 24;
 
+/// People hide a key with the lowest float. Arithmetic on that would overflow, so a bias counts as at least
+/// this.
+inline constexpr double lowest_bias = -1e20;
+
 struct Attention {
   int rule = 0;  // a `rule_index`
   Settings settings;
@@ -31,16 +35,19 @@ struct Attention {
   WideRows saved;   // [B, H, Tq, 3]: each RowState, from forward to backward; absent for `mlp_rule`
 
   // Each of these may be absent.
-  Rows y_rest;    // like y, in bf16: what its rounding lost, so that backward finds Δ = dy·y to 16 bits
-  Rows k_rest;    // like k, in bf16: what its rounding lost, which the scores then include
-  ByteRows mask;  // [B, 1, Tq, Tk]
+  Rows y_rest;        // like y, in bf16: what its rounding lost, so that backward finds Δ = dy·y to 16 bits
+  Rows k_rest;        // like k, in bf16: what its rounding lost, which the scores then include
+  ByteRows mask;      // [B, H, Tq, Tk]
+  IntRows documents;  // [B, 1, Tk, 2]: each token's Document; then Tq ≤ Tk
+  WideRows score_bias;   // [B, H, Tq, Tk]; the mask must hide the pairs at which it is −∞
+  double bias_gain = 1;  // takes it to the units of q·k
   WideRows threshold;    // [1, H, 1, 1]: τ, taken from every score of its head
   WideRows shift;        // [B, H, Tq, 1], taken from every product of its row, after that is rounded
   WideRows query_value;  // [B, H, Tq, 1]
   WideRows key_value;    // [B, H, Tk, 1], by query head
   WideRows head_values;  // [1, H, 1, Rule::head_values]
   WideRows output_bias;  // [1, 1, 1, Dv], for a rule that has one
-  WideRows time;         // [B, 1, Tk, 1]; else 0, 1, 2…
+  DoubleRows time;       // [B, 1, Tk, 1]; else 0, 1, 2…
   DropoutMask dropout;   // of the matrix [B·H·Tq, Tk]
 
   /// The last query lines up with the last key, so a query's place may be negative.
@@ -48,6 +55,14 @@ struct Attention {
   TACET_INLINE Index group() const { return heads / key_heads; }
   TACET_INLINE Index flat_row(Index b, Index h, Index query) const {
     return (b * heads + h) * queries + query;
+  }
+
+  /// How far apart in `time` a query and a key are. Stamps are doubles, since f32 would lose a late one's
+  /// digits.
+  template <class Real>
+  TACET_INLINE Real lag(Index b, Index query, Index key) const {
+    const auto stamp = [&](Index token) { return *RowAccess<Real>::row(time, {b, 0, token}); };
+    return abs(static_cast<Real>(stamp(place(query)) - stamp(key)));
   }
 
   TACET_INLINE bool keys_are_values() const {
@@ -70,7 +85,13 @@ struct Attention {
   TACET_INLINE Band<Index> band() const { return band_of(queries, keys, causal, window); }
 };
 
-/// Backward overwrites every element of each output that is given.
+/// What a bias adds to a product.
+template <class N>
+TACET_INLINE N bias_of_product(N bias, N gain) {
+  return select(bias < N(lowest_bias), N(lowest_bias), bias) * gain;
+}
+
+/// Backward overwrites every element of each output that is given, but for d_biased.
 struct AttentionGradients {
   Rows dy, dq, dk, dv;  // dk and dv are summed over the query heads of a group
 
@@ -79,6 +100,8 @@ struct AttentionGradients {
   WideRows d_query_value;  // [B, H, Tq, 1]
   WideRows d_key_value;    // [B, H, Tk, 1]
   WideRows d_head_values;  // [B, H, Tq, Rule::head_values]
+  WideRows
+      d_biased;  // [B, H, Tq, Tk]: of each product with its bias. It must hold zeros, as tiles are skipped.
 };
 
 }  // namespace tacet::kernels

@@ -155,6 +155,7 @@ std::string attention_fault(const Variant& variant, const GpuUse& use, const Tri
   for (const std::uint64_t seed : {0, 1, 2, 3}) {
     Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
+    if (use.masking) inputs = with_random_masking(variant, inputs, Random(seed));
     GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}}, use.dtype);
     // A few long rows leave little of a learned tensor's gradient but its rounding. The square call judges
     // those.
@@ -176,8 +177,8 @@ KernelFamily attention_family(const Variant& variant, const std::string& name, c
     return !fault.empty() || filters_queries ? fault : attention_fault(variant, use, long_rows, 0);
   };
   const std::string values = use.value_width != use.head_width ? fmt::format(" and {}", use.value_width) : "";
-  return {fmt::format("attention {} at width {}{}{} in {}", name, use.head_width, values,
-                      use.time_stamps ? " with time stamps" : "", use.dtype),
+  return {fmt::format("attention {} at width {}{}{}{} in {}", name, use.head_width, values,
+                      use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "", use.dtype),
           find_fault};
 }
 

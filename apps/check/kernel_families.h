@@ -15,6 +15,7 @@ struct GpuUse {
   Index head_width = 0;
   Index value_width = head_width;
   bool time_stamps = false;
+  bool masking = false;   // a mask, a score bias or segments
   Index model_width = 0;  // 0: attention alone
   Index vocabulary = 0;
   bool trains = false;

@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "engine/gradient_check.h"
+#include "ops/attention/afa/afa.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -61,11 +62,28 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
   return inputs;
 }
 
+Named with_random_masking(const Variant& variant, Named inputs, const Random& random) {
+  const Index batch = inputs.at("q").size(0);
+  const Index keys = inputs.at("k").size(2);
+  const Shape pairs = inputs.at("q").shape().with(3, keys);
+  const Tensor kept = random.fork("padding").uniform({batch, 1, 1, keys}, 0, 1) > 0.15;
+  if (!internal::is_scan(variant))
+    inputs["mask"] = cast(kept * (random.fork("mask").uniform(pairs, 0, 1) > 0.25), DType::u8);
+  if (internal::base_of(variant).takes_score_bias)
+    inputs["score_bias"] =
+        cast(random.fork("bias").normal(pairs.with(0, 1), 0.5, DType::bf16), wide(inputs.at("q").dtype()));
+  if (pairs[2] <= keys && !internal::part_that(&internal::Part::reads_future, variant)) {
+    const Tensor cut = random.fork("segment").uniform({batch, 1}, 0, static_cast<double>(keys));
+    inputs["segment"] = cast(Tensor::arange(0, keys) > cut, DType::i32);
+  }
+  return inputs;
+}
+
 Named placed(const Named& inputs, DType dtype, Device device) {
   Named moved;
   for (const auto& [name, x] : inputs) {
     const bool is_data = name == "q" || name == "k" || name == "v" || name == "dy";
-    moved[name] = x.copy(is_data ? dtype : is_float(x.dtype()) ? wide(dtype) : x.dtype(), device);
+    moved[name] = x.copy(is_data ? dtype : has_gradient(name, x) ? wide(dtype) : x.dtype(), device);
   }
   return moved;
 }
@@ -76,17 +94,21 @@ Named with_variables(const Named& inputs) {
   return tracked;
 }
 
-Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
+AttentionInputs inputs_named(const Named& inputs) {
   const auto input = [&](const char* name) { return find_named(inputs, name); };
-  return attend(variant,
-                {.q = input("q"),
-                 .k = input("k"),
-                 .v = input("v"),
-                 .learned = inputs,
-                 .presence = input("presence"),
-                 .mask = input("mask"),
-                 .time = input("time")},
-                options);
+  return {.q = input("q"),
+          .k = input("k"),
+          .v = input("v"),
+          .learned = inputs,
+          .presence = input("presence"),
+          .mask = input("mask"),
+          .time = input("time"),
+          .score_bias = input("score_bias"),
+          .segment = input("segment")};
+}
+
+Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
+  return attend(variant, inputs_named(inputs), options);
 }
 
 Named run_trial(const Variant& variant, const Named& inputs, const AttentionOptions& options) {

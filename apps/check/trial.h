@@ -10,7 +10,7 @@
 
 namespace tacet::apps {
 
-/// Inputs: q, k, v, the variant's learned tensors, and perhaps presence, mask, time and dy.
+/// Inputs: q, k, v, the variant's learned tensors, and perhaps dy and the other AttentionInputs.
 /// Results: y, and dq, dk, dtau and so on.
 using Named = std::map<std::string, Tensor>;
 
@@ -23,12 +23,17 @@ struct TrialSizes {
 /// fifth of the tokens have no presence. q, k, v and dy have type `dtype`, and the rest its wide type.
 Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Random& random, DType dtype);
 
-/// The inputs on `device`: q, k, v and dy in `dtype`, and other floats in its wide type.
+/// Adds a mask that differs by head and makes some padding; and a bias and two segments, if the variant takes
+/// them.
+Named with_random_masking(const Variant& variant, Named inputs, const Random& random);
+
+/// The inputs on `device`: q, k, v and dy in `dtype`, and the others that have a gradient in its wide type.
 Named placed(const Named& inputs, DType dtype, Device device);
 
 /// Those of the inputs that have a gradient become variables.
 Named with_variables(const Named& inputs);
 
+AttentionInputs inputs_named(const Named& inputs);
 Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options = {});
 
 /// y and, given dy, a gradient for every float input but dy, mask and time; zeros for one that is not used.

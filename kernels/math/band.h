@@ -1,8 +1,8 @@
 // Who sees whom, apart from a mask. Causality and windows both leave a band of the matrix of scores, and
-// every kernel and the reference go by this one description of it.
+// packed documents cut that into blocks. Every kernel goes by this one description.
 #pragma once
 
-#include "kernels/math/number.h"
+#include "kernels/math/rows.h"
 
 namespace tacet::kernels {
 
@@ -18,6 +18,14 @@ TACET_INLINE Int clamp(Int x, Same<Int> low, Same<Int> high) {
   return x > high ? high : x;
 }
 
+/// The places of a token's own document.
+using Document = Span<std::int32_t>;
+
+/// One for each token of sequence b, from [B, 1, T, 2]. Null if there are no such rows: all is one document.
+TACET_INLINE Document* documents_of(const IntRows& rows, Index b) {
+  return rows ? reinterpret_cast<Document*>(RowAccess<float>::row(rows, {b})) : nullptr;
+}
+
 /// Row r meets the columns from r + low up to, but not including, r + high.
 template <class Int>
 struct Band {
@@ -28,6 +36,18 @@ struct Band {
     if (first >= rows) return {0, 0};
     const Int last = clamp(first + count, 0, rows) - 1;
     return {clamp(first + low, 0, columns), clamp(last + high, 0, columns)};
+  }
+
+  /// The same, within those rows' documents. The longer side is the keys, and the queries are the last of
+  /// them.
+  TACET_INLINE Span<Int> reach(Int first, Int count, const Document* documents) const {
+    const Span<Int> all = reach(first, count);
+    if (documents == nullptr || first >= rows) return all;
+    const Int tokens = rows > columns ? rows : columns;
+    const Int last = clamp(first + count, 0, rows) - 1;
+    const Document* of_row = documents + (tokens - rows);
+    const Int begin = clamp<Int>(of_row[first].begin - (tokens - columns), all.begin, all.end);
+    return {begin, clamp<Int>(of_row[last].end - (tokens - columns), begin, all.end)};
   }
 
   /// The same pairs from the other side: which queries see a key.

@@ -9,9 +9,11 @@
 #include "kernels/math/rows/copy.h"
 #include "kernels/math/rows/elementwise.h"
 #include "kernels/math/rows/exclude_self.h"
+#include "kernels/math/rows/masking.h"
 #include "kernels/math/rows/norm.h"
 #include "kernels/math/rows/reduce.h"
 #include "kernels/math/rows/rotate.h"
+#include "kernels/math/rows/time.h"
 #include "kernels/math/rows/tokens.h"
 #include "kernels/math/rows/warm.h"
 
@@ -19,7 +21,7 @@ namespace tacet::kernels {
 
 // clang-format off
 using RowKernels = List<
-    GaussianTaps, Convolve,
+    GaussianTaps, Convolve, TapGradients,
     Map,
     ExcludeSelf, ExcludeSelfBackward,
     Drop, AddNorm, AddNormBackward,
@@ -32,6 +34,8 @@ using WideRowKernels = List<
     AdamPlan, AdamUpdate,
     TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
     CosineBasis,
+    ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
+    RelativeTime, TimeLags,
     Copy,
     WarmPower>;
 // clang-format on

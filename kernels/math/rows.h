@@ -64,7 +64,9 @@ struct RowsOf {
 using Rows = RowsOf<struct DataElement>;      // of the kernel's data type
 using WideRows = RowsOf<struct WideElement>;  // of its wide type
 using IntRows = RowsOf<std::int32_t>;
+using LongRows = RowsOf<std::int64_t>;
 using ByteRows = RowsOf<std::uint8_t>;
+using DoubleRows = RowsOf<double>;
 
 /// Gives rows their types, for data of type T. Every team derives from it.
 template <class T>
@@ -75,8 +77,7 @@ struct RowAccess {
   // clang-format off
   TACET_INLINE static Data* row(const Rows& rows, const At& at = {}) { return find<Data>(rows, at); }
   TACET_INLINE static Real* row(const WideRows& rows, const At& at = {}) { return find<Real>(rows, at); }
-  TACET_INLINE static auto* row(const IntRows& rows, const At& at = {}) { return find<std::int32_t>(rows, at); }
-  TACET_INLINE static auto* row(const ByteRows& rows, const At& at = {}) { return find<std::uint8_t>(rows, at); }
+  template <class Fixed> TACET_INLINE static Fixed* row(const RowsOf<Fixed>& rows, const At& at = {}) { return find<Fixed>(rows, at); }
   // clang-format on
 
  private:

@@ -86,8 +86,12 @@ double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
                           const EvaluationOptions& options) {
   require(model.config().causal, "hidden_future_loss: a bidirectional model is meant to read both ways");
   const EvaluationPlan plan(model, tokens, options);
-  // A short text has too few windows for a steady mean, so it is sampled more than once.
-  const Index windows = std::max(plan.places / plan.length, std::min<Index>(plan.places, 256));
+  // A short text has too few windows for a steady mean, so it is sampled more than once, as far as that is
+  // cheap.
+  constexpr Index enough_windows = 256;
+  constexpr Index affordable_tokens = 32768;
+  const Index wanted = std::min({plan.places, enough_windows, affordable_tokens / plan.length});
+  const Index windows = std::max(plan.places / plan.length, wanted);
   Score hidden, shown;
   for (Index first = 0; first < windows; first += plan.rows) {
     const Index count = std::min(plan.rows, windows - first);

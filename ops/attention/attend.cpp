@@ -14,6 +14,7 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   internal::AttentionCall call(variant, inputs, options);
   for (const Part* part : call.parts) {
     if (part->before) part->before(call);  // such as `fir`, which smooths the keys
+    call.pack_rows();
   }
 
   Tensor y = call.base.attend(call);

@@ -16,8 +16,11 @@ struct AttentionInputs {
   Tensor q, k, v;                         // [B, H, Tq, D], [B, G, Tk, D], [B, G, Tk, Dv]
   std::map<std::string, Tensor> learned;  // as Variant::learned lists them
   Tensor presence;                        // [B, Tk], for the part `o`
-  Tensor mask;                            // optional, [B, Tq, Tk]: 0 hides a key
-  Tensor time;  // optional, [B, Tk]: positions for `rope` and `afa`; else 0, 1, 2…
+  // The rest are optional. In `mask` and `score_bias` an axis of size 1 stands for all.
+  Tensor mask;  // [Tq, Tk], [B, Tq, Tk] or [B, H, Tq, Tk]: 0 hides a key. As floats it may hold only 0 and 1.
+  Tensor time;  // [B, Tk]: positions for `rope` and `afa`; else 0, 1, 2…
+  Tensor score_bias;  // shaped as a mask: added to the scores, with a gradient; −∞ hides a key
+  Tensor segment;     // [B, Tk], integers: each run of equal numbers is a document, and is attended to alone
 };
 
 struct AttentionOptions {

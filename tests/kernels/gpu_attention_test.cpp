@@ -82,7 +82,7 @@ void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& i
   const auto length = static_cast<double>(in.width);  // more than the true squares, so nothing is clamped
   call.query_value = bench.wide_data(each_query, 2 * length, 3 * length);
   call.key_value = bench.wide_data(each_key, 2 * length, 3 * length);
-  if (in.stamps) call.time = bench.wide_data({in.batch, 1, in.keys, 1}, 0, 4);
+  if (in.stamps) call.time = bench.random(DType::f64, {in.batch, 1, in.keys, 1}, 0, 4);
 }
 
 kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention& call) {

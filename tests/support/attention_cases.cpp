@@ -88,8 +88,6 @@ Names all_variants() {
   return names;
 }
 
-bool is_scan(const Variant& variant) { return variant.has("afa") && variant.word("form") == "recursive"; }
-
 AttentionCase::AttentionCase(const std::string& name, apps::TrialSizes sizes, const AttentionOptions& options,
                              std::uint64_t seed)
     : variant(name), options(is_scan(variant) ? AttentionOptions{} : options) {

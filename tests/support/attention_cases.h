@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "apps/check/trial.h"
+#include "ops/attention/afa/afa.h"
 
 namespace tacet::testing {
 
@@ -15,8 +16,7 @@ std::vector<std::string> loaded_variants();
 /// All of those, each base with each part that it takes, and each setting of the parts' options.
 std::vector<std::string> all_variants();
 
-/// Whether the variant is a scan, which has no weights and takes no mask, window or view of the future.
-bool is_scan(const Variant& variant);
+using internal::is_scan;
 
 struct AttentionCase {
   Variant variant;

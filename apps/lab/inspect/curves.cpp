@@ -37,17 +37,13 @@ std::vector<Series> series_by_head(const Tensor& values, const std::vector<std::
 LinePlot morlet_curve(const Tensor& width) {
   const Index reach = static_cast<Index>(
       std::min(4 * amax(width, 0).item() + 2, static_cast<double>(internal::morlet_part::length)));
-  const Tensor taps =
-      slice(internal::morlet_part::taps_of(width), 2, internal::morlet_part::length - reach, reach);
-  LinePlot plot{"Wavelet of queries and keys, real part", "lag", "tap", series_by_head(slice(taps, 1, 0, 1))};
-  for (Series& series : plot.series)
-    std::reverse(series.y.begin(), series.y.end());  // they come oldest first
-  return plot;
+  const Tensor taps = slice(internal::morlet_part::taps_of(width, false), 2, 0, reach);
+  return {"Wavelet of queries and keys, real part", "lag", "tap", series_by_head(slice(taps, 1, 0, 1))};
 }
 
 LinePlot fourier_curve(const Variant& variant, const Learned& learned, Index length) {
-  const Tensor response =
-      internal::fourier_part::response_of(variant, learned, length, DType::f64, Device::cpu);
+  const Tensor bins = reshape(Tensor::arange(0, length / 2 + 1, DType::f64), {1, 1, -1});
+  const Tensor response = internal::fourier_part::response_of(variant, learned, length, bins);
   std::vector<std::string> scales;
   for (Index scale = 0; scale < response.size(1); ++scale) scales.push_back(fmt::format("scale {}", scale));
   return {"Response of queries and keys", fmt::format("cycles in {} tokens", length), "response",

@@ -17,8 +17,9 @@ class Backward {
   void run() {
     queries_.copy_in(space_.q, call_.q, call_.width);
     queries_.copy_in(space_.dy, gradients_.dy, call_.value_width);
-    queries_.transpose_in(space_.y_t, gradients_.dy, call_.value_width);
+    queries_.transpose_in(space_.dy_t, gradients_.dy, call_.value_width);
     fill_zeros(space_.dq_t, call_.width);
+    if (!Rule::balances) queries_.transpose_in(space_.y_t, call_.y, call_.value_width);
     each_vector([&](Index lane, Lanes& own) {
       // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
       own.state = read_row_state<Rule, N>([&](int place) { return queries_.read(call_.saved, lane, place); });
@@ -31,6 +32,10 @@ class Backward {
 
     each_loud_tile([&](KeyTile tile) {
       differentiate(tile);
+      if (const WideRows& to = gradients_.d_biased) {
+        transpose(Access::row(to, queries_.at) + tile.first, to.t_stride, space_.slopes.data,
+                  space_.slopes.row_stride, tile.count, queries_.count);
+      }
       queries_.drop(tile, space_.scores);
       const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride};
       const Vectors dv{space_.dv.row(tile.first), space_.dv.row_stride};
@@ -68,7 +73,7 @@ class Backward {
   void each_loud_tile(auto visit) {
     queries_.each_key_tile([&](KeyTile tile) {
       if (!score(tile)) return;
-      set_product(space_.slopes, queries_.values(tile), space_.y_t, tile.count, queries_.padded,
+      set_product(space_.slopes, queries_.values(tile), space_.dy_t, tile.count, queries_.padded,
                   call_.value_width);
       queries_.draw_dropout(tile);
       queries_.drop(tile, space_.slopes);
@@ -101,19 +106,15 @@ class Backward {
     });
   }
 
+  /// Δ = dy·y is summed in the very order of a = dy·v. Where one key has all the weight, a − Δ is then
+  /// exactly zero, and not a rounding error that large scores would multiply.
   N delta(Index lane, const Lanes& own) const {
     if (Rule::balances)
       return select(own.balance.weights > 0, own.balance.weighted / own.balance.weights, N(0));
-    Real products[lanes] = {};
-    const Index whole = call_.value_width / lanes * lanes;
-    for (Index i = lane; i < lesser(lane + lanes, queries_.count); ++i) {
-      const Real *y = Access::row(call_.y, queries_.at) + i * call_.y.t_stride, *dy = space_.dy.row(i);
-      N total = whole < call_.value_width ? gather(y + whole, 1, call_.value_width - whole) * load(dy + whole)
-                                          : N(0);
-      for (Index d = 0; d < whole; d += lanes) total += load(y + d) * load(dy + d);
-      products[i - lane] = lane_sum(total);
-    }
-    return load(products);
+    N total = 0;
+    for (Index d = 0; d < call_.value_width; ++d)
+      total = multiply_add(load(space_.y_t.row(d) + lane), load(space_.dy_t.row(d) + lane), total);
+    return total;
   }
 
   /// Turns scores into weights, and each a into the gradient of its product.

@@ -69,11 +69,13 @@ class Pairs {
   /// With time stamps no two pairs need share a lag, so the table holds just these pairs.
   [[gnu::noinline]] void tabulate_stamps(const QueryTile& queries, KeyTile tile, Index lane) const {
     const Attention& call = queries.call;
-    const N now = gather(Access::row(call.time, {queries.at.b, 0, call.place(queries.at.t + lane)}),
-                         call.time.t_stride, lesser(lanes, queries.count - lane));
+    const Index count = lesser(lanes, queries.count - lane);
     for (Index j = 0; j < tile.count; ++j) {
+      Real lags[lanes] = {};
+      for (Index i = 0; i < count; ++i)
+        lags[i] = call.lag<Real>(queries.at.b, queries.at.t + lane + i, tile.first + j);
       N by_lag[most_lag_values];
-      rule_.tabulate(abs(now - *Access::row(call.time, {queries.at.b, 0, tile.first + j})), by_lag);
+      rule_.tabulate(load(lags), by_lag);
       for (int i = 0; i < Rule::lag_values; ++i) store(lags_.row(i) + j * lanes, by_lag[i]);
     }
   }

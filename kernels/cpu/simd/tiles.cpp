@@ -14,12 +14,15 @@ Workspace::Workspace(const Attention& call, void* memory) {
   q_t = take(call.width, query_tile);
   y_t = take(call.value_width, query_tile);
   dq_t = take(call.width, query_tile);
+  dy_t = take(call.value_width, query_tile);
   q = take(query_tile, call.width);
   dy = take(query_tile, call.value_width);
   scores = take(key_tile, query_tile);
   slopes = take(key_tile, query_tile);
   seen = take(key_tile, query_tile);
   keep = take(key_tile, query_tile);
+  bias = take(key_tile, query_tile);
+  shown = reinterpret_cast<Shown*>(take(1, ceil_div(call.keys, key_tile)).data);
   strip = take(call.keys, query_tile);
   lag_table =
       take(most_lag_values, greater(call.keys + call.queries + query_tile, key_tile * query_tile) + 16);
@@ -41,11 +44,30 @@ QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Ind
       count(lesser(query_tile, call.queries - first)),
       padded(round_up(count, lanes)),
       band(call.band()),
-      first_key(band.reach(first, count).begin),
-      end_key(band.reach(first, count).end) {
+      documents(documents_of(call.documents, b)),
+      first_key(band.reach(first, count, documents).begin),
+      end_key(band.reach(first, count, documents).end) {
   transpose_in(space.q_t, call.q, call.width);
+  for (Index key = first_key; call.mask && key < end_key; key += key_tile)
+    space.shown[key / key_tile] = shown_by_mask({key, lesser(key_tile, end_key - key)});
   if (!call.dropout.active()) return;
   for (Index i = 0; i < count; ++i) dropout_keys_[i] = call.dropout.row_key(call.flat_row(b, h, first + i));
+}
+
+Shown QueryTile::shown_by_mask(KeyTile tile) const {
+  std::uint8_t lowest[key_tile];  // of each key, so that the loop is over whole vectors of bytes
+  std::uint8_t highest[key_tile] = {};
+  std::memset(lowest, 1, sizeof lowest);
+  for (Index i = 0; i < (call.mask.t_stride != 0 ? count : 1); ++i) {
+    const std::uint8_t* row = Access::row(call.mask, {at.b, at.h, at.t + i}) + tile.first;
+    for (Index j = 0; j < tile.count; ++j) {
+      lowest[j] = row[j] < lowest[j] ? row[j] : lowest[j];
+      highest[j] |= row[j];
+    }
+  }
+  if (std::memchr(lowest, 0, tile.count) == nullptr) return Shown::all;
+  static constexpr std::uint8_t zeros[key_tile] = {};
+  return std::memcmp(highest, zeros, key_tile) == 0 ? Shown::none : Shown::some;
 }
 
 N QueryTile::read(const WideRows& rows, Index lane, Index column) const {
@@ -75,8 +97,22 @@ void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width) const
   transpose(Access::row(rows, at), rows.t_stride, from.data, from.row_stride, width, count);
 }
 
+void QueryTile::add_bias(KeyTile tile, Vectors scores) const {
+  if (count < padded) fill_zeros(space.bias, tile.count);
+  transpose(space.bias.data, space.bias.row_stride, Access::row(call.score_bias, at) + tile.first,
+            call.score_bias.t_stride, count, tile.count);
+  const N gain = call.bias_gain;
+  for (Index j = 0; j < tile.count; ++j) {
+    for (Index lane = 0; lane < padded; lane += lanes) {
+      const N bias = bias_of_product(load(space.bias.row(j) + lane), gain);
+      store(scores.row(j) + lane, load(scores.row(j) + lane) + bias);
+    }
+  }
+}
+
 void QueryTile::multiply(KeyTile tile, Vectors scores) const {
   set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
+  if (call.score_bias) add_bias(tile, scores);
   if (!call.shift && !call.threshold) return;
   const Real threshold =
       call.threshold ? *Access::row(call.threshold, {0, at.h}) / Real(call.settings.scale) : 0;
@@ -87,13 +123,15 @@ void QueryTile::multiply(KeyTile tile, Vectors scores) const {
 }
 
 Index QueryTile::mark_seen(KeyTile tile) const {
-  const bool from_start = call.mask || count < padded || tile.first < band.reach(at.t + count - 1).begin;
-  const Index first = from_start ? 0 : lesser(greater(band.reach(at.t).end - tile.first, 0), tile.count);
+  const bool is_masked = tile.shown == Shown::some;
+  const bool from_start = is_masked || count < padded || tile.first < reach(count - 1).begin;
+  const Index first = from_start ? 0 : lesser(greater(reach(0).end - tile.first, 0), tile.count);
   if (first == tile.count) return first;
   Real before[query_tile] = {}, end[query_tile] = {};  // a padding lane sees nothing
   for (Index i = 0; i < count; ++i) {
-    before[i] = static_cast<Real>(band.reach(at.t + i).begin - 1);
-    end[i] = static_cast<Real>(band.reach(at.t + i).end);
+    const Span<Index> seen = reach(i);
+    before[i] = static_cast<Real>(seen.begin - 1);
+    end[i] = static_cast<Real>(seen.end);
   }
   for (Index j = first; j < tile.count; ++j) {
     const N key = static_cast<Real>(tile.first + j);
@@ -102,8 +140,8 @@ Index QueryTile::mark_seen(KeyTile tile) const {
             select(key > load(before + lane) && key < load(end + lane), N(1), N(0)));
     }
   }
-  for (Index i = 0; call.mask && i < count; ++i) {
-    const std::uint8_t* shown = Access::row(call.mask, {at.b, 0, at.t + i}) + tile.first;
+  for (Index i = 0; is_masked && i < count; ++i) {
+    const std::uint8_t* shown = Access::row(call.mask, {at.b, at.h, at.t + i}) + tile.first;
     for (Index j = 0; j < tile.count; ++j) space.seen.row(j)[i] *= shown[j] != 0 ? 1 : 0;
   }
   return first;

@@ -11,13 +11,18 @@ namespace tacet::kernels::TACET_TARGET {
 
 inline constexpr Index key_tile = 96, query_vectors = query_tile / lanes;
 
-/// One worker's scratch. Only `strip`, `lag_table` and the key sums grow with Tk.
+/// How much of a tile the call's mask shows.
+enum class Shown : std::uint8_t { none, some, all };
+
+/// One worker's scratch. Only `strip`, `lag_table`, `shown` and the key sums grow with Tk.
 struct Workspace {
-  Vectors q_t, y_t;        // [D, queries] and [Dv, queries]; in backward y_t holds dy
-  Vectors dq_t;            // [D, queries]
+  Vectors q_t, y_t;        // [D, queries] and [Dv, queries]
+  Vectors dq_t, dy_t;      // likewise
   Vectors q, dy;           // [queries, D] and [queries, Dv]
   Vectors scores, slopes;  // [keys, queries]: scores, then weights;  dy·v, then gradients of products
   Vectors seen, keep;      // [keys, queries]: 1 or 0;  dropout's factor
+  Vectors bias;            // [keys, queries]
+  Shown* shown;            // for each tile of keys
   Vectors strip;      // [Tk, queries]: whole rows of scores for a search; in backward, one tile of products
   Vectors lag_table;  // [lag values, lags]
   Vectors dk, dv, d_key;  // [Tk, D], [Tk, Dv] and [Tk, lanes]
@@ -29,6 +34,7 @@ struct Workspace {
 
 struct KeyTile {
   Index first, count;
+  Shown shown = Shown::all;
 };
 
 /// Up to `query_tile` queries of one head, and the keys that they may see.
@@ -41,11 +47,15 @@ class QueryTile {
   const At at;                // of the first query
   const Index count, padded;  // queries; and rounded up to whole vectors
   const Band<Index> band;
+  const Document* const documents;
   const Index first_key, end_key;  // no query sees a key outside
 
+  /// Skips those that the mask hides.
   void each_key_tile(auto visit) const {
-    for (Index first = first_key; first < end_key; first += key_tile)
-      visit(KeyTile{first, lesser(key_tile, end_key - first)});
+    for (Index first = first_key; first < end_key; first += key_tile) {
+      const Shown shown = call.mask ? space.shown[first / key_tile] : Shown::all;
+      if (shown != Shown::none) visit(KeyTile{first, lesser(key_tile, end_key - first), shown});
+    }
   }
   Scalars keys(KeyTile tile) const { return rows_of(call.k, tile); }
   Scalars values(KeyTile tile) const { return rows_of(call.v, tile); }
@@ -58,7 +68,7 @@ class QueryTile {
   void transpose_in(Vectors to, const Rows& rows, Index width) const;
   void transpose_out(const Rows& rows, Vectors from, Index width) const;
 
-  /// scores = k·qᵀ − shift
+  /// scores = k·qᵀ + bias − shift
   void multiply(KeyTile tile, Vectors scores) const;
   /// Returns how many of the tile's first keys every query sees, and fills space.seen for the rest.
   Index mark_seen(KeyTile tile) const;
@@ -67,6 +77,9 @@ class QueryTile {
   void drop(KeyTile tile, Vectors weights) const;
 
  private:
+  Span<Index> reach(Index lane) const { return band.reach(at.t + lane, 1, documents); }
+  Shown shown_by_mask(KeyTile tile) const;
+  void add_bias(KeyTile tile, Vectors scores) const;
   Scalars rows_of(const Rows& rows, KeyTile tile) const {
     return {Access::row(rows, {at.b, at.h / call.group(), tile.first}), rows.t_stride, 1};
   }

@@ -39,7 +39,6 @@ class BackwardKeys {
         call_(job.call),
         gradients_(gradients),
         own_(job),
-        mask_(job.band, own_.first, job.mask_of(own_.b), 1, call_.mask.t_stride),
         k_(fetch_rows(0, by_key(call_.k, call_.width))),
         v_(fetch_rows(1, by_key(call_.v, call_.value_width))),
         k_rest_(fetch_key_rest()) {}
@@ -76,6 +75,7 @@ class BackwardKeys {
   struct Head {
     unsigned h;
     Rule rule;
+    TileMask<backward_rows, true> mask;
     float minus_threshold;
     KeyFacts facts[Scores::own_rows];
     float d_keys[Scores::own_rows];
@@ -96,25 +96,29 @@ class BackwardKeys {
   }
 
   TACET_DEVICE Head start_head(const Rule& rule, unsigned h) const {
-    Head head{h, call_.rule_of_head<float>(rule, h), job_.minus_threshold(h), {}, {}};
+    Head head{
+        h, call_.rule_of_head<float>(rule, h), {job_, own_.b, h, own_.first}, job_.minus_threshold(h), {},
+        {}};
     Scores::each_row([&](int i) {
       head.facts[i] = {.value = number_at(call_.key_value, {own_.b, h, own_.row(i)}, call_.keys, 1),
-                       .time = number_at(call_.time, {own_.b, 0, own_.row(i)}, call_.keys),
+
                        .dropout_key = DropoutMask::column_key<std::uint32_t>(own_.row(i))};
     });
     return head;
   }
 
   TACET_DEVICE void add_tile(Head& head, const Queries& queries) {
+    if (head.mask.template hides_all<columns>(queries.first)) return;
     Scores dots = Scores::of([&](int, int) { return head.minus_threshold; });
     k_.add_scores(dots, queries.for_scores);
     if constexpr (Mma::adds_key_rest) {
       if (call_.k_rest) k_rest_.add_scores(dots, queries.for_scores);
     }
+    head.mask.add_bias(dots, queries.first);
     if (call_.shift) Scores::each([&](int i, int j) { dots(i, j) -= queries.note(j).facts.shift; });
     Scores s =
         Scores::of([&](int i, int j) { return head.rule.score(dots(i, j), pair(head, queries, i, j)); });
-    mask_.hide(s, queries.first);
+    head.mask.hide(s, queries.first);
     if (is_silent(queries, s)) return;
 
     Scores a{};
@@ -142,7 +146,8 @@ class BackwardKeys {
   TACET_DEVICE Pair<float> pair(const Head& head, const Queries& queries, int i, int j) const {
     const int lag = queries.first + column_of(0) - own_.row(0);
     return make_pair<Mma>(job_, head.rule, queries.note(j).facts, head.facts[i],
-                          static_cast<float>(own_.row(i)), head.h, lag, column_of(j) - column_of(0) - 8 * i);
+                          static_cast<float>(own_.row(i)), own_.b, head.h, lag,
+                          column_of(j) - column_of(0) - 8 * i);
   }
 
   TACET_DEVICE static bool is_silent(const Queries& queries, const Scores& s) {
@@ -173,7 +178,6 @@ class BackwardKeys {
   const Attention& call_;
   const AttentionGradients& gradients_;
   const OwnRows<backward_rows> own_;
-  const TileMask<backward_rows> mask_;
   WarpRows k_, v_;
   ForKeyRest<Mma, WarpRows> k_rest_;
   RegisterTile<backward_rows, Mma::output_width> dk_{}, dv_{};

@@ -48,12 +48,13 @@ TACET_DEVICE float row_product(const GlobalMatrix& a, const GlobalMatrix& b, int
       for (int i = 0; i < 4; ++i)
         total += low_bf16(x.at[i]) * low_bf16(y.at[i]) + high_bf16(x.at[i]) * high_bf16(y.at[i]);
     }
-  } else {
-    TACET_ROLLED
-    for (int column = lane_index() & 3; column < a.width; column += 4)
-      total += a.read(row, column) * b.read(row, column);
+    return quad_sum(total);
   }
-  return quad_sum(total);
+  // This is the order in which FloatCores sums a = dy·v, so where one key has all the weight a − Δ is exactly
+  // 0.
+  TACET_ROLLED
+  for (int column = 0; column < a.width; ++column) total += a.read(row, column) * b.read(row, column);
+  return total;
 }
 
 /// The rows of a matrix from `first` on, as they stream past. An mma policy that stages them in shared memory

@@ -1,8 +1,8 @@
 // How a call of attention is cut into blocks, and what one block needs to find its data.
 #pragma once
 
+#include "kernels/attention.h"
 #include "kernels/cuda/attention/global_matrix.h"
-#include "kernels/cuda/attention/tile_mask.h"
 #include "kernels/cuda/divisor.h"
 
 namespace tacet::kernels::TACET_GPU {
@@ -18,6 +18,12 @@ struct alignas(16) LagValues {
   float by_lag[most_lag_values];
 };
 
+/// The GPU counts places in 32 bits.
+inline Band<int> narrowed(const Band<Index>& band) {
+  return {static_cast<int>(band.rows), static_cast<int>(band.columns), static_cast<int>(band.low),
+          static_cast<int>(band.high)};
+}
+
 /// The arguments that the attention kernels share. The host works out whatever is in double, because most
 /// cards are slow at that.
 struct Job {
@@ -31,6 +37,7 @@ struct Job {
   bool heavy_last = true;           // whether later rows have more work; they then start first
   float dropout_gain = 1;           // 1 / (1 − rate)
   float dots_per_score = 1;         // 1 / scale
+  float bias_gain = 1;              // the call's
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
   float* partial_rows =
       nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
@@ -47,8 +54,9 @@ struct Job {
   TACET_INLINE Index lag_count() const { return lag_zero() + call.queries + padding_rows; }
   TACET_DEVICE const LagValues* lags_of(Index h) const { return lags + (h * lag_count() + lag_zero()); }
 
-  TACET_DEVICE const std::uint8_t* mask_of(Index b) const {
-    return call.mask ? Access::row(call.mask, {b}) : nullptr;
+  /// The columns that any of `count` rows of sequence b meets.
+  TACET_DEVICE Span<int> reach(unsigned b, int first, int count = 1) const {
+    return band.reach(first, count, documents_of(call.documents, b));
   }
 
   /// Without a rest, the keys stand in for it and are never used.
@@ -95,14 +103,14 @@ struct OwnRows {
 
   /// The columns that the block meets, or its part of them if they are split.
   TACET_DEVICE Span<int> block_columns(const Job& job) const {
-    const Span<int> all = job.band.reach(block_first, block_rows);
+    const Span<int> all = job.reach(b, block_first, block_rows);
     const int begin = all.begin & -padding_rows;
     const auto least = static_cast<int>(job.splits.quotient(all.end - begin + job.splits.value - 1));
     const int length = (least + padding_rows - 1) & -padding_rows;
     const int start = begin + static_cast<int>(split) * length;
     return {start, clamp(start + length, 0, all.end)};
   }
-  TACET_DEVICE Span<int> warp_columns(const Job& job) const { return job.band.reach(first, warp_rows); }
+  TACET_DEVICE Span<int> warp_columns(const Job& job) const { return job.reach(b, first, warp_rows); }
 };
 
 /// One number of row t, or `otherwise` if there are no such rows or t is not below `count`.
@@ -129,24 +137,28 @@ using ForKeyRest = std::conditional_t<Mma::adds_key_rest, Holder, Nothing>;
 
 /// What a pair needs of its key and of its query, beside their product.
 struct KeyFacts {
-  float value, time;
+  float value;
   std::uint32_t dropout_key;
 };
 struct QueryFacts {
   float shift;
   std::uint32_t dropout_key;
-  float value, time;
+  float value;
 };
 
 /// query − key is `lag` + `offset`. The offset is a constant, so a whole tile reads the table from one
 /// address.
 template <class Mma, class Rule>
 TACET_DEVICE Pair<float> make_pair(const Job& job, const Rule& rule, const QueryFacts& query,
-                                   const KeyFacts& key, float key_index, Index h, int lag, int offset) {
+                                   const KeyFacts& key, float key_index, Index b, Index h, int lag,
+                                   int offset) {
   Pair<float> pair{Rule::reads_query ? query.value : 0, Rule::reads_key ? key.value : 1, key_index, {}};
   if constexpr (Rule::lag_values > 0) {
     if (Mma::takes_time_stamps && job.call.time) {
-      rule.tabulate(abs(query.time - key.time), pair.by_lag);
+      const auto place = static_cast<Index>(key_index);  // a tile may hang over the last key or query
+      rule.tabulate(job.call.lag<float>(b, lesser(place + lag + offset, job.call.queries - 1),
+                                        lesser(place, job.call.keys - 1)),
+                    pair.by_lag);
     } else {
       TACET_UNROLLED
       for (int n = 0; n < Rule::lag_values; ++n) pair.by_lag[n] = (job.lags_of(h) + lag)[offset].by_lag[n];

@@ -2,21 +2,22 @@
 #pragma once
 
 #include "kernels/cuda/attention/pipeline.h"
+#include "kernels/cuda/attention/tile_mask.h"
 
 namespace tacet::kernels::TACET_GPU {
 
 /// Fetches the KeyFacts that a call needs, one key to a thread, and the keys' rest.
-template <class Mma, bool with_value, bool with_time>
+template <class Mma, bool with_value>
 struct KeyFactSource {
   static constexpr int keys = Mma::stage_rows;
 
   /// An array for each fact, so that one load reads a fact of two neighbouring keys.
   struct alignas(16) Notes {
-    float value[keys], time[keys];
+    float value[keys];
     std::uint32_t dropout_key[keys];
     ForKeyRest<Mma, typename Mma::StageTile> rest;
 
-    TACET_DEVICE KeyFacts operator[](int key) const { return {value[key], time[key], dropout_key[key]}; }
+    TACET_DEVICE KeyFacts operator[](int key) const { return {value[key], dropout_key[key]}; }
   };
   const Attention& call;
   Index b, h;
@@ -37,7 +38,6 @@ struct KeyFactSource {
     if (with_value && !call.key_value) to.value[own] = 1;
     if (with_value && call.key_value)
       copy_async<4>(&to.value[own], Access::row(call.key_value, {b, h, key}), real);
-    if (with_time && call.time) copy_async<4>(&to.time[own], Access::row(call.time, {b, 0, key}), real);
   }
 };
 
@@ -45,8 +45,7 @@ struct KeyFactSource {
 /// step.
 template <class Rule, class Mma, int rows, int columns, int matrices>
 struct QueryBlock {
-  static constexpr bool reads_time = Rule::lag_values > 0 && Mma::takes_time_stamps;
-  using FactSource = KeyFactSource<Mma, Rule::reads_key, reads_time>;
+  using FactSource = KeyFactSource<Mma, Rule::reads_key>;
   using Memory =
       BlockMemory<Mma, typename FactSource::Notes, typename Mma::template WarpMemory<rows, matrices>>;
   using WarpRows = typename Mma::template WarpRows<rows>;
@@ -58,7 +57,7 @@ struct QueryBlock {
   const OwnRows<rows> own;
   WarpRows q;
   const Pipeline<Mma, FactSource> pipeline;
-  const TileMask<rows> mask;
+  const TileMask<rows, false> mask;
   const Rule rule;
   // It is 0 in a thread that has only padding. Were it the same in all lanes, the compiler might keep it in a
   // uniform register, which the tensor cores cannot read, and copy it out for every product.
@@ -74,7 +73,7 @@ struct QueryBlock {
         pipeline(Memory::stages(), by_key(call.k, call.width), by_key(call.v, call.value_width),
                  {call, own.b, own.h, by_key(job.key_rest(), call.width)}, own.block_columns(job),
                  own.warp_columns(job), call.keys_are_values()),
-        mask(job.band, own.first, job.mask_of(own.b), call.mask.t_stride, 1),
+        mask(job, own.b, own.h, own.first),
         rule(call.rule_of_head<float>(general_rule, own.h)),
         minus_threshold(exists(0) ? job.minus_threshold(own.h) : 0) {
     pipeline.start();
@@ -83,8 +82,7 @@ struct QueryBlock {
       facts[i] = {
           .shift = number_at(call.shift, at(i), call.queries),
           .dropout_key = call.dropout.active() ? call.dropout.row_key(call.flat_row(own.b, own.h, t)) : 0U,
-          .value = Rule::reads_query ? number_at(call.query_value, at(i), call.queries) : 0,
-          .time = reads_time ? number_at(call.time, {own.b, 0, call.place(t)}, call.keys) : 0};
+          .value = Rule::reads_query ? number_at(call.query_value, at(i), call.queries) : 0};
     });
   }
 
@@ -103,26 +101,30 @@ struct QueryBlock {
     return {Memory::of_warp()[place], matrix, own.first, first_output_column()};
   }
 
+  /// Skips those that the mask hides.
   template <class Visit>
   TACET_DEVICE void each_key_tile(Visit visit) const {
-    pipeline.template sweep<columns>(visit);
+    pipeline.template sweep<columns>([&](const Keys& keys) {
+      if (!mask.template hides_all<columns>(keys.first)) visit(keys);
+    });
   }
 
   TACET_DEVICE Pair<float> pair(const Keys& keys, int i, int j) const {
     const int corner = keys.first + column_of(0);
     const int along = column_of(j) - column_of(0);
     const float key_index = static_cast<float>(corner) + static_cast<float>(along);
-    return make_pair<Mma>(job, rule, facts[i], keys.note(j), key_index, own.h, own.row(0) - corner,
+    return make_pair<Mma>(job, rule, facts[i], keys.note(j), key_index, own.b, own.h, own.row(0) - corner,
                           8 * i - along);
   }
 
-  /// q·k, less the threshold and the shift.
+  /// q·k and the bias, less the threshold and the shift.
   TACET_DEVICE Scores dots(const Keys& keys) const {
     Scores products = Scores::of([&](int, int) { return minus_threshold; });
     q.add_scores(products, keys.for_scores);
     if constexpr (Mma::adds_key_rest) {
       if (call.k_rest) q.add_scores(products, keys.for_scores.with_tile(keys.notes.rest));
     }
+    mask.add_bias(products, keys.first);
     if (call.shift) Scores::each([&](int i, int j) { products(i, j) -= facts[i].shift; });
     return products;
   }

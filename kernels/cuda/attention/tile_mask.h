@@ -1,32 +1,34 @@
 // Applies kernels/math/band.h and the call's mask to a tile of scores.
 #pragma once
 
-#include "kernels/attention.h"
-#include "kernels/cuda/attention/register_tile.h"
+#include "kernels/cuda/attention/job.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-/// The GPU counts places in 32 bits.
-inline Band<int> narrowed(const Band<Index>& band) {
-  return {static_cast<int>(band.rows), static_cast<int>(band.columns), static_cast<int>(band.low),
-          static_cast<int>(band.high)};
-}
-
-/// Hides the pairs of one warp's rows that the band or the call's mask rules out.
-template <int rows>
+/// The pairs of one warp's rows, in one head. `rows_are_keys` is for the transposed tiles of backward.
+template <int rows, bool rows_are_keys>
 class TileMask {
  public:
-  /// `mask` is that of this batch item, or null.
-  TACET_DEVICE TileMask(const Band<int>& band, int first_row, const std::uint8_t* mask, Index row_stride,
-                        Index column_stride)
-      : band_(band),
-        first_row_(first_row),
-        mask_(mask),
-        row_stride_(row_stride),
-        column_stride_(column_stride) {
+  TACET_DEVICE TileMask(const Job& job, unsigned b, unsigned h, int first_row)
+      : job_(job), b_(b), h_(h), first_row_(first_row) {
     const int last_row = first_row + rows - 1;
-    if (mask == nullptr && last_row < band.rows)
-      seen_by_all_ = {band.reach(last_row).begin, band.reach(first_row).end};
+    if (!job.call.mask && last_row < job.band.rows)
+      seen_by_all_ = {job.reach(b, last_row).begin, job.reach(b, first_row).end};
+  }
+
+  /// Whether the call's mask leaves the warp nothing of a tile. A thread stops at the first pair that it
+  /// shows.
+  template <int columns>
+  TACET_DEVICE bool hides_all(int first_column) const {
+    if (!job_.call.mask) return false;
+    bool shows = false;
+    TACET_ROLLED
+    for (int n = 0; n < rows * columns / warp_lanes && !shows; ++n) {
+      const int row = first_row_ + row_of(n / (columns / 4));
+      const int column = first_column + column_of(n % (columns / 4));
+      shows = exists(row, column) && *element(job_.call.mask, row, column) != 0;
+    }
+    return !any_in_warp(shows);
   }
 
   /// Only a tile on an edge pays for more than the first test.
@@ -40,28 +42,55 @@ class TileMask {
     });
   }
 
+  template <int columns>
+  TACET_DEVICE void add_bias(RegisterTile<rows, columns>& products, int first_column) const {
+    each_element(job_.call.score_bias, products, first_column,
+                 [&](float& product, float bias) { product += bias_of_product(bias, job_.bias_gain); });
+  }
+
+  /// Calls visit(tile's element, matrix's element) for each of this thread's pairs, if there is such a
+  /// matrix.
+  template <class Tile, class Visit>
+  TACET_DEVICE void each_element(const WideRows& matrix, Tile& tile, int first_column, Visit visit) const {
+    if (!matrix) return;
+    tile.each([&](int i, int j) {
+      const int row = first_row_ + row_of(i);
+      const int column = first_column + column_of(j);
+      if (exists(row, column)) visit(tile(i, j), *element(matrix, row, column));
+    });
+  }
+
  private:
+  TACET_DEVICE bool exists(int row, int column) const {
+    return row < job_.band.rows && column < job_.band.columns;
+  }
+
+  /// In a [B, H, Tq, Tk].
+  template <class Matrix>
+  TACET_DEVICE auto* element(const Matrix& matrix, int row, int column) const {
+    return Access::row(matrix, {b_, h_, rows_are_keys ? column : row}) + (rows_are_keys ? row : column);
+  }
+
   /// Bit j tells whether the row sees this thread's column j.
   TACET_DEVICE std::uint32_t seen_in_row(int row, int first_column, int columns) const {
     const auto bits_before = [&](int column) {
       const int distance = clamp(column - first_column - column_of(0), 0, columns);
       return (1U << (2 * (distance >> 3) + clamp(distance & 7, 0, 2))) - 1;
     };
-    const Span<int> span = band_.reach(row);
+    const Span<int> span = job_.reach(b_, row);
     std::uint32_t seen = bits_before(span.end) & ~bits_before(span.begin);
-    if (mask_ == nullptr) return seen;
+    if (!job_.call.mask) return seen;
     TACET_ROLLED
     for (int j = 0; j < columns / 4; ++j) {
-      const Index place = row * row_stride_ + (first_column + column_of(j)) * column_stride_;
-      if ((seen >> j & 1) != 0 && mask_[place] == 0) seen &= ~(1U << j);
+      if ((seen >> j & 1) != 0 && *element(job_.call.mask, row, first_column + column_of(j)) == 0)
+        seen &= ~(1U << j);
     }
     return seen;
   }
 
-  const Band<int>& band_;
+  const Job& job_;
+  unsigned b_, h_;
   int first_row_;
-  const std::uint8_t* mask_;
-  Index row_stride_, column_stride_;
   Span<int> seen_by_all_{0, 0};
 };
 

@@ -118,14 +118,15 @@ struct ChannelCall {
   template <class Team, class Visit>
   TACET_INLINE void each_meeting(Team team, At at, bool at_key, Visit visit) const {
     using Real = typename Team::Real;
-    const Span<Index> others = (at_key ? call.band().transposed() : call.band()).reach(at.t);
+    const Band<Index> band = at_key ? call.band().transposed() : call.band();
+    const Span<Index> others = band.reach(at.t, 1, documents_of(call.documents, at.b));
     for (Index other = others.begin; other < others.end; ++other) {
       const At query{at.b, at.h, at_key ? other : at.t}, key{at.b, at.h, at_key ? at.t : other};
       if (call.mask && team.row(call.mask, query)[key.t] == 0) continue;
       const Index place = call.place(query.t);
       if (call.time) {
         team.sync();  // the last meeting's row has been read
-        tabulate(team, at, abs(*team.row(call.time, {at.b, 0, place}) - *team.row(call.time, key)));
+        tabulate(team, at, call.lag<Real>(at.b, query.t, key.t));
         team.sync();
       }
       const Index row = call.time ? at.t : greater(place - key.t, key.t - place);

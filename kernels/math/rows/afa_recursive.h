@@ -1,5 +1,5 @@
 // AFA's `recursive` form: a Kalman filter over the values, which trusts a surprising one less.
-// Its state is a mean y and one variance P. With R = key_noise, it starts at y = v, P = R, and then
+// Its state is a mean y and one variance P. With R = key_noise, a document starts at y = v, P = R:
 //   P⁻ = E²·P + process·spread,   s = v − E·y,   trust = exp ρ(|s|² / (P⁻ + R)) / R
 //   P = P⁻ / (1 + P⁻·trust),   y = E·y + P·trust·s
 // A team walks one head of one sequence. These kernels are always launched in the wide type.
@@ -15,8 +15,13 @@ struct KalmanCall {
   Rows v, y;          // [B, H, T, D]
   WideRows variance;  // [B, H, T, 1]; the caller sets the first token's
   WideRows head;      // [1, H, 1, head_values]
-  WideRows time;      // [B, 1, T, 1]; else 0, 1, 2…
+  DoubleRows time;    // [B, 1, T, 1]; else 0, 1, 2…
+  IntRows documents;  // optional
   Index length, width;
+
+  TACET_INLINE bool starts_document(At token) const {
+    return documents && documents_of(documents, token.b)[token.t].begin == token.t;
+  }
 };
 
 /// The update at token `now`, from the state that the token before it left.
@@ -36,7 +41,7 @@ struct KalmanStep {
       : value(team.row(call.v, now)),
         mean(team.row(call.y, before)),
         head(team.row(call.head, now)),
-        lag(call.time ? *team.row(call.time, now) - *team.row(call.time, before) : 1),
+        lag(call.time ? static_cast<Real>(*team.row(call.time, now) - *team.row(call.time, before)) : 1),
         fading(head[KalmanCall::h_mu], lag),
         old_variance(*team.row(call.variance, before)),
         prior(square(fading.decay) * old_variance + head[KalmanCall::h_process] * fading.spread),
@@ -63,6 +68,12 @@ struct KalmanForward : KalmanCall {
     team.each(width, [&](auto c) { c.store(team.row(y, at), c.load(team.row(v, at))); });
     for (Index t = 1; t < length; ++t) {
       const At now{at.b, at.h, t};
+      if (starts_document(now)) {
+        team.each(width, [&](auto c) { c.store(team.row(y, now), c.load(team.row(v, now))); });
+        if (team.leads()) *team.row(variance, now) = team.row(head, now)[h_key_noise];
+        team.sync();
+        continue;
+      }
       const KalmanStep<Team> step(team, *this, now, {at.b, at.h, t - 1});
       team.each(width, [&](auto c) {
         c.store(team.row(y, now), c.load(step.mean) * step.fading.decay + step.surprise(c) * step.gain());
@@ -85,6 +96,11 @@ struct KalmanBackward : KalmanCall {
     Real d_values[head_values] = {}, d_variance = 0;
     for (Index t = length - 1; t > 0; --t) {
       const At now{at.b, at.h, t}, before{at.b, at.h, t - 1};
+      if (starts_document(now)) {
+        d_values[h_key_noise] += d_variance;
+        d_variance = 0;
+        continue;
+      }
       const KalmanStep<Team> step(team, *this, now, before);
       const Real decay = step.fading.decay;
       auto* dy = team.row(dv, now);

@@ -1,7 +1,7 @@
 // Filters along time.
 #pragma once
 
-#include "kernels/math/rows.h"
+#include "kernels/math/band.h"
 
 namespace tacet::kernels {
 
@@ -21,19 +21,23 @@ struct GaussianTaps {
   }
 };
 
-/// y[t] = Σ taps[h, n]·x[t − direction·n], with zeros outside. Direction −1 is the backward of direction 1.
+/// y[t] = Σ taps[h, n]·x[t − direction·n], with zeros outside t's document. Direction −1 is the backward of
+/// direction 1.
 struct Convolve {
   Rows x, y;
   WideRows taps;
   Index count, length, width, direction;
-  Rows y_rest;  // optional: what the rounding of y lost
+  Rows y_rest;        // optional: what the rounding of y lost
+  IntRows documents;  // optional
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     const auto* tap = team.row(taps, {0, at.h});
     const auto* now = team.row(x, at);
     auto* out = team.row(y, at);
-    const Index reach = lesser(count, direction > 0 ? at.t + 1 : length - at.t);
+    const Document own =
+        documents ? documents_of(documents, at.b)[at.t] : Document{0, static_cast<std::int32_t>(length)};
+    const Index reach = lesser(count, direction > 0 ? at.t + 1 - own.begin : own.end - at.t);
     const Index back = direction * x.t_stride;
     team.each(width, [&](auto c) {
       typename Team::N total = 0;
@@ -41,6 +45,28 @@ struct Convolve {
       c.store(out, total);
       if (y_rest) c.store(team.row(y_rest, at), total - c.load(out));
     });
+  }
+};
+
+/// d_taps[b, h, n] = Σ dy[t]·x[t − n], within documents. A team takes one lag n.
+struct TapGradients {
+  Rows x, dy;
+  IntRows documents;  // optional
+  WideRows d_taps;    // [B, H, count, 1]
+  Index length, width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Document* own = documents_of(documents, at.b);
+    const auto total = team.sum(width, [&](auto c) {
+      typename Team::N products = 0;
+      for (Index t = at.t; t < length; ++t) {
+        if (own != nullptr && t - at.t < own[t].begin) continue;
+        products += c.load(team.row(dy, {at.b, at.h, t})) * c.load(team.row(x, {at.b, at.h, t - at.t}));
+      }
+      return products;
+    });
+    if (team.leads()) *team.row(d_taps, at) = total;
   }
 };
 

@@ -8,7 +8,8 @@ namespace tacet::kernels {
 /// rotations[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
 /// Time is first + t unless given; speed is 10000^(−2c/D), as in rotary embeddings, unless given.
 struct RotationTable {
-  WideRows time, speed, rotations;
+  DoubleRows time;
+  WideRows speed, rotations;
   Index first, width;
 
   template <class Team>

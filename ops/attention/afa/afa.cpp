@@ -29,7 +29,7 @@ Tensor fused_estimate(const AttentionCall& call) {
   return form == "recursive" ? recursive_estimate(call) : isotropic_estimate(call);
 }
 
-/// The first mean sets the radius. The part of the second that is tangent to the token's own value rotations
+/// The first mean sets the radius. The part of the second that is tangent to the token's own value turns
 /// that value along a great circle.      means: [B, H, Tq, 2·D]
 Tensor geodesic_step(const Tensor& means, const Tensor& own) {
   const Index width = own.size(3);
@@ -75,10 +75,12 @@ Tensor filter_head_values(const AttentionCall& call, Index channels) {
 
 Tensor length_of(const Tensor& x) { return sqrt(dot(x, x) + 1e-12); }
 
+bool is_scan(const Variant& variant) { return variant.has("afa") && variant.word("form") == "recursive"; }
+
 Tensor adaptive_filter_attention(AttentionCall& call) {
   const std::string form = call.variant.word("form"), output = call.variant.word("output");
-  const bool recursive = form == "recursive";
-  require(!recursive || (call.options.causal && call.options.window == 0 && !call.mask),
+  const bool recursive = is_scan(call.variant);
+  require(!recursive || (call.options.causal && call.options.window == 0 && !call.masking.mask),
           "{} folds every earlier token into one state, so it cannot take a mask or a window, or be "
           "bidirectional; use another form",
           call.variant.name());

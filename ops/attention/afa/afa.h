@@ -20,4 +20,8 @@ struct Ageing {
 /// What the learned tensors make of a measurement that is `lag` old. `lag` broadcasts to [·, 1, 1, ·, ·].
 Ageing ageing_at(const std::map<std::string, Tensor>& learned, const Tensor& lag);
 
+/// Whether the variant folds the tokens into one state. It then has no weights, and takes no mask, window or
+/// view of the future.
+bool is_scan(const Variant& variant);
+
 }  // namespace tacet::internal

@@ -24,7 +24,8 @@ class ChannelRun {
         k_(k),
         v_(v),
         head_(filter_head_values(call, channels_)),
-        mask_(call.mask),
+        mask_(call.masking.mask),
+        documents_(call.masking.documents),
         time_(call.time),
         y_(Tensor::empty_like(q)),
         saved_(Tensor::empty(q.shape().with(3, 2 * channels_), q.dtype(), q.device())) {
@@ -93,6 +94,7 @@ class ChannelRun {
              .y = rows(y_),
              .saved = rows(saved_),
              .mask = rows(mask_),
+             .documents = rows(documents_),
              .head_values = rows(head_),
              .time = rows(time_),
              .dropout = dropout_mask(options_.dropout, q_)},
@@ -104,7 +106,7 @@ class ChannelRun {
   Index channels_;
   kernels::Settings settings_;
   AttentionOptions options_;
-  Tensor q_, k_, v_, head_, mask_, time_, y_, saved_;
+  Tensor q_, k_, v_, head_, mask_, documents_, time_, y_, saved_;
 };
 
 /// Reads each row of x as a matrix with `columns` columns, and transposes it.

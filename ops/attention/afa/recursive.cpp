@@ -11,7 +11,7 @@ namespace {
 
 struct KalmanRun {
   kernels::Settings settings;
-  Tensor v, head, time;
+  Tensor v, head, time, documents;
   Tensor y = Tensor::empty_like(v), variance = Tensor::empty(v.shape().with(3, 1), v.dtype(), v.device());
 
   /// The first token is taken as it is, with this variance.
@@ -33,7 +33,8 @@ struct KalmanRun {
     launch(v.device(), v.dtype(), {v.size(0), v.size(1), 1, 1, 8 * v.size(2) * v.size(3)}, kernel);
   }
   kernels::KalmanCall arguments() const {
-    return {settings, rows(v), rows(y), rows(variance), rows(head), rows(time), v.size(2), v.size(3)};
+    return {settings,   rows(v),         rows(y),   rows(variance), rows(head),
+            rows(time), rows(documents), v.size(2), v.size(3)};
   }
 };
 
@@ -50,7 +51,8 @@ Tensor recursive_estimate(const AttentionCall& call) {
     first_variance = cache->state("variance");
   }
   const KalmanRun run{robust_weight(call), v,
-                      packed_head_values(call, {"mu", "process", "key_noise", "nu"}, 1), time};
+                      packed_head_values(call, {"mu", "process", "key_noise", "nu"}, 1), time,
+                      call.masking.documents};
   const Tensor y = run.forward(first_variance);
   if (cache != nullptr) {
     const auto last = [](const Tensor& x) { return x ? slice(x, 2, x.size(2) - 1, 1).copy() : x; };

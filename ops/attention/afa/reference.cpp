@@ -2,6 +2,7 @@
 // where C counts the softmaxes of a head.
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/afa/forms.h"
+#include "ops/attention/core/time.h"
 #include "ops/attention/reference/attention.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -37,7 +38,7 @@ Tensor log_weight(const AttentionCall& call, const Tensor& distance2, const Tens
 Tensor key_times(const AttentionCall& call) {
   const Index keys = call.v.size(2);
   return call.time ? call.time
-                   : reshape(Tensor::arange(0, keys, wide(call.v.dtype()), call.v.device()), {1, 1, keys, 1});
+                   : reshape(Tensor::arange(0, keys, DType::f64, call.v.device()), {1, 1, keys, 1});
 }
 
 /// [B, H, T, D] to [B, H, groups, T, D/groups], in the wide type.
@@ -58,7 +59,8 @@ Tensor squared_residuals(const AttentionCall& call, const Tensor& decay, Index g
 Tensor reference_pairwise(const AttentionCall& call) {
   const Index groups = call.variant.word("form") == "tensor" ? call.width / 2 : 1;
   const Tensor time = key_times(call), seen = seen_keys(call), visible = unsqueeze(seen, 2);
-  const Ageing aged = ageing_at(call.learned, unsqueeze(abs(call.at_queries(time) - transpose(time)), 2));
+  const Tensor lag = abs(time_lags(call.at_queries(time), time, wide(call.q.dtype())));
+  const Ageing aged = ageing_at(call.learned, unsqueeze(lag, 2));
   const Tensor parts = squared_residuals(call, aged.decay, groups) / aged.variance;
   const Tensor distance2 = groups > 1 ? sum(parts, 2) : parts;  // the radial form keeps its two apart
   const Tensor rho = log_weight(call, distance2, by_channel(call.learned, "nu"));
@@ -83,15 +85,20 @@ Tensor reference_recursive(AttentionCall call) {
   const Tensor places = Tensor::arange(0, v.size(2), v.dtype(), v.device());
   std::vector<Tensor> means{slice(v, 2, 0, 1)};
   std::vector<Tensor> weights{broadcast_to(equal(places, 0), {v.size(0), v.size(1), 1, v.size(2)})};
+  const Tensor& documents = call.masking.documents;
+  const Tensor start_of_document =
+      documents ? slice(documents, 3, 0, 1) : Tensor::zeros(time.shape(), DType::i32, v.device());
   Tensor variance = noise;
   for (Index t = 1; t < v.size(2); ++t) {
-    const Tensor lag = slice(time, 2, t, 1) - slice(time, 2, t - 1, 1), decay = exp(-mu * lag);
+    const Tensor starts = equal(slice(start_of_document, 2, t, 1), static_cast<double>(t));
+    const Tensor lag = where(starts, 0, time_lags(slice(time, 2, t, 1), slice(time, 2, t - 1, 1), v.dtype()));
+    const Tensor decay = where(starts, 0, exp(-mu * lag));
     const Tensor prior = square(decay) * variance + call.by_head("process") * spread_over(mu, lag);
     const Tensor surprise = slice(v, 2, t, 1) - decay * means.back();
     const Tensor distance2 = sum(square(surprise), -1) / (prior + noise);
     const Tensor believed = prior * exp(log_weight(call, distance2, call.by_head("nu")));
-    const Tensor gain = believed / (believed + noise);
-    variance = prior * noise / (believed + noise);
+    const Tensor gain = where(starts, 1, believed / (believed + noise));
+    variance = where(starts, noise, prior * noise / (believed + noise));
     means.push_back(decay * means.back() + gain * surprise);
     if (call.options.trace != nullptr)
       weights.push_back((1 - gain) * decay * weights.back() + gain * equal(places, static_cast<double>(t)));

@@ -1,6 +1,7 @@
 #include "ops/attention/core/call.h"
 
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/core/time.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
@@ -39,21 +40,27 @@ void check_constraints(const Part& part, const AttentionInputs& in, const Attent
   require(!part.reads_presence || in.presence, "attend: {} needs `presence`, of shape [B, Tk]", part.name);
   require(!part.reads_future || options.cache == nullptr,
           "{} attention reads the future, so it cannot decode token by token", part.name);
+  require(!part.reads_future || !in.segment, "attend: {} filters the whole window, so it cannot take segment",
+          part.name);
 }
 
 void check_options(const AttentionInputs& in, const AttentionOptions& options) {
   require(options.window >= 0, "attend: the window must be 0 (none) or more, not {}", options.window);
   if (options.cache == nullptr) return;
   require(options.causal, "bidirectional attention reads the future, so it cannot decode token by token");
-  require(in.q.size(2) == in.k.size(2) && !in.mask,
-          "attend: decoding takes one key for each new query, and no mask");
+  require(in.q.size(2) == in.k.size(2) && !in.mask && !in.score_bias && !in.segment,
+          "attend: decoding takes one key for each new query, and no mask, score_bias or segment");
 }
 
 }  // namespace
 
 AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inputs,
                              const AttentionOptions& options)
-    : AttentionInputs(inputs),
+    : q(inputs.q),
+      k(inputs.k),
+      v(inputs.v),
+      learned(inputs.learned),
+      presence(inputs.presence),
       variant(variant),
       options(options),
       base(base_of(variant)),
@@ -64,13 +71,14 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   parts.erase(parts.begin());
   require(!base.needs_equal_widths || v.size(3) == q.size(3),
           "attend: {} needs values as wide as keys, not {} and {}", base.name, v.size(3), q.size(3));
+  require(base.takes_score_bias || !inputs.score_bias,
+          "attend: {} has scores of its own, and takes no score_bias; hide keys with mask", base.name);
   check_options(inputs, options);
   const Index batch = q.size(0);
   const Index keys = k.size(2);
   const DType real = wide(q.dtype());
   width = q.size(3);
   this->options.plain = options.plain || options.trace != nullptr;
-  for (Tensor* x : {&q, &k, &v}) *x = as_rows(*x, x->dtype());
   for (const auto& [name, shape] : variant.learned(heads(), width)) {
     require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
             name, shape);
@@ -79,13 +87,20 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   }
   if (!part_that(&Part::reads_presence, variant)) presence = {};
   require_beside("attend", q, "presence", presence, {batch, keys});
-  require_beside("attend", q, "time", time, {batch, keys});
-  require_beside("attend", q, "mask", mask, {batch, queries(), keys});
+  require_beside("attend", q, "time", inputs.time, {batch, keys});
   if (presence) presence = reshape(cast(presence, real), {batch, 1, keys, 1});
-  if (time) time = reshape(cast(detach(time), real), {batch, 1, keys, 1});
-  if (mask) mask = unsqueeze(as_rows(mask.dtype() == DType::u8 ? mask : 1 - equal(mask, 0), DType::u8), 1);
+  masking = Masking(inputs);
+  if (inputs.time) time = relative_time(inputs.time, masking, options.cache);
+  for (Tensor* x : {&k, &v}) *x = masking.with_harmless_padding(*x);
+  if (presence) presence = masking.with_harmless_padding(presence);
+  if (queries() <= keys) q = masking.with_harmless_padding(q);
+  pack_rows();
   if (options.trace != nullptr || part_that(&Part::reads_own_value, variant))
     own = repeat_heads(at_queries(v), heads());
+}
+
+void AttentionCall::pack_rows() {
+  for (Tensor* x : {&q, &k, &v}) *x = as_rows(*x, x->dtype());
 }
 
 Tensor AttentionCall::by_head(const std::string& name) const {

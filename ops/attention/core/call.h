@@ -5,6 +5,7 @@
 #include "kernels/math/rule.h"
 #include "ops/attention/attend.h"
 #include "ops/attention/core/kv_cache.h"
+#include "ops/attention/core/masking.h"
 
 namespace tacet::internal {
 
@@ -24,9 +25,12 @@ struct AttentionTrace {
 };
 
 /// The inputs are checked, and every stage replaces them with what it made of them.
-/// Learned tensors, presence and time have q's wide type; presence and time are [B, 1, Tk, 1]; the mask is
-/// u8 and [B, 1, Tq, Tk].
-struct AttentionCall : AttentionInputs {
+struct AttentionCall {
+  Tensor q, k, v;
+  std::map<std::string, Tensor> learned;  // of q's wide type
+  Tensor presence;                        // [B, 1, Tk, 1], likewise
+  Tensor time;                            // [B, 1, Tk, 1]; see time.h
+  Masking masking;
   const Variant& variant;
   AttentionOptions options;
   const Base& base;
@@ -38,6 +42,9 @@ struct AttentionCall : AttentionInputs {
   /// Throws if the inputs do not fit the variant or each other.
   AttentionCall(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options);
 
+  /// Lays q, k and v out as the kernels need them, if they are not so already.
+  void pack_rows();
+
   Index heads() const { return q.size(1); }
   Index queries() const { return q.size(2); }
   /// The place of the first of the keys that were passed in.
@@ -48,7 +55,7 @@ struct AttentionCall : AttentionInputs {
   Tensor at_queries(const Tensor& x) const;
   /// gain / √D
   double scale() const;
-  /// Which keys each query sees, apart from the mask.
+  /// Which keys each query sees, apart from `masking`.
   kernels::Band<Index> band() const;
   /// The reference's scores, as its trace wants them edited.
   Tensor edited(const Tensor& scores) const;

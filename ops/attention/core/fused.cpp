@@ -18,8 +18,9 @@ class FusedRun {
         k_(call.k),
         v_(call.v),
         k_rest_(call.k_rest),
-        mask_(call.mask),
         time_(call.time),
+        masking_(call.masking),
+        bias_gain_(1 / call.scale()),
         rule_(rule),
         options_(call.options),
         y_(empty_heads(q_.shape().with(3, v_.size(3)), v_)),
@@ -31,7 +32,15 @@ class FusedRun {
   const Tensor& y() const { return y_; }
   Tensor findings() const { return slice(saved_, 3, kernels::stored_finding, 1); }
   std::vector<Tensor> inputs() const {
-    return {q_, k_, v_, rule_.shift, rule_.query_value, rule_.key_value, rule_.head_values, rule_.threshold};
+    return {q_,
+            k_,
+            v_,
+            rule_.shift,
+            rule_.query_value,
+            rule_.key_value,
+            rule_.head_values,
+            rule_.threshold,
+            masking_.score_bias};
   }
 
   /// The kernel gives every row its own gradient of the small inputs; those that were broadcast are then
@@ -45,6 +54,8 @@ class FusedRun {
     const Tensor d_shift = is_tracked(rule_.threshold) ? for_each_row(q_, 1) : wanted(rule_.shift, q_);
     const Tensor d_query = wanted(rule_.query_value, q_);
     const Tensor d_key = wanted(rule_.key_value, k_), d_head = wanted(rule_.head_values, q_);
+    const Tensor d_biased = is_tracked(masking_.score_bias) ? for_each_row(q_, k_.size(2)) : Tensor();
+    if (d_biased) d_biased.fill(0);
     backend(q_.device())
         .attend_backward(arguments(),
                          {.dy = rows(dy),
@@ -54,7 +65,8 @@ class FusedRun {
                           .d_shift = rows(d_shift),
                           .d_query_value = rows(d_query),
                           .d_key_value = rows(d_key),
-                          .d_head_values = rows(d_head)},
+                          .d_head_values = rows(d_head),
+                          .d_biased = rows(d_biased)},
                          scratch_on(q_.device()));
     const auto summed = [](const Tensor& each, const Tensor& input) {
       return is_tracked(input) ? sum_to(each, input.shape()) : Tensor();
@@ -68,7 +80,8 @@ class FusedRun {
             summed(d_head, rule_.head_values),
             is_tracked(rule_.threshold)
                 ? gradient_from_parts(rule_.threshold, sum(d_shift, 2), 1 / rule_.settings.scale)
-                : Tensor()};
+                : Tensor(),
+            d_biased ? summed(d_biased, masking_.score_bias) * bias_gain_ : Tensor()};
   }
 
  private:
@@ -97,7 +110,10 @@ class FusedRun {
             .saved = rows(saved_),
             .y_rest = rows(y_rest_),
             .k_rest = rows(k_rest_),
-            .mask = rows(mask_),
+            .mask = rows(masking_.mask),
+            .documents = rows(masking_.documents),
+            .score_bias = rows(masking_.score_bias),
+            .bias_gain = bias_gain_,
             .threshold = rows(rule_.threshold ? reshape(detach(rule_.threshold), {-1, 1, 1}) : Tensor()),
             .shift = rows(rule_.shift),
             .query_value = rows(rule_.query_value),
@@ -107,7 +123,9 @@ class FusedRun {
             .dropout = dropout_mask(options_.dropout, q_)};
   }
 
-  Tensor q_, k_, v_, k_rest_, mask_, time_;
+  Tensor q_, k_, v_, k_rest_, time_;
+  Masking masking_;
+  double bias_gain_;
   RuleInputs rule_;
   AttentionOptions options_;
   Tensor y_, y_rest_, saved_;

@@ -27,6 +27,7 @@ Base dot_product_base(std::string name, std::string summary) {
   Base base{{std::move(name), std::move(summary)}};
   base.options = {
       {.name = "gain", .summary = "multiplies every score", .preset = 1, .low = 1e-6, .high = 1e6}};
+  base.takes_score_bias = true;
   base.attend = dot_product_attention;
   return base;
 }

@@ -88,6 +88,7 @@ struct Part {
 /// A base is the innermost part. It is a value, so a program can make one as it runs; see `add_base`.
 struct Base : Part {
   bool takes_presence = false;      // whether the part `o` has a meaning
+  bool takes_score_bias = false;    // whether its scores are products, to which one can be added
   bool needs_equal_widths = false;  // of keys and values
 
   /// The weights, [B, H, Tq, Tk], by a formula on whole matrices that the tape differentiates. `seen`

@@ -4,6 +4,7 @@
 
 #include "kernels/math/rows/convolve.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/core/convolve.h"
 #include "ops/attention/core/part.h"
 #include "ops/checks.h"
 #include "ops/view.h"
@@ -17,25 +18,6 @@ inline Tensor taps_of(const Variant& variant, DType dtype, Device device) {
   return taps;
 }
 
-/// y[t] = Σ taps[n]·x[t − n], with zeros before the start.      x: [B, H, T, D],  taps: [count]
-/// If `rest` is given, it gets what the rounding of y lost.
-inline Tensor convolve(const Tensor& x, const Tensor& taps, const Tensor& rest) {
-  const auto apply = [taps](const Tensor& from, const Tensor& to, Index direction, const Tensor& lost) {
-    launch_rows(from, kernels::Convolve{.x = rows(from),
-                                        .y = rows(to),
-                                        .taps = rows(taps),
-                                        .count = taps.size(-1),
-                                        .length = from.size(2),
-                                        .width = from.size(3),
-                                        .direction = direction,
-                                        .y_rest = rows(lost)});
-    return to;
-  };
-  return record(apply(x, Tensor::empty_like(x), 1, rest), {x}, [x, apply](const Tensor& dy) {
-    return Gradients{apply(with_packed_rows(dy), gradient_like(x), -1, {})};
-  });
-}
-
 /// In bf16 the filtered keys are rounded a second time, and `pn` multiplies that error by p. The kernels of
 /// narrow heads can add back what was lost, if the keys go to them as they are.
 inline bool keeps_key_rest(const AttentionCall& call) {
@@ -47,8 +29,9 @@ inline bool keeps_key_rest(const AttentionCall& call) {
 inline void smooth_keys(AttentionCall& call) {
   const Tensor taps = taps_of(call.variant, wide(call.k.dtype()), call.k.device());
   if (keeps_key_rest(call)) call.k_rest = Tensor::empty_like(call.k);
-  const Tensor keys = call.with_recent("raw k", call.k, taps.count());
-  call.k = last_rows(convolve(keys, taps, call.k_rest), call.k.size(2));
+  const Tensor keys = call.with_recent("raw k", call.masking.without_padding(call.k), taps.count());
+  const Tensor smooth = convolve(keys, taps, call.masking.documents_for_filters(), call.k_rest);
+  call.k = last_rows(smooth, call.k.size(2));
 }
 
 inline Part describe() {

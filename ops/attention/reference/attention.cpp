@@ -1,5 +1,6 @@
 #include "ops/attention/reference/attention.h"
 
+#include "kernels/attention.h"
 #include "ops/attention/core/part.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -7,6 +8,17 @@
 #include "ops/view.h"
 
 namespace tacet::internal {
+
+namespace {
+
+/// The gradient passes the floor, which only stands in for lower numbers.
+Tensor with_bias(const Tensor& scores, const Tensor& bias) {
+  if (!bias) return scores;
+  const Tensor floored = maximum(detach(bias), kernels::lowest_bias);
+  return scores + record(floored, {bias}, [](const Tensor& upstream) { return Gradients{upstream}; });
+}
+
+}  // namespace
 
 Tensor seen_keys(const AttentionCall& call) {
   const kernels::Band<Index> band = call.band();
@@ -16,7 +28,11 @@ Tensor seen_keys(const AttentionCall& call) {
   const Tensor ahead =
       places(band.columns) - reshape(places(band.rows), {1, 1, band.rows, 1});  // key − query
   Tensor seen = (ahead > static_cast<double>(band.low - 1)) * (ahead < static_cast<double>(band.high));
-  if (call.mask) seen = where(call.mask, seen, 0);
+  if (call.masking.mask) seen = where(call.masking.mask, seen, 0);
+  if (call.masking.documents) {
+    const Tensor start = slice(call.masking.documents, 3, 0, 1);
+    seen = seen * equal(call.at_queries(start), transpose(start));
+  }
   return call.presence ? seen * transpose(call.presence) : seen;
 }
 
@@ -24,7 +40,8 @@ Tensor reference_attention(const AttentionCall& call) {
   const Tensor k = repeat_heads(call.k, call.heads());
   const Tensor v = repeat_heads(call.v, call.heads());
   const Tensor seen = seen_keys(call);
-  Tensor scores = call.edited(cast(matmul(call.q, transpose(k)), wide(k.dtype())) * call.scale());
+  const Tensor products = cast(matmul(call.q, transpose(k)), wide(k.dtype()));
+  Tensor scores = call.edited(with_bias(products * call.scale(), call.masking.score_bias));
   for (const Part* part : call.parts) {
     if (part->on_scores) scores = part->on_scores(call, scores);
   }

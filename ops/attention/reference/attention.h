@@ -8,7 +8,7 @@ namespace tacet::internal {
 
 Tensor reference_attention(const AttentionCall& call);
 
-/// [B or 1, 1, Tq, Tk]: 0 for a key that the query may not see, else 1 or the key's presence.
+/// [B or 1, H or 1, Tq, Tk]: 0 for a key that the query may not see, else 1 or the key's presence.
 Tensor seen_keys(const AttentionCall& call);
 
 }  // namespace tacet::internal

@@ -1,0 +1,121 @@
+// What a mask, a bias and segments say about each token. These kernels are launched in the wide type.
+#pragma once
+
+#include "kernels/math/band.h"
+
+namespace tacet::kernels {
+
+/// For a kernel that gives each point of its grid to one thread.
+struct OneThreadEach {
+  static constexpr Index width = 1;
+};
+
+/// shown = mask and bias ≠ −∞. The mask is optional.
+struct ShownPairs {
+  ByteRows mask;
+  WideRows bias;
+  ByteRows shown;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    const std::uint8_t* allowed = mask ? team.row(mask, at) : nullptr;
+    const Real* added = team.row(bias, at);
+    std::uint8_t* out = team.row(shown, at);
+    team.each_index(width, [&](Index key) {
+      out[key] = added[key] != Real(-HUGE_VAL) && (allowed == nullptr || allowed[key] != 0) ? 1 : 0;
+    });
+  }
+};
+
+/// Gives each token its Document. A new one starts where the label changes, and at each token that is marked
+/// in `starts`; either may be absent. One thread walks a sequence.
+struct FindDocuments : OneThreadEach {
+  LongRows labels;  // [B, 1, T, 1]
+  ByteRows starts;  // [B, 1, T, 1]
+  IntRows documents;
+  Index length;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const auto starts_anew = [&](Index t) {
+      if (starts && *team.row(starts, {at.b, 0, t}) != 0) return true;
+      return labels && *team.row(labels, {at.b, 0, t}) != *team.row(labels, {at.b, 0, t - 1});
+    };
+    Document* found = documents_of(documents, at.b);
+    std::int32_t begin = 0;
+    for (std::int32_t end = 1; end <= length; ++end) {
+      if (end < length && !starts_anew(end)) continue;
+      for (std::int32_t t = begin; t < end; ++t) found[t] = {begin, end};
+      begin = end;
+    }
+  }
+};
+
+/// A mask in which only the pairs inside a document count. Causality and windows play no part here.
+struct MaskInDocuments : OneThreadEach {
+  ByteRows mask;      // [B, heads, queries, keys]
+  IntRows documents;  // optional
+  Index heads, queries, keys;
+
+  TACET_INLINE Band<Index> pairs() const { return band_of(queries, keys, false, 0); }
+
+  /// Whether test(row) holds for any row of the mask in this key's document. The search starts at the key's
+  /// own query, where it nearly always ends.
+  template <class Test>
+  TACET_INLINE bool any_row(At key, Test test) const {
+    const Span<Index> rows = pairs().transposed().reach(key.t, 1, documents_of(documents, key.b));
+    Index query = clamp(key.t - (keys - queries), rows.begin, rows.end);
+    for (Index left = rows.end - rows.begin; left > 0; --left, ++query) {
+      if (query == rows.end) query = rows.begin;
+      for (Index h = 0; h < heads; ++h) {
+        if (test(At{key.b, h, query})) return true;
+      }
+    }
+    return false;
+  }
+};
+
+/// A key that no query sees is padding.
+struct FindPadding : MaskInDocuments {
+  ByteRows padding;  // [B, 1, Tk, 1]
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At key) const {
+    const bool is_seen = any_row(key, [&](At row) { return team.row(mask, row)[key.t] != 0; });
+    *team.row(padding, key) = is_seen ? 0 : 1;
+  }
+};
+
+/// From the first key that a row of the mask shows to its last.
+struct FindExtents : MaskInDocuments {
+  IntRows extents;  // [B, heads, queries, 2]
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At row) const {
+    const std::uint8_t* shown = team.row(mask, row);
+    Span<Index> seen = pairs().reach(row.t, 1, documents_of(documents, row.b));
+    while (seen.begin < seen.end && shown[seen.begin] == 0) ++seen.begin;
+    while (seen.begin < seen.end && shown[seen.end - 1] == 0) --seen.end;
+    team.row(extents, row)[0] = static_cast<std::int32_t>(seen.begin);
+    team.row(extents, row)[1] = static_cast<std::int32_t>(seen.end);
+  }
+};
+
+/// A token starts a document unless some query sees keys both before it and from it on.
+struct FindStarts : MaskInDocuments {
+  IntRows extents;
+  ByteRows starts;  // [B, 1, Tk, 1]
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At key) const {
+    const bool is_bridged = any_row(key, [&](At row) {
+      const std::int32_t* extent = team.row(extents, row);
+      return extent[0] < key.t && key.t < extent[1];
+    });
+    *team.row(starts, key) = is_bridged ? 0 : 1;
+  }
+};
+
+}  // namespace tacet::kernels
