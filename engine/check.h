@@ -23,8 +23,10 @@ void require(bool holds, fmt::format_string<const Values&...> format, const Valu
   if (!holds) fail<Values...>(format, values...);
 }
 
-/// The name in `known` that the fewest edits turn `typed` into, for "did you mean" messages.
+/// The name in `known` of which `typed` is probably a slip or a beginning. Empty if none is near.
 std::string nearest(std::string_view typed, const std::vector<std::string>& known);
+/// "; did you mean 'x'?" for that name, or else just ";".
+std::string did_you_mean(std::string_view typed, const std::vector<std::string>& known);
 
 /// "a, b, c"
 std::string listed(const std::vector<std::string>& names, std::string_view separator = ", ");

@@ -9,21 +9,30 @@
 #include <variant>
 #include <vector>
 
+#include "apps/cli/console.h"
 #include "kernels/types.h"
 
 namespace tacet::apps {
 
 using Json = nlohmann::ordered_json;
 
+/// The values of a flag that may be given several times.
+struct Repeated {
+  std::vector<std::string> values;
+
+  explicit operator bool() const { return !values.empty(); }
+};
+
 /// One argument of a command, and the variable that receives it. The parser itself is slow to compile, so
 /// commands only describe their arguments, and command_line.cpp alone includes it.
 struct Flag {
   /// "--steps" for an option; "RUN" for a positional argument, which is required unless it is an optional.
   std::string name;
-  /// A bool is a switch. A vector takes a comma-separated list.
+  /// A bool is a switch. A vector takes a comma-separated list. Of a flag that is given twice the last
+  /// counts, unless it is Repeated or a list of names.
   std::variant<bool*, Index*, double*, std::string*, std::optional<Index>*, std::optional<double>*,
                std::optional<std::string>*, std::vector<Index>*, std::vector<double>*,
-               std::vector<std::string>*>
+               std::vector<std::string>*, Repeated*>
       value;
   std::string help;
   std::vector<std::string> choices;  // if any, the only values allowed
@@ -41,9 +50,9 @@ struct Context {
   void print(const std::string& text) const;
 };
 
-/// A line on standard error.
-void note(const std::string& line);
-void warn(const std::string& line);
+/// Throws if a comma in a list of numbers is plainly a decimal point or groups thousands, as in 0,001. For
+/// numbers that are `seldom_whole`, it warns of 0,5 too.
+void check_commas(const std::string& flag, const std::string& list, bool seldom_whole = false);
 
 class Command {
  public:
@@ -60,6 +69,11 @@ struct CommandEntry {
 
 /// In the order of --help.
 const std::vector<CommandEntry>& commands();
+
+/// For when even building a message might fail.
+inline constexpr const char* out_of_memory_line =
+    "tacet: out of memory on the CPU; try a smaller batch or model, fewer threads (OMP_NUM_THREADS), or a "
+    "higher `ulimit -v`\n";
 
 /// Runs one command line, without the program's name, and returns its exit status.
 int run_command_line(const std::vector<std::string>& arguments);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "apps/check/first_use.h"
 #include "apps/cli/command.h"
@@ -46,13 +47,33 @@ void read_flag(const Flag& flag, const std::string& text, std::optional<Value>& 
 
 template <class Value>
 void read_flag(const Flag& flag, const std::string& text, std::vector<Value>& values) {
-  values.clear();
+  if constexpr (std::is_arithmetic_v<Value>) {
+    check_commas(flag.name, text, flag.name == "--lr");
+    values.clear();
+  }
   for (const std::string& piece : split(text, ',')) read_flag(flag, piece, values.emplace_back());
+}
+
+void read_flag(const Flag& flag, const std::string& text, Repeated& all) {
+  require(!text.empty(), "{} needs a {}", flag.name, flag.name == "--data" ? "path" : "value");
+  all.values.push_back(text);
+}
+
+template <class Value>
+void read_each_use(const Flag& flag, const std::vector<std::string>& texts, Value& value) {
+  if (std::is_same_v<Value, Repeated> || std::is_same_v<Value, std::vector<std::string>>) {
+    value = {};
+    for (const std::string& text : texts) read_flag(flag, text, value);
+    return;
+  }
+  read_flag(flag, texts.back(), value);
+  if (std::count(texts.begin(), texts.end(), texts.back()) < std::ssize(texts))
+    warn(fmt::format("{} is given more than once; the last, '{}', counts", flag.name, texts.back()));
 }
 
 /// What --help shows for a flag's value.
 std::string value_hint(const Flag& flag) {
-  constexpr std::array hints{"", "N", "X", "TEXT", "N", "X", "TEXT", "N,…", "X,…", "TEXT,…"};
+  constexpr std::array hints{"", "N", "X", "TEXT", "N", "X", "TEXT", "N,…", "X,…", "TEXT,…", "TEXT"};
   return flag.choices.empty() ? hints.at(flag.value.index()) : listed(flag.choices, "|");
 }
 
@@ -63,13 +84,15 @@ void declare_flag(CLI::App& app, const Flag& flag) {
           flag.name, [value] { *value = true; }, flag.help);
     } else {
       const auto store = [flag, value](const CLI::results_t& texts) {
-        return read_flag(flag, texts.back(), *value), true;
+        read_each_use(flag, texts, *value);
+        return true;
       };
       const bool optional = flag.name[0] == '-' || requires { value->has_value(); };
       app.add_option(flag.name, store, flag.help)
           ->type_name(value_hint(flag))
           ->required(!optional)
-          ->take_last();
+          ->multi_option_policy(flag.name[0] == '-' ? CLI::MultiOptionPolicy::TakeAll
+                                                    : CLI::MultiOptionPolicy::TakeLast);
     }
   };
   std::visit(declare, flag.value);
@@ -116,7 +139,7 @@ struct CommonFlags {
   require(word.starts_with('-'), "'{}' is one argument too many; see --help", word);
   std::vector<std::string> known;
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
-  fail("unknown flag '{}'; did you mean '{}'? See --help", word, nearest(word, known));
+  fail("unknown flag '{}'{} see --help", word, did_you_mean(word.substr(0, word.find('=')), known));
 }
 
 Json run_where_right(Command& command, Context context) {
@@ -152,14 +175,16 @@ void parse_and_run(const std::vector<std::string>& arguments) {
     for (const Flag& flag : common.flags()) declare_flag(sub, flag);
   }
   if (!arguments.empty() && !arguments[0].starts_with('-')) {
-    require(made.contains(arguments[0]), "unknown command '{}'; did you mean '{}'?", arguments[0],
-            nearest(arguments[0], names));
+    require(made.contains(arguments[0]), "unknown command '{}'{} there are {}", arguments[0],
+            did_you_mean(arguments[0], names), listed(names));
   }
 
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& shown) {
-    app.exit(shown);
+    std::ostringstream help;
+    app.exit(shown, help);
+    write_output(help.str());
     return;
   } catch (const CLI::ExtrasError&) {
     refuse_extra_word(app);
@@ -170,8 +195,7 @@ void parse_and_run(const std::vector<std::string>& arguments) {
   const Json result =
       run_where_right(*made.at(app.get_subcommands()[0]->get_name()), common.apply(arguments));
   if (common.json && !result.is_null())
-    std::puts(result.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
-  if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
+    write_output(result.dump(-1, ' ', output_is_terminal(), Json::error_handler_t::replace) + '\n');
 }
 
 int report_failure(const std::exception& error, int status) {
@@ -184,23 +208,40 @@ int report_failure(const std::exception& error, int status) {
 
 }  // namespace
 
-void Context::print(const std::string& text) const {
-  if (json) return;
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+void check_commas(const std::string& flag, const std::string& list, bool seldom_whole) {
+  const auto is_digit = [&](std::size_t place) {
+    return place < list.size() && std::isdigit(static_cast<unsigned char>(list[place])) != 0;
+  };
+  for (std::size_t comma = 1; comma < list.size(); ++comma) {
+    if (list[comma] != ',' || !is_digit(comma - 1) || !is_digit(comma + 1)) continue;
+    require(list[comma + 1] != '0' || !is_digit(comma + 2),
+            "{} {}: a comma separates the values of a list; write a decimal point, as in 0.001, and no "
+            "thousands separator",
+            flag, list);
+  }
+  const std::vector<std::string> values = split(list, ',');
+  if (seldom_whole && values.size() > 1 && values[0].find_first_of(".eE") == std::string::npos &&
+      values[1].find('.') == std::string::npos)
+    warn(fmt::format("{} {} is read as the list {}; a decimal number needs a point", flag, list,
+                     listed(values, " and ")));
 }
 
-void note(const std::string& line) { std::fprintf(stderr, "%s\n", line.c_str()); }
-void warn(const std::string& line) { note("warning: " + with_flags(line)); }
+void Context::print(const std::string& text) const {
+  if (!json) write_output(text);
+}
 
 int run_command_line(const std::vector<std::string>& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
+  fill_closed_streams();
   kernels::claim_blas();
   try {
     parse_and_run(arguments);
     return 0;
   } catch (const Error& error) {
     return report_failure(error, 2);
+  } catch (const std::bad_alloc&) {
+    std::fputs(out_of_memory_line, stderr);
+    return 2;
   } catch (const std::exception& error) {
     return report_failure(error, 1);
   }

@@ -1,13 +1,19 @@
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <stdexcept>
 #include <string>
+
 #include "kernels/types.h"
 
 namespace tacet::apps {
 
-/// While it lives, Ctrl-C and SIGTERM do not end the process: they only ask it to stop.
+/// How `compare` asks its trials to stop. Ctrl-C reaches them too, and the two must not count as a second
+/// signal.
+inline constexpr int request_to_stop = SIGUSR1;
+
+/// While it lives, the first Ctrl-C or SIGTERM only asks the process to stop. A second one ends it.
 class Interruption {
  public:
   Interruption();
@@ -18,8 +24,8 @@ class Interruption {
   static bool requested();
 
  private:
-  struct sigaction before_interrupt_ {
-  }, before_terminate_{};
+  static constexpr std::array signals{SIGINT, SIGTERM, request_to_stop};
+  std::array<struct sigaction, signals.size()> before_{};
 };
 
 /// What a training ends with. `cure` says how to continue it; without one, nothing was saved.

@@ -55,7 +55,7 @@ void Progress::update(Index done, const std::string& detail) {
   const std::string line =
       fmt::format("{} [{}{}] {}", label_, std::string(full, '='), std::string(cells - full, ' '), words);
   // A line that wraps could not be redrawn.
-  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, terminal_columns() - 1).c_str());
+  std::fprintf(stderr, "\r%s\x1b[K", printable(line).substr(0, terminal_columns() - 1).c_str());
   showing_ = true;
 }
 

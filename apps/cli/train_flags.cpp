@@ -9,7 +9,8 @@ namespace tacet::apps {
 std::vector<Flag> TrainFlags::flags() {
   std::vector<Flag> all{
       {"--data", &data,
-       "A text file, or a folder with train.txt, valid.txt and perhaps test.txt (the built-in text)"},
+       "A text file, or a folder with train.txt, valid.txt and perhaps test.txt; several are joined (the "
+       "built-in text)"},
       {"--task", &task, "A synthetic task instead of a text; see `tacet list`"},
       {"--preset", &preset, "The model and its training; see `tacet list` (tiny)"},
       {"--from", &from, "Start from this run's best weights"},

@@ -9,7 +9,8 @@ namespace tacet::apps {
 
 /// A flag that is not given leaves the value of the preset, or of the run that is continued.
 struct TrainFlags {
-  std::optional<std::string> data, task, preset, from, tokenizer, objective, dtype;
+  Repeated data;
+  std::optional<std::string> task, preset, from, tokenizer, objective, dtype;
   std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, window, accumulate;
   std::optional<Index> eval_every, save_every;
   std::optional<double> rate, dropout;

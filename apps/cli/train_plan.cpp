@@ -18,6 +18,12 @@ std::string full_path(const std::optional<std::string>& path, const char* flag) 
   return std::filesystem::absolute(*path).string();
 }
 
+std::vector<std::string> full_paths(const Repeated& data) {
+  std::vector<std::string> paths;
+  for (const std::string& path : data.values) paths.push_back(full_path(path, "--data"));
+  return paths;
+}
+
 /// The flags over `base`, with the device's usual type.
 Recipe new_recipe(Recipe base, const TrainFlags& flags, const Context& context) {
   base.seed = context.seed;
@@ -36,7 +42,7 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
   const Index slots = recipe.model.vocabulary;
   recipe.model.vocabulary = 2;  // a stand-in: a slip in the flags should not wait for a long text to be read
   recipe.check();
-  plan.corpus = load_corpus(flags.data.value_or(""), recipe.tokenizer);
+  plan.corpus = internal::load_joined_corpus(flags.data.values, recipe.tokenizer);
   recipe.model.vocabulary = std::max(slots, plan.corpus.tokenizer->size() + (recipe.model.causal ? 0 : 1));
 }
 
@@ -65,21 +71,19 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
           "'{}' has learned {} positions; give a --length of at most that", folder, trained.model.length);
   recipe.check();
   plan.start = internal::Snapshot::load(internal::weights_file(folder, RunWeights::best), trained.model);
+  plan.config.from_fingerprint = plan.start.fingerprint();
+  plan.positions_dropped =
+      trained.model.has_position_table() ? trained.model.length - recipe.model.length : 0;
   if (!flags.data)
     note("--from does not bring its text along, and there is no --data: using the built-in text");
-  plan.corpus = load_corpus(flags.data.value_or(""), internal::tokenizer_of_run(folder, trained));
+  plan.corpus = internal::load_joined_corpus(flags.data.values, internal::tokenizer_of_run(folder, trained));
 }
 
-/// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
 void return_to_hardware(internal::RunConfig& config, const Context& context) {
   const Device device = config.device == Device::cpu && !context.device_given ? Device::cpu : context.device;
   if (!context.threads_given && config.threads >= 1 && config.threads < threads())
     set_threads(static_cast<int>(config.threads));
-  if (device != config.device || (device == Device::cpu && threads() != config.threads)) {
-    warn(fmt::format(
-        "the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
-        config.device, config.threads));
-  }
+  warn_of_other_hardware(config.device, config.threads, device);
   if (device != Device::cpu && config.dropout_hash == 1 && config.recipe.model.dropout > 0)
     warn("the run began with the first release, whose dropout only the CPU draws; the GPU drops other units");
   config.device = device;
@@ -93,12 +97,17 @@ void require_right_training(const internal::RunConfig& config) {
 
 }  // namespace
 
+void warn_of_other_hardware(Device first_device, Index first_threads, Device device) {
+  if (device == first_device && (device != Device::cpu || threads() == first_threads)) return;
+  warn(
+      fmt::format("the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
+                  first_device, first_threads));
+}
+
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
                        const Context& context) {
-  TrainPlan plan{{.from = full_path(flags.from, "--from"),
-                  .data = full_path(flags.data, "--data"),
-                  .device = context.device,
-                  .threads = threads()}};
+  TrainPlan plan{{.from = full_path(flags.from, "--from"), .device = context.device, .threads = threads()}};
+  plan.config.set_texts(full_paths(flags.data));
   if (flags.from) {
     plan_from_run(plan, flags, attention, context);
   } else {
@@ -129,8 +138,9 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
           "'{}' was started with {}; leave that flag out, or begin a new run from it with --from", folder,
           change);
 
-  if (flags.data) config.data = full_path(flags.data, "--data");
-  plan.corpus = load_corpus(config.data, internal::tokenizer_of_run(folder, config.recipe));
+  if (flags.data) config.set_texts(full_paths(flags.data));
+  plan.corpus =
+      internal::load_joined_corpus(config.texts(), internal::tokenizer_of_run(folder, config.recipe));
   require(
       plan.corpus.fingerprint() == config.fingerprint,
       "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",

@@ -11,8 +11,12 @@ namespace tacet::apps {
 struct TrainPlan {
   internal::RunConfig config;
   Corpus corpus;
-  internal::Snapshot start;  // of --from; else it has no tensors
+  internal::Snapshot start;     // of --from; else it has no tensors
+  Index positions_dropped = 0;  // from the end of its table, by a shorter --length
 };
+
+/// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
+void warn_of_other_hardware(Device first_device, Index first_threads, Device device);
 
 /// For a new run. Throws, with the cure, if the flags or the text will not do.
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,

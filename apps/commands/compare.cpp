@@ -14,7 +14,7 @@ class CompareCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
     std::vector<Flag> all{
-        {"--attention", &comparison_.attention,
+        {"--attention", &attention_,
          "Variants, the baseline first. An option may list values: sm,pn_tau:p=4,10"},
         {"--seeds", &comparison_.seeds, "How many seeds, from --seed on (3)"},
         {"--out", &comparison_.out, "The folder for the runs and the report (runs/compare)"},
@@ -33,6 +33,8 @@ class CompareCommand final : public Command {
 
   Json run(const Context& context) override {
     read_shard();
+    comparison_.attention = listed(attention_.values, ",");
+    check_commas("--attention", comparison_.attention);
     for (NumberList& list : lists_) {
       for (const Index whole : list.wholes) list.numbers.push_back(static_cast<double>(whole));
       if (!list.numbers.empty()) comparison_.sweeps.push_back({list.flag, list.numbers});
@@ -66,6 +68,7 @@ class CompareCommand final : public Command {
   }
 
   Comparison comparison_{.out = "runs/compare"};
+  Repeated attention_;
   std::string shard_ = "0/1";
   std::deque<NumberList> lists_;  // flags point into it
 };

@@ -20,7 +20,8 @@ class EvalCommand final : public Command {
   std::vector<Flag> flags() override {
     std::vector<Flag> all = run_.flags();
     all.insert(all.end(),
-               {{"--data", &data_, "A text file, or a folder with valid.txt (the run's validation text)"},
+               {{"--data", &data_,
+                 "A text file, or a folder with valid.txt; several are joined (the run's validation text)"},
                 {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
                 {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
                 {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
@@ -30,7 +31,6 @@ class EvalCommand final : public Command {
 
   Json run(const Context& context) override {
     require(window_.value_or(0) >= 0, "--window must be 0 (none) or more, not {}", window_.value_or(0));
-    require(data_ != "", "--data needs a path");
     const Run run = run_.open(context);
     const Transformer& model = *run.model;
     check_lengths(model.config());
@@ -65,7 +65,10 @@ class EvalCommand final : public Command {
   }
 
   TokenSequence text(const Tokenizer& tokenizer) const {
-    if (data_) return load_tokens(internal::is_folder(*data_) ? *data_ + "/valid.txt" : *data_, tokenizer);
+    std::vector<std::string> files;
+    for (const std::string& path : data_.values)
+      files.push_back(internal::is_folder(path) ? path + "/valid.txt" : path);
+    if (data_) return internal::load_joined_tokens(files, tokenizer);
     TokenSequence tokens = validation_tokens(run_.folder);
     require(!tokens.empty(), "'{}' has no validation text; name a file with --data", run_.folder);
     return tokens;
@@ -110,7 +113,7 @@ class EvalCommand final : public Command {
   }
 
   RunFlags run_;
-  std::optional<std::string> data_;
+  Repeated data_;
   std::vector<Index> lengths_;
   std::optional<Index> window_;
   bool int8_ = false, gap_ = false;

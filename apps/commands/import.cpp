@@ -13,7 +13,7 @@ namespace {
 class ImportCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"FOLDER", &folder_, "A folder with config.json, model.safetensors, vocab.json and merges.txt"},
+    return {{"FOLDER", &folder_, "A folder with config.json, model.safetensors and the tokenizer's files"},
             {"--out", &out_, "The run to make"},
             {"--force", &force_, "Replace a run that is there already"}};
   }

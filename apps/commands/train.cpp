@@ -126,6 +126,13 @@ class TrainCommand final : public Command {
     if (writes && !resuming) internal::require_room_for_run(*out_, force_);
     TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
                               : plan_new_run(train_, attention_, context);
+    if (plan.positions_dropped > 0) {
+      const Index length = plan.config.recipe.model.length;
+      warn(
+          fmt::format("--length {0} cuts the position table from {1} positions to {0}, so the new run cannot "
+                      "read longer windows",
+                      length, length + plan.positions_dropped));
+    }
     reset_peak_memory(plan.config.device);
     Training training(plan.config, plan.corpus, plan.config.device);
     internal::transplant(std::exchange(plan.start, {}), training.model());

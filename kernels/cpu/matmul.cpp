@@ -3,7 +3,9 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <new>
 
+#include "kernels/cpu/blas_memory.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/threads.h"
 
@@ -65,6 +67,7 @@ void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
   const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, p.batch * ceil_div(side, grain));
   const Index length = round_up(ceil_div(side, ceil_div(workers, p.batch)), grain);
   const Index cuts = ceil_div(side, length);
+  if (!small && !has_room_for_blas(workers)) throw std::bad_alloc();
   auto* memory = small ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
   pool.share_out(p.batch * cuts, workers, [&](Index piece, int worker) {
     const Index item = piece / cuts, first = piece % cuts * length, count = std::min(length, side - first);

@@ -14,6 +14,8 @@
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
+#include <new>
+#include <system_error>
 #endif
 
 namespace tacet::kernels {
@@ -88,11 +90,21 @@ class ThreadPool::Helpers {
     }
   }
 
-  void run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
+  /// False if the system gives no more threads, as under a cap on memory.
+  bool hire(int workers) {
     for (int worker = static_cast<int>(helpers_.size()) + 1; worker < workers; ++worker) {
       Helper& helper = helpers_.emplace_back();
-      helper.thread = std::thread([this, worker, &helper] { serve(helper, worker); });
+      try {
+        helper.thread = std::thread([this, worker, &helper] { serve(helper, worker); });
+      } catch (const std::system_error&) {
+        helpers_.pop_back();
+        return false;
+      }
     }
+    return true;
+  }
+
+  void run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
     pieces_ = pieces;
     job_ = job;
     context_ = context;
@@ -159,8 +171,10 @@ int ThreadPool::threads_for(Index work, Index pieces) const {
 void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
   const KernelThread prepared;
   if (workers > 1 && !helpers_->busy.test_and_set()) {
-    helpers_->run(pieces, workers, job, context);
+    const bool is_staffed = helpers_->hire(workers);
+    if (is_staffed) helpers_->run(pieces, workers, job, context);
     helpers_->busy.clear();
+    if (!is_staffed) throw std::bad_alloc();
   } else {  // small work, or another of the program's threads has the pool
     for (Index piece = 0; piece < pieces; ++piece) job(context, piece, 0);
   }

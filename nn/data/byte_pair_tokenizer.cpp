@@ -3,9 +3,11 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <queue>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/check.h"
 #include "nn/data/unicode.h"
@@ -13,8 +15,6 @@
 
 namespace tacet::internal {
 namespace {
-
-constexpr std::string_view end_of_text = "<|endoftext|>";
 
 class ChunkPattern {
  public:
@@ -60,37 +60,46 @@ std::vector<char32_t> byte_spellings() {
   return spellings;
 }
 
+std::vector<AddedToken> added_tokens_of(const Vocabulary& vocabulary) {
+  const std::vector<std::string>& tokens = vocabulary.tokens;
+  if (vocabulary.added) return *vocabulary.added;
+  if (std::find(tokens.begin(), tokens.end(), end_of_text) == tokens.end()) return {};
+  return {{std::string(end_of_text)}};
+}
+
 class BytePairTokenizer final : public ListedTokenizer {
  public:
-  BytePairTokenizer(std::vector<std::string> tokens, std::vector<std::string> merges)
-      : ListedTokenizer({"bpe", std::move(tokens), std::move(merges)}) {
+  explicit BytePairTokenizer(Vocabulary lists)
+      : ListedTokenizer(std::move(lists)), finder_(added_tokens_of(vocabulary())) {
     Ids ids;
     for (const std::string& token : vocabulary().tokens)
       require(ids.emplace(token, static_cast<std::int32_t>(ids.size())).second, "a token is listed twice");
+    for (const AddedToken& token : added_tokens_of(vocabulary())) {
+      require(ids.contains(token.content), "the added token '{}' has no id", token.content);
+      added_ids_.insert(*ids.find(token.content));
+      literal_.insert(ids.at(token.content));
+    }
     read_bytes(ids);
     read_merges(ids);
-    if (ids.contains(end_of_text)) end_of_text_ = ids.at(end_of_text);
   }
 
   std::vector<std::int32_t> encode(std::string_view text) const override {
     require_utf8(text);
     std::vector<std::int32_t> ids;
-    std::unordered_map<std::string_view, std::vector<std::int32_t>> known;  // most chunks recur
-    while (true) {
-      const std::size_t end = end_of_text_ < 0 ? std::string_view::npos : text.find(end_of_text);
-      pattern_.for_each_chunk(text.substr(0, end), [&](std::string_view chunk) {
-        std::vector<std::int32_t>& found = known[chunk];
-        if (found.empty()) found = encode_chunk(chunk);
-        ids.insert(ids.end(), found.begin(), found.end());
-      });
-      if (end == std::string_view::npos) return ids;
-      ids.push_back(end_of_text_);
-      text.remove_prefix(end + end_of_text.size());
-    }
+    ids.reserve(text.size());  // growing would hold two copies at once
+    KnownChunks known;
+    const auto add_token = [&](std::string_view token) { ids.push_back(added_ids_.at(token)); };
+    const auto add_chunk = [&](std::string_view chunk) { append_chunk(chunk, known, ids); };
+    finder_.split(text, add_token, [&](std::string_view stretch) {
+      const bool gets_space = vocabulary().prefix_space && !stretch.starts_with(' ');
+      pattern_.for_each_chunk(gets_space ? " " + std::string(stretch) : stretch, add_chunk);
+    });
+    return ids;
   }
 
   std::string bytes(Index id) const override {
     require_id(id);
+    if (literal_.contains(id)) return vocabulary().tokens[id];
     std::string found;
     for_each_code_point(vocabulary().tokens[id], [&](char32_t letter, std::size_t) {
       const auto byte = bytes_.find(letter);
@@ -105,17 +114,19 @@ class BytePairTokenizer final : public ListedTokenizer {
 
   /// A chunk always ends where white space follows something else.
   std::size_t settled(std::string_view text) const override {
-    std::size_t end = 0;
-    bool after_space = true;
-    for_each_code_point(text, [&](char32_t value, std::size_t offset) {
-      if (is_white_space(value) && !after_space) end = offset;
-      after_space = is_white_space(value);
-    });
-    return end;
+    const char* spaces =
+        vocabulary().prefix_space ? " " : " \t\n";  // the rest must not get a space of its own
+    for (std::size_t end = text.find_last_of(spaces); end != 0 && end != std::string_view::npos;
+         end = text.find_last_of(spaces, end - 1)) {
+      if (!is_white_space(last_code_point(text.substr(0, end)).value) && !finder_.may_cross(text, end))
+        return end;
+    }
+    return 0;
   }
 
  private:
   using Ids = std::unordered_map<std::string_view, std::int32_t>;
+  using KnownChunks = std::unordered_map<std::string, std::vector<std::int32_t>>;
   struct Merge {
     Index rank;
     std::int32_t result;
@@ -130,6 +141,7 @@ class BytePairTokenizer final : public ListedTokenizer {
       append_utf8(token, spellings[byte]);
       require(ids.contains(token), "it has no token for the byte {}, so it is not GPT-2's kind", byte);
       byte_ids_.at(byte) = ids.at(token);
+      literal_.erase(ids.at(token));
       bytes_[spellings[byte]] = static_cast<char>(byte);
     }
   }
@@ -143,6 +155,38 @@ class BytePairTokenizer final : public ListedTokenizer {
                   ids.contains(pair[0] + pair[1]),
               "merge {} does not join two of its tokens into a third", rank);
       merges_[pair_key(ids.at(pair[0]), ids.at(pair[1]))] = {rank, ids.at(pair[0] + pair[1])};
+      literal_.erase(ids.at(pair[0] + pair[1]));
+    }
+  }
+
+  /// Most chunks are words, which recur.
+  void append_chunk(std::string_view chunk, KnownChunks& known, std::vector<std::int32_t>& ids) const {
+    constexpr std::size_t longest_known = 64;
+    constexpr std::size_t most_known = 1 << 16;
+    if (chunk.size() > longest_known) return append_long_chunk(chunk, ids);
+    if (known.size() == most_known) known.clear();
+    std::vector<std::int32_t>& found = known[std::string(chunk)];
+    if (found.empty()) found = encode_chunk(chunk);
+    ids.insert(ids.end(), found.begin(), found.end());
+  }
+
+  /// A piece at a time, since merging takes 50 bytes for each byte. A list of tokens is right if every two
+  /// neighbours, encoded alone, stay as they are. So each piece starts a few tokens back, and further back
+  /// until its first token comes out as before; then no merge would have crossed the seam.
+  void append_long_chunk(std::string_view chunk, std::vector<std::int32_t>& ids) const {
+    constexpr std::size_t piece_bytes = 1 << 14;
+    const std::size_t first = ids.size();
+    for (std::size_t end = 0; end < chunk.size();) {
+      std::size_t start = end;
+      std::size_t kept = ids.size();
+      end = std::min(end + piece_bytes, chunk.size());
+      std::vector<std::int32_t> piece;
+      for (std::size_t back = 8; piece.empty() || (kept > first && piece[0] != ids[kept]); back *= 2) {
+        while (kept > first && ids.size() - kept < back) start -= bytes(ids[--kept]).size();
+        piece = encode_chunk(chunk.substr(start, end - start));
+      }
+      ids.resize(kept);
+      ids.insert(ids.end(), piece.begin(), piece.end());
     }
   }
 
@@ -191,14 +235,15 @@ class BytePairTokenizer final : public ListedTokenizer {
   std::array<std::int32_t, 256> byte_ids_{};
   std::unordered_map<char32_t, char> bytes_;  // by spelling
   std::unordered_map<Index, Merge> merges_;
-  std::int32_t end_of_text_ = -1;
+  AddedTokenFinder finder_;
+  Ids added_ids_;
+  std::unordered_set<Index> literal_;  // the added tokens that are not spelt in bytes
 };
 
 }  // namespace
 
-std::shared_ptr<const Tokenizer> byte_pair_tokenizer(std::vector<std::string> tokens,
-                                                     std::vector<std::string> merges) {
-  return std::make_shared<BytePairTokenizer>(std::move(tokens), std::move(merges));
+std::shared_ptr<const Tokenizer> byte_pair_tokenizer(Vocabulary vocabulary) {
+  return std::make_shared<BytePairTokenizer>(std::move(vocabulary));
 }
 
 }  // namespace tacet::internal

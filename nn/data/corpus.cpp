@@ -38,35 +38,59 @@ void read_text_pieces(const std::string& path, const Tokenizer& tokenizer, const
   }
 }
 
-/// One file to cut in two, or the training, validation and perhaps test files.
-std::vector<std::string> corpus_files(const std::string& path) {
-  if (!internal::is_folder(path)) return {path};
-  const std::string folder = path.ends_with('/') ? path : path + "/";
-  std::vector<std::string> files;
-  for (const std::string name : {"train.txt", "valid.txt", "test.txt"}) {
-    const bool found = internal::path_exists(folder + name);
-    require(found || name == "test.txt",
-            "the folder '{}' has no {}; it needs train.txt and valid.txt, or else name one text file", path,
-            name);
-    if (found) files.push_back(folder + name);
+using Paths = std::vector<std::string>;
+
+/// Each file is a document. The tokenizer's end-of-text token, or else a blank line, stands between two.
+void read_documents(const Paths& files, const Tokenizer& tokenizer, const PieceVisitor& visit) {
+  const bool has_mark = tokenizer.kind() == "bpe" && tokenizer.encode(internal::end_of_text).size() == 1;
+  for (const std::string& file : files) {
+    if (&file != files.data()) visit(has_mark ? internal::end_of_text : "\n\n");
+    read_text_pieces(file, tokenizer, visit);
   }
-  return files;
 }
 
-std::shared_ptr<const Tokenizer> tokenizer_for(const std::vector<std::string>& files,
-                                               const std::string& name) {
+/// With no validation files, the training text is cut in two.
+struct Splits {
+  Paths train, valid, test;
+
+  explicit Splits(const Paths& paths) {
+    for (const std::string& path : paths) {
+      if (internal::is_folder(path)) {
+        add_folder(path);
+      } else {
+        train.push_back(path);
+      }
+    }
+    if (paths.empty()) train = {""};
+  }
+
+  void add_folder(const std::string& path) {
+    const std::string folder = path.ends_with('/') ? path : path + "/";
+    for (const auto& [name, files] :
+         {std::pair("train.txt", &train), {"valid.txt", &valid}, {"test.txt", &test}}) {
+      const bool found = internal::path_exists(folder + name);
+      require(found || files == &test,
+              "the folder '{}' has no {}; it needs train.txt and valid.txt, or else name one text file", path,
+              name);
+      if (found) files->push_back(folder + name);
+    }
+  }
+};
+
+std::shared_ptr<const Tokenizer> tokenizer_for(const Splits& splits, const std::string& name) {
   if (name == "byte") return internal::byte_tokenizer();
   // Where a text may be cut depends only on the kind of tokenizer, so an empty one of that kind reads it.
   if (name == "char") {
     return internal::character_tokenizer(internal::characters_of([&](const PieceVisitor& visit) {
-      for (const std::string& file : files) read_text_pieces(file, *internal::character_tokenizer({}), visit);
+      for (const Paths& files : {splits.train, splits.valid, splits.test})
+        read_documents(files, *internal::character_tokenizer({}), visit);
     }));
   }
   if (name == "word") {
     const auto training_text = [&](const PieceVisitor& visit) {
-      read_text_pieces(files[0], *internal::word_tokenizer({"<unk>"}), visit);
+      read_documents(splits.train, *internal::word_tokenizer({"<unk>"}), visit);
     };
-    return internal::word_tokenizer(internal::common_words_of(training_text, files.size() == 1));
+    return internal::word_tokenizer(internal::common_words_of(training_text, splits.valid.empty()));
   }
   require(internal::is_folder(name),
           "unknown tokenizer '{}'; use char, byte, word, or a folder with vocab.json and merges.txt", name);
@@ -75,27 +99,43 @@ std::shared_ptr<const Tokenizer> tokenizer_for(const std::vector<std::string>& f
 
 }  // namespace
 
-TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer) {
+TokenSequence internal::load_joined_tokens(const Paths& files, const Tokenizer& tokenizer) {
   TokenSequence tokens({}, tokenizer.size());
-  read_text_pieces(path, tokenizer, [&](std::string_view piece) { tokens.append(tokenizer.encode(piece)); });
-  require(!tokens.empty(), "'{}' holds no tokens; give a file with text in it", path);
+  read_documents(files, tokenizer, [&](std::string_view piece) { tokens.append(tokenizer.encode(piece)); });
+  require(!tokens.empty(), "'{}' holds no tokens; give a file with text in it", listed(files));
   return tokens;
 }
 
-Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tokenizer) {
-  const std::vector<std::string> files = corpus_files(path);
-  Corpus corpus{.tokenizer = std::move(tokenizer), .name = path.empty() ? "the built-in text" : path};
-  const TokenSequence first = load_tokens(files[0], *corpus.tokenizer);
-  const Index cut = files.size() == 1 ? internal::training_share(first.size()) : first.size();
+std::string internal::name_of_texts(const Paths& paths) {
+  return paths.empty() || paths[0].empty() ? "the built-in text" : listed(paths, " + ");
+}
+
+Corpus internal::load_joined_corpus(const Paths& paths, std::shared_ptr<const Tokenizer> tokenizer) {
+  const Splits splits(paths);
+  Corpus corpus{.tokenizer = std::move(tokenizer), .name = name_of_texts(paths)};
+  const TokenSequence first = load_joined_tokens(splits.train, *corpus.tokenizer);
+  const Index cut = splits.valid.empty() ? training_share(first.size()) : first.size();
   corpus.train = first.part(0, cut);
-  corpus.valid =
-      files.size() == 1 ? first.part(cut, first.size() - cut) : load_tokens(files[1], *corpus.tokenizer);
-  if (files.size() == 3) corpus.test = load_tokens(files[2], *corpus.tokenizer);
+  corpus.valid = splits.valid.empty() ? first.part(cut, first.size() - cut)
+                                      : load_joined_tokens(splits.valid, *corpus.tokenizer);
+  if (!splits.test.empty()) corpus.test = load_joined_tokens(splits.test, *corpus.tokenizer);
   return corpus;
 }
 
+Corpus internal::load_joined_corpus(const Paths& paths, const std::string& tokenizer) {
+  return load_joined_corpus(paths, tokenizer_for(Splits(paths), tokenizer));
+}
+
+TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer) {
+  return internal::load_joined_tokens({path}, tokenizer);
+}
+
+Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tokenizer) {
+  return internal::load_joined_corpus({path}, std::move(tokenizer));
+}
+
 Corpus load_corpus(const std::string& path, const std::string& tokenizer) {
-  return load_corpus(path, tokenizer_for(corpus_files(path), tokenizer));
+  return internal::load_joined_corpus({path}, tokenizer);
 }
 
 std::string Corpus::fingerprint() const {

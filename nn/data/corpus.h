@@ -28,4 +28,13 @@ Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tok
 /// The whole of one text file.
 TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer);
 
+namespace internal {
+
+/// The same for any number of paths, whose texts are joined split by split. None is the built-in text.
+Corpus load_joined_corpus(const std::vector<std::string>& paths, const std::string& tokenizer = "char");
+Corpus load_joined_corpus(const std::vector<std::string>& paths, std::shared_ptr<const Tokenizer> tokenizer);
+TokenSequence load_joined_tokens(const std::vector<std::string>& files, const Tokenizer& tokenizer);
+std::string name_of_texts(const std::vector<std::string>& paths);
+
+}  // namespace internal
 }  // namespace tacet

@@ -1,4 +1,4 @@
-// Tokenizers on disk: our vocabulary.json, and GPT-2's vocab.json with merges.txt, or tokenizer.json.
+// Tokenizers on disk: our vocabulary.json, or else Hugging Face's files.
 #include "nn/data/tokenizer.h"
 
 #include <nlohmann/json.hpp>
@@ -6,7 +6,6 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/json.h"
-#include "nn/data/text_cleaner.h"
 #include "nn/data/vocabulary.h"
 
 namespace tacet {
@@ -30,62 +29,24 @@ std::vector<std::string> vocabulary_list(const nlohmann::json& file, const char*
   return list;
 }
 
+std::vector<internal::AddedToken> added_in_vocabulary(const nlohmann::json& list, const std::string& path) {
+  std::vector<internal::AddedToken> added;
+  for (const nlohmann::json& entry : list) {
+    require(entry.contains("content") && entry["content"].is_string() && entry["content"] != "",
+            "'{}' is damaged: an added token has no text; restore it from a good copy", path);
+    const auto flag = [&](const char* name) { return entry.contains(name) && entry[name] == true; };
+    added.push_back({entry["content"], flag("normalized"), flag("lstrip"), flag("rstrip")});
+  }
+  return added;
+}
+
 Vocabulary read_own_vocabulary(const std::string& path) {
   const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path);
-  return {file.contains("kind") && file["kind"].is_string() ? file["kind"].get<std::string>() : "",
-          vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
-}
-
-/// `file` maps each token to its id.
-std::vector<std::string> tokens_by_id(const nlohmann::json& file, const std::string& path) {
-  std::vector<std::string> tokens(file.size());
-  for (const auto& item : file.items()) {
-    const std::size_t id =
-        item.value().is_number_unsigned() ? item.value().get<std::size_t>() : tokens.size();
-    require(id < tokens.size() && tokens[id].empty() && !item.key().empty(),
-            "'{}' is damaged: its {} tokens are not numbered from 0, each once; restore it from a good copy",
-            path, tokens.size());
-    tokens[id] = item.key();
-  }
-  return tokens;
-}
-
-std::vector<std::string> read_gpt2_merges(const std::string& path) {
-  std::string text = internal::read_file(path);
-  try {
-    text = internal::TextCleaner().add(text, true);
-  } catch (const Error&) {
-    fail("'{}' is damaged: it is not UTF-8 text; restore it from a good copy", path);
-  }
-  std::vector<std::string> merges = split(text, '\n');
-  std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
-  return merges;
-}
-
-Vocabulary read_gpt2_vocabulary(const std::string& path) {
-  return {"bpe", tokens_by_id(internal::parse_json_object(internal::read_file(path), path), path),
-          read_gpt2_merges(path.substr(0, path.rfind('/')) + "/merges.txt")};
-}
-
-/// Newer releases of Hugging Face's library save this one file. It can describe many kinds of tokenizer.
-Vocabulary read_tokenizer_json(const std::string& path) {
-  const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path), none;
-  const auto at = [&](const char* place) -> const nlohmann::json& {
-    const nlohmann::json::json_pointer pointer(place);
-    return file.contains(pointer) ? file.at(pointer) : none;
-  };
-  require(at("/normalizer").is_null() && at("/pre_tokenizer/type") == "ByteLevel" &&
-              at("/pre_tokenizer/add_prefix_space") == false && at("/pre_tokenizer/use_regex") != false &&
-              at("/model/ignore_merges") != true && at("/model/vocab").is_object() &&
-              at("/model/merges").is_array(),
-          "'{}' does not describe a byte-pair tokenizer like GPT-2's, and no other kind can be read", path);
-  Vocabulary vocabulary{"bpe", tokens_by_id(at("/model/vocab"), path)};
-  const auto text = [](const nlohmann::json& value) {
-    return value.is_string() ? value.get<std::string>() : "";
-  };
-  for (const nlohmann::json& merge : at("/model/merges"))
-    vocabulary.merges.push_back(merge.is_array() && merge.size() == 2 ? text(merge[0]) + " " + text(merge[1])
-                                                                      : text(merge));
+  Vocabulary vocabulary{
+      file.contains("kind") && file["kind"].is_string() ? file["kind"].get<std::string>() : "",
+      vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
+  if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
+  vocabulary.prefix_space = file.contains("prefix_space") && file["prefix_space"] == true;
   return vocabulary;
 }
 
@@ -95,14 +56,24 @@ std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
   if (vocabulary.kind == "char") return internal::character_tokenizer(std::move(vocabulary.tokens));
   if (vocabulary.kind == "word") return internal::word_tokenizer(std::move(vocabulary.tokens));
   require(vocabulary.kind == "bpe", "its kind is not char, byte, word or bpe");
-  return internal::byte_pair_tokenizer(std::move(vocabulary.tokens), std::move(vocabulary.merges));
+  return internal::byte_pair_tokenizer(std::move(vocabulary));
 }
 
 }  // namespace
 
 std::string internal::ListedTokenizer::serialised() const {
-  const nlohmann::json file{
+  nlohmann::json file{
       {"kind", vocabulary_.kind}, {"tokens", vocabulary_.tokens}, {"merges", vocabulary_.merges}};
+  if (vocabulary_.added) {
+    file["added"] = nlohmann::json::array();
+    for (const AddedToken& token : *vocabulary_.added) {
+      file["added"].push_back({{"content", token.content},
+                               {"normalized", token.normalized},
+                               {"lstrip", token.lstrip},
+                               {"rstrip", token.rstrip}});
+    }
+  }
+  if (vocabulary_.prefix_space) file["prefix_space"] = true;
   return file.dump() + "\n";
 }
 
@@ -121,16 +92,15 @@ void Tokenizer::save(const std::string& folder) const {
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& folder) {
-  for (const auto& [name, read] : {std::pair(vocabulary_file, &read_own_vocabulary),
-                                   {"/vocab.json", &read_gpt2_vocabulary},
-                                   {"/tokenizer.json", &read_tokenizer_json}}) {
+  for (const std::string name : {vocabulary_file, "/tokenizer.json", "/vocab.json"}) {
     if (!internal::path_exists(folder + name)) continue;
-    Vocabulary vocabulary = read(folder + name);
+    Vocabulary vocabulary = name == vocabulary_file ? read_own_vocabulary(folder + name)
+                                                    : internal::read_hugging_face_vocabulary(folder);
     try {
       return tokenizer_of(std::move(vocabulary));
     } catch (const Error& error) {
       fail("'{}' is damaged: {}; restore it{} from a good copy", folder + name, error.what(),
-           read == &read_gpt2_vocabulary ? " and merges.txt" : "");
+           name == "/vocab.json" ? " and merges.txt" : "");
     }
   }
   fail("'{}' has neither a run's vocabulary.json nor GPT-2's vocab.json and merges.txt; check the path",

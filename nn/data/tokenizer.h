@@ -33,8 +33,8 @@ class Tokenizer {
   virtual std::size_t settled(std::string_view text) const { return text.size(); }
 };
 
-/// From a run's folder (vocabulary.json) or from a GPT-2 folder (vocab.json and merges.txt, or else
-/// tokenizer.json).
+/// From a run's folder (vocabulary.json) or from a GPT-2 folder (tokenizer.json, or else vocab.json and
+/// merges.txt).
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& folder);
 
 }  // namespace tacet

@@ -20,6 +20,12 @@ CodePoint first_code_point(std::string_view text) {
   }
 }
 
+CodePoint last_code_point(std::string_view text) {
+  auto start = text.end();
+  const char32_t value = utf8::prior(start, text.begin());
+  return {CodePoint::State::whole, value, static_cast<std::size_t>(text.end() - start)};
+}
+
 void append_utf8(std::string& text, char32_t value) { utf8::append(value, std::back_inserter(text)); }
 
 std::size_t valid_utf8_prefix(std::string_view text) {

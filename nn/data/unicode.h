@@ -15,6 +15,8 @@ struct CodePoint {
 
 /// The character at the start of `text`, which is not empty.
 CodePoint first_code_point(std::string_view text);
+/// The character at the end of valid UTF-8, which is not empty.
+CodePoint last_code_point(std::string_view text);
 void append_utf8(std::string& text, char32_t value);
 /// How many bytes at the start are whole, valid characters.
 std::size_t valid_utf8_prefix(std::string_view text);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
+#include "nn/data/added_tokens.h"
 #include "nn/data/tokenizer.h"
 
 namespace tacet::internal {
@@ -10,9 +12,15 @@ namespace tacet::internal {
 /// What vocabulary.json holds.
 struct Vocabulary {
   std::string kind;
-  std::vector<std::string> tokens;  // by id; none for "byte"
-  std::vector<std::string> merges;  // for "bpe": "left right", the first to apply first
+  std::vector<std::string> tokens;               // by id; none for "byte"
+  std::vector<std::string> merges;               // for "bpe": "left right", the first to apply first
+  std::optional<std::vector<AddedToken>> added;  // for "bpe"; if absent, <|endoftext|> where `tokens` has it
+  bool prefix_space = false;  // for "bpe": a text that does not start with a space gets one
 };
+
+/// From Hugging Face's tokenizer.json, or vocab.json and merges.txt, and the files of settings beside them.
+/// Throws, naming the setting, for whatever would make its ids differ from ours.
+Vocabulary read_hugging_face_vocabulary(const std::string& folder);
 
 /// A tokenizer that its vocabulary describes in full.
 class ListedTokenizer : public Tokenizer {
@@ -35,8 +43,7 @@ class ListedTokenizer : public Tokenizer {
 std::shared_ptr<const Tokenizer> byte_tokenizer();
 std::shared_ptr<const Tokenizer> character_tokenizer(std::vector<std::string> characters);
 std::shared_ptr<const Tokenizer> word_tokenizer(std::vector<std::string> words);
-std::shared_ptr<const Tokenizer> byte_pair_tokenizer(std::vector<std::string> tokens,
-                                                     std::vector<std::string> merges);
+std::shared_ptr<const Tokenizer> byte_pair_tokenizer(Vocabulary vocabulary);
 
 /// A text that can be read more than once. It hands its pieces, in order, to the function it is given.
 using TextPieces = std::function<void(const std::function<void(std::string_view)>&)>;

@@ -1,5 +1,6 @@
 #include "nn/models/gpt2.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "engine/check.h"
@@ -63,15 +64,35 @@ ModelConfig read_gpt2_config(const std::string& path) {
   return config;
 }
 
+/// A wrapper, such as DDP's `module` or a trainer's `model`, puts its name before every tensor's.
+/// torch.compile puts `_orig_mod` wherever it was applied, and the model's body is `transformer`.
+Gpt2Tensors without_wrappers(const Gpt2Tensors& tensors, const std::string& path) {
+  std::vector<std::vector<std::string>> names;
+  for (const auto& entry : tensors) {
+    std::vector<std::string>& words = names.emplace_back(split(entry.first, '.'));
+    std::erase_if(words,
+                  [](const std::string& word) { return word == "_orig_mod" || word == "transformer"; });
+  }
+  const auto starts_alike = [&](const auto& words) { return words.size() > 2 && words[0] == names[0][0]; };
+  while (!names.empty() && std::all_of(names.begin(), names.end(), starts_alike)) {
+    for (std::vector<std::string>& words : names) words.erase(words.begin());
+  }
+  Gpt2Tensors bare;
+  for (const auto& [name, tensor] : tensors) {
+    require(bare.emplace(listed(names[bare.size()], "."), tensor).second,
+            "'{}' holds '{}' under two names; save one model only", path, name);
+  }
+  return bare;
+}
+
 /// Takes the file's tensors one by one under our names, so that what is left over can be reported.
 class Gpt2Weights {
  public:
   explicit Gpt2Weights(std::string path) : path_(std::move(path)) {
-    constexpr std::string_view prefix = "transformer.";
-    for (const auto& [name, tensor] : load_tensors(path_)) {
-      if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;  // the causal mask
-      theirs_[name.starts_with(prefix) ? name.substr(prefix.size()) : name] = tensor;
-    }
+    theirs_ = without_wrappers(load_tensors(path_), path_);
+    std::erase_if(theirs_, [](const auto& entry) {  // the causal mask
+      return entry.first.ends_with(".attn.bias") || entry.first.ends_with(".attn.masked_bias");
+    });
   }
 
   Gpt2Tensors renamed(const ModelConfig& config) {

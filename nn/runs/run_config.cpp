@@ -1,10 +1,12 @@
 #include "nn/runs/run_config.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
+#include "nn/data/unicode.h"
 #include "nn/runs/run_folder.h"
 
 namespace tacet::internal {
@@ -65,12 +67,15 @@ void each_setting(Config& config, Visit visit) {
   visit("origin", "device", config.device);
   visit("origin", "threads", config.threads);
   visit("origin", "dropout_hash", config.dropout_hash);
+  visit("origin", "more_data", config.more_data);
+  visit("origin", "from_fingerprint", config.from_fingerprint);
 }
 
 /// A setting that a release added is missing from older runs, and has there the value that they implied. At
 /// that value it is still left out, so that `compare` knows its older trials by their config.
 const ConfigJson& implied_settings() {
-  static const ConfigJson implied{{"origin", {{"dropout_hash", 1U}}}};
+  static const ConfigJson implied{
+      {"origin", {{"dropout_hash", 1U}, {"more_data", ConfigJson::array()}, {"from_fingerprint", ""}}}};
   return implied;
 }
 
@@ -78,14 +83,32 @@ const ConfigJson* find_setting(const ConfigJson& json, const char* group, const 
   return json.contains(group) && json[group].contains(name) ? &json[group][name] : nullptr;
 }
 
+template <class Value>
+ConfigJson setting_as_json(const Value& value) {
+  if constexpr (std::is_enum_v<Value>) {
+    return words_for(value).at(static_cast<std::size_t>(value));
+  } else {
+    return value;
+  }
+}
+
+/// A file's name may be any bytes, and JSON's strings are Unicode. So one that is not UTF-8 is a list of
+/// numbers.
+ConfigJson setting_as_json(const std::string& text) {
+  if (valid_utf8_prefix(text) == text.size()) return text;
+  return std::vector<std::uint8_t>(text.begin(), text.end());
+}
+
+ConfigJson setting_as_json(const std::vector<std::string>& texts) {
+  ConfigJson list = ConfigJson::array();
+  for (const std::string& text : texts) list.push_back(setting_as_json(text));
+  return list;
+}
+
 ConfigJson config_as_json(const RunConfig& config) {
   ConfigJson json{{"format_version", run_format_version}};
-  each_setting(config, [&]<class Value>(const char* group, const char* name, const Value& value) {
-    if constexpr (std::is_enum_v<Value>) {
-      json[group][name] = words_for(value).at(static_cast<std::size_t>(value));
-    } else {
-      json[group][name] = value;
-    }
+  each_setting(config, [&](const char* group, const char* name, const auto& value) {
+    json[group][name] = setting_as_json(value);
     const ConfigJson* implied = find_setting(implied_settings(), group, name);
     if (implied != nullptr && *implied == json[group][name]) json[group].erase(name);
   });
@@ -98,7 +121,17 @@ bool holds_setting(const ConfigJson& json) {
   if constexpr (std::is_same_v<Value, bool>) return json.is_boolean();
   if constexpr (std::is_integral_v<Value>) return json.is_number_unsigned();
   if constexpr (std::is_floating_point_v<Value>) return json.is_number();
-  return json.is_string();
+  if constexpr (std::is_same_v<Value, std::vector<std::string>>)
+    return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
+  const auto is_byte = [](const ConfigJson& entry) { return entry.is_number_unsigned() && entry < 256; };
+  const bool is_bytes = json.is_array() && !json.empty() && std::all_of(json.begin(), json.end(), is_byte);
+  return json.is_string() || (std::is_same_v<Value, std::string> && is_bytes);
+}
+
+std::string text_of_setting(const ConfigJson& json) {
+  if (json.is_string()) return json;
+  const auto bytes = json.get<std::vector<std::uint8_t>>();
+  return {bytes.begin(), bytes.end()};
 }
 
 RunConfig config_from_json(const ConfigJson& json) {
@@ -114,6 +147,10 @@ RunConfig config_from_json(const ConfigJson& json) {
       const auto word = std::find(words.begin(), words.end(), found.get<std::string>());
       require(word != words.end(), "{}.{} is none of {}", group, name, listed(words));
       value = static_cast<Value>(word - words.begin());
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      value = text_of_setting(found);
+    } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+      for (const ConfigJson& entry : found) value.push_back(text_of_setting(entry));
     } else {
       value = found.get<Value>();
     }
@@ -128,6 +165,17 @@ std::string config_text(const ConfigJson& json, int indent = -1) {
 }
 
 }  // namespace
+
+std::vector<std::string> RunConfig::texts() const {
+  std::vector<std::string> paths = more_data;
+  paths.insert(paths.begin(), data);
+  return paths;
+}
+
+void RunConfig::set_texts(const std::vector<std::string>& paths) {
+  data = paths.empty() ? "" : paths[0];
+  more_data.assign(paths.begin() + (paths.empty() ? 0 : 1), paths.end());
+}
 
 std::string serialised(const RunConfig& config) { return config_text(config_as_json(config), 2) + "\n"; }
 

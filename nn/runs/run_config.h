@@ -10,11 +10,17 @@ inline constexpr Index run_format_version = 1;
 
 struct RunConfig {
   Recipe recipe;
-  std::string preset, from;       // where the recipe and the first weights came from
-  std::string data, fingerprint;  // the text's path (empty: the built-in one), and the hash of its tokens
-  Device device = Device::cpu;    // with these two, the same bits come again
+  std::string preset, from;            // where the recipe and the first weights came from
+  std::string data;                    // the text's path; empty for the built-in one
+  std::vector<std::string> more_data;  // the texts that are joined to it
+  std::string fingerprint;             // the hash of the text's tokens
+  std::string from_fingerprint;        // and of the first weights, if they are another run's
+  Device device = Device::cpu;         // with these two, the same bits come again
   Index threads = 1;
   Index dropout_hash = 2;  // 1 in runs of the first release, whose bits only the CPU still draws
+
+  std::vector<std::string> texts() const;
+  void set_texts(const std::vector<std::string>& paths);
 };
 
 std::string serialised(const RunConfig& config);

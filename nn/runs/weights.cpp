@@ -39,6 +39,16 @@ Snapshot Snapshot::copy() const {
   return own;
 }
 
+std::string Snapshot::fingerprint() const {
+  Random hash(0);
+  for (const auto& [name, tensor] : tensors) {
+    const std::string_view bytes(static_cast<const char*>(tensor.data()),
+                                 tensor.count() * size_of(tensor.dtype()));
+    hash = hash.fork(name).fork(bytes);
+  }
+  return fmt::format("{:016x}", hash.word());
+}
+
 void Snapshot::save(const std::string& path) const {
   Metadata metadata;
   if (steps) metadata["steps"] = std::to_string(*steps);

@@ -18,6 +18,8 @@ struct Snapshot {
   /// Values of its own, on the CPU.
   Snapshot copy() const;
 
+  /// 16 hex digits from the names and values of weights that were loaded.
+  std::string fingerprint() const;
   void save(const std::string& path) const;
   /// Throws, naming the file, unless it holds finite weights of just the sizes that `model` describes.
   static Snapshot load(const std::string& path, const ModelConfig& model);

@@ -101,9 +101,7 @@ double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
   }
   // Only the rise is sampled. Whether the chosen places are easy or hard cancels out of it, so the result
   // can be ranked beside a causal model's ordinary loss.
-  EvaluationOptions quietly = options;
-  quietly.progress = nullptr;
-  return evaluate(model, tokens, quietly).loss +
+  return evaluate(model, tokens, options).loss +
          (hidden.loss - shown.loss) / static_cast<double>(hidden.tokens);
 }
 

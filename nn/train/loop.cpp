@@ -34,6 +34,28 @@ double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state
   return values[count - 1];
 }
 
+bool owes_report(const Loop& loop, const LoopState& state) {
+  return state.loss_count > 0 && (state.step % loop.report_every == 0 || state.step == loop.steps);
+}
+
+/// Reports and saves, as far as either is due. Returns whether the loop was interrupted.
+bool take_stock(const Loop& loop, LoopState& state, Index end) {
+  bool interrupted = false;
+  try {
+    if (owes_report(loop, state)) {
+      state.metrics += loop.report();
+      state.loss_sum = 0;
+      state.loss_count = 0;
+    }
+    interrupted = any_rank(loop.interrupted && loop.interrupted()) && state.step < loop.steps;
+  } catch (const Interrupted&) {
+    interrupted = true;
+  }
+  const bool is_due = state.step % loop.save_every == 0 || state.step == end || interrupted;
+  if (is_due && loop.save) loop.save();
+  return interrupted;
+}
+
 }  // namespace
 
 Diverged::Diverged(Index at, const std::string& what)
@@ -47,6 +69,7 @@ LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& sta
   const Index stretch = optimiser.clock().device() == Device::cpu ? 1 : 16;  // a GPU is left to run ahead
   std::chrono::duration<double, std::milli> spent{0};
   LoopResult result;
+  if (owes_report(loop, state)) result.interrupted = take_stock(loop, state, end);
   while (state.step < end && !result.interrupted) {
     const Index until = std::min({state.step + stretch, end, next_multiple(state.step, loop.report_every),
                                   next_multiple(state.step, loop.save_every)});
@@ -55,15 +78,7 @@ LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& sta
     spent += std::chrono::steady_clock::now() - started;
     result.ms_per_step = spent.count() / static_cast<double>(state.step - first);
     if (loop.after_steps) loop.after_steps(loss, result.ms_per_step);
-
-    if (state.step % loop.report_every == 0 || state.step == loop.steps) {
-      state.metrics += loop.report();
-      state.loss_sum = 0;
-      state.loss_count = 0;
-    }
-    result.interrupted = any_rank(loop.interrupted && loop.interrupted()) && state.step < loop.steps;
-    const bool is_due = state.step % loop.save_every == 0 || state.step == end || result.interrupted;
-    if (is_due && loop.save) loop.save();
+    result.interrupted = take_stock(loop, state, end);
   }
   return result;
 }

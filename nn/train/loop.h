@@ -30,7 +30,7 @@ struct Loop {
 
   /// Takes the step of this number with `optimiser`, and returns its loss on the device.
   std::function<Tensor(Index step)> take_step;
-  /// Returns a line for the metrics.
+  /// Returns a line for the metrics. It may throw Interrupted; a resumed loop then starts with that report.
   std::function<std::string()> report;
 
   // These may be left empty.
@@ -43,6 +43,9 @@ struct LoopResult {
   bool interrupted = false;
   double ms_per_step = 0;  // of this call's steps alone; 0 if it took none
 };
+
+/// Cuts a long report short.
+struct Interrupted : std::exception {};
 
 class Diverged : public std::runtime_error {
  public:

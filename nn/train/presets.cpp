@@ -52,7 +52,8 @@ const std::vector<Preset>& presets() {
 const Preset& find_preset(const std::string& name) {
   const Preset* found = find_entry(presets(), name);
   if (found == nullptr)
-    fail("unknown preset '{}'; did you mean '{}'?", name, nearest(name, names_of(presets())));
+    fail("unknown preset '{}'{} there are {}", name, did_you_mean(name, names_of(presets())),
+         listed(names_of(presets())));
   return *found;
 }
 

@@ -91,17 +91,27 @@ TrainingResult Training::train(std::optional<Index> stop_after) {
                         .tokens_per_s = tokens_per_s(done.ms_per_step),
                         .interrupted = done.interrupted};
   if (result.interrupted) return result;
-  result.last = latest && latest->step == record_.step ? *latest : validate();
-  if (folder_ != nullptr && record_.loss_count > 0)
-    checkpoints_.save(*folder_, {result.last.loss, metrics_line(result.last)});
-  test(result);
+  try {
+    result.last = latest && latest->step == record_.step ? *latest : validate();
+    if (folder_ != nullptr && record_.loss_count > 0)
+      checkpoints_.save(*folder_, {result.last.loss, metrics_line(result.last)});
+    test(result);
+  } catch (const internal::Interrupted&) {
+    result.interrupted = true;  // the loop has saved
+  }
   return result;
 }
 
+EvaluationOptions Training::interruptible() const {
+  return {.progress = [this](Index done, Index windows) {
+    if (done < windows && any_rank(hooks_.interrupted && hooks_.interrupted())) throw internal::Interrupted();
+  }};
+}
+
 Validation Training::validate() {
-  Validation found{model_->steps_trained(), evaluate(*model_, corpus_.valid).loss};
+  Validation found{model_->steps_trained(), evaluate(*model_, corpus_.valid, interruptible()).loss};
   if (recipe_.model.causal && reads_future(*model_))
-    found.hidden_future_loss = hidden_future_loss(*model_, corpus_.valid);
+    found.hidden_future_loss = hidden_future_loss(*model_, corpus_.valid, interruptible());
   if (!std::isfinite(found.loss + found.hidden_future_loss.value_or(0)))
     throw internal::Diverged(found.step, "validation loss");
   found.dead_layers = dead_layers(*model_, corpus_.valid);
@@ -145,9 +155,9 @@ void Training::test(TrainingResult& result) {
   const internal::Snapshot latest =
       best_is_earlier ? internal::Snapshot::of(*model_).copy() : internal::Snapshot();
   if (best_is_earlier) put_in(record_.best);
-  result.test_loss = evaluate(*model_, corpus_.test).loss;
+  result.test_loss = evaluate(*model_, corpus_.test, interruptible()).loss;
   if (result.last.hidden_future_loss)
-    result.test_hidden_future_loss = hidden_future_loss(*model_, corpus_.test);
+    result.test_hidden_future_loss = hidden_future_loss(*model_, corpus_.test, interruptible());
   put_in(latest);
   if (!std::isfinite(*result.test_loss)) throw std::runtime_error("the loss on the test text is not finite");
 }

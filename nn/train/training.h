@@ -3,6 +3,7 @@
 
 #include "nn/data/batches.h"
 #include "nn/runs/checkpoint.h"
+#include "nn/train/evaluate.h"
 #include "nn/train/trainer.h"
 
 namespace tacet {
@@ -18,7 +19,7 @@ struct Validation {
 struct TrainingHooks {
   std::function<void(Index step, double loss, double tokens_per_s)> after_steps;
   std::function<void(const Validation&)> after_validation;
-  /// Asked between steps. If it is true on any rank, all save and stop.
+  /// Asked between steps, and during validation. If it is true on any rank, all save and stop.
   std::function<bool()> interrupted;
 };
 
@@ -50,6 +51,7 @@ class Training {
 
  private:
   TrainingResult train(std::optional<Index> stop_after);
+  EvaluationOptions interruptible() const;
   Validation validate();
   std::string metrics_line(const Validation& validation) const;
   void keep_if_best(const Validation& validation);

@@ -24,20 +24,25 @@ const OwnedOption* option_of(const Variant& variant, const std::string& name, bo
       return &option;
   }
   const OwnedOption* any = find_entry(all_options(), name);
-  if (any == nullptr)
-    fail("attention '{}': unknown option '{}'; did you mean '{}'?", variant.name(), name,
-         nearest(name, names_of(all_options())));
+  if (any == nullptr) {
+    std::vector<std::string> own;
+    for (const Part* part : internal::parts_of(variant)) {
+      for (const internal::Option& option : part->options) own.push_back(option.name);
+    }
+    fail("attention '{}': unknown option '{}'{} it takes {}", variant.name(), name, did_you_mean(name, own),
+         listed(own));
+  }
   return owned_only ? nullptr : any;
 }
 
-/// The name with each word replaced by the nearest that exists.
+/// The name with each word replaced by the nearest that exists. Empty if some word is near none.
 std::string nearest_variant(std::string typed) {
   std::replace(typed.begin(), typed.end(), '-', '_');
   const std::vector<std::string> words = split(typed, '_');
   std::vector<std::string> mended{words[0] == "softmax" ? "sm" : nearest(words[0], names_of(all_bases()))};
   if (find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
   for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest(words[i], names_of(all_parts())));
-  return listed(mended, "_");
+  return std::count(mended.begin(), mended.end(), "") > 0 ? "" : listed(mended, "_");
 }
 
 /// Mistakes in the writing of a base or a part, which would otherwise go unseen.
@@ -67,6 +72,7 @@ Variant::Variant(std::string_view name) : name_(name) {
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
           cures::name_one_variant);
   const std::string mended = nearest_variant(pieces[0]);
+  require(!mended.empty(), "unknown attention '{}' {}", pieces[0], cures::list_variants);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
           cures::list_variants);
   base_ = words[0];

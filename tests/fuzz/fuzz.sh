@@ -12,6 +12,7 @@ seconds=${2:-20}
 
 sources=(engine/{check,shape}.cpp engine/io/{files,json,safetensors}.cpp ops/attention/variant.cpp
   nn/models/model_config.cpp nn/train/recipe.cpp nn/runs/run_config.cpp nn/data/{text_cleaner,unicode,tokenizer}.cpp
+  nn/data/{added_tokens,hugging_face_vocabulary}.cpp
   nn/data/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
 # fmt is compiled in, because clang and g++ give one of its functions different names.
 flags=(-std=c++20 -O1 -gline-tables-only -DFMT_HEADER_ONLY "-fsanitize=fuzzer,address,undefined"
@@ -24,7 +25,7 @@ for source in "${sources[@]}"; do
   objects+=("fuzz/$(basename "$source" .cpp).o")
   printf '%s\0' "$root/$source" -o "${objects[-1]}"
 done > fuzz/jobs
-xargs -0 -n 3 -P "${JOBS:-$(nproc)}" clang++ "${flags[@]}" -I "$root" -c < fuzz/jobs
+xargs -0 -n 3 -P "${JOBS:-$(nproc)}" clang++ "${flags[@]}" -I "$root" -I /usr/include/utf8cpp -c < fuzz/jobs
 # The library has plain copies of the same functions. The linker takes the first, which is the checked one.
 clang++ "${flags[@]}" "${objects[@]}" "${libraries[@]}" -Wl,--allow-multiple-definition -o fuzz/fuzzer
 

@@ -13,6 +13,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "apps/cli/interruption.h"
 #include "engine/check.h"
 
 namespace tacet::apps {
@@ -56,7 +57,7 @@ Child::Child(const Words& words) {
   if (process_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
   if (process_ > 0) return;
   // Other threads may have held locks at the fork, so from here on there are only system calls.
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  prctl(PR_SET_PDEATHSIG, request_to_stop);
   dup2(output_.descriptor, STDOUT_FILENO);
   dup2(errors_.descriptor, STDERR_FILENO);
   execv("/proc/self/exe", pointers.data());
@@ -69,7 +70,7 @@ Child::~Child() {
 }
 
 void Child::ask_to_stop() const {
-  if (!status_) kill(process_, SIGTERM);
+  if (!status_) kill(process_, request_to_stop);
 }
 
 bool Child::reap(bool wait) {

@@ -7,6 +7,7 @@
 #include "apps/lab/compare/summary.h"
 #include "engine/check.h"
 #include "engine/io/files.h"
+#include "nn/data/corpus.h"
 
 namespace tacet::apps {
 namespace {
@@ -25,7 +26,7 @@ Json comparison_result(const Comparison& comparison, const std::vector<PlannedRo
 void write_comparison(const Comparison& comparison, const Json& result) {
   const TrainFlags& train = comparison.train;
   Page page("Attention compared on " +
-            (train.task ? "the task " + *train.task : train.data.value_or("the built-in text")));
+            (train.task ? "the task " + *train.task : internal::name_of_texts(train.data.values)));
   page.paragraph(
       "Every variant had the same seeds, the same data in the same order, and the same start for the weights "
       "that it shares with the others. Differences are taken seed by seed; ± is their 95% interval.");

@@ -72,27 +72,41 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
   return rows;
 }
 
-/// Throws if the row cannot be trained. Else returns all that decides its results, apart from the seed.
-std::string check_row(PlannedRow& row, const Context& context) {
-  if (row.train.task) {
-    check_task(row.train.task_request(row.attention, context));
-    return listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device);
-  }
-  TrainPlan plan = plan_new_run(row.train, row.attention, context);
-  internal::RunConfig& config = plan.config;
-  plan.corpus.require_windows(config.recipe.model.length);
-  row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
-  if (row.train.from) {  // that run may have been trained further since
-    const auto saved =
-        std::filesystem::last_write_time(internal::weights_file(config.from, RunWeights::best));
-    config.from = std::to_string(saved.time_since_epoch().count());
-  }
-  config.data = "";
+/// Without what differs between the seeds of a row, or between machines that train the same trial.
+internal::RunConfig essentials_of(internal::RunConfig config) {
+  config.set_texts({});
   config.threads = 1;
   config.recipe.seed = 0;
   config.recipe.save_every = 0;
   config.dropout_hash = 1;  // either hash makes the same experiment
-  return internal::serialised(config);
+  return config;
+}
+
+struct CheckedRow {
+  std::string identity;  // all that decides its results, apart from the seed
+  std::string inputs;
+  std::string files;  // the hashes of the text and of --from, which all rows share
+};
+
+/// Throws if the row cannot be trained.
+CheckedRow check_row(PlannedRow& row, const Context& context) {
+  if (row.train.task) {
+    check_task(row.train.task_request(row.attention, context));
+    return {listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device)};
+  }
+  const TrainPlan plan = plan_new_run(row.train, row.attention, context);
+  internal::RunConfig config = essentials_of(plan.config);
+  plan.corpus.require_windows(config.recipe.model.length);
+  row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
+  if (row.train
+          .from) {  // that run may have been trained further since. Stored folders are named by its time.
+    const auto saved =
+        std::filesystem::last_write_time(internal::weights_file(config.from, RunWeights::best));
+    config.from = std::to_string(saved.time_since_epoch().count());
+    config.from_fingerprint = "";
+  }
+  return {internal::serialised(config), inputs_of(plan.config),
+          plan.config.fingerprint + plan.config.from_fingerprint};
 }
 
 std::string trial_folder_name(std::string label, std::uint64_t seed, const std::string& identity) {
@@ -103,6 +117,13 @@ std::string trial_folder_name(std::string label, std::uint64_t seed, const std::
 }
 
 }  // namespace
+
+std::string inputs_of(internal::RunConfig config) {
+  config.from = "";
+  const std::string weights = std::exchange(config.from_fingerprint, "");
+  return fmt::format("{:016x}{}", Random(0).fork(internal::serialised(essentials_of(config))).word(),
+                     weights);
+}
 
 Words expand_variants(const std::string& list) {
   Words names, stems, values;  // the variant being read is each stem, with each value of its last option
@@ -138,6 +159,8 @@ Words flag_words(TrainFlags flags) {
     const auto add = [&]<class Value>(const Value* value) {
       if constexpr (std::is_same_v<Value, bool>) {
         if (*value) words.push_back(flag.name);
+      } else if constexpr (std::is_same_v<Value, Repeated>) {
+        for (const std::string& text : value->values) words.insert(words.end(), {flag.name, text});
       } else if constexpr (requires { value->has_value(); }) {
         if (*value) words.insert(words.end(), {flag.name, fmt::format("{}", **value)});
       }
@@ -162,14 +185,20 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
           most_trials);
 
   std::vector<PlannedRow> rows;
+  std::string files;
   for (const PlannedRow& setting : settings) {
     for (const std::string& name : names) {
       PlannedRow& row = rows.emplace_back(setting);
       row.attention = name;
       row.label = name + row.label;
-      const std::string identity = check_row(row, context);
+      const CheckedRow checked = check_row(row, context);
+      if (rows.size() == 1) files = checked.files;
+      require(checked.files == files,
+              "the text or the --from run is being changed; wait until it is not, or use a copy");
       for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed)
-        row.trials.push_back({seed, comparison.out + "/trials/" + trial_folder_name(name, seed, identity)});
+        row.trials.push_back({seed,
+                              comparison.out + "/trials/" + trial_folder_name(name, seed, checked.identity),
+                              checked.inputs});
     }
   }
   return rows;

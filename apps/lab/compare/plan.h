@@ -1,6 +1,7 @@
 #pragma once
 
 #include "apps/lab/compare/comparison.h"
+#include "nn/runs/run_config.h"
 
 namespace tacet::apps {
 
@@ -10,6 +11,7 @@ struct PlannedTrial {
   /// Its name ends in a hash of everything that decides the result, the text included. So a folder is reused
   /// only for the very same trial, and a changed comparison overwrites none.
   std::string folder;
+  std::string inputs;  // what `inputs_of` must give for its run; empty for a task, which reads no file
 
   /// Written last, when the trial has finished or diverged.
   std::string outcome_file() const { return folder + "/outcome.json"; }
@@ -26,6 +28,9 @@ struct PlannedRow {
 
 /// Rows in the order of the settings, and within a setting in the order of the variants. Writes nothing.
 std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context);
+
+/// A hash of what a run really read: its text, the weights that it started from, and its recipe.
+std::string inputs_of(internal::RunConfig config);
 
 /// `sm,pn:p=4,10:gamma=0,1` as the five names that it stands for.
 Words expand_variants(const std::string& list);

@@ -39,6 +39,20 @@ bool is_older_than_program(const std::string& path) {
   return std::filesystem::last_write_time(path) < std::filesystem::last_write_time("/proc/self/exe");
 }
 
+/// By the run in the trial's folder. Empty if none can be read there.
+std::string inputs_in_folder(const PlannedTrial& trial) {
+  try {
+    return inputs_of(internal::config_of_run(trial.folder));
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+/// The hash of the start weights comes last, and the first release did not keep it.
+bool had_other_inputs(const PlannedTrial& trial, const std::string& found) {
+  return !trial.inputs.starts_with(found);
+}
+
 class Scheduler {
  public:
   Scheduler(const Comparison& comparison, const std::vector<PlannedRow>& rows, const Context& context)
@@ -73,8 +87,12 @@ class Scheduler {
         record(running);
         return true;
       });
+      if (inputs_changed_) next = jobs_.size();  // those still to start would read the wrong files too
       show(progress);
     }
+    if (inputs_changed_)
+      return "the text or the --from run changed during the comparison, and the runs that read the new one "
+             "were discarded; put it back to go on, or run the command again to start over with it";
     return failures_.empty()
                ? ""
                : fmt::format("{} of {} runs failed, the first with: {}; the same command tries them again",
@@ -124,7 +142,8 @@ class Scheduler {
     Words words = flag_words(job.row->train);
     words.insert(words.begin(), "train");
     // A task takes seconds, so it starts over.
-    const bool afresh = comparison_.force || job.row->train.task;
+    const bool afresh = comparison_.force || job.row->train.task ||
+                        had_other_inputs(*job.trial, inputs_in_folder(*job.trial));
     words.insert(words.end(),
                  {"--attention", job.row->attention, "--seed", std::to_string(job.trial->seed), "--device",
                   to_string(context_.device), "--threads", std::to_string(threads_each_), "--out",
@@ -147,10 +166,20 @@ class Scheduler {
       ending = failure.what();
       if (ending.starts_with("training diverged")) outcome = {{"diverged", ending}};
     }
-    if (outcome.is_null()) failures_.push_back(ending);
-    if (!outcome.is_null())
+    const std::string inputs = inputs_in_folder(*job.trial);
+    if (had_other_inputs(*job.trial, inputs)) {
+      ending =
+          "it read another text, or another --from run, than the comparison began with, so it does not count";
+      outcome = nullptr;
+      inputs_changed_ = true;
+    }
+    if (outcome.is_null()) {
+      failures_.push_back(ending);
+    } else {
+      outcome["inputs"] = inputs;
       internal::write_file(job.trial->outcome_file(),
                            outcome.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+    }
     done_ += job.seconds;
     note(fmt::format("[{}/{}] {}: {}", ++ended_, jobs_.size(), name, ending));
   }
@@ -176,7 +205,7 @@ class Scheduler {
   Words failures_;
   Index slots_ = 1, threads_each_ = 1, skipped_ = 0, ended_ = 0, percent_ = 0;
   double expected_ = 0, done_ = 0;  // in expected seconds
-  bool stale_ = false;
+  bool stale_ = false, inputs_changed_ = false;
 };
 
 }  // namespace
@@ -191,6 +220,9 @@ Json read_outcome(const PlannedTrial& trial) {
   const Json outcome = Json::parse(internal::read_file(trial.outcome_file()), nullptr, false);
   const bool finished =
       outcome.contains("metrics") && outcome.contains("warnings") && outcome.contains("hardware");
+  const bool has_proof = outcome.contains("inputs") && outcome["inputs"].is_string();
+  if (had_other_inputs(trial, has_proof ? outcome["inputs"].get<std::string>() : inputs_in_folder(trial)))
+    return {};
   return finished || outcome.contains("diverged") ? outcome : Json();
 }
 

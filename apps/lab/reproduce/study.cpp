@@ -85,9 +85,9 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
   require(!full() || !quick(), "--full and --quick contradict each other; give one");
   require(options_.steps.value_or(1) >= 1 && options_.seeds.value_or(1) >= 1,
           "--steps and --seeds must be 1 or more");
-  require(options_.data != "", "--data needs a path");
   // The language models come last, and a text that will not do must not wait for them to be refused.
-  if (options_.data) load_corpus(*options_.data).require_windows(full() ? 4096 : quick() ? 128 : 512);
+  if (options_.data)
+    internal::load_joined_corpus(options_.data.values).require_windows(full() ? 4096 : quick() ? 128 : 512);
   claim_report_folder(options_.out.value());
   if (quick()) {
     options_.steps = options_.steps.value_or(4);
@@ -101,7 +101,7 @@ TrainFlags Study::language_model(const std::string& preset) {
   set_scaled_down(!full() || !options_.data);
   limit(
       options_.data
-          ? fmt::format("The language models read {}.", *options_.data)
+          ? fmt::format("The language models read {}.", internal::name_of_texts(options_.data.values))
           : "The language models read the built-in text: stories from a small grammar, far easier than real "
             "text. Name a text with --data.");
   if (full()) return {.data = options_.data, .preset = preset};

@@ -37,7 +37,8 @@ std::string against(const Seeds& a, const Seeds& b);
 std::string percent(const Seeds& shares);
 
 struct StudyOptions {
-  std::optional<std::string> data, out;
+  Repeated data;
+  std::optional<std::string> out;
   std::optional<Index> steps, seeds;
   bool full = false, quick = false;
 

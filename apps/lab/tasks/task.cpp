@@ -18,7 +18,7 @@ const TaskEntry& task_named(const std::string& name) {
   const TaskEntry* entry = find_entry(task_entries(), name);
   if (entry == nullptr) {
     const std::vector<std::string> names = names_of(task_entries());
-    fail("unknown task '{}'; did you mean '{}'? (there are {})", name, nearest(name, names), listed(names));
+    fail("unknown task '{}'{} there are {}", name, did_you_mean(name, names), listed(names));
   }
   return *entry;
 }

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <utility>
+#include "apps/cli/train_plan.h"
 #include "engine/check.h"
+#include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
@@ -65,7 +67,10 @@ internal::LoopState TaskRun::restore() const {
   const char* cure = "train it anew with --force";
   const std::vector<std::string> missing = parameters_.load(load_tensors(path));
   require(missing.empty(), "'{}' is damaged: it lacks {}; {}", path, listed(missing), cure);
-  const Index weights_step = std::atoll(load_metadata(path)["steps"].c_str());
+  Metadata metadata = load_metadata(path);
+  const Device first_device = metadata["device"] == "cuda" ? Device::cuda : Device::cpu;
+  warn_of_other_hardware(first_device, std::atoll(metadata["threads"].c_str()), request_.device);
+  const Index weights_step = std::atoll(metadata["steps"].c_str());
   return internal::restore_progress(request_.out, optimiser_, *request_.steps, weights_step, cure);
 }
 
@@ -73,7 +78,10 @@ void TaskRun::save(const internal::LoopState& state) {
   if (!folder_) return;
   // The result of a run that this one replaces would describe other weights.
   if (std::exchange(is_new_, false)) std::filesystem::remove(request_.out + "/" + run_files::task_result);
-  const Metadata metadata{{"task", flags_of(request_)}, {"steps", std::to_string(state.step)}};
+  const Metadata metadata{{"task", flags_of(request_)},
+                          {"steps", std::to_string(state.step)},
+                          {"device", to_string(request_.device)},
+                          {"threads", std::to_string(threads())}};
   folder_->update([&](const std::string& draft) {
     save_tensors(draft + "/" + run_files::latest, parameters_.tensors(), metadata);
     internal::save_progress(draft, state, optimiser_);

@@ -1,0 +1,47 @@
+#include "apps/cli/console.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "apps/cli/cures.h"
+#include "engine/check.h"
+#include "nn/data/unicode.h"
+
+namespace tacet::apps {
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const internal::CodePoint point = internal::first_code_point(text);
+    const char32_t value = point.value;
+    const bool steers = (value < 0x20 && value != '\n' && value != '\t') || (value >= 0x7F && value < 0xA0);
+    const bool is_plain = point.state == internal::CodePoint::State::whole && !steers;
+    for (const char byte : text.substr(0, point.bytes))
+      shown += is_plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    text.remove_prefix(point.bytes);
+  }
+  return shown;
+}
+
+bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
+
+void write_output(std::string_view text) {
+  const std::string bytes = output_is_terminal() ? printable(text) : std::string(text);
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() || std::fflush(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+}
+
+void note(const std::string& line) { std::fprintf(stderr, "%s\n", printable(line).c_str()); }
+void warn(const std::string& line) { note("warning: " + with_flags(line)); }
+
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);  // it gets the lowest free number
+  }
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,24 @@
+// The standard streams. Names and texts are the user's, or a model's, and must not steer the terminal.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tacet::apps {
+
+/// Control characters other than line feeds and tabs, and bytes that are not UTF-8, are spelt out, as in
+/// \x1b.
+std::string printable(std::string_view text);
+
+/// To standard output: `printable` on a terminal, and as it is for a file or a pipe. Throws if that fails.
+void write_output(std::string_view text);
+bool output_is_terminal();
+
+/// A line on standard error.
+void note(const std::string& line);
+void warn(const std::string& line);
+
+/// Opens /dev/null for any of the three that is closed. Else the next file to be opened would take its place.
+void fill_closed_streams();
+
+}  // namespace tacet::apps
