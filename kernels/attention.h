@@ -4,6 +4,7 @@
 #include "kernels/math/band.h"
 #include "kernels/math/random.h"
 #include "kernels/math/rows.h"
+#include "kernels/math/rows/time.h"
 #include "kernels/math/rule.h"
 
 namespace tacet::kernels {
@@ -47,7 +48,7 @@ struct Attention {
   WideRows key_value;    // [B, H, Tk, 1], by query head
   WideRows head_values;  // [1, H, 1, Rule::head_values]
   WideRows output_bias;  // [1, 1, 1, Dv], for a rule that has one
-  DoubleRows time;       // [B, 1, Tk, 1]; else 0, 1, 2…
+  WideRows time;         // [B, 1, Tk, 2], as kernels/math/rows/time.h has it; else 0, 1, 2…
   DropoutMask dropout;   // of the matrix [B·H·Tq, Tk]
 
   /// The last query lines up with the last key, so a query's place may be negative.
@@ -57,12 +58,11 @@ struct Attention {
     return (b * heads + h) * queries + query;
   }
 
-  /// How far apart in `time` a query and a key are. Stamps are doubles, since f32 would lose a late one's
-  /// digits.
+  /// How far apart in `time` a query and a key are.
   template <class Real>
   TACET_INLINE Real lag(Index b, Index query, Index key) const {
-    const auto stamp = [&](Index token) { return *RowAccess<Real>::row(time, {b, 0, token}); };
-    return abs(static_cast<Real>(stamp(place(query)) - stamp(key)));
+    return abs(time_between(RowAccess<Real>::row(time, {b, 0, key}),
+                            RowAccess<Real>::row(time, {b, 0, place(query)})));
   }
 
   TACET_INLINE bool keys_are_values() const {

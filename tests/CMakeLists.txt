@@ -7,8 +7,11 @@ tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(apps/run_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+set_source_files_properties(apps/bad_day_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TACET_PROGRAM_PATH="${PROJECT_BINARY_DIR}/tacet")
 include(emulator/emulator.cmake)
 add_executable(tacet_tests)
+add_dependencies(tacet_tests tacet_cli)
 target_link_libraries(tacet_tests PRIVATE tacet_test_cases tacet_emulator)
 if(TACET_CUDA)
   include(virtual_card/virtual_card.cmake)

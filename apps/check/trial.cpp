@@ -83,7 +83,12 @@ Named placed(const Named& inputs, DType dtype, Device device) {
   Named moved;
   for (const auto& [name, x] : inputs) {
     const bool is_data = name == "q" || name == "k" || name == "v" || name == "dy";
-    moved[name] = x.copy(is_data ? dtype : has_gradient(name, x) ? wide(dtype) : x.dtype(), device);
+    if (name == "time" && x.dtype() == DType::f64) {
+      moved[name] = x;  // rounding would lose a late stamp's last digits, and only the CPU holds f64
+    } else {
+      const bool stays = !is_float(x.dtype());
+      moved[name] = x.copy(is_data ? dtype : stays ? x.dtype() : wide(dtype), device);
+    }
   }
   return moved;
 }

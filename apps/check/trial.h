@@ -27,7 +27,8 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
 /// them.
 Named with_random_masking(const Variant& variant, Named inputs, const Random& random);
 
-/// The inputs on `device`: q, k, v and dy in `dtype`, and the others that have a gradient in its wide type.
+/// The inputs on `device`: q, k, v and dy in `dtype`, and other floats in its wide type, but for `time` in
+/// f64.
 Named placed(const Named& inputs, DType dtype, Device device);
 
 /// Those of the inputs that have a gradient become variables.

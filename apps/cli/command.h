@@ -50,10 +50,6 @@ struct Context {
   void print(const std::string& text) const;
 };
 
-/// Throws if a comma in a list of numbers is plainly a decimal point or groups thousands, as in 0,001. For
-/// numbers that are `seldom_whole`, it warns of 0,5 too.
-void check_commas(const std::string& flag, const std::string& list, bool seldom_whole = false);
-
 class Command {
  public:
   virtual ~Command() = default;

@@ -6,12 +6,19 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include <utility>
 
 #include "apps/cli/cures.h"
 #include "engine/check.h"
 #include "nn/data/unicode.h"
 
 namespace tacet::apps {
+
+namespace {
+
+std::vector<std::string> waiting_warnings;
+
+}  // namespace
 
 std::string printable(std::string_view text) {
   std::string shown;
@@ -30,13 +37,25 @@ std::string printable(std::string_view text) {
 bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }
 
 void write_output(std::string_view text) {
+  show_waiting_warnings();
   const std::string bytes = output_is_terminal() ? printable(text) : std::string(text);
   if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() || std::fflush(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
 }
 
-void note(const std::string& line) { std::fprintf(stderr, "%s\n", printable(line).c_str()); }
+void note(const std::string& line) {
+  show_waiting_warnings();
+  std::fprintf(stderr, "%s\n", printable(line).c_str());
+}
+
 void warn(const std::string& line) { note("warning: " + with_flags(line)); }
+
+void warn_unless_refused(const std::string& line) { waiting_warnings.push_back(line); }
+void drop_waiting_warnings() { waiting_warnings.clear(); }
+
+void show_waiting_warnings() {
+  for (const std::string& line : std::exchange(waiting_warnings, {})) warn(line);
+}
 
 void fill_closed_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {

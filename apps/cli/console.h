@@ -18,6 +18,11 @@ bool output_is_terminal();
 void note(const std::string& line);
 void warn(const std::string& line);
 
+/// A warning that waits for the command's first other output, so that a refusal is still a single line.
+void warn_unless_refused(const std::string& line);
+void show_waiting_warnings();
+void drop_waiting_warnings();
+
 /// Opens /dev/null for any of the three that is closed. Else the next file to be opened would take its place.
 void fill_closed_streams();
 

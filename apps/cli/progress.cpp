@@ -47,6 +47,7 @@ void Progress::update(Index done, const std::string& detail) {
       since(started_) * static_cast<double>(total_ - done) / static_cast<double>(done - first_);
   const std::string words = fmt::format("{}/{}  {}{}{} left", done, total_, detail,
                                         detail.empty() ? "" : "  ", format_duration(left));
+  show_waiting_warnings();
   if (!on_terminal_) {
     note(label_ + " " + words);
     return;

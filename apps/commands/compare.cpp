@@ -3,6 +3,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/flag_values.h"
 #include "apps/lab/compare/comparison.h"
 #include "apps/lab/compare/display.h"
 #include "engine/check.h"

@@ -100,6 +100,13 @@ TACET_DEVICE char* opaque(char* x) {
   return x;
 }
 
+/// The opposite: what is made from the result is worked out where it is used, and is not lifted out of a
+/// loop. In a branch that is seldom taken, that spares the registers which would have held it.
+TACET_DEVICE unsigned unhoisted(unsigned x) {
+  asm volatile("" : "+r"(x));
+  return x;
+}
+
 TACET_DEVICE std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -35,7 +35,7 @@ using WideRowKernels = List<
     TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
     CosineBasis,
     ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
-    RelativeTime, TimeLags,
+    RelativeTime,
     Copy,
     WarmPower>;
 // clang-format on

@@ -66,7 +66,6 @@ using WideRows = RowsOf<struct WideElement>;  // of its wide type
 using IntRows = RowsOf<std::int32_t>;
 using LongRows = RowsOf<std::int64_t>;
 using ByteRows = RowsOf<std::uint8_t>;
-using DoubleRows = RowsOf<double>;
 
 /// Gives rows their types, for data of type T. Every team derives from it.
 template <class T>
@@ -85,6 +84,11 @@ struct RowAccess {
   TACET_INLINE static Typed* find(const RowsOf<Element>& rows, const At& at) {
     return static_cast<Typed*>(rows.data) + rows.offset(at);
   }
+};
+
+/// For a kernel that gives each point of its grid to one thread.
+struct OneThreadEach {
+  static constexpr Index width = 1;
 };
 
 /// Its address names a kernel type across the back-end interface.

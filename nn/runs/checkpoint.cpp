@@ -69,12 +69,13 @@ void Checkpoints::start(const RunFolder& folder, const Corpus& corpus) {
 void Checkpoints::save(const RunFolder& folder, const Halt& halt) {
   folder.update([&](const std::string& draft) { write_state(draft, halt); });
   saved_step_ = model_.steps_trained();
+  saved_best_step_ = record_.best.steps;
 }
 
 void Checkpoints::write_state(const std::string& draft, const Halt& halt) const {
   write_file(draft + "/" + run_files::config, serialised(config_));
   Snapshot::of(model_, halt.valid_loss).save(draft + "/" + run_files::latest);
-  if (record_.best.steps > saved_step_) record_.best.save(draft + "/" + run_files::best);
+  if (record_.best.steps != saved_best_step_) record_.best.save(draft + "/" + run_files::best);
   save_progress(draft, record_, optimiser_, halt.metrics);
 }
 
@@ -87,6 +88,7 @@ void Checkpoints::restore(const std::string& folder) {
   model_.set_steps_trained(saved_step_);
   const std::string best = run_file(folder, run_files::best);
   if (path_exists(best)) record_.best = Snapshot::load(best, model_.config());
+  saved_best_step_ = record_.best.steps;
 }
 
 }  // namespace tacet::internal

@@ -51,6 +51,7 @@ class Checkpoints {
   const Optimiser& optimiser_;
   TrainingRecord& record_;
   Index saved_step_ = 0;
+  std::optional<Index> saved_best_step_;
 };
 
 }  // namespace tacet::internal

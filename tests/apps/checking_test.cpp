@@ -86,6 +86,31 @@ TEST_CASE("attend refuses bad input, and then writes nothing", "[attend]") {
   CHECK(!internal::path_exists(folder / "out"));
 }
 
+TEST_CASE("attend takes masks as other libraries save them, or says why not", "[attend]") {
+  const TempFolder folder;
+  apps::Named inputs = inputs_to_attend("sm_fir", DType::f32);
+  const auto attend_with = [&](const std::string& input, const Tensor& values) {
+    apps::Named all = inputs;
+    all[input] = values;
+    save_tensors(folder / "in", all);
+    return run_tacet({"attend", "sm_fir", folder / "in", folder / "out"});
+  };
+  const Tensor additive = Tensor::zeros({1, 7});
+  slice(additive, 1, 0, 2).fill(-HUGE_VAL);
+  CHECK(attend_with("mask", additive).refused("score_bias"));
+  CHECK(attend_with("score_bias", Tensor::full({1, 7}, HUGE_VAL)).refused("`score_bias`"));
+  CHECK(attend_with("score_bias", Tensor::full({1, 7}, NAN)).refused("`score_bias`"));
+  CHECK_THAT(attend_with("mask", Tensor::zeros({5, 7})).err, Catch::Contains("warning: `mask` is all zeros"));
+
+  REQUIRE(attend_with("score_bias", additive).err.empty());
+  const apps::Named clean = load_tensors(folder / "out");
+  CHECK(clean.at("dscore_bias").shape() == additive.shape());
+  for (const char* input : {"k", "v"}) slice(inputs.at(input), 2, 0, 2).fill(NAN);
+  REQUIRE(attend_with("score_bias", additive).status == 0);
+  for (const auto& [name, x] : load_tensors(folder / "out")) CHECK(x.values() == clean.at(name).values());
+  CHECK(attend_with("score_bias", Tensor::zeros({1, 7})).refused("`k`"));
+}
+
 TEST_CASE("audit finds each variant's claims", "[audit]") {
   const std::pair<const char*, const char*> claims[] = {
       {"sm", "gradients_ok causal shift_invariant"},

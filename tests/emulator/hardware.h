@@ -60,6 +60,7 @@ inline float float_of_bits(std::uint32_t bits) { return __builtin_bit_cast(float
 inline void settle(float&) {}
 inline unsigned opaque(unsigned x) { return x; }
 inline char* opaque(char* x) { return x; }
+inline unsigned unhoisted(unsigned x) { return x; }
 
 void start_copy(void* to, const void* from, int bytes, bool real);
 template <int bytes>

@@ -59,13 +59,28 @@ struct Layout {
   bool mask = false, shift = false, threshold = false, dropout = false, stamps = false;
   bool quiet = false;  // all but a few keys score far below zero
   bool keys_are_values = false;
+  Index document = 0;  // the length of each
+  bool bias = false;
 };
 
 void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& in, bool has_presence) {
   const Shape4 each_query{in.batch, in.heads, in.queries, 1}, each_key{in.batch, in.heads, in.keys, 1};
   if (in.mask) {
-    const auto shown = [&](Index i) { return i / in.keys % 7 != 3 && kernels::random_word(1, i) % 3 != 0; };
-    call.mask = bench.make(DType::u8, {in.batch, 1, in.queries, in.keys}, shown);
+    const auto shown = [&](Index i) {  // whole tiles, hidden and shown, among scattered pairs
+      const Index tile = i % in.keys / 64 + i / in.keys / 32;
+      return tile % 3 == 0 ? i / in.keys % 7 != 3 && kernels::random_word(1, i) % 3 != 0 : tile % 3 == 1;
+    };
+    call.mask = bench.make(DType::u8, {in.batch, in.heads, in.queries, in.keys}, shown);
+  }
+  if (in.document > 0) {
+    const auto bound = [&](Index i) {
+      return static_cast<double>(std::min((i / 2 / in.document + i % 2) * in.document, in.keys));
+    };
+    call.documents = bench.make(DType::i32, {1, 1, in.keys, 2}, bound);
+  }
+  if (in.bias) {
+    call.score_bias = bench.wide_data({1, in.heads, in.queries, in.keys}, -0.25, 0.25);
+    call.bias_gain = 1 / call.settings.scale;
   }
   if (in.shift) call.shift = bench.wide_data(each_query);
   if (in.threshold) call.threshold = bench.wide_data({1, in.heads, 1, 1}, -0.5, 0.5);
@@ -82,7 +97,7 @@ void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& i
   const auto length = static_cast<double>(in.width);  // more than the true squares, so nothing is clamped
   call.query_value = bench.wide_data(each_query, 2 * length, 3 * length);
   call.key_value = bench.wide_data(each_key, 2 * length, 3 * length);
-  if (in.stamps) call.time = bench.random(DType::f64, {in.batch, 1, in.keys, 1}, 0, 4);
+  if (in.stamps) call.time = bench.wide_data({in.batch, 1, in.keys, 2}, 0, 4);
 }
 
 kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention& call) {
@@ -91,6 +106,8 @@ kernels::AttentionGradients gradients_for(Bench& bench, const kernels::Attention
                                 bench.output("dq", {b, h, call.queries, call.width}),
                                 bench.output("dk", {b, g, call.keys, call.width}),
                                 bench.output("dv", {b, g, call.keys, call.value_width})};
+  if (call.score_bias)
+    d.d_biased = bench.watch("d_biased", bench.wide_data({b, h, call.queries, call.keys}, 0, 0));
   kernels::with_rule<float>(call.rule, [&](auto tag) {
     using Rule = typename decltype(tag)::type;
     if (call.shift || call.threshold) d.d_shift = bench.wide_output("d_shift", {b, h, call.queries, 1});
@@ -160,6 +177,16 @@ TEST_CASE("Every rule matches the CPU at every kind of edge", "[gpu][gpu_attenti
       {.name = "two-sided window", .queries = 90, .keys = 140, .causal = false, .window = 40},
       {.name = "window wider than the text", .queries = 20, .keys = 20, .window = Index{1} << 40},
       {.name = "mask", .queries = 40, .keys = 75, .batch = 2, .mask = true},
+      {.name = "a mask for each head, and a bias",
+       .queries = 70,
+       .keys = 150,
+       .heads = 2,
+       .key_heads = 1,
+       .causal = false,
+       .mask = true,
+       .bias = true},
+      {.name = "documents", .queries = 150, .keys = 200, .causal = false, .document = 70},
+      {.name = "split keys in documents", .queries = 3, .keys = 800, .document = 500},
       {.name = "grouped heads",
        .queries = 20,
        .keys = 20,

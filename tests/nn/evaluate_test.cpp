@@ -152,6 +152,17 @@ TEST_CASE("Hiding the future unmasks a leak, and costs an honest model nothing",
   }
 }
 
+TEST_CASE("The check with the future hidden reads a bounded number of tokens", "[evaluate]") {
+  Transformer model(
+      {.vocabulary = 50, .layers = 1, .heads = 1, .width = 2, .attention = "sm_rope", .window = 2});
+  model.initialise(0);
+  const TokenSequence text(Ids(9000, 1), 50);
+  Index most_windows = 0;
+  const auto count = [&](Index, Index windows) { most_windows = std::max(most_windows, windows); };
+  hidden_future_loss(model, text, {.length = 4000, .progress = count});
+  CHECK(most_windows == 8);
+}
+
 TEST_CASE("Shuffling keeps the tokens and loses their order", "[evaluate]") {
   const Ids plain = counting(50).ids(0, 50), mixed = shuffled(counting(50), 50).ids(0, 50);
   CHECK(mixed != plain);

@@ -36,9 +36,11 @@ TEST_CASE("an imported GPT-2 gives the logits of transformers, however its tenso
       {"transformer.h.0.attn.masked_bias", Tensor::full({}, -1e4)},
       {"lm_head.weight", sample_gpt2_tensors().at("wte.weight")}};
   for (const auto& [name, tensor] : sample_gpt2_tensors()) prefixed["transformer." + name] = tensor;
+  std::map<std::string, Tensor> wrapped;  // by DDP, torch.compile and a trainer
+  for (const auto& [name, tensor] : prefixed) wrapped["module._orig_mod.model." + name] = tensor;
   const std::vector<double> expected{2.372850, 1.895633, -3.924187, -0.208160, -2.570942, -1.182439};
 
-  for (const auto& tensors : {sample_gpt2_tensors(), prefixed}) {
+  for (const auto& tensors : {sample_gpt2_tensors(), prefixed, wrapped}) {
     const TempFolder folder;
     run_tacet_json({"import", write_gpt2_folder(folder, tensors), "--out", folder / "run"});
     const Run run = load_run(folder / "run");

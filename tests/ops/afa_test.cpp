@@ -186,7 +186,7 @@ TEST_CASE("fourier reads the next token and morlet does not", "[afa][filters]") 
 
 TEST_CASE("the long filters start at their documented shapes", "[afa][filters]") {
   const std::vector<double> taps =
-      internal::morlet_part::taps_of(start_values("sm_morlet", 1, 4).at("width")).values();
+      internal::morlet_part::taps_of(start_values("sm_morlet", 1, 4).at("width"), true).values();
   double energy = 0;
   for (const double tap : taps) energy += tap * tap;
   CHECK(energy == Approx(1));
@@ -194,8 +194,9 @@ TEST_CASE("the long filters start at their documented shapes", "[afa][filters]")
   CHECK(taps[255 - 4] / taps[127] == Approx(std::exp(-0.125) * std::sin(3)));
 
   const Variant variant("sm_fourier:scales=2");
-  const Tensor response = internal::fourier_part::response_of(
-      variant, start_values(variant.name(), 1, 4, 256), 256, DType::f64, Device::cpu);
+  const Tensor response =
+      internal::fourier_part::response_of(variant, start_values(variant.name(), 1, 4, 256), 256,
+                                          reshape(Tensor::arange(0, 129, DType::f64), {1, 1, 129}));
   const std::vector<double> peaks = amax(response, 2).values(), bins = response.values();
   CHECK(bins[4] == peaks[0]);
   CHECK(bins[129 + 8] == peaks[1]);

@@ -148,6 +148,35 @@ TEST_CASE("head widths from 1 to 256, odd ones too", "[conformance]") {
   }
 }
 
+TEST_CASE("a head of width 1 passes through the filters that widen it", "[conformance]") {
+  for (const char* name : {"sm_morlet", "sm_fourier:scales=2"}) {
+    const AttentionCase made(name, {2, 2, 1, 9, 9, 1});
+    made.expect_close(made.fused(DType::f32), made.plain(), 2e-4);
+  }
+}
+
+TEST_CASE("a long window's FFT gives what the filter's matrix gives", "[conformance]") {
+  for (const Index length : {1050, 1031}) {  // the second is prime
+    const char* name = length % 2 == 0 ? "sm_fourier:scales=2:norm=l2" : "sm_fourier:shape=hat";
+    const AttentionCase made(name, {1, 2, 1, length, length, length % 2 + 2}, {.window = 4});
+    const apps::Named truth = made.plain();
+    made.expect_close(made.fused(), truth, 1e-9);
+    made.expect_close(made.fused(DType::f32), truth, 2e-4);
+  }
+}
+
+TEST_CASE("a row in which one key has all the weight sends exactly nothing to q and k",
+          "[conformance][gpu]") {
+  use_test_gpu();
+  AttentionCase made("sm_morlet", {1, 2, 2, 12, 12, 16});
+  for (const char* input : {"q", "k"}) made.inputs[input] = 1000 * made.inputs.at(input);
+  for (const Device device : {Device::cpu, Device::cuda}) {
+    const apps::Named results = made.fused(DType::f32, device);
+    CHECK_FALSE(is_all_zero(results.at("dv")));
+    for (const char* result : {"dq", "dk", "dwidth"}) CHECK(is_all_zero(results.at(result)));
+  }
+}
+
 TEST_CASE("scores far from zero, in either direction, give right and finite results", "[conformance]") {
   for (const std::string& name : all_variants()) {
     for (const double score : {-1e5, -100.0, 100.0, 1e5}) {
@@ -261,6 +290,8 @@ TEST_CASE("calls and names with no meaning are refused with the reason", "[confo
                                                        {"pn:p=0.5", "from 1 to"},
                                                        {"pn:p=nan", "from 1 to"},
                                                        {"pn:gama=1", "did you mean 'gamma'"},
+                                                       {"sm:cap=30", "option 'cap'; it takes gain"},
+                                                       {"alibi", "attention 'alibi' ("},
                                                        {"pn:p", "name=value"},
                                                        {"sm_fir:taps=2.5", "whole"},
                                                        {"entmax:alpha=3", "from 1 to 2"},

@@ -20,7 +20,7 @@ from torch import Tensor
 Tensors = dict[str, Tensor]
 DEFAULTS = {
     "gain": 1.0, "p": 10.0, "gamma": 0.5, "alpha": 1.5, "taps": 7, "sigma": 2.0, "per": "layer",
-    "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1, "strength": "fixed",
+    "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1, "strength": "fixed",
     "form": "isotropic", "weight": "student", "kappa": 0.0, "output": "estimate",
     # These matter only in a model.
     "start": 0.0, "warm": 0, "period": 64.0, "floor": 1e-6, "closure": "all", "dynamics": "fixed",
@@ -46,22 +46,35 @@ class Variant:
 # Filters along time
 
 
-def convolve(x: Tensor, taps: Tensor) -> Tensor:
+def links(mask: Tensor, length: int) -> Tensor:
+    """[B, 1, T, T]: may a filter carry token u (last axis) into token t?
+
+    Not from padding, and not between documents.
+    """
+    rows = mask.expand(*mask.shape[:-1], length).flatten(1, 2)
+    so_far, to_come = rows.cumsum(-1) > 0, rows.flip(-1).cumsum(-1).flip(-1) > 0
+    cut = ~(so_far[..., :-1] & to_come[..., 1:]).any(1)  # no query sees keys on both sides
+    document = F.pad(cut.cumsum(-1), (1, 0))
+    return ((document[:, :, None] == document[:, None]) & rows.any(1)[:, None])[:, None]
+
+
+def convolve(x: Tensor, taps: Tensor, linked: Tensor | None = None) -> Tensor:
     """y[t] = sum over lag of taps[..., lag] * x[t - lag], with zeros before the start."""
-    length = x.shape[-2]
-    lags = range(min(taps.shape[-1], length))
-    return sum(taps[..., lag, None, None] * F.pad(x, (0, 0, lag, 0))[..., :length, :] for lag in lags)
+    place = torch.arange(x.shape[-2], device=x.device)
+    lag, count = place[:, None] - place, taps.shape[-1]
+    band = taps[..., lag.clamp(0, count - 1)] * ((lag >= 0) & (lag < count))
+    return (band if linked is None else band * linked) @ x
 
 
-def fir(k: Tensor, count: int, sigma: float) -> Tensor:
+def fir(k: Tensor, count: int, sigma: float, linked: Tensor | None = None) -> Tensor:
     taps = torch.exp(-0.5 * (torch.arange(count).to(k) / sigma) ** 2)
-    return convolve(k, taps / taps.sum())
+    return convolve(k, taps / taps.sum(), linked)
 
 
-def morlet(x: Tensor, width: Tensor) -> Tensor:
+def morlet(x: Tensor, width: Tensor, linked: Tensor | None = None) -> Tensor:
     phase = torch.arange(128).to(width) / width[:, None]
     envelope = F.normalize(torch.exp(-0.5 * phase**2), dim=-1)
-    return torch.cat([convolve(x, envelope * wave(6 * phase)) for wave in (torch.cos, torch.sin)], -1)
+    return torch.cat([convolve(x, envelope * wave(6 * phase), linked) for wave in (torch.cos, torch.sin)], -1)
 
 
 def fourier(x: Tensor, centre: Tensor | None, o: dict) -> Tensor:
@@ -133,17 +146,18 @@ def entmax(s: Tensor, seen: Tensor, alpha: float) -> Tensor:
             low, high = torch.where(heavy, middle, low), torch.where(heavy, high, middle)
         slope = power * raised(low, power - 1).sum(-1, keepdim=True)
     excess = raised(low, power).sum(-1, keepdim=True) - 1
-    return raised(
-        low + excess / torch.where(slope > 0, slope, 1.0), power
-    )  # a Newton step carries the gradient
+    # A Newton step carries the gradient.
+    return raised(low + excess / torch.where(slope > 0, slope, 1.0), power)
+
+
+def calibrate(variant: Variant, s: Tensor, seen: Tensor, x: Tensors) -> Tensor:
+    if "c" in variant.parts:
+        s = s - (seen * s).sum(-1, keepdim=True) / seen.sum(-1, keepdim=True).clamp(min=1e-12)
+    return s - x["tau"][:, None, None] if "tau" in variant.parts else s
 
 
 def weights(variant: Variant, s: Tensor, seen: Tensor, x: Tensors) -> Tensor:
     o, base = variant.options, variant.base
-    if "c" in variant.parts:
-        s = s - (seen * s).sum(-1, keepdim=True) / seen.sum(-1, keepdim=True).clamp(min=1e-12)
-    if "tau" in variant.parts:
-        s = s - x["tau"][:, None, None]
     if base == "sm" or (base == "entmax" and o["alpha"] == 1):
         return softmax(s, seen, s.new_tensor(math.log(1e-8)) if "o" in variant.parts else None)
     if base in ("sm1", "sink"):
@@ -152,6 +166,8 @@ def weights(variant: Variant, s: Tensor, seen: Tensor, x: Tensors) -> Tensor:
         return power_norm(s, seen, o["p"], o["gamma"])
     if base == "rela":
         return seen * s.relu()
+    if base == "sigmoid":
+        return seen * (s + o["bias"]).sigmoid()
     if base == "softpick":
         return softpick(s, seen)
     return entmax(s, seen, {"sparsemax": 2.0, "entmax": o["alpha"]}[base])
@@ -256,12 +272,26 @@ def afa_start(heads: int, width: int) -> Tensors:
 # The whole operator
 
 
+def four_axes(pairs: Tensor) -> Tensor:
+    """A mask or a score bias as [B, H, Tq, Tk], where an axis of 1 stands for all."""
+    return pairs[None, None] if pairs.dim() == 2 else pairs[:, None] if pairs.dim() == 3 else pairs
+
+
+def allowed(x: Tensors) -> Tensor:
+    """The pairs that neither the mask nor the score bias hides."""
+    pairs = (
+        four_axes(x["mask"])
+        if "mask" in x
+        else torch.ones(1, 1, 1, 1, dtype=torch.bool, device=x["q"].device)
+    )
+    return pairs & (four_axes(x["score_bias"]) > -math.inf) if "score_bias" in x else pairs
+
+
 def visibility(x: Tensors, causal: bool, window: int) -> Tensor:
     queries, keys = x["q"].shape[-2], x["k"].shape[-2]
     lag = torch.arange(keys - queries, keys)[:, None] - torch.arange(keys)
     seen = ((lag >= 0) | (not causal)) & ((lag.abs() < window) | (window == 0))
-    seen = seen[None].to(x["q"].device)
-    return (seen & x["mask"] if "mask" in x else seen)[:, None].to(x["q"])
+    return (seen.to(x["q"].device) & allowed(x)).to(x["q"])
 
 
 def attend(name: str, x: Tensors, causal: bool = True, window: int = 0) -> Tensor:
@@ -274,10 +304,11 @@ def attend(name: str, x: Tensors, causal: bool = True, window: int = 0) -> Tenso
     if "o" in parts:
         seen = seen * x["presence"][:, None, None, :]
 
+    linked = links(allowed(x), k.shape[-2]) if x.keys() & {"mask", "score_bias"} else None
     if "fir" in parts:
-        k = fir(k, o["taps"], o["sigma"])
+        k = fir(k, o["taps"], o["sigma"], linked)
     if "morlet" in parts:
-        q, k = morlet(q, x["width"]), morlet(k, x["width"])
+        q, k = morlet(q, x["width"], linked), morlet(k, x["width"], linked)
     if "fourier" in parts:
         q, k = fourier(q, x.get("centre"), o), fourier(k, x.get("centre"), o)
     if "rope" in parts:
@@ -286,7 +317,11 @@ def attend(name: str, x: Tensors, causal: bool = True, window: int = 0) -> Tenso
     if variant.base == "afa":
         y = afa(q, k, v, time, seen, x, o)
     else:
-        y = weights(variant, q @ k.mT * (o["gain"] / math.sqrt(width)), seen, x) @ v
+        s = q @ k.mT * (o["gain"] / math.sqrt(width))
+        if "score_bias" in x:
+            s = s + four_axes(x["score_bias"]).nan_to_num(neginf=0.0)
+        s = calibrate(variant, s, seen, x)
+        y = weights(variant, s, seen, x) @ v
     if variant.base == "rela":
         y = y * (y.square().mean((1, 3), keepdim=True) + 1e-6).rsqrt()
     if "xsa" in parts:

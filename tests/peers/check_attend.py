@@ -22,7 +22,7 @@ import torch
 from tensor_files import load_file, save_file
 
 VARIANTS = """
-    sm sm1 sink pn rela softpick sparsemax entmax
+    sm sm1 sink pn rela softpick sparsemax entmax sigmoid
     sm:gain=3 sink:per=head pn:p=1 pn:p=2 pn:p=3.5:gamma=2 pn:gamma=0
     entmax:alpha=1 entmax:alpha=1.1 entmax:alpha=1.75:gain=2 entmax:alpha=2
     sm_fir pn_fir pn_fir_tau pn_fir_tau:per=head:taps=3:sigma=1 pn_fir_tau_xsa:p=8:sigma=1.5
@@ -47,6 +47,8 @@ class Setting:
     window: int = 0
     mask: bool = False
     time: bool = False
+    padded: bool = False  # documents under a mask for each head, padding, and a bias
+    segment: bool = False
 
 
 SETTINGS = [
@@ -57,6 +59,9 @@ SETTINGS = [
     Setting((2, 2, 1, 31, 31, 8), mask=True, time=True),
     Setting((1, 1, 1, 1, 1, 4)),
     Setting((1, 2, 2, 130, 130, 7), window=40),
+    Setting((2, 4, 2, 110, 110, 8), padded=True),
+    Setting((2, 2, 1, 40, 100, 6), causal=False, padded=True),
+    Setting((1, 2, 1, 120, 120, 6), time=True, segment=True),
 ]
 
 
@@ -67,12 +72,15 @@ def suits(name: str, setting: Setting) -> bool:
         return False
     if queries != keys and ("morlet" in name or "fourier" in name):
         return False
-    return "recursive" not in name or (setting.causal and not setting.window and not setting.mask)
+    if setting.segment and "fourier" in name:
+        return False
+    masked = setting.mask or setting.padded
+    return "recursive" not in name or (setting.causal and not setting.window and not masked)
 
 
 def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensors:
     torch.manual_seed(0)
-    batch, _, _, queries, keys, _ = setting.sizes
+    batch, heads, _, queries, keys, _ = setting.sizes
     made = oracle.make_inputs(name, *setting.sizes)
     if setting.time:
         made["time"] = (2 * torch.rand(batch, keys)).cumsum(1)
@@ -81,7 +89,32 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
     if setting.mask:
         x["mask"] = torch.rand(batch, queries, keys) > 0.4
         x["mask"][:, 3] = False  # a row that sees no key
+    if setting.padded:
+        document = torch.arange(keys) // 45
+        x["mask"] = (document[-queries:, None] == document) & (torch.rand(batch, heads, queries, keys) > 0.2)
+        x["mask"] &= torch.rand(batch, 1, 1, keys) > 0.2
+        if "afa" not in name:
+            hidden = torch.rand(queries, keys) > 0.9
+            x["score_bias"] = torch.randn(1, heads, queries, keys, dtype=rest).masked_fill(hidden, -torch.inf)
+    if setting.segment:
+        x["segment"] = torch.arange(keys)[None] // 50 % 2
     return x
+
+
+def expected(name: str, x: oracle.Tensors, causal: bool, window: int) -> oracle.Tensors:
+    """The oracle knows no segments: each gives what it gives alone."""
+    if "segment" not in x:
+        return oracle.with_gradients(name, x, causal, window)
+    lengths = x["segment"][0].unique_consecutive(return_counts=True)[1].tolist()
+    axes = dict.fromkeys(("q", "k", "v", "y", "dq", "dk", "dv", "dy"), 2)
+    axes |= dict.fromkeys(("time", "presence", "dpresence"), 1)
+    alone = [
+        {n: t.split(lengths, axes[n])[i] if n in axes else t for n, t in x.items() if n != "segment"}
+        for i in range(len(lengths))
+    ]
+    results = [oracle.with_gradients(name, one, causal, window) for one in alone]
+    parts = {n: [result[n] for result in results] for n in results[0]}
+    return {n: torch.cat(each, axes[n]) if n in axes else sum(each) for n, each in parts.items()}
 
 
 @dataclass
@@ -109,7 +142,7 @@ class Call:
                 self.faults.append(f"exit {ran.returncode}: {ran.stderr.strip()}")
 
     def judge(self, results: oracle.Tensors) -> None:
-        true = oracle.with_gradients(self.name, self.x, *self.how)
+        true = expected(self.name, self.x, *self.how)
         found = oracle.errors(results, true, self.x)
         allowed = dict.fromkeys(found, TOLERANCES.get(self.dtype, 2e-4))
         if self.dtype == torch.bfloat16:

@@ -10,6 +10,7 @@ Logits must agree within 1e-3 and token ids exactly. Prints each finding, and ex
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import AddedToken, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 PROSE = (
     "The orchestra's oboist counted forty-two bars of rest, sighed, and didn't come in.\n\nNaïve? 是的 🎻 "
@@ -50,7 +51,8 @@ def awkward_text() -> str:
         draw.choice(ATOMS) if draw.random() < 0.8 else chr(draw.randint(*draw.choice(blocks)))
         for _ in range(300_000)
     )
-    return PROSE + "".join(pieces)
+    long_word = "".join(draw.choices("aeinrst", k=200_000))
+    return PROSE + "".join(pieces) + long_word
 
 
 def ask_tacet(build: Path, inputs: Path, **settings: Path) -> dict[str, torch.Tensor]:
@@ -104,6 +106,18 @@ def save_small_model(folder: Path, tokenizer: Path) -> None:
     AutoTokenizer.from_pretrained(tokenizer).save_pretrained(folder)
 
 
+def save_changed_tokenizer(folder: Path, source: Path, prefix_space: bool) -> None:
+    """With added tokens of every kind, and with the source's vocab.json left beside the new files."""
+    shutil.copytree(source, folder)
+    tokenizer = AutoTokenizer.from_pretrained(source, add_prefix_space=prefix_space)
+    tokenizer.add_special_tokens({"pad_token": "123", "additional_special_tokens": ["<|", "日本"]})
+    tokenizer.add_tokens([AddedToken("ing", lstrip=True), AddedToken("'re", rstrip=True), "! ", "語", "本語"])
+    tokenizer.save_pretrained(folder)
+    config = GPT2Config(n_layer=1, n_head=1, n_embd=8, n_positions=40, vocab_size=len(tokenizer))
+    (folder / "model.safetensors").unlink()
+    GPT2LMHeadModel(config).save_pretrained(folder)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("build", type=Path)
@@ -121,6 +135,10 @@ def main() -> int:
             check_model(build, scratch, scratch / "small", PROSE * 2, "a small untied model"),
             check_model(build, scratch, model, text, "the trained model"),
         ]
+        for prefix_space in (False, True):
+            folder = scratch / f"prefix space {prefix_space}"
+            save_changed_tokenizer(folder, model, prefix_space)
+            results.append(check_model(build, scratch, folder, text, f"added tokens, {folder.name}"))
     return 0 if all(results) else 1
 
 

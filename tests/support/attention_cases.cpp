@@ -112,10 +112,7 @@ AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed,
                                one_in(3) ? 1 + up_to(widest - 1) : width};
   const AttentionOptions options{!one_in(3), one_in(3) ? 1 + up_to(keys) : 0, {one_in(3) ? 0.25 : 0, seed}};
   AttentionCase made(name, sizes, options, seed);
-  if (one_in(3) && !is_scan(made.variant)) {
-    const Tensor draws = random.uniform({sizes.batch, made.inputs.at("q").size(2), keys}, 0, 1);
-    made.inputs["mask"] = (draws > 0.4).copy(DType::u8, Device::cpu);
-  }
+  if (one_in(2)) made.inputs = apps::with_random_masking(made.variant, made.inputs, random.fork("masking"));
   if (one_in(2)) {
     const Tensor stamps = 1.5 * Tensor::arange(0, keys) + random.uniform({sizes.batch, keys}, 0, 1);
     made.inputs["time"] = stamps.copy(DType::f64, Device::cpu);
@@ -137,7 +134,8 @@ apps::Named AttentionCase::plain(DType dtype, Device device) const {
 std::string AttentionCase::describe() const {
   return fmt::format("{}: q {}, v {}, window {}, dropout {}{}{}{}", variant.name(), inputs.at("q").shape(),
                      inputs.at("v").shape(), options.window, options.dropout.rate,
-                     options.causal ? "" : ", bidirectional", inputs.contains("mask") ? ", mask" : "",
+                     options.causal ? "" : ", bidirectional",
+                     inputs.contains("mask") || inputs.contains("segment") ? ", masked" : "",
                      inputs.contains("time") ? ", time" : "");
 }
 

@@ -28,7 +28,7 @@ struct AttentionCase {
                 std::uint64_t seed = 0);
 
   /// Up to `longest` tokens of width up to `widest`; perhaps with grouped heads, unequal lengths and widths,
-  /// a window, a mask, time stamps, dropout, or no causality.
+  /// a window, masking, time stamps, dropout, or no causality.
   static AttentionCase random(const std::string& name, std::uint64_t seed, Index longest, Index widest);
 
   apps::Named fused(DType dtype = DType::f64, Device device = Device::cpu) const;

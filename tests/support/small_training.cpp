@@ -1,5 +1,6 @@
 #include "tests/support/small_training.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -24,10 +25,15 @@ std::vector<std::string> SmallTraining::words(const std::string& line) const {
 }
 
 std::vector<std::string> SmallTraining::train(const std::string& more) const {
-  return words(
-      "train --threads 1 --data @text.txt --layers 2 --heads 2 --width 16 --length 8 --batch 4 --steps 12 "
-      "--eval-every 5 --dropout 0.1 --lr 0.01 " +
-      more);
+  std::vector<std::string> line = words("train " + more);
+  const std::vector<std::string> usual = words(
+      "--threads 1 --data @text.txt --layers 2 --heads 2 --width 16 --length 8 --batch 4 --steps 12 "
+      "--eval-every 5 --dropout 0.1 --lr 0.01");
+  for (std::size_t i = 0; i < usual.size(); i += 2) {
+    if (std::count(line.begin(), line.end(), usual[i]) == 0)
+      line.insert(line.begin() + 1, {usual[i], usual[i + 1]});
+  }
+  return line;
 }
 
 std::map<std::string, std::string> SmallTraining::files(const std::string& folder) const {

@@ -58,7 +58,7 @@ class BackwardKeys {
         v_.wait();
         if constexpr (Mma::adds_key_rest) k_rest_.wait();
       }
-      pipeline.template sweep<columns>([&](const Queries& queries) { add_tile(head, queries); });
+      pipeline.template sweep<columns>(head.mask, [&](const Queries& queries) { add_tile(head, queries); });
       write_key_sums(head);
     }
     Memory::take_back();
@@ -75,7 +75,7 @@ class BackwardKeys {
   struct Head {
     unsigned h;
     Rule rule;
-    TileMask<backward_rows, true> mask;
+    TileMask<backward_rows, columns, true> mask;
     float minus_threshold;
     KeyFacts facts[Scores::own_rows];
     float d_keys[Scores::own_rows];
@@ -108,14 +108,15 @@ class BackwardKeys {
   }
 
   TACET_DEVICE void add_tile(Head& head, const Queries& queries) {
-    if (head.mask.template hides_all<columns>(queries.first)) return;
     Scores dots = Scores::of([&](int, int) { return head.minus_threshold; });
     k_.add_scores(dots, queries.for_scores);
     if constexpr (Mma::adds_key_rest) {
       if (call_.k_rest) k_rest_.add_scores(dots, queries.for_scores);
     }
-    head.mask.add_bias(dots, queries.first);
-    if (call_.shift) Scores::each([&](int i, int j) { dots(i, j) -= queries.note(j).facts.shift; });
+    if (job_.shifts_products) {
+      head.mask.add_bias(dots, queries.first);
+      if (call_.shift) Scores::each([&](int i, int j) { dots(i, j) -= queries.note(j).facts.shift; });
+    }
     Scores s =
         Scores::of([&](int i, int j) { return head.rule.score(dots(i, j), pair(head, queries, i, j)); });
     head.mask.hide(s, queries.first);

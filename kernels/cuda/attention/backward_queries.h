@@ -63,9 +63,10 @@ class BackwardQueries {
         d_shifts_[i] -= d_dot;
         return d_dot;
       });
-      if (block_.own.slice == 0) {
-        block_.mask.each_element(gradients_.d_biased, d_dots, keys.first,
-                                 [](float d_dot, float& kept) { kept = d_dot; });
+      if (gradients_.d_biased && block_.own.slice == 0) {
+        block_.mask.place(keys.first).each_element(gradients_.d_biased, d_dots, [](float d_dot, float& kept) {
+          kept = d_dot;
+        });
       }
       block_.q.add_mix(dq, d_dots, keys.for_scores);
     });

@@ -1,6 +1,7 @@
 // Picks the mma policy for a call of attention. Forward and backward get the same, and so the same products.
 #include <stdexcept>
 
+#include "kernels/cuda/attention/mask_blocks.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/math/rule_table.h"
 
@@ -12,6 +13,21 @@ struct FloatCores;
 
 template <class Mma>
 void attend_with(const Attention& call, const AttentionGradients* gradients, const Queue& queue);
+
+ByteRows summarise_mask(const Attention& call, const Queue& queue) {
+  const ByteRows& mask = call.mask;
+  if (!mask) return {};
+  const auto unless_repeated = [](Index stride, Index value) { return stride != 0 ? value : 0; };
+  const Grid grid{mask.b_stride != 0 ? call.batch : 1, mask.h_stride != 0 ? call.heads : 1,
+                  mask.t_stride != 0 ? ceil_div(call.queries, mask_block) : 1,
+                  ceil_div(call.keys, mask_block)};
+  const ByteRows blocks{
+      queue.scratch(grid.size()), unless_repeated(mask.b_stride, grid.h * grid.t * grid.parts),
+      unless_repeated(mask.h_stride, grid.t * grid.parts), unless_repeated(mask.t_stride, grid.parts)};
+  launch(queue.stream, SummariseMask{mask, blocks, grid, call.queries, call.keys},
+         ceil_div(grid.size(), SummariseMask::threads));
+  return blocks;
+}
 
 void launch_attention(const Attention& call, const AttentionGradients* gradients, const Queue& queue) {
   if (call.queries > Index{1} << 28)  // places within a head are 32-bit numbers

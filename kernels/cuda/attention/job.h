@@ -38,6 +38,8 @@ struct Job {
   float dropout_gain = 1;           // 1 / (1 − rate)
   float dots_per_score = 1;         // 1 / scale
   float bias_gain = 1;              // the call's
+  bool shifts_products = false;     // by a bias or a shift; an ordinary call then pays for one test, not two
+  ByteRows mask_blocks;             // see mask_blocks.h
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
   float* partial_rows =
       nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
@@ -110,7 +112,10 @@ struct OwnRows {
     const int start = begin + static_cast<int>(split) * length;
     return {start, clamp(start + length, 0, all.end)};
   }
-  TACET_DEVICE Span<int> warp_columns(const Job& job) const { return job.reach(b, first, warp_rows); }
+  /// Those that the warp is sure to need. Under a mask it asks tile by tile.
+  TACET_DEVICE Span<int> warp_columns(const Job& job) const {
+    return job.call.mask ? Span<int>{0, 0} : job.reach(b, first, warp_rows);
+  }
 };
 
 /// One number of row t, or `otherwise` if there are no such rows or t is not below `count`.

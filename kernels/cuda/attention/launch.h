@@ -72,7 +72,9 @@ Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Ind
           .slices = Divisor(ceil_div(width, Mma::output_width)),
           .dropout_gain = call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1,
           .dots_per_score = static_cast<float>(1 / call.settings.scale),
-          .bias_gain = static_cast<float>(call.bias_gain)};
+          .bias_gain = static_cast<float>(call.bias_gain),
+          .shifts_products = call.score_bias || call.shift,
+          .mask_blocks = summarise_mask(call, queue)};
   if constexpr (Rule::lag_values > 0) {
     if (call.time) return job;
     const Index entries = call.heads * job.lag_count();

@@ -51,8 +51,7 @@ class Pipeline {
  public:
   using Notes = typename NoteSource::Notes;
 
-  /// No row of the block, or of the warp, meets a column outside its span. The block's starts at a whole
-  /// stage.
+  /// The spans are those of OwnRows. The block's starts at a whole stage.
   TACET_DEVICE Pipeline(Stage<Mma, Notes>* stages, const GlobalMatrix& for_scores,
                         const GlobalMatrix& for_values, const NoteSource& notes, Span<int> of_block,
                         Span<int> of_warp, bool one_matrix)
@@ -78,8 +77,8 @@ class Pipeline {
   }
 
   /// Calls visit(step) for every `columns` columns that this warp meets. The whole block must call it.
-  template <int columns, class Visit>
-  TACET_DEVICE void sweep(Visit visit) const {
+  template <int columns, class Mask, class Visit>
+  TACET_DEVICE void sweep(const Mask& mask, Visit visit) const {
     int current = 0;
     TACET_ROLLED
     for (int first = of_block_.begin; first < of_block_.end; first += Mma::stage_rows, current ^= 1) {
@@ -93,7 +92,8 @@ class Pipeline {
       TACET_ROLLED
       for (int offset = 0; offset < Mma::stage_rows; offset += columns) {
         const int column = first + offset;
-        if (column >= of_warp_.end || column + columns <= of_warp_.begin) continue;
+        const bool is_needed = column < of_warp_.end && column + columns > of_warp_.begin;
+        if (!is_needed && !mask.shows_some(column)) continue;
         visit(Step<Mma, Notes>{column,
                                {for_scores_, column, stage.for_scores, offset},
                                {for_values_, column, values, offset},

@@ -57,7 +57,7 @@ struct QueryBlock {
   const OwnRows<rows> own;
   WarpRows q;
   const Pipeline<Mma, FactSource> pipeline;
-  const TileMask<rows, false> mask;
+  const TileMask<rows, columns, false> mask;
   const Rule rule;
   // It is 0 in a thread that has only padding. Were it the same in all lanes, the compiler might keep it in a
   // uniform register, which the tensor cores cannot read, and copy it out for every product.
@@ -104,9 +104,7 @@ struct QueryBlock {
   /// Skips those that the mask hides.
   template <class Visit>
   TACET_DEVICE void each_key_tile(Visit visit) const {
-    pipeline.template sweep<columns>([&](const Keys& keys) {
-      if (!mask.template hides_all<columns>(keys.first)) visit(keys);
-    });
+    pipeline.template sweep<columns>(mask, visit);
   }
 
   TACET_DEVICE Pair<float> pair(const Keys& keys, int i, int j) const {
@@ -124,6 +122,7 @@ struct QueryBlock {
     if constexpr (Mma::adds_key_rest) {
       if (call.k_rest) q.add_scores(products, keys.for_scores.with_tile(keys.notes.rest));
     }
+    if (!job.shifts_products) return products;
     mask.add_bias(products, keys.first);
     if (call.shift) Scores::each([&](int i, int j) { products(i, j) -= facts[i].shift; });
     return products;

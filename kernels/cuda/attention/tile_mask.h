@@ -1,14 +1,78 @@
-// Applies kernels/math/band.h and the call's mask to a tile of scores.
+// Applies kernels/math/band.h, the call's mask and its bias to a tile of scores.
 #pragma once
 
-#include "kernels/cuda/attention/job.h"
+#include "kernels/cuda/attention/mask_blocks.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-/// The pairs of one warp's rows, in one head. `rows_are_keys` is for the transposed tiles of backward.
-template <int rows, bool rows_are_keys>
+/// Where one warp's tile lies in a head's matrix of pairs. `rows_are_keys` is for the transposed tiles of
+/// backward.
+template <int rows, int columns, bool rows_are_keys>
+struct TilePlace {
+  const Job& job;
+  unsigned b, h;
+  int first_row, first_column;
+
+  TACET_DEVICE bool exists(int row, int column) const {
+    return row < job.band.rows && column < job.band.columns;
+  }
+
+  /// In a [B, H, Tq, Tk].
+  template <class Matrix>
+  TACET_DEVICE auto* element(const Matrix& matrix, int row, int column) const {
+    return Access::row(matrix, {b, h, rows_are_keys ? column : row}) + (rows_are_keys ? row : column);
+  }
+
+  /// Calls visit(tile's element, matrix's element) for each of this thread's pairs.
+  template <class Tile, class Visit>
+  TACET_DEVICE void each_element(const WideRows& matrix, Tile& tile, Visit visit) const {
+    tile.each([&](int i, int j) {
+      const int row = first_row + row_of(i);
+      const int column = first_column + column_of(j);
+      if (exists(row, column)) visit(tile(i, j), *element(matrix, row, column));
+    });
+  }
+
+  TACET_DEVICE bool meets_band() const {
+    const Span<int> span = job.reach(b, first_row, rows);
+    return first_column < span.end && span.begin < first_column + columns;
+  }
+
+  /// Each lane looks at one block of the call's mask.
+  TACET_DEVICE bool mask_has(MaskBlockHas wanted) const {
+    constexpr int across = columns / mask_block;
+    const int row = first_row + lane_index() / across * mask_block;
+    const int column = first_column + lane_index() % across * mask_block;
+    const bool looks = row < first_row + rows && exists(row, column);
+    return any_in_warp(looks &&
+                       (*element(job.mask_blocks, row / mask_block, column / mask_block) & wanted) != 0);
+  }
+
+  /// Bit j tells whether this thread's row i sees its column j.
+  TACET_DEVICE std::uint32_t seen_in_row(int i, bool is_masked) const {
+    const auto bits_before = [&](int column) {
+      const int distance = clamp(column - first_column - column_of(0), 0, columns);
+      return (1U << (2 * (distance >> 3) + clamp(distance & 7, 0, 2))) - 1;
+    };
+    const int row = first_row + row_of(i);
+    const Span<int> span = job.reach(b, row);
+    std::uint32_t seen = bits_before(span.end) & ~bits_before(span.begin);
+    if (!is_masked) return seen;
+    TACET_ROLLED
+    for (int j = 0; j < columns / 4; ++j) {
+      if ((seen >> j & 1) != 0 && *element(job.call.mask, row, first_column + column_of(j)) == 0)
+        seen &= ~(1U << j);
+    }
+    return seen;
+  }
+};
+
+/// For the tiles along one warp's rows.
+template <int rows, int columns, bool rows_are_keys>
 class TileMask {
  public:
+  using Scores = RegisterTile<rows, columns>;
+
   TACET_DEVICE TileMask(const Job& job, unsigned b, unsigned h, int first_row)
       : job_(job), b_(b), h_(h), first_row_(first_row) {
     const int last_row = first_row + rows - 1;
@@ -16,78 +80,37 @@ class TileMask {
       seen_by_all_ = {job.reach(b, last_row).begin, job.reach(b, first_row).end};
   }
 
-  /// Whether the call's mask leaves the warp nothing of a tile. A thread stops at the first pair that it
-  /// shows.
-  template <int columns>
-  TACET_DEVICE bool hides_all(int first_column) const {
+  TACET_DEVICE TilePlace<rows, columns, rows_are_keys> place(int first_column) const {
+    return {job_, unhoisted(b_), unhoisted(h_), static_cast<int>(unhoisted(first_row_)), first_column};
+  }
+
+  /// Whether the call has a mask, and that leaves the warp something of a tile.
+  TACET_DEVICE bool shows_some(int first_column) const {
     if (!job_.call.mask) return false;
-    bool shows = false;
-    TACET_ROLLED
-    for (int n = 0; n < rows * columns / warp_lanes && !shows; ++n) {
-      const int row = first_row_ + row_of(n / (columns / 4));
-      const int column = first_column + column_of(n % (columns / 4));
-      shows = exists(row, column) && *element(job_.call.mask, row, column) != 0;
-    }
-    return !any_in_warp(shows);
+    const auto tile = place(first_column);
+    return tile.meets_band() && tile.mask_has(shown_pair);
   }
 
   /// Only a tile on an edge pays for more than the first test.
-  template <int columns>
-  TACET_DEVICE void hide(RegisterTile<rows, columns>& scores, int first_column) const {
+  TACET_DEVICE void hide(Scores& scores, int first_column) const {
     if (seen_by_all_.begin <= first_column && first_column + columns <= seen_by_all_.end) return;
-    std::uint32_t seen[rows / 8];
-    scores.each_row([&](int i) { seen[i] = seen_in_row(first_row_ + row_of(i), first_column, columns); });
+    const auto tile = place(first_column);
+    const bool is_masked = job_.call.mask && tile.mask_has(hidden_pair);
+    std::uint32_t seen[Scores::own_rows];
+    scores.each_row([&](int i) { seen[i] = tile.seen_in_row(i, is_masked); });
     scores.each([&](int i, int j) {
       if ((seen[i] >> j & 1) == 0) scores(i, j) = static_cast<float>(hidden_score);
     });
   }
 
-  template <int columns>
-  TACET_DEVICE void add_bias(RegisterTile<rows, columns>& products, int first_column) const {
-    each_element(job_.call.score_bias, products, first_column,
-                 [&](float& product, float bias) { product += bias_of_product(bias, job_.bias_gain); });
-  }
-
-  /// Calls visit(tile's element, matrix's element) for each of this thread's pairs, if there is such a
-  /// matrix.
-  template <class Tile, class Visit>
-  TACET_DEVICE void each_element(const WideRows& matrix, Tile& tile, int first_column, Visit visit) const {
-    if (!matrix) return;
-    tile.each([&](int i, int j) {
-      const int row = first_row_ + row_of(i);
-      const int column = first_column + column_of(j);
-      if (exists(row, column)) visit(tile(i, j), *element(matrix, row, column));
+  TACET_DEVICE void add_bias(Scores& products, int first_column) const {
+    if (!job_.call.score_bias) return;
+    place(first_column).each_element(job_.call.score_bias, products, [&](float& product, float bias) {
+      product += bias_of_product(bias, job_.bias_gain);
     });
   }
 
  private:
-  TACET_DEVICE bool exists(int row, int column) const {
-    return row < job_.band.rows && column < job_.band.columns;
-  }
-
-  /// In a [B, H, Tq, Tk].
-  template <class Matrix>
-  TACET_DEVICE auto* element(const Matrix& matrix, int row, int column) const {
-    return Access::row(matrix, {b_, h_, rows_are_keys ? column : row}) + (rows_are_keys ? row : column);
-  }
-
-  /// Bit j tells whether the row sees this thread's column j.
-  TACET_DEVICE std::uint32_t seen_in_row(int row, int first_column, int columns) const {
-    const auto bits_before = [&](int column) {
-      const int distance = clamp(column - first_column - column_of(0), 0, columns);
-      return (1U << (2 * (distance >> 3) + clamp(distance & 7, 0, 2))) - 1;
-    };
-    const Span<int> span = job_.reach(b_, row);
-    std::uint32_t seen = bits_before(span.end) & ~bits_before(span.begin);
-    if (!job_.call.mask) return seen;
-    TACET_ROLLED
-    for (int j = 0; j < columns / 4; ++j) {
-      if ((seen >> j & 1) != 0 && *element(job_.call.mask, row, first_column + column_of(j)) == 0)
-        seen &= ~(1U << j);
-    }
-    return seen;
-  }
-
   const Job& job_;
   unsigned b_, h_;
   int first_row_;

@@ -15,7 +15,7 @@ struct KalmanCall {
   Rows v, y;          // [B, H, T, D]
   WideRows variance;  // [B, H, T, 1]; the caller sets the first token's
   WideRows head;      // [1, H, 1, head_values]
-  DoubleRows time;    // [B, 1, T, 1]; else 0, 1, 2…
+  WideRows time;      // [B, 1, T, 2]; else 0, 1, 2…
   IntRows documents;  // optional
   Index length, width;
 
@@ -41,7 +41,7 @@ struct KalmanStep {
       : value(team.row(call.v, now)),
         mean(team.row(call.y, before)),
         head(team.row(call.head, now)),
-        lag(call.time ? static_cast<Real>(*team.row(call.time, now) - *team.row(call.time, before)) : 1),
+        lag(call.time ? time_between(team.row(call.time, before), team.row(call.time, now)) : 1),
         fading(head[KalmanCall::h_mu], lag),
         old_variance(*team.row(call.variance, before)),
         prior(square(fading.decay) * old_variance + head[KalmanCall::h_process] * fading.spread),

@@ -5,11 +5,6 @@
 
 namespace tacet::kernels {
 
-/// For a kernel that gives each point of its grid to one thread.
-struct OneThreadEach {
-  static constexpr Index width = 1;
-};
-
 /// shown = mask and bias ≠ −∞. The mask is optional.
 struct ShownPairs {
   ByteRows mask;

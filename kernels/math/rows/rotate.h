@@ -8,14 +8,14 @@ namespace tacet::kernels {
 /// rotations[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
 /// Time is first + t unless given; speed is 10000^(−2c/D), as in rotary embeddings, unless given.
 struct RotationTable {
-  DoubleRows time;
-  WideRows speed, rotations;
+  WideRows time, speed, rotations;
   Index first, width;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
     using Real = typename Team::Real;
-    const double now = time ? *team.row(time, at) : static_cast<double>(first + at.t);
+    const Real* stamp = time ? team.row(time, at) : nullptr;  // in two parts; see time.h
+    const double now = time ? static_cast<double>(stamp[0]) + stamp[1] : static_cast<double>(first + at.t);
     Real* out = team.row(rotations, at);
     team.each_index(width / 2, [&](Index c) {
       const double exponent = static_cast<double>(2 * c) / static_cast<double>(width);

@@ -34,11 +34,12 @@ Tensor log_weight(const AttentionCall& call, const Tensor& distance2, const Tens
   return (kappa > 0 ? Operand(-kappa) : Operand(-(nu + channels) / channels)) * log1p(distance2 / nu);
 }
 
-/// The keys' times, [B or 1, 1, Tk, 1].
+/// The keys' times, [B or 1, 1, Tk, 2].
 Tensor key_times(const AttentionCall& call) {
-  const Index keys = call.v.size(2);
-  return call.time ? call.time
-                   : reshape(Tensor::arange(0, keys, DType::f64, call.v.device()), {1, 1, keys, 1});
+  if (call.time) return call.time;
+  const Tensor places =
+      reshape(Tensor::arange(0, call.v.size(2), wide(call.v.dtype()), call.v.device()), {1, 1, -1, 1});
+  return concatenate({places, Tensor::zeros_like(places)}, 3);
 }
 
 /// [B, H, T, D] to [B, H, groups, T, D/groups], in the wide type.
@@ -59,7 +60,7 @@ Tensor squared_residuals(const AttentionCall& call, const Tensor& decay, Index g
 Tensor reference_pairwise(const AttentionCall& call) {
   const Index groups = call.variant.word("form") == "tensor" ? call.width / 2 : 1;
   const Tensor time = key_times(call), seen = seen_keys(call), visible = unsqueeze(seen, 2);
-  const Tensor lag = abs(time_lags(call.at_queries(time), time, wide(call.q.dtype())));
+  const Tensor lag = abs(time_lags(call.at_queries(time), time));
   const Ageing aged = ageing_at(call.learned, unsqueeze(lag, 2));
   const Tensor parts = squared_residuals(call, aged.decay, groups) / aged.variance;
   const Tensor distance2 = groups > 1 ? sum(parts, 2) : parts;  // the radial form keeps its two apart
@@ -87,11 +88,11 @@ Tensor reference_recursive(AttentionCall call) {
   std::vector<Tensor> weights{broadcast_to(equal(places, 0), {v.size(0), v.size(1), 1, v.size(2)})};
   const Tensor& documents = call.masking.documents;
   const Tensor start_of_document =
-      documents ? slice(documents, 3, 0, 1) : Tensor::zeros(time.shape(), DType::i32, v.device());
+      documents ? slice(documents, 3, 0, 1) : Tensor::zeros(time.shape().with(3, 1), DType::i32, v.device());
   Tensor variance = noise;
   for (Index t = 1; t < v.size(2); ++t) {
     const Tensor starts = equal(slice(start_of_document, 2, t, 1), static_cast<double>(t));
-    const Tensor lag = where(starts, 0, time_lags(slice(time, 2, t, 1), slice(time, 2, t - 1, 1), v.dtype()));
+    const Tensor lag = where(starts, 0, time_lags(slice(time, 2, t, 1), slice(time, 2, t - 1, 1)));
     const Tensor decay = where(starts, 0, exp(-mu * lag));
     const Tensor prior = square(decay) * variance + call.by_head("process") * spread_over(mu, lag);
     const Tensor surprise = slice(v, 2, t, 1) - decay * means.back();

@@ -87,10 +87,11 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   }
   if (!part_that(&Part::reads_presence, variant)) presence = {};
   require_beside("attend", q, "presence", presence, {batch, keys});
-  require_beside("attend", q, "time", inputs.time, {batch, keys});
+  const bool is_time_on_cpu = inputs.time && inputs.time.device() == Device::cpu;
+  require_beside("attend", is_time_on_cpu ? inputs.time : q, "time", inputs.time, {batch, keys});
   if (presence) presence = reshape(cast(presence, real), {batch, 1, keys, 1});
   masking = Masking(inputs);
-  if (inputs.time) time = relative_time(inputs.time, masking, options.cache);
+  if (inputs.time) time = relative_time(inputs.time, *this);
   for (Tensor* x : {&k, &v}) *x = masking.with_harmless_padding(*x);
   if (presence) presence = masking.with_harmless_padding(presence);
   if (queries() <= keys) q = masking.with_harmless_padding(q);

@@ -29,7 +29,7 @@ struct AttentionCall {
   Tensor q, k, v;
   std::map<std::string, Tensor> learned;  // of q's wide type
   Tensor presence;                        // [B, 1, Tk, 1], likewise
-  Tensor time;                            // [B, 1, Tk, 1]; see time.h
+  Tensor time;                            // [B, 1, Tk, 2]; see time.h
   Masking masking;
   const Variant& variant;
   AttentionOptions options;

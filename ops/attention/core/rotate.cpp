@@ -35,7 +35,7 @@ Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index widt
         const Tensor d_angle =
             both.strided(both.shape().with(3, both.size(3) / 2), both.strides().with(3, 2), 1);
         const Tensor time =
-            stamps ? cast(stamps, rotations.dtype())
+            stamps ? slice(stamps, 3, 0, 1)
                    : unsqueeze(Tensor::arange(first, count, rotations.dtype(), rotations.device()), 1);
         return Gradients{sum_to(d_angle * time, wanted)};
       });

@@ -1,37 +1,33 @@
 #include "ops/attention/core/time.h"
 
 #include "kernels/math/rows/time.h"
-#include "ops/attention/core/call.h"
 #include "ops/checks.h"
+#include "ops/elementwise.h"
 #include "ops/view.h"
 
 namespace tacet::internal {
 
-Tensor relative_time(const Tensor& stamps, const Masking& masking, KvCache* cache) {
-  const bool is_whole = !is_float(stamps.dtype());
-  Tensor exact =
-      reshape(cast(detach(stamps), is_whole ? DType::i64 : DType::f64), {stamps.size(0), 1, -1, 1});
-  if (cache != nullptr) {  // the very first stamp goes in front
-    Tensor& origin = cache->state("first stamp");
+Tensor relative_time(const Tensor& stamps, const AttentionCall& call) {
+  const DType type = is_float(stamps.dtype()) ? wide(stamps.dtype()) : DType::i64;
+  Tensor exact = reshape(cast(detach(stamps), type), {stamps.size(0), 1, -1, 1});
+  if (call.options.cache != nullptr) {  // the very first stamp goes in front
+    Tensor& origin = call.options.cache->state("first stamp");
     if (!origin) origin = slice(exact, 2, 0, 1).copy();
-    exact = concatenate({cast(origin, exact.dtype()), exact}, 2);
+    exact = concatenate({origin.copy(type, exact.device()), exact}, 2);
   }
-  const Tensor time = Tensor::empty(exact.shape(), DType::f64, exact.device());
-  launch(time.device(), DType::f32, grid_of(time),
-         kernels::RelativeTime{{},
-                               rows(is_whole ? exact : Tensor()),
-                               rows(is_whole ? Tensor() : exact),
-                               rows(masking.documents),
-                               rows(masking.padding),
-                               rows(time),
-                               time.size(2)});
-  return last_rows(time, stamps.size(1));
+  const Tensor documents = to_device(call.masking.documents, exact.device());
+  const Tensor padding = to_device(call.masking.padding, exact.device());
+  const Tensor time = Tensor::empty(exact.shape().with(3, 2), wide(call.q.dtype()), exact.device());
+  launch_rows(time, kernels::RelativeTime{
+                        {}, rows(exact), type, rows(documents), rows(padding), rows(time), time.size(2)});
+  return to_device(last_rows(time, stamps.size(1)), call.q.device());
 }
 
-Tensor time_lags(const Tensor& later, const Tensor& earlier, DType dtype) {
-  const Tensor lags = Tensor::empty(later.shape().with(3, earlier.size(2)), dtype, later.device());
-  launch_rows(lags, kernels::TimeLags{rows(later), rows(earlier), rows(lags), lags.size(3)});
-  return lags;
+Tensor time_lags(const Tensor& later, const Tensor& earlier) {
+  const auto of_part = [&](Index part) {
+    return slice(later, 3, part, 1) - transpose(slice(earlier, 3, part, 1));
+  };
+  return of_part(0) + of_part(1);
 }
 
 }  // namespace tacet::internal

@@ -1,15 +1,15 @@
-// Internal: time stamps. They are f64 on either device, and only their differences are ever rounded.
+// Internal: time stamps, in the two parts of kernels/math/rows/time.h.
 #pragma once
 
-#include "ops/attention/core/kv_cache.h"
-#include "ops/attention/core/masking.h"
+#include "ops/attention/core/call.h"
 
 namespace tacet::internal {
 
-/// Stamps of any type, [B, T], as f64 [B, 1, T, 1] that count from the start of each document.
-Tensor relative_time(const Tensor& stamps, const Masking& masking, KvCache* cache);
+/// Stamps of any type, [B, T], as times [B, 1, T, 2] that count from the start of each document. They may be
+/// on the CPU when the call is not, since only the CPU holds f64.
+Tensor relative_time(const Tensor& stamps, const AttentionCall& call);
 
-/// later[i] − earlier[j], from [B, 1, I, 1] and [B, 1, J, 1] to [B, 1, I, J].
-Tensor time_lags(const Tensor& later, const Tensor& earlier, DType dtype);
+/// later[i] − earlier[j], from [B, 1, I, 2] and [B, 1, J, 2] to [B, 1, I, J].
+Tensor time_lags(const Tensor& later, const Tensor& earlier);
 
 }  // namespace tacet::internal

@@ -1,0 +1,15 @@
+// From the words that follow a flag to its variable.
+#pragma once
+
+#include "apps/cli/command.h"
+
+namespace tacet::apps {
+
+/// `texts` has one word for each time that the flag was given. Throws if one does not fit the flag.
+void store_values(const Flag& flag, const std::vector<std::string>& texts);
+
+/// Throws if a comma in a list of numbers is plainly a decimal point or groups thousands, as in 0,001. For
+/// numbers that are `seldom_whole`, it warns of 0,5 too.
+void check_commas(const std::string& flag, const std::string& list, bool seldom_whole = false);
+
+}  // namespace tacet::apps

@@ -1,0 +1,217 @@
+// Masks, score biases, padding, packed documents and time stamps, on every base and on both devices.
+#include <catch2/catch.hpp>
+#include <numeric>
+
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+#include "tests/emulator/gpu.h"
+#include "tests/support/attention_cases.h"
+
+namespace tacet::testing::masking {
+namespace {
+
+using apps::Named;
+using Catch::Contains;
+
+/// Every base, form and filter that stays inside a document.
+std::vector<std::string> local_variants() {
+  std::vector<std::string> names = loaded_variants();
+  names.insert(names.end(), {"sm", "pn_fir_tau", "sm_morlet", "pn_morlet_rope", "afa:form=tensor",
+                             "afa_fir:form=radial", "afa:output=innovation", "afa:form=recursive"});
+  return names;
+}
+
+/// One way to compute a case.
+struct Way {
+  bool plain;
+  DType dtype;
+  Device device;
+
+  Named run(const AttentionCase& made) const {
+    return plain ? made.plain(dtype, device) : made.fused(dtype, device);
+  }
+  double tolerance() const { return dtype == DType::f64 ? 1e-9 : 2e-4; }
+};
+
+std::vector<Way> all_ways() {
+  use_test_gpu();
+  return {{false, DType::f64, Device::cpu},
+          {true, DType::f64, Device::cpu},
+          {false, DType::f32, Device::cpu},
+          {true, DType::f32, Device::cpu},
+          {false, DType::f32, Device::cuda}};
+}
+
+/// The axis along which an input or a result has a place for each token; −1 if it has none.
+int token_axis(const std::string& name, const Tensor& x) {
+  if (name == "presence" || name == "dpresence" || name == "time") return 1;
+  return x.rank() == 4 ? 2 : -1;
+}
+
+Named tokens_of(Named tensors, Index first, Index count) {
+  for (auto& [name, x] : tensors) {
+    if (token_axis(name, x) >= 0) x = slice(x, token_axis(name, x), first, count);
+  }
+  return tensors;
+}
+
+/// What tokens first … first + count − 1 of the case give with nothing round them.
+AttentionCase alone(AttentionCase made, Index first, Index count) {
+  made.inputs = tokens_of(made.inputs, first, count);
+  return made;
+}
+
+Tensor bytes_of(const Tensor& x) { return cast(x, DType::u8); }
+
+}  // namespace
+
+TEST_CASE("padding changes no other token and no gradient, whatever it holds", "[masking][gpu]") {
+  const bool by_bias = GENERATE(false, true);
+  for (const std::string& name : local_variants()) {
+    AttentionCase made(name, {1, 2, 1, 22, 22, 4}, {.causal = by_bias});
+    if (is_scan(made.variant) || (by_bias && made.variant.has("afa"))) continue;
+    made.inputs["time"] = reshape(1.7e9 + Tensor::arange(0, 22, DType::f64), {1, 22});
+    const AttentionCase real = alone(made, 7, 12);
+    const Named truth = real.fused();
+    const Tensor place = reshape(Tensor::arange(0, 22, DType::f64), {1, 1, 22});
+    const Tensor kept = (place > 6) * (place < 19);
+    made.inputs["dy"] = made.inputs.at("dy") * transpose(kept);
+    made.inputs[by_bias ? "score_bias" : "mask"] = by_bias ? where(kept, 0, -HUGE_VAL) : bytes_of(kept);
+
+    for (const double junk : {5.0, 3e38, -HUGE_VAL, static_cast<double>(NAN)}) {
+      for (const char* input : {"q", "k", "v", "presence", "time"}) {
+        if (!made.inputs.contains(input)) continue;
+        Tensor& x = made.inputs[input];
+        x = where(x.rank() == 4 ? transpose(kept) : reshape(kept, {1, 22}), x, junk);
+      }
+      for (const Way& way : all_ways()) {
+        if (way.device == Device::cuda && !std::isnan(junk)) continue;
+        INFO("junk " << junk << (way.plain ? ", plain" : ", fused") << " on " << to_string(way.device));
+        real.expect_close(tokens_of(way.run(made), 7, 12), truth, way.tolerance());
+      }
+    }
+  }
+}
+
+TEST_CASE("each packed document gives what it gives alone, by segment or by a block mask", "[masking][gpu]") {
+  const bool by_mask = GENERATE(false, true);
+  const std::vector<Index> starts{0, 5, 6, 40, 50};
+  const Tensor place = reshape(Tensor::arange(0, 50), {1, 50});
+  const Tensor document = (place > 4) + (place > 5) + (place > 39);
+  for (const std::string& name : local_variants()) {
+    AttentionCase made(name, {1, 2, 1, 50, 50, 4}, {.causal = name.size() % 2 == 0});
+    if (by_mask && is_scan(made.variant)) continue;
+    Named truth;
+    for (std::size_t i = 1; i < starts.size(); ++i) {
+      for (const auto& [result, x] : alone(made, starts[i - 1], starts[i] - starts[i - 1]).fused()) {
+        Tensor& all = truth[result];
+        const int axis = token_axis(result, x);
+        all = !all ? x : axis < 0 ? all + x : concatenate({all, x}, axis);
+      }
+    }
+    if (by_mask) {
+      made.inputs["mask"] = bytes_of(equal(document, transpose(document)));
+    } else {  // a number that comes again starts a new document
+      made.inputs["segment"] = cast(equal(document, 1) + equal(document, 3), DType::i64);
+    }
+    for (const Way& way : all_ways()) made.expect_close(way.run(made), truth, way.tolerance());
+  }
+}
+
+TEST_CASE("a mask or a bias of any allowed shape acts as it does in full", "[masking]") {
+  const Shape pairs{2, 4, 35, 100};
+  for (const Shape& shape :
+       {Shape{35, 100}, {1, 100}, {2, 1, 100}, {2, 35, 1}, {1, 4, 35, 100}, {2, 4, 1, 100}}) {
+    const auto in_full = [&](const Tensor& x) {
+      return broadcast_to(shape.rank() == 3 ? unsqueeze(x, 1) : x, pairs).copy();
+    };
+    AttentionCase made("pn_fir_c_tau", {2, 4, 2, 35, 100, 4});
+    AttentionCase full = made;
+    made.inputs["mask"] = Random(1).uniform(shape, 0, 1, DType::f64) > 0.3;
+    made.inputs["score_bias"] = Random(2).normal(shape, 1, DType::f64);
+    full.inputs["mask"] = bytes_of(in_full(made.inputs.at("mask")));
+    full.inputs["score_bias"] = in_full(made.inputs.at("score_bias"));
+    Named truth = full.plain();
+    const Tensor d_bias = sum_to(truth.at("dscore_bias"),
+                                 shape.rank() == 3 ? unsqueeze(made.inputs.at("mask"), 1).shape() : shape);
+    truth["dscore_bias"] = reshape(d_bias, shape);
+    made.expect_close(made.fused(), truth, 1e-9);
+  }
+}
+
+TEST_CASE("a bias is added to the scores, and the usual very low ones hide a key", "[masking][gpu]") {
+  AttentionCase made("sm:gain=3", {1, 2, 2, 9, 9, 4}, {.causal = false});
+  made.inputs["score_bias"] = Random(0).normal({9, 9}, 1, DType::f64);
+  const Named& in = made.inputs;
+  const Tensor y =
+      matmul(softmax(1.5 * matmul(in.at("q"), transpose(in.at("k"))) + in.at("score_bias")), in.at("v"));
+  CHECK(apps::relative_error(made.fused().at("y"), y) < 1e-12);
+
+  for (const char* name : {"sm", "sink", "pn", "entmax", "rela", "sigmoid"}) {
+    const AttentionCase causal(name, {1, 2, 1, 9, 9, 4});
+    const Tensor later = Tensor::arange(0, 9) > unsqueeze(Tensor::arange(0, 9), 1);
+    for (const double low : {-1e9, -3.4e38, -HUGE_VAL}) {
+      AttentionCase biased = causal;
+      biased.options.causal = false;
+      biased.inputs["score_bias"] = where(later, low, 0);
+      for (const Way& way : all_ways()) causal.expect_close(way.run(biased), causal.fused(), way.tolerance());
+    }
+  }
+}
+
+TEST_CASE("tiles that a mask or a segment hides are never read", "[masking][gpu]") {
+  use_test_gpu();
+  // A weight of zero would not cancel the NaN.
+  AttentionCase made("sm", {1, 1, 1, 384, 384, 16}, {.causal = false});
+  slice(made.inputs.at("v"), 2, 192, 192).fill(NAN);
+  const Tensor half = reshape(Tensor::arange(0, 384) > 191, {1, 384});
+  const std::string input = GENERATE("mask", "segment");
+  made.inputs[input] = bytes_of(input == "mask" ? equal(half, transpose(half)) : half);
+  for (const Named& results : {made.fused(DType::f32), made.fused(DType::bf16, Device::cuda)}) {
+    CHECK_FALSE(apps::all_finite(results.at("y")));
+    for (const auto& result : tokens_of(results, 0, 192)) CHECK(apps::all_finite(result.second));
+  }
+}
+
+TEST_CASE("only differences of time matter, however large the stamps", "[masking][gpu]") {
+  for (const char* name : {"sm_rope", "afa", "afa:form=tensor", "afa:form=radial", "afa:form=recursive"}) {
+    AttentionCase made(name, {1, 2, 1, 20, 20, 4});
+    const Named truth = made.fused();
+    for (const std::int64_t origin : {1'700'000'000L, 1'700'000'000'000'000'001L, -4'000'000'000L}) {
+      std::vector<std::int64_t> stamps(20);
+      std::iota(stamps.begin(), stamps.end(), origin);
+      made.inputs["time"] = Tensor::from(stamps, {1, 20});
+      for (const Way& way : all_ways()) made.expect_close(way.run(made), truth, way.tolerance());
+    }
+    // Long after the first token, neighbours are still a fraction apart.
+    const Tensor place = reshape(Tensor::arange(0, 20, DType::f64), {1, 20});
+    made.inputs["time"] = 0.3 * place + 1e8 * (place > 0);
+    const Tensor y = made.fused().at("y");
+    for (const Way& way : all_ways()) CHECK(apps::relative_error(way.run(made).at("y"), y) < 2e-4);
+  }
+}
+
+TEST_CASE("masking that has no meaning is refused with the reason", "[masking]") {
+  const auto call_with = [](const std::string& name, const std::string& input, const Tensor& x) {
+    AttentionCase made(name, {2, 2, 2, 4, 4, 4});
+    made.inputs[input] = x;
+    made.fused();
+  };
+  for (const double hidden : {-1e9, -HUGE_VAL, 0.5, static_cast<double>(NAN)})
+    CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::full({4, 4}, hidden)), Contains("score_bias"));
+  CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::full({4, 4}, -10000, DType::i64)),
+                    Contains("score_bias"));
+  CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::zeros({2, 4})), Contains("[B, 1, Tk]"));
+  CHECK_THROWS_WITH(call_with("sm", "score_bias", Tensor::zeros({4})), Contains("score_bias has shape [4]"));
+  CHECK_THROWS_WITH(call_with("sm", "score_bias", Tensor::zeros({4, 4}, DType::u8)), Contains("as mask"));
+  CHECK_THROWS_WITH(call_with("afa", "score_bias", Tensor::zeros({4, 4})), Contains("no score_bias"));
+  CHECK_THROWS_WITH(call_with("sm", "segment", Tensor::zeros({2, 4})), Contains("integers"));
+  CHECK_THROWS_WITH(call_with("sm", "segment", Tensor::zeros({2, 3}, DType::i32)),
+                    Contains("segment has shape"));
+  CHECK_THROWS_WITH(call_with("sm_fourier", "segment", Tensor::zeros({2, 4}, DType::i32)),
+                    Contains("whole window"));
+}
+
+}  // namespace tacet::testing::masking
