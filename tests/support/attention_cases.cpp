@@ -112,7 +112,12 @@ AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed,
                                one_in(3) ? 1 + up_to(widest - 1) : width};
   const AttentionOptions options{!one_in(3), one_in(3) ? 1 + up_to(keys) : 0, {one_in(3) ? 0.25 : 0, seed}};
   AttentionCase made(name, sizes, options, seed);
-  if (one_in(2)) made.inputs = apps::with_random_masking(made.variant, made.inputs, random.fork("masking"));
+  // Under these two a lone key's weight depends on its score only through an epsilon, which f32 cannot
+  // resolve, and masking would leave a short row little else.
+  const bool needs_company = made.variant.has("rela") || made.variant.has("softpick");
+  const bool rows_are_short = keys < 8 || (options.window > 0 && options.window < 8);
+  if (one_in(2) && !(needs_company && rows_are_short))
+    made.inputs = apps::with_random_masking(made.variant, made.inputs, random.fork("masking"));
   if (one_in(2)) {
     const Tensor stamps = 1.5 * Tensor::arange(0, keys) + random.uniform({sizes.batch, keys}, 0, 1);
     made.inputs["time"] = stamps.copy(DType::f64, Device::cpu);
