@@ -36,6 +36,20 @@ function(tacet_include_all name)
   string(JOIN "" includes ${headers})
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${name} CONTENT "#pragma once\n${includes}")
 endfunction()
+
+# Gives the target generated/NAME.h, with the text of every file that matches.
+function(tacet_embed target name)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  set(header ${PROJECT_BINARY_DIR}/generated/${name}.h)
+  set(command ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DNAME=${name} -DOUT=${header})
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  if(NOT EXISTS ${header})  # for tools that read the sources before any build
+    execute_process(COMMAND ${command} "-DFILES=${files}" -P ${script})
+  endif()
+  add_custom_command(OUTPUT ${header} COMMAND ${command} "-DFILES=${files}" -P ${script} DEPENDS ${files} ${script} VERBATIM)
+  target_sources(${target} PRIVATE ${header})
+endfunction()
+
 tacet_include_all(parts.h ops/attention/variants/*.h ops/attention/parts/*.h)
 
 # The library. Its folders only include from those before them: kernels, engine, ops, nn.
@@ -45,6 +59,7 @@ target_compile_features(tacet PUBLIC cxx_std_20)
 tacet_depend_on(fmt::fmt tacet::pcre2)
 target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:tacet::utfcpp>
                                     $<BUILD_INTERFACE:tacet::eigen>)
+tacet_embed(tacet bundled_formulas formulas/*.attn)
 include(kernels/kernels.cmake)
 tacet_build_quickly(tacet BY_LAYER FILES 16 OPTIMISE -O2)
 include(cmake/public.cmake)

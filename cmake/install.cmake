@@ -13,6 +13,7 @@ install(TARGETS tacet tacet_public EXPORT tacet INCLUDES DESTINATION ${CMAKE_INS
 install(EXPORT tacet NAMESPACE tacet:: FILE tacet-targets.cmake DESTINATION ${package_folder})
 install(FILES ${public_header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tacet)
 install(FILES LICENSE TYPE DOC)
+install(DIRECTORY formulas DESTINATION ${CMAKE_INSTALL_DATADIR}/tacet)
 
 # The archive is static, so its users must find what it links: exactly those that this build found installed.
 get_target_property(linked tacet INTERFACE_LINK_LIBRARIES)

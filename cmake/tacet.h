@@ -19,6 +19,7 @@
 #include "nn/runs/open_run.h"
 #include "nn/train/trainer.h"
 #include "ops/attention/attend.h"
+#include "ops/attention/formula/define.h"
 #include "ops/closure.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"

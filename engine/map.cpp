@@ -4,11 +4,11 @@
 
 namespace tacet::internal {
 
-void map_into(const Tensor& out, kernels::Formula formula, const MapInput& x, const MapInput& y,
+void map_into(const Tensor& out, kernels::Elementwise function, const MapInput& x, const MapInput& y,
               const MapInput& z) {
   if (!out.is_contiguous() && (out.size(-1) == 1 || out.strides()[-1] != 1)) {
     const Tensor packed = Tensor::empty_like(out);  // the kernel writes adjacent columns only
-    map_into(packed, formula, x, y, z);
+    map_into(packed, function, x, y, z);
     return out.assign(packed);
   }
   Walk(out.shape(), {&out, &x.tensor, &y.tensor, &z.tensor}).each([&](const Walk::Piece& piece) {
@@ -17,7 +17,7 @@ void map_into(const Tensor& out, kernels::Formula formula, const MapInput& x, co
     };
     launch(
         out.device(), out.dtype(), piece.grid,
-        kernels::Map{formula, operand(1, x), operand(2, y), operand(3, z), piece.operands[0], piece.width});
+        kernels::Map{function, operand(1, x), operand(2, y), operand(3, z), piece.operands[0], piece.width});
   });
 }
 

@@ -1,4 +1,4 @@
-// Internal: applying an elementwise formula, without the tape.
+// Internal: applying an elementwise function, without the tape.
 #pragma once
 
 #include "engine/tensor.h"
@@ -12,9 +12,9 @@ struct MapInput {
   double constant = 0;
 };
 
-/// out = formula(x, y, z). The inputs have out's type and device and broadcast to it; one may be `out`
+/// out = function(x, y, z). The inputs have out's type and device and broadcast to it; one may be `out`
 /// itself.
-void map_into(const Tensor& out, kernels::Formula formula, const MapInput& x, const MapInput& y = {},
+void map_into(const Tensor& out, kernels::Elementwise function, const MapInput& x, const MapInput& y = {},
               const MapInput& z = {});
 
 }  // namespace tacet::internal

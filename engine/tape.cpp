@@ -79,7 +79,7 @@ void accumulate(Slot& slot, Tensor more) {
     // Closures may hand one tensor to several inputs, so only a home is safe to overwrite.
     if (more.data() == slot.claimed) std::swap(more, slot.gradient);
     const Tensor total = slot.gradient.data() == slot.claimed ? slot.gradient : Tensor::empty_like(more);
-    map_into(total, kernels::Formula::add, {slot.gradient}, {more});
+    map_into(total, kernels::Elementwise::add, {slot.gradient}, {more});
     more = total;
   }
   slot.gradient = std::move(more);

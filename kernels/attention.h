@@ -9,6 +9,10 @@
 
 namespace tacet::kernels {
 
+namespace formula {
+struct Program;
+}
+
 /// The one rule that is not in kernels/math/rule_table.h. It runs only on the GPU, in bf16, up to this width.
 inline constexpr int mlp_rule = -1;
 inline constexpr int widest_fused_mlp = 64;
@@ -50,6 +54,12 @@ struct Attention {
   WideRows output_bias;  // [1, 1, 1, Dv], for a rule that has one
   WideRows time;         // [B, 1, Tk, 2], as kernels/math/rows/time.h has it; else 0, 1, 2…
   DropoutMask dropout;   // of the matrix [B·H·Tq, Tk]
+
+  // A formula takes the place of `rule`: a program on the CPU, and a CompiledRule's kernels on the GPU.
+  // A program may have any number of values for each query and each key.
+  const formula::Program* program = nullptr;
+  WideRows lag_values;  // [1, H, values, formula::lag_entries]
+  const void* const* rule_kernels = nullptr;
 
   /// The last query lines up with the last key, so a query's place may be negative.
   TACET_INLINE Index place(Index query) const { return query + keys - queries; }
@@ -100,8 +110,9 @@ struct AttentionGradients {
   WideRows d_query_value;  // [B, H, Tq, 1]
   WideRows d_key_value;    // [B, H, Tk, 1]
   WideRows d_head_values;  // [B, H, Tq, Rule::head_values]
-  WideRows
-      d_biased;  // [B, H, Tq, Tk]: of each product with its bias. It must hold zeros, as tiles are skipped.
+  WideRows d_lag_values;   // [B, H, values, formula::lag_entries]
+  // [B, H, Tq, Tk]: of each product with its bias. It must hold zeros, as tiles are skipped.
+  WideRows d_biased;
 };
 
 }  // namespace tacet::kernels

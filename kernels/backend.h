@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "kernels/attention.h"
 
 struct CUstream_st;
@@ -45,6 +45,20 @@ struct Scatter {
 /// Lends working memory from the engine's allocator, aligned to 256 bytes, until the call's work is done.
 using Scratch = std::function<void*(std::size_t bytes)>;
 
+enum RuleKernel {
+  forward_kernel,
+  merge_kernel,
+  backward_queries_kernel,
+  backward_keys_kernel,
+  rule_kernel_count
+};
+
+/// The kernels of a formula's printed rule, or the reason why there are none.
+struct CompiledRule {
+  const void* kernels[rule_kernel_count] = {};
+  std::string failure;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -67,6 +81,12 @@ class Backend {
   virtual void attend(const Attention& call, const Scratch& scratch) = 0;
   virtual void attend_backward(const Attention& call, const AttentionGradients& gradients,
                                const Scratch& scratch) = 0;
+
+  /// `printed` is the struct that kernels/math/formula/printed_rule.h describes, and `width` the larger of D
+  /// and Dv. Each is compiled once, and stays for the back end's life. Null on a device that never compiles.
+  virtual const CompiledRule* compile_rule(const std::string& /*printed*/, DType, Index /*width*/) {
+    return nullptr;
+  }
 
   /// Calls `work`, recording what it queues instead of running it, and returns a function that replays the
   /// record. A device without graphs returns an empty function and does not call `work`.

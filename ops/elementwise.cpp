@@ -8,12 +8,12 @@
 namespace tacet {
 namespace {
 
-using kernels::Formula;
+using kernels::Elementwise;
 using In = const Tensor&;
 
-/// formula(a, b, c), off the tape.
-Tensor evaluate_formula(const char* op, Formula formula, const Operand& a, const Operand& b = 0.0,
-                        const Operand& c = 0.0) {
+/// function(a, b, c), off the tape.
+Tensor apply_function(const char* op, Elementwise function, const Operand& a, const Operand& b = 0.0,
+                      const Operand& c = 0.0) {
   const Tensor* first = nullptr;
   Shape shape;
   bool any_f64 = false, all_bf16 = true;
@@ -35,14 +35,14 @@ Tensor evaluate_formula(const char* op, Formula formula, const Operand& a, const
     return internal::MapInput{cast(detach(x.tensor), dtype), x.constant};
   };
   Tensor y = Tensor::empty(shape, dtype, first->device());
-  internal::map_into(y, formula, input(a), input(b), input(c));
+  internal::map_into(y, function, input(a), input(b), input(c));
   return y;
 }
 
 /// `slope(x, y, dy)` is the gradient of x.
 template <class Slope>
-Tensor unary(const char* op, Formula formula, const Tensor& x, Slope slope) {
-  const Tensor y = evaluate_formula(op, formula, x);
+Tensor unary(const char* op, Elementwise function, const Tensor& x, Slope slope) {
+  const Tensor y = apply_function(op, function, x);
   return record(y, {x}, [x, y, slope](const Tensor& dy) { return Gradients{slope(x, y, dy)}; });
 }
 
@@ -64,47 +64,47 @@ Tensor record_binary(const Tensor& y, const Operand& a, const Operand& b, SlopeA
 
 Tensor operator+(const Operand& a, const Operand& b) {
   const auto same = [](const Tensor& dy) { return dy; };
-  return record_binary(evaluate_formula("add", Formula::add, a, b), a, b, same, same);
+  return record_binary(apply_function("add", Elementwise::add, a, b), a, b, same, same);
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {
   return record_binary(
-      evaluate_formula("subtract", Formula::subtract, a, b), a, b, [](const Tensor& dy) { return dy; },
+      apply_function("subtract", Elementwise::subtract, a, b), a, b, [](const Tensor& dy) { return dy; },
       [](const Tensor& dy) { return -dy; });
 }
 
 Tensor operator*(const Operand& a, const Operand& b) {
   return record_binary(
-      evaluate_formula("multiply", Formula::multiply, a, b), a, b, [b](const Tensor& dy) { return dy * b; },
+      apply_function("multiply", Elementwise::multiply, a, b), a, b, [b](const Tensor& dy) { return dy * b; },
       [a](const Tensor& dy) { return dy * a; });
 }
 
 Tensor operator/(const Operand& a, const Operand& b) {
-  const Tensor y = evaluate_formula("divide", Formula::divide, a, b);
+  const Tensor y = apply_function("divide", Elementwise::divide, a, b);
   return record_binary(
       y, a, b, [b](const Tensor& dy) { return dy / b; }, [b, y](const Tensor& dy) { return -dy * y / b; });
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
   return record_binary(
-      evaluate_formula("maximum", Formula::maximum, a, b), a, b,
+      apply_function("maximum", Elementwise::maximum, a, b), a, b,
       [a, b](const Tensor& dy) { return where(a > b, dy, 0); },
       [a, b](const Tensor& dy) { return where(a > b, 0, dy); });
 }
 
 Tensor where(const Tensor& test, const Operand& yes, const Operand& no) {
   return record_binary(
-      evaluate_formula("where", Formula::where, test, yes, no), yes, no,
+      apply_function("where", Elementwise::where, test, yes, no), yes, no,
       [test](const Tensor& dy) { return where(test, dy, 0); },
       [test](const Tensor& dy) { return where(test, 0, dy); });
 }
 
 Tensor operator>(const Operand& a, const Operand& b) {
-  return evaluate_formula("compare", Formula::greater, a, b);
+  return apply_function("compare", Elementwise::greater, a, b);
 }
 Tensor operator<(const Operand& a, const Operand& b) { return b > a; }
-Tensor equal(const Operand& a, const Operand& b) { return evaluate_formula("equal", Formula::equal, a, b); }
-Tensor round(const Tensor& x) { return evaluate_formula("round", Formula::round, x); }
+Tensor equal(const Operand& a, const Operand& b) { return apply_function("equal", Elementwise::equal, a, b); }
+Tensor round(const Tensor& x) { return apply_function("round", Elementwise::round, x); }
 
 Tensor operator-(const Tensor& x) { return -1 * x; }
 Tensor square(const Tensor& x) { return x * x; }
@@ -117,33 +117,33 @@ Tensor pow(const Tensor& x, double exponent) {
     const Tensor even = square(pow(x, std::floor(exponent / 2)));
     return std::fmod(exponent, 2) == 0 ? even : even * x;
   }
-  return record(evaluate_formula("pow", Formula::power, x, exponent), {x}, [x, exponent](const Tensor& dy) {
+  return record(apply_function("pow", Elementwise::power, x, exponent), {x}, [x, exponent](const Tensor& dy) {
     return Gradients{exponent == 0 ? Tensor::zeros_like(dy) : dy * exponent * pow(x, exponent - 1)};
   });
 }
 
 // clang-format off
-Tensor abs(In x)      { return unary("abs", Formula::abs, x, [](In u, In, In dy) { return dy * evaluate_formula("abs", Formula::sign, u); }); }
-Tensor sqrt(In x)     { return unary("sqrt", Formula::sqrt, x, [](In, In y, In dy) { return dy / (2 * y); }); }
-Tensor exp(In x)      { return unary("exp", Formula::exp, x, [](In, In y, In dy) { return dy * y; }); }
-Tensor expm1(In x)    { return unary("expm1", Formula::expm1, x, [](In u, In, In dy) { return dy * exp(u); }); }
-Tensor log(In x)      { return unary("log", Formula::log, x, [](In u, In, In dy) { return dy / u; }); }
-Tensor log1p(In x)    { return unary("log1p", Formula::log1p, x, [](In u, In, In dy) { return dy / (1 + u); }); }
-Tensor sin(In x)      { return unary("sin", Formula::sin, x, [](In u, In, In dy) { return dy * cos(u); }); }
-Tensor cos(In x)      { return unary("cos", Formula::cos, x, [](In u, In, In dy) { return -dy * sin(u); }); }
-Tensor tanh(In x)     { return unary("tanh", Formula::tanh, x, [](In, In y, In dy) { return dy * (1 - y * y); }); }
-Tensor sigmoid(In x)  { return unary("sigmoid", Formula::sigmoid, x, [](In, In y, In dy) { return dy * y * (1 - y); }); }
-Tensor softplus(In x) { return unary("softplus", Formula::softplus, x, [](In u, In, In dy) { return dy * sigmoid(u); }); }
+Tensor abs(In x)      { return unary("abs", Elementwise::abs, x, [](In u, In, In dy) { return dy * apply_function("abs", Elementwise::sign, u); }); }
+Tensor sqrt(In x)     { return unary("sqrt", Elementwise::sqrt, x, [](In, In y, In dy) { return dy / (2 * y); }); }
+Tensor exp(In x)      { return unary("exp", Elementwise::exp, x, [](In, In y, In dy) { return dy * y; }); }
+Tensor expm1(In x)    { return unary("expm1", Elementwise::expm1, x, [](In u, In, In dy) { return dy * exp(u); }); }
+Tensor log(In x)      { return unary("log", Elementwise::log, x, [](In u, In, In dy) { return dy / u; }); }
+Tensor log1p(In x)    { return unary("log1p", Elementwise::log1p, x, [](In u, In, In dy) { return dy / (1 + u); }); }
+Tensor sin(In x)      { return unary("sin", Elementwise::sin, x, [](In u, In, In dy) { return dy * cos(u); }); }
+Tensor cos(In x)      { return unary("cos", Elementwise::cos, x, [](In u, In, In dy) { return -dy * sin(u); }); }
+Tensor tanh(In x)     { return unary("tanh", Elementwise::tanh, x, [](In, In y, In dy) { return dy * (1 - y * y); }); }
+Tensor sigmoid(In x)  { return unary("sigmoid", Elementwise::sigmoid, x, [](In, In y, In dy) { return dy * y * (1 - y); }); }
+Tensor softplus(In x) { return unary("softplus", Elementwise::softplus, x, [](In u, In, In dy) { return dy * sigmoid(u); }); }
 // clang-format on
 
 Tensor gelu(const Tensor& x) {
-  return unary("gelu", Formula::gelu, x,
-               [](In u, In, In dy) { return evaluate_formula("gelu", Formula::gelu_backward, u, dy); });
+  return unary("gelu", Elementwise::gelu, x,
+               [](In u, In, In dy) { return apply_function("gelu", Elementwise::gelu_backward, u, dy); });
 }
 
 Tensor gelu_tanh(const Tensor& x) {
-  return unary("gelu_tanh", Formula::gelu_tanh, x, [](In u, In, In dy) {
-    return evaluate_formula("gelu_tanh", Formula::gelu_tanh_backward, u, dy);
+  return unary("gelu_tanh", Elementwise::gelu_tanh, x, [](In u, In, In dy) {
+    return apply_function("gelu_tanh", Elementwise::gelu_tanh_backward, u, dy);
   });
 }
 

@@ -131,7 +131,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                                         internal::would_record({x, weight}) ? loss_weight : Tensor());
   return record(sum(losses) * loss_weight, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
-      internal::map_into(each, kernels::Formula::multiply, {each}, {cast(d_loss, each.dtype())});
+      internal::map_into(each, kernels::Elementwise::multiply, {each}, {cast(d_loss, each.dtype())});
     return Gradients{reshape(unit[0], shape), unit[1]};
   });
 }

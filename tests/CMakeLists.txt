@@ -11,6 +11,7 @@ set_source_files_properties(apps/bad_day_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_PROGRAM_PATH="${PROJECT_BINARY_DIR}/tacet")
 include(emulator/emulator.cmake)
 add_executable(tacet_tests)
+set_target_properties(tacet_tests PROPERTIES ENABLE_EXPORTS ON)  # for the rules that the emulator compiles
 add_dependencies(tacet_tests tacet_cli)
 target_link_libraries(tacet_tests PRIVATE tacet_test_cases tacet_emulator)
 if(TACET_CUDA)

@@ -86,6 +86,20 @@ class Auditor {
     return largest_magnitude(after - Tensor::from(expected, after.shape()));
   }
 
+  /// The share of the output and the gradients that is not finite in f32, with scores of some hundreds.
+  double overflow() const {
+    double worst = 0;
+    for (const Index layer : distinct_layers(config_)) {
+      const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
+      Named inputs =
+          random_inputs(variant, {1, config_.heads, 1, length(), length(), 8}, random_, DType::f32);
+      for (const char* name : {"q", "k"}) inputs[name] = 10 * inputs[name];
+      for (const auto& result : run_trial(variant, inputs, {config_.causal, config_.window}))
+        worst = std::max(worst, mean(1 - (abs(result.second) < HUGE_VAL)).item());
+    }
+    return worst;
+  }
+
   double shift() const {
     const Tensor constants = random_.fork("shift").uniform({length(), 1}, -20, 20, DType::f64);
     return worst_layer([&](Index layer) {
@@ -130,7 +144,7 @@ class Auditor {
                            length(), length(),      config_.width / config_.heads};
     Named in = random_inputs(attention.variant(), sizes, random_, DType::f64);
     internal::AttentionTrace trace{.edit = edit};
-    attention({.q = in["q"], .k = in["k"], .v = in["v"], .presence = in["presence"]},
+    attention({.q = in["q"], .k = in["k"], .v = in["v"], .learned = in, .presence = in["presence"]},
               {.causal = config_.causal, .window = config_.window, .trace = &trace}, model_.steps_trained());
     return trace.weights;
   }
@@ -164,9 +178,11 @@ std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::u
                                                          .wide_start = true});
   model->initialise(seed, Device::cpu, DType::f64);
   model->set_steps_trained(Index{1} << 40);  // past any `warm`, so that p is the one that was named
-  // A norm's bias starts at 0, and would then pass a zero token through by luck.
+  // A norm's bias starts at 0, and would then pass a zero token through by luck. So does the map to a token
+  // value.
   for (const auto& [name, values] : model->parameters().tensors()) {
-    if (name.ends_with(".bias"))
+    if (name.ends_with(".bias") ||
+        (name.ends_with(".weight") && name.find(".attention.") != std::string::npos))
       values.assign(Random(seed).fork(name).normal(values.shape(), 0.5, DType::f64));
   }
   return model;
@@ -188,7 +204,9 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
        auditor.null_tokens(), 1e-9},
       {"shift_invariant", "shift invariant", "change in a weight when a constant is added to its row",
        auditor.shift(), 1e-9},
-      {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3}};
+      {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3},
+      {"finite_in_f32", "does not overflow in f32",
+       "share of a result that is not finite, with scores in the hundreds", auditor.overflow(), 0}};
 }
 
 std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {

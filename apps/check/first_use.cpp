@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "apps/cli/command.h"
@@ -10,6 +11,9 @@
 #include "engine/context.h"
 #include "engine/device.h"
 #include "engine/random.h"
+#include "kernels/cache_folder.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
 
 namespace tacet::apps {
 namespace {
@@ -18,16 +22,13 @@ namespace fs = std::filesystem;
 
 /// One file for each build, card and driver; empty if there is nowhere to keep it.
 fs::path verdict_file() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache = cache != nullptr && *cache != '\0';
-  if (!has_cache && home == nullptr) return {};
+  const fs::path folder = kernels::cache_folder();
+  if (folder.empty()) return {};
   const fs::path program = "/proc/self/exe";
   const std::string meeting = fmt::format("{} {} {} {}", fs::file_size(program),
                                           fs::last_write_time(program).time_since_epoch().count(),
                                           describe(Device::cuda), internal::current_context().gpu().software);
-  return (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "tacet" /
-         fmt::format("gpu-{:016x}.txt", Random(0).fork(meeting).word());
+  return folder / fmt::format("gpu-{:016x}.txt", Random(0).fork(meeting).word());
 }
 
 /// A line is a family's name, a tab, and its fault if it has one. If the file cannot be written, the next
@@ -74,27 +75,51 @@ std::string check_against_cpu(const KernelFamily& family) {
   }
 }
 
+/// A formula's compiled rule that is wrong gives way to the general path.
+void require_right_families(const GpuUse& use, bool& has_checked) {
+  static Verdicts verdicts;
+  for (const KernelFamily& family : kernel_families(use)) {
+    if (!verdicts.knows(family.name)) {
+      if (!std::exchange(has_checked, true))
+        note(fmt::format("checking the kernels on {} against the CPU, once", describe(Device::cuda)));
+      verdicts.add(family.name, check_against_cpu(family));
+    }
+    const std::string& fault = verdicts.fault_of(family.name);
+    if (fault.empty()) continue;
+    if (family.printed) {
+      internal::base_of(*family.printed).formula->rule_failure =
+          "its compiled kernels differ from the CPU's: " + fault;
+      return require_right_families(use, has_checked);
+    }
+    throw WrongGpu(
+        fmt::format("on {}, the kernels of {} differ from the CPU's: {} (delete {} to check again)",
+                    describe(Device::cuda), family.name, fault, verdicts.path().string()));
+  }
+}
+
+void warn_of_failed_rules(const GpuUse& use) {
+  static std::set<const internal::Base*> warned;
+  for (const Variant& variant : use.variants) {
+    const internal::Base& base = internal::base_of(variant);
+    if (base.formula && !base.formula->rule_failure.empty() && warned.insert(&base).second)
+      warn(fmt::format("the formula '{}' takes the GPU's general path, which is slower, since {}", base.name,
+                       base.formula->rule_failure));
+  }
+}
+
 }  // namespace
 
 void require_right_kernels(Device device, const GpuUse& use) {
   if (device == Device::cpu || internal::current_context().gpu().software.empty())
     return;  // a stand-in has no driver
-  if (check_is_off()) return;
-  static Verdicts verdicts;
-  bool checked = false;
-  for (const KernelFamily& family : kernel_families(use)) {
-    if (!verdicts.knows(family.name)) {
-      if (!std::exchange(checked, true))
-        note(fmt::format("checking the kernels on {} against the CPU, once", describe(Device::cuda)));
-      verdicts.add(family.name, check_against_cpu(family));
-    }
-    if (const std::string& fault = verdicts.fault_of(family.name); !fault.empty()) {
-      throw WrongGpu(
-          fmt::format("on {}, the kernels of {} differ from the CPU's: {} (delete {} to check again)",
-                      describe(Device::cuda), family.name, fault, verdicts.path().string()));
-    }
+  bool has_checked = false;
+  if (check_is_off()) {
+    kernel_families(use);  // which compiles the formulas
+  } else {
+    require_right_families(use, has_checked);
   }
-  if (checked) internal::allocator(Device::cuda).release_cache();
+  warn_of_failed_rules(use);
+  if (has_checked) internal::allocator(Device::cuda).release_cache();
 }
 
 GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains) {

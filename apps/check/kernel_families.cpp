@@ -5,6 +5,7 @@
 #include "engine/graph.h"
 #include "nn/optim/adamw.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/mlp.h"
@@ -157,6 +158,7 @@ std::string attention_fault(const Variant& variant, const GpuUse& use, const Tri
     if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
     if (use.masking) inputs = with_random_masking(variant, inputs, Random(seed));
     GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}}, use.dtype);
+    if (!all_finite(trial.truth.at("y"))) continue;  // a formula's own fault, which its first use will name
     // A few long rows leave little of a learned tensor's gradient but its rounding. The square call judges
     // those.
     if (sizes.queries < sizes.keys)
@@ -177,9 +179,18 @@ KernelFamily attention_family(const Variant& variant, const std::string& name, c
     return !fault.empty() || filters_queries ? fault : attention_fault(variant, use, long_rows, 0);
   };
   const std::string values = use.value_width != use.head_width ? fmt::format(" and {}", use.value_width) : "";
-  return {fmt::format("attention {} at width {}{}{}{} in {}", name, use.head_width, values,
-                      use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "", use.dtype),
-          find_fault};
+  KernelFamily family{
+      fmt::format("attention {} at width {}{}{}{} in {}", name, use.head_width, values,
+                  use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "", use.dtype),
+      find_fault};
+  if (const auto& formula = internal::base_of(variant).formula) {
+    const internal::formula::OnePass& parts = formula->compiled(variant, 2, use.head_width).one_pass;
+    if (formula->compiled_rule(parts, use.dtype, std::max(use.head_width, use.value_width)))
+      family.printed = variant;
+    family.name += fmt::format(" (formula {:08x}, {})", Random(0).fork(variant.formula()).word() >> 32U,
+                               family.printed ? "compiled" : "interpreted");
+  }
+  return family;
 }
 
 }  // namespace
@@ -205,7 +216,7 @@ std::vector<KernelFamily> kernel_families(const GpuUse& use) {
   }
   for (const Variant& variant : use.variants) {
     families.push_back(attention_family(variant, variant.name(), use));
-    if (variant.number("warm") > 0)  // any p but the usual one has kernels of its own
+    if (internal::warm_steps(variant) > 0)  // any p but the usual one has kernels of its own
       families.push_back(attention_family(variant.with("p", 6), variant.name() + " as it warms up", use));
   }
   return families;

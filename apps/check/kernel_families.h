@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "ops/attention/variant.h"
@@ -24,6 +25,7 @@ struct GpuUse {
 struct KernelFamily {
   std::string name;                         // holds all that chooses its kernels
   std::function<std::string()> find_fault;  // empty if it agrees with the CPU
+  std::optional<Variant> printed;  // if the kernels are this variant's printed rule, which can give way
 };
 
 /// Those on which the others build come first, so the first that differs is the one to blame.

@@ -9,12 +9,14 @@
 #include "apps/check/first_use.h"
 #include "apps/cli/command.h"
 #include "apps/cli/cures.h"
+#include "apps/cli/definitions.h"
 #include "apps/cli/flag_values.h"
 #include "engine/check.h"
 #include "engine/context.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "kernels/cpu/matmul.h"
+#include "ops/attention/formula/define.h"
 
 namespace tacet::apps {
 namespace {
@@ -49,6 +51,7 @@ void declare_flag(CLI::App& app, const Flag& flag) {
 struct CommonFlags {
   std::optional<std::string> device;
   std::optional<Index> threads, seed;
+  Repeated formulas;
   bool json = false;
 
   std::vector<Flag> flags() {
@@ -56,12 +59,15 @@ struct CommonFlags {
         {"--device", &device, "Where to compute (auto: the GPU if there is one)", {"auto", "cpu", "cuda"}},
         {"--threads", &threads, "CPU threads (all cores)"},
         {"--seed", &seed, "Seed of all random numbers (0)"},
+        {"--define", &formulas,
+         "An attention of your own: a formula's file, or 'NAME: TEXT'; may be repeated"},
         {"--json", &json, "Print one JSON object on standard output"}};
   }
 
   Context apply(const std::vector<std::string>& arguments) const {
     require(seed.value_or(0) >= 0, "--seed cannot be negative");
     require(threads.value_or(1) >= 1 && threads.value_or(1) <= 1024, "--threads must be from 1 to 1024");
+    define_formulas(formulas.values);
     set_threads(static_cast<int>(threads.value_or(0)));
     const std::string wanted = device.value_or("auto");
     const bool gpu = wanted != "cpu" && has_gpu();
@@ -152,6 +158,7 @@ int report_failure(const std::exception& error, int status) {
       line.begin(), line.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
   drop_waiting_warnings();
   note("tacet: " + line);
+  if (const auto* mistake = dynamic_cast<const FormulaError*>(&error)) note(mistake->excerpt());
   return status;
 }
 

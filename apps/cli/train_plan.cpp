@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "apps/check/first_use.h"
+#include "apps/cli/definitions.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "nn/train/presets.h"
@@ -113,6 +114,7 @@ TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>
   } else {
     plan_from_scratch(plan, flags, attention, context);
   }
+  plan.config.recipe.model = internal::with_own_formulas(plan.config.recipe.model);
   plan.config.fingerprint = plan.corpus.fingerprint();
   require_right_training(plan.config);
   return plan;
@@ -133,6 +135,8 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
   std::string change = internal::first_difference(config.recipe, wanted);
   if (flags.preset && *flags.preset != config.preset)
     change = fmt::format("preset '{}', not '{}'", config.preset, *flags.preset);
+  if (const std::string name = redefined_in(config.recipe.model); !name.empty())
+    change = fmt::format("another formula '{}' than --define gives", name);
   if (flags.from && config.from.empty()) change = "no --from";
   require(change.empty(),
           "'{}' was started with {}; leave that flag out, or begin a new run from it with --from", folder,

@@ -11,6 +11,7 @@
 #include "engine/io/safetensors.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -18,10 +19,26 @@
 namespace tacet::apps {
 namespace {
 
-void check_attend_types(const Named& inputs, const std::string& path) {
+std::vector<std::string> names_read_by(const Variant& variant, const Tensor& q) {
+  std::vector<std::string> read{"q", "k", "v", "dy", "mask", "score_bias", "segment", "time"};
+  if (internal::part_that(&internal::Part::reads_presence, variant)) read.emplace_back("presence");
+  const bool has_heads = q.rank() == 4 && q.count() > 0;  // else the operator will refuse it
+  for (const auto& entry :
+       internal::learned_tensors(variant, {has_heads ? q.size(1) : 2, has_heads ? q.size(3) : 2, 1}))
+    read.push_back(entry.first);
+  return read;
+}
+
+/// A tensor that is not read is let pass only if it could be a learned one. Else it is probably a mask under
+/// another name.
+void check_attend_types(const Variant& variant, const Named& inputs, const std::string& path) {
   for (const char* name : {"q", "k", "v"})
     require(inputs.contains(name), "{} has no tensor `{}`; it needs q, k and v", path, name);
+  const std::vector<std::string> read = names_read_by(variant, inputs.at("q"));
   for (const auto& [name, x] : inputs) {
+    require(std::ranges::count(read, name) > 0 || (is_float(x.dtype()) && all_finite(x)),
+            "{} does not read `{}` in {}; rename it as one of {}, or drop it", variant.name(), name, path,
+            listed(read));
     const bool may_be_whole = name == "mask" || name == "time" || name == "segment" || name == "score_bias";
     require(is_float(x.dtype()) || may_be_whole, "`{}` in {} holds integers; save it as f64, f32 or bf16",
             name, path);
@@ -36,13 +53,16 @@ void check_attend_values(const internal::AttentionCall& call, Named inputs, cons
   for (const auto& [name, x] : cleaned) {
     if (x) inputs[name] = x;
   }
-  if (inputs.contains("score_bias")) inputs["score_bias"] = maximum(inputs["score_bias"], 0);  // −∞ hides
+  for (const std::string& name : call.variant.token_values()) inputs[name] = call.learned.at(name);
+  if (const auto bias = inputs.extract("score_bias"))
+    require(all_finite(maximum(bias.mapped(), 0)),
+            "`score_bias` in {} holds a NaN or +∞; it takes finite numbers, and −∞ to hide a key", path);
   for (const auto& [name, x] : inputs)
     require(all_finite(x), "`{}` in {} holds a NaN or an infinity; give finite numbers", name, path);
 
   using Domain = internal::LearnedTensor::Domain;
   std::map<std::string, Domain> domains{{"presence", Domain::not_negative}};
-  for (const auto& [name, tensor] : internal::learned_tensors(call.variant, {1, 2, 1}))
+  for (const auto& [name, tensor] : internal::learned_tensors(call.variant, {call.heads(), call.width, 1}))
     domains[name] = tensor.domain;
   for (const auto& [name, domain] : domains) {
     if (!inputs.contains(name)) continue;
@@ -66,11 +86,42 @@ void warn_of_surprising_masks(const Variant& variant, const Named& inputs) {
     warn(fmt::format("{} filters the whole window, so hidden tokens still reach the others", filter->name));
 }
 
+/// Softmax gives a key at −1e9 no weight, but a filter, a mean or a count still takes it in.
+void warn_of_half_hidden_keys(const Variant& variant, Named inputs, const AttentionOptions& options) {
+  if (!inputs.contains("score_bias")) return;
+  const Tensor bias = inputs.at("score_bias");
+  const Tensor is_very_low = (bias < -9999) * (bias > -HUGE_VAL);
+  if (sum(is_very_low).item() == 0) return;
+  const Tensor given = attend_named(variant, inputs, options);
+  inputs["score_bias"] = where(is_very_low, -HUGE_VAL, bias);
+  const Tensor hidden = attend_named(variant, inputs, options);
+  if (relative_error(where(hidden, given, 0), hidden) > 1e-4)
+    warn(
+        fmt::format("under {} the keys with a very low `score_bias` still change the result; only −∞ or "
+                    "`mask` hides a key",
+                    variant.name()));
+}
+
+void warn_of_coarse_time(const Named& inputs) {
+  if (!inputs.contains("time") || !is_float(inputs.at("time").dtype()) ||
+      inputs.at("time").dtype() == DType::f64)
+    return;
+  const bool is_bf16 = inputs.at("time").dtype() == DType::bf16;
+  if (sum(abs(cast(inputs.at("time"), DType::f32)) > (is_bf16 ? 0x1p8 : 0x1p24)).item() > 0)
+    warn("`time` is so large that its type cannot tell whole numbers apart; save it as f64 or i64");
+}
+
+/// Names the line of a formula, if one is at fault.
+[[noreturn]] void refuse_result(const Variant& variant, const Named& inputs, const AttentionOptions& options,
+                                const std::string& result, DType dtype) {
+  const std::string blame = internal::formula::blame_for([&] { attend_named(variant, inputs, options); });
+  fail("{} gives no finite `{}` in {} for these inputs{}", variant.name(), result, dtype,
+       blame.empty() ? "; scale them down, and keep its noises, widths and centres above 0" : blame);
+}
+
 /// A misspelt `mask` would otherwise change the result without a word.
 void warn_of_unread_inputs(const Variant& variant, const Named& inputs) {
-  std::vector<std::string> read{"q", "k", "v", "dy", "mask", "score_bias", "segment", "time"};
-  if (internal::part_that(&internal::Part::reads_presence, variant)) read.emplace_back("presence");
-  for (const auto& learned : variant.learned(1, 2)) read.push_back(learned.first);
+  const std::vector<std::string> read = names_read_by(variant, inputs.at("q"));
   for (const auto& input : inputs) {
     if (std::count(read.begin(), read.end(), input.first) == 0)
       warn(fmt::format("{} does not read `{}`, only {}", variant.name(), input.first, listed(read)));
@@ -95,7 +146,7 @@ class AttendCommand final : public Command {
     std::error_code absent;
     require(!std::filesystem::equivalent(input_, output_, absent),
             "{} is the input; name another file for OUT", output_);
-    check_attend_types(inputs, input_);
+    check_attend_types(variant, inputs, input_);
 
     const DType given = inputs.at("q").dtype();
     const Device device = given == DType::f64 ? Device::cpu : context.device;
@@ -115,15 +166,14 @@ class AttendCommand final : public Command {
     std::vector<std::vector<std::string>> rows;
     Json shapes = Json::object();
     for (const auto& [name, x] : results) {
-      require(all_finite(x),
-              "{} gives no finite `{}` in {} for these inputs; scale them down, and keep its noises, widths "
-              "and centres above 0",
-              name_, name, dtype);
+      if (!all_finite(x)) refuse_result(variant, on_cpu, options, name, dtype);
       rows.push_back({name, to_string(x.dtype()), to_string(x.shape())});
       shapes[name] = std::vector<Index>(x.shape().begin(), x.shape().end());
     }
     warn_of_unread_inputs(variant, inputs);
     warn_of_surprising_masks(variant, inputs);
+    warn_of_half_hidden_keys(variant, on_cpu, options);
+    warn_of_coarse_time(inputs);
     save_tensors(output_, results);
     context.print(fmt::format("wrote {}\n{}", output_, format_table(rows, "  ")));
     return {

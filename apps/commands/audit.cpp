@@ -7,6 +7,7 @@
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/runs/run.h"
+#include "ops/attention/formula/define.h"
 
 namespace tacet::apps {
 namespace {
@@ -15,6 +16,8 @@ std::unique_ptr<Transformer> open_audit_subject(const std::string& subject, std:
   if (holds_run(subject)) return load_run(subject, {.dtype = DType::f64}).model;
   try {
     return model_to_audit(subject, seed);
+  } catch (const FormulaError&) {
+    throw;
   } catch (const Error& error) {
     fail("'{}' is neither a run's folder nor a variant: {}", subject, error.what());
   }

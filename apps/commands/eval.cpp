@@ -85,9 +85,10 @@ class EvalCommand final : public Command {
         progress.reset();
       }
     };
-    const auto finite = [](double loss) {
+    const auto finite = [&](double loss) {
       if (!std::isfinite(loss))
-        throw std::runtime_error("the loss is not finite: the model overflows on this text");
+        throw std::runtime_error("the loss is not finite: the model overflows on this text" +
+                                 blame_on_text(model, tokens, options));
       return loss;
     };
     const Score score = evaluate(model, tokens, options);

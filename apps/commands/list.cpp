@@ -18,7 +18,7 @@ class ListCommand final : public Command {
 
   Json run(const Context& context) override {
     context.print("A variant is a base, any parts joined by _, and options after :, as in pn_fir_tau:p=8.\n");
-    section(context, "bases", internal::all_bases());
+    bases(context);
     section(context, "parts", internal::all_parts());
     options(context);
     section(context, "presets", presets());
@@ -43,9 +43,37 @@ class ListCommand final : public Command {
     context.print("\n" + title + "\n" + format_table(rows, "  "));
   }
 
+  /// A defined formula hides a bundled one of its name.
+  void bases(const Context& context) {
+    std::vector<internal::Base> hand_written;
+    std::map<std::string, const internal::Base*> formulas = internal::defined_formulas();
+    for (const internal::Base& base : internal::all_bases()) {
+      if (base.formula) formulas.emplace(base.name, &base);
+      if (!base.formula) hand_written.push_back(base);
+    }
+    section(context, "bases", hand_written);
+    std::vector<std::vector<std::string>> rows;
+    for (const auto& [name, base] : formulas) {
+      rows.push_back({name, base->summary});
+      for (const char* key : {"bases", "formulas"})
+        result_[key].push_back({{"name", name}, {"summary", base->summary}, {"formula", base->text}});
+    }
+    context.print("\nbases that are formulas (`tacet explain NAME` shows one, and --define adds yours)\n" +
+                  format_table(rows, "  "));
+  }
+
   void options(const Context& context) {
     std::vector<std::vector<std::string>> rows;
-    for (const internal::OwnedOption& option : internal::all_options()) {
+    std::deque<internal::OwnedOption> all = internal::all_options();
+    for (const auto& entry : internal::defined_formulas()) {
+      std::erase_if(all, [&](const internal::OwnedOption& option) {
+        return option.owners == std::vector{entry.first};
+      });
+      for (const internal::Option& option : entry.second->options) {
+        if (option.name != "gain") all.push_back({option, {entry.first}});
+      }
+    }
+    for (const internal::OwnedOption& option : all) {
       const std::string values =
           option.choices.empty() ? fmt::format("{:g}", option.preset) : listed(option.choices, "|");
       const std::string summary = (option.only_in_model ? "in a model: " : "") + option.summary;

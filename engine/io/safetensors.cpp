@@ -196,7 +196,7 @@ Tensor read_stored_tensor(const internal::InputFile& file, std::uint64_t offset,
   std::string narrow(stored.type->widen != nullptr ? stored.end - stored.begin : 0, '\0');
   file.read(offset + stored.begin, narrow.empty() ? tensor.data() : narrow.data(), stored.end - stored.begin);
   try {
-    if (!narrow.empty()) stored.type->widen(narrow.data(), tensor.data(), tensor.count());
+    if (stored.type->widen != nullptr) stored.type->widen(narrow.data(), tensor.data(), tensor.count());
   } catch (const Error& error) {
     refuse_tensor_file(file, fmt::format("in the tensor '{}', {}", stored.name, error.what()));
   }

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/math/formula/program.h"
 
 namespace tacet::kernels {
 namespace {
@@ -29,19 +30,19 @@ struct Crew {
   void* scratch_of(int worker) const { return memory + bytes * worker; }
 };
 
-/// A gradient [B, heads, Tk, width] to which every part contributes. The first part writes it in place;
+/// A gradient [B, heads, rows, width] to which every part contributes. The first part writes it in place;
 /// the others write copies of their own, which are then added in order.
 class SharedSum {
  public:
   template <class Element>
-  SharedSum(const Attention& call, const RowsOf<Element>& sum, Index heads, Index width, Index parts,
-            const Scratch& scratch)
+  SharedSum(const Attention& call, const RowsOf<Element>& sum, Index heads, Index rows, Index width,
+            Index parts, const Scratch& scratch)
       : rows_{{sum.data, sum.b_stride, sum.h_stride, sum.t_stride}},
-        grid_{call.batch, heads, call.keys},
+        grid_{call.batch, heads, rows},
         width_(width) {
     for (Index part = 1; part < parts; ++part) {
       void* copy = sum ? scratch(grid_.size() * width * size_of(call.dtype)) : nullptr;
-      rows_.push_back({copy, heads * call.keys * width, call.keys * width, width});
+      rows_.push_back({copy, heads * rows * width, rows * width, width});
     }
   }
   const WideRows& of(Index part) const { return rows_[part]; }
@@ -80,16 +81,20 @@ void cpu_attend(ThreadPool& pool, const Attention& call, const Scratch& scratch)
 void cpu_attend_backward(ThreadPool& pool, const Attention& call, const AttentionGradients& gradients,
                          const Scratch& scratch) {
   const Crew crew(pool, call, call.batch * call.key_heads, scratch);
-  const SharedSum dk(call, gradients.dk, call.key_heads, call.width, crew.parts, scratch);
-  const SharedSum dv(call, gradients.dv, call.key_heads, call.value_width, crew.parts, scratch);
-  const SharedSum d_key(call, gradients.d_key_value, call.heads, 1, crew.parts, scratch);
+  const SharedSum dk(call, gradients.dk, call.key_heads, call.keys, call.width, crew.parts, scratch);
+  const SharedSum dv(call, gradients.dv, call.key_heads, call.keys, call.value_width, crew.parts, scratch);
+  const Index key_values = call.program != nullptr ? std::ssize(call.program->d_key_values) : 1;
+  const Index lag_values = call.program != nullptr ? std::ssize(call.program->d_lag_values) : 0;
+  const SharedSum d_key(call, gradients.d_key_value, call.heads, call.keys, key_values, crew.parts, scratch);
+  const SharedSum d_lag(call, gradients.d_lag_values, call.heads, lag_values,
+                        formula::lag_entries(call.queries, call.keys), crew.parts, scratch);
   pool.share_out(call.batch * call.key_heads * crew.parts, crew.workers, [&](Index piece, int worker) {
     const Index head = piece / crew.parts, part = piece % crew.parts;
-    const BackwardPiece own{head / call.key_heads, head % call.key_heads, part,          crew.parts,
-                            dk.of(part),           dv.of(part),           d_key.of(part)};
+    const BackwardPiece own{head / call.key_heads, head % call.key_heads, part,           crew.parts,
+                            dk.of(part),           dv.of(part),           d_key.of(part), d_lag.of(part)};
     cpu_target(call.dtype).attend_backward(call, gradients, own, crew.scratch_of(worker));
   });
-  for (const SharedSum* sum : {&dk, &dv, &d_key}) {
+  for (const SharedSum* sum : {&dk, &dv, &d_key, &d_lag}) {
     if (call.dtype == DType::f64) {
       sum->gather<double>();
     } else {

@@ -44,9 +44,10 @@ class Dft {
 
  private:
   void prepare_chirp(Index length) {
-    padded_.resize(std::bit_ceil(static_cast<std::size_t>(2 * length)));
-    for (Index n = 0; n < length; ++n) {
-      const double turn = static_cast<double>(n * n % (2 * length)) / static_cast<double>(length);
+    const Index period = 2 * length;
+    padded_.resize(std::bit_ceil(static_cast<std::size_t>(period)));
+    for (Index n = 0; 2 * n < period; ++n) {
+      const double turn = static_cast<double>(n * n % period) / static_cast<double>(length);
       chirp_.push_back(std::polar(1.0, std::numbers::pi * turn));
       padded_[n] = chirp_[n];
       if (n > 0) padded_[padded_.size() - n] = chirp_[n];

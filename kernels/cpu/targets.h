@@ -10,7 +10,7 @@ namespace tacet::kernels {
 /// One worker's share of a backward pass: the query tiles part, part + parts, … of one key head.
 struct BackwardPiece {
   Index b, key_head, part, parts;
-  WideRows dk, dv, d_key_value;  // where this part's sums go, laid out as in AttentionGradients
+  WideRows dk, dv, d_key_value, d_lag_values;  // where this part's sums go, laid out as in AttentionGradients
 };
 
 /// The working memory that CpuTarget::multiply needs, in elements.

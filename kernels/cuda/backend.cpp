@@ -2,10 +2,12 @@
 #include "kernels/backend.h"
 
 #include <fstream>
+#include <map>
 #include <stdexcept>
 #include <utility>
 #include <vector>
 
+#include "kernels/cuda/compiled_rule.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/staging.h"
@@ -116,6 +118,15 @@ class CudaBackend final : public Backend {
     launch_attention(call, &gradients, {stream(), scratch});
   }
 
+  const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
+    const std::string source = source_of_rule(printed, dtype, width);
+    if (!rules_.contains(source)) {
+      const OutsideCapture once;
+      rules_[source] = load_rule(source);
+    }
+    return &rules_[source];
+  }
+
   std::function<void()> capture(const std::function<void()>& work) override {
     refuse_in_capture();
     auto recording = std::make_shared<Recording>(stream_);
@@ -152,8 +163,9 @@ class CudaBackend final : public Backend {
   SharedStream stream_;
   StagingRing staging_{stream()};
   Blas blas_{stream()};
-  Recording* recording_ = nullptr;  // during a capture
-  std::vector<void*> released_;     // during a capture
+  std::map<std::string, CompiledRule> rules_;  // by their source
+  Recording* recording_ = nullptr;             // during a capture
+  std::vector<void*> released_;                // during a capture
 };
 
 /// CUDA knows only which release of itself the driver serves. The kernel module knows the driver's own.

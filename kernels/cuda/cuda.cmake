@@ -30,6 +30,12 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu 
 add_library(tacet_cuda OBJECT ${cuda_sources})
 target_include_directories(tacet_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
+# NVRTC compiles formulas with the headers that built the program.
+tacet_embed(tacet_cuda kernel_headers kernels/attention.h kernels/types.h kernels/math/*.h kernels/math/formula/*.h
+            kernels/math/rows/time.h kernels/cuda/*.h kernels/cuda/attention/*.h)
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/nvrtc.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TACET_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+
 # Denormals are flushed, as on the CPU.
 target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--ftz=true>")
 if(TACET_WERROR)

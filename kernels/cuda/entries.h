@@ -2,10 +2,7 @@
 #pragma once
 
 #include "kernels/backend.h"
-
-#ifndef TACET_GPU
-#define TACET_GPU cuda  // the kernels' namespace; the emulator has its own, so that one program can hold both
-#endif
+#include "kernels/cuda/namespace.h"
 
 namespace tacet::kernels::TACET_GPU {
 
@@ -31,5 +28,12 @@ void launch_scatter(const Scatter& scatter, const Queue& queue);
 
 /// Forward, or with `gradients` backward.
 void launch_attention(const Attention& call, const AttentionGradients* gradients, const Queue& queue);
+
+/// A whole source file for a formula's printed rule. It exports `rule_kernel_N` for each RuleKernel N.
+std::string source_of_rule(const std::string& printed, DType dtype, Index width);
+
+/// Launches one of a CompiledRule's kernels, whose one argument is these bytes.
+void launch_compiled(CudaStream stream, const void* kernel, const void* argument, std::size_t bytes,
+                     Index blocks, int threads, int shared_bytes);
 
 }  // namespace tacet::kernels::TACET_GPU

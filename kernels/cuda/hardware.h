@@ -6,11 +6,15 @@
 #include TACET_EMULATED_HARDWARE
 #else
 
+#include "kernels/cuda/namespace.h"
+#include "kernels/math/bf16.h"
+
+#ifndef __CUDACC_RTC__  // NVRTC compiles no host code
 #include <cuda_runtime.h>
 
 #include "kernels/cuda/entries.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/math/bf16.h"
+#endif
 
 #define TACET_DEVICE __device__ __forceinline__
 #define TACET_UNROLLED _Pragma("unroll")  // an array stays in registers only if every index is a constant
@@ -164,6 +168,14 @@ __global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks)
   kernel();
 }
 
+/// The same under a plain name, for a kernel that is compiled as the program runs.
+#define TACET_EXPORT(name, ...)                                                                        \
+  extern "C" __global__ void __launch_bounds__((__VA_ARGS__::threads), (__VA_ARGS__::resident_blocks)) \
+      name(const __grid_constant__ __VA_ARGS__ kernel) {                                               \
+    kernel();                                                                                          \
+  }
+
+#ifndef __CUDACC_RTC__
 template <int shared_bytes = 0, class Kernel>
 void launch(cudaStream_t stream, const Kernel& kernel, Index blocks) {
   static_assert(shared_bytes <= 99 * 1024, "all that a block gets at compute capability 8.6");
@@ -180,6 +192,7 @@ void launch(cudaStream_t stream, const Kernel& kernel, Index blocks) {
                          stream),
         "launching a kernel");
 }
+#endif
 
 }  // namespace tacet::kernels::cuda
 

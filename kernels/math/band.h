@@ -13,7 +13,7 @@ struct Span {
 };
 
 template <class Int>
-TACET_INLINE Int clamp(Int x, Same<Int> low, Same<Int> high) {
+TACET_INLINE constexpr Int clamp(Int x, Same<Int> low, Same<Int> high) {
   if (x < low) return low;
   return x > high ? high : x;
 }

@@ -102,6 +102,13 @@ TACET_INLINE N square(N x) {
   return x * x;
 }
 
+/// The CPU's vector exponential makes 0 of a NaN.
+template <class N>
+TACET_INLINE N exp_or_nan(N x) {
+  if constexpr (Scalar<N>) return exp(x);
+  return select(x < N(HUGE_VAL), exp(x), x);
+}
+
 /// 1 / (1 + e^−x). An overflow of the exponential gives exactly 0.
 template <class N>
 TACET_INLINE N logistic(N x) {

@@ -9,6 +9,7 @@
 #include "kernels/math/rows/copy.h"
 #include "kernels/math/rows/elementwise.h"
 #include "kernels/math/rows/exclude_self.h"
+#include "kernels/math/rows/formula.h"
 #include "kernels/math/rows/masking.h"
 #include "kernels/math/rows/norm.h"
 #include "kernels/math/rows/reduce.h"
@@ -36,6 +37,7 @@ using WideRowKernels = List<
     CosineBasis,
     ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,
+    CountKeys, RunningSum, InterpretBand, SumDiagonals,
     Copy,
     WarmPower>;
 // clang-format on

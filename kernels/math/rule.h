@@ -40,6 +40,10 @@ struct Pair {
   N key;                      // one number of the key, such as its presence; 1 if none was given
   N index;                    // the key's place
   N by_lag[most_lag_values];  // what `tabulate` made of their distance in time
+
+  // For a rule that `is_printed`.
+  N lag;      // the query's place less the key's
+  N product;  // q·k − shift, in `term`
 };
 
 /// All that a row remembers, between tiles and from forward to backward.
@@ -87,6 +91,9 @@ struct RuleTraits {
   static constexpr int head_values = 0;                    // has read_head(values), with gradients
   static constexpr int lag_values = 0;                     // has tabulate(lag, by_lag)
   static constexpr bool has_output_bias = false;           // the output starts from the call's, on the GPU
+
+  /// It is compiled as the program runs, and only for the GPU; see kernels/math/formula/printed_rule.h.
+  static constexpr bool is_printed = false;
 
   /// The tensor cores round weights to bf16, so y, and with it Δ, is not quite what backward's own weights
   /// give. Where gradients are sums that nearly cancel, such as AFA's, a second product adds what the

@@ -73,6 +73,7 @@ std::vector<std::string> merges_in_text(const std::string& path) {
     fail("'{}' is damaged: it is not UTF-8 text; restore it from a good copy", path);
   }
   std::vector<std::string> merges = split(text, '\n');
+  for (std::string& line : merges) line.erase(line.find_last_not_of(" \t") + 1);
   std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
   return merges;
 }
@@ -237,6 +238,12 @@ Vocabulary read_hugging_face_vocabulary(const std::string& folder) {
   }
   vocabulary.prefix_space = read_prefix_space(whole, config);
   const std::vector<AddedToken> added = read_added_tokens(folder, whole, config, vocabulary.tokens);
+  // Each merge makes one token. Beside those there are only the bytes, and a few tokens that are set aside.
+  constexpr std::size_t most_unmade = 256 + 256;
+  require(whole.exists || vocabulary.tokens.size() <= vocabulary.merges.size() + added.size() + most_unmade,
+          "'{}/merges.txt' is damaged or cut short: its {} merges cannot make {} tokens; restore it from a "
+          "good copy",
+          folder, vocabulary.merges.size(), vocabulary.tokens.size());
   if (!are_implied(added, vocabulary.tokens)) vocabulary.added = added;
   return vocabulary;
 }

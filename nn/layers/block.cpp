@@ -46,7 +46,8 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
                  {.heads = config.heads,
                   .head_width = head_width(config),
                   .length = config.length,
-                  .decays = config.attention_decays}),
+                  .decays = config.attention_decays,
+                  .token_width = config.width}),
       reads_presence_(internal::part_that(&internal::Part::reads_presence, variant) != nullptr) {}
 
 void Block::operator()(internal::Residual& h, const Pass& pass, DType dtype, Index step) const {
@@ -91,7 +92,7 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
   if (pass.probes != nullptr && !pass.probes->traces.empty())
     options.trace = &pass.probes->traces.at(config_.layer).attention;
 
-  const Tensor update = project(out_, merge_heads(attention_(inputs, options, step)));
+  const Tensor update = project(out_, merge_heads(attention_(inputs, options, step, x)));
   return present ? present * update : update;
 }
 

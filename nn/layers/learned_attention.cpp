@@ -3,22 +3,11 @@
 #include "engine/check.h"
 #include "kernels/math/rows/warm.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/view.h"
 
 namespace tacet {
-namespace {
-
-using internal::LearnedTensor;
-
-Start start_of(const LearnedTensor& tensor) {
-  return [at = tensor.start](Random&, const Shape& shape) {
-    std::vector<double> values(shape.count());
-    const Index columns = shape.count() / shape[0];
-    for (Index i = 0; i < shape.count(); ++i) values[i] = at(i / columns, i % columns);
-    return Tensor::from(values, shape);
-  };
-}
-
-}  // namespace
 
 LearnedAttention::LearnedAttention(Parameters& parameters, const std::string& prefix, Variant variant,
                                    const Config& config)
@@ -30,15 +19,25 @@ LearnedAttention::LearnedAttention(Parameters& parameters, const std::string& pr
       variant_.name(), config.head_width);
   const internal::HeadSizes sizes{config.heads, config.head_width, config.length};
   for (const auto& [name, tensor] : internal::learned_tensors(variant_, sizes)) {
-    const Start start = config.starts.contains(name) ? config.starts.at(name) : start_of(tensor);
+    const Start usual = [values = tensor.starts()](Random&, const Shape&) { return values; };
+    const Start start = config.starts.contains(name) ? config.starts.at(name) : usual;
     const bool decays = config.decays && tensor.trains;
+    if (tensor.is_by_token) {
+      require(config.token_width > 0, "LearnedAttention: {} has token values, so it needs a token_width",
+              variant_.name());
+      token_maps_[name] = {parameters.add(prefix + name + ".weight", {config.heads, config.token_width},
+                                          start_constant(0), decays),
+                           parameters.add(prefix + name + ".bias", tensor.shape, start, decays)};
+      continue;
+    }
     stored_[name] = {parameters.add(prefix + tensor.stored_name, tensor.shape, start, decays),
                      tensor.from_stored, tensor.trains};
   }
 }
 
 Variant LearnedAttention::variant_at(Index step) const {
-  const double warm = variant_.number("warm"), done = static_cast<double>(step);
+  const auto warm = static_cast<double>(internal::warm_steps(variant_));
+  const auto done = static_cast<double>(step);
   return done < warm ? variant_.with("p", kernels::warm_power(variant_.number("p"), done, warm)) : variant_;
 }
 
@@ -53,13 +52,20 @@ std::map<std::string, Tensor> LearnedAttention::learned() const {
 
 Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options,
                                     Index step) const {
-  inputs.learned = learned();
+  for (const auto& [name, values] : learned()) inputs.learned[name] = values;
   const bool is_fused = !options.plain && options.trace == nullptr;
-  if (options.warm_step && is_fused && static_cast<double>(step) < variant_.number("warm"))
+  if (options.warm_step && is_fused && step < internal::warm_steps(variant_))
     return attend(variant_, inputs, options);
   AttentionOptions settled = options;
   settled.warm_step = {};
   return attend(variant_at(step), inputs, settled);
+}
+
+Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options, Index step,
+                                    const Tensor& tokens) const {
+  for (const auto& [name, map] : token_maps_)
+    inputs.learned[name] = transpose(linear(tokens, map.weight) + map.bias);  // added apart, in the wide type
+  return (*this)(std::move(inputs), options, step);
 }
 
 }  // namespace tacet

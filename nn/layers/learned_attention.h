@@ -16,6 +16,7 @@ class LearnedAttention {
     /// Start values that replace the usual ones, by tensor name, for the stored parameter: before its
     /// softplus, exponential, tanh or sigmoid.
     std::map<std::string, Start> starts;
+    Index token_width = 0;  // of the tokens from which a formula's token values are made
   };
 
   /// Declares parameters named `prefix` + the tensor's name.
@@ -24,11 +25,14 @@ class LearnedAttention {
   const Variant& variant() const { return variant_; }
   /// The variant after `step` training steps: under `warm`, p is still on its way up.
   Variant variant_at(Index step) const;
-  /// The tensors as `attend` takes them.
+  /// The tensors as `attend` takes them, but for token values.
   std::map<std::string, Tensor> learned() const;
 
   /// `attend`, with the learned tensors filled in.
   Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step) const;
+  /// The same, with a formula's token values made from `tokens`: [B, Tk, token_width].
+  Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step,
+                    const Tensor& tokens) const;
 
  private:
   struct Stored {
@@ -36,8 +40,12 @@ class LearnedAttention {
     Tensor (*from_stored)(const Tensor&);
     bool trains;
   };
+  struct TokenMap {
+    Parameter weight, bias;
+  };
   Variant variant_;
   std::map<std::string, Stored> stored_;
+  std::map<std::string, TokenMap> token_maps_;
 };
 
 }  // namespace tacet

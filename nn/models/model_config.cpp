@@ -29,17 +29,27 @@ std::vector<Variant> ModelConfig::variants() const {
           "'{}' names {} variants for {} layers; give one, or one for each layer", attention, names.size(),
           layers);
   std::vector<Variant> found;
-  for (Index layer = 0; layer < layers; ++layer) found.emplace_back(names[layer % names.size()]);
+  for (Index layer = 0; layer < layers; ++layer) found.emplace_back(names[layer % names.size()], formulas);
   return found;
 }
 
 bool ModelConfig::has_position_table() const {
   const std::vector<Variant> all = variants();
   const auto needs_one = [](const Variant& variant) {
-    return !internal::part_that(&internal::Part::rotates, variant);
+    return !internal::part_that(&internal::Part::rotates, variant) &&
+           !internal::part_that(&internal::Part::knows_order, variant);
   };
   return positions == Positions::as_needed ? std::any_of(all.begin(), all.end(), needs_one)
                                            : positions == Positions::table;
+}
+
+ModelConfig internal::with_own_formulas(ModelConfig config) {
+  const std::vector<Variant> variants = config.variants();
+  config.formulas.clear();
+  for (const Variant& variant : variants) {
+    if (!variant.formula().empty()) config.formulas[variant.base()] = variant.formula();
+  }
+  return config;
 }
 
 }  // namespace tacet

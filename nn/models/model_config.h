@@ -19,7 +19,7 @@ struct ModelConfig {
   Index window = 0;
 
   enum class Positions { as_needed, table, none };
-  Positions positions = Positions::as_needed;  // as needed: a table unless every layer has `rope` or is `afa`
+  Positions positions = Positions::as_needed;  // as needed: a table unless every layer knows about order
 
   bool biases = false;            // in the norms and the MLP
   bool attention_biases = false;  // in attention's projections
@@ -29,10 +29,20 @@ struct ModelConfig {
   /// decay. True: embeddings start N(0, 1), linear layers uniform in ±1/√fan-in, and everything decays.
   bool wide_start = false;
 
+  /// Formulas that `attention` may name, before any that are defined or bundled. A model's own config, and a
+  /// run's, hold all that it uses.
+  Formulas formulas;
+
   /// One for each layer. Throws, with the cure, if the sizes or names do not fit together.
   std::vector<Variant> variants() const;
   bool has_position_table() const;
   Index key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
 };
 
+namespace internal {
+
+/// The same model, with the text of each formula that it uses and of no other.
+ModelConfig with_own_formulas(ModelConfig config);
+
+}  // namespace internal
 }  // namespace tacet

@@ -57,7 +57,7 @@ struct Transformer::Layers {
   DType dtype = DType::f32;
   Index steps_trained = 0;
 
-  explicit Layers(ModelConfig chosen) : config(std::move(chosen)) {
+  explicit Layers(ModelConfig chosen) : config(internal::with_own_formulas(std::move(chosen))) {
     const Start start = start_normal(config.wide_start ? 1 : 0.02);
     tokens = parameters.add("embedding", {config.vocabulary, config.width}, start, true);
     if (config.has_position_table())

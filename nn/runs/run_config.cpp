@@ -14,6 +14,8 @@ namespace {
 
 using ConfigJson = nlohmann::ordered_json;
 
+constexpr std::size_t most_config_bytes = 1 << 18;
+
 /// In the order of the enumerators.
 std::vector<std::string> words_for(Objective) { return {"next", "masked"}; }
 std::vector<std::string> words_for(ModelConfig::Positions) { return {"as_needed", "table", "none"}; }
@@ -40,6 +42,7 @@ void each_setting(Config& config, Visit visit) {
   visit("model", "tied", model.tied);
   visit("model", "gelu_tanh", model.gelu_tanh);
   visit("model", "wide_start", model.wide_start);
+  visit("model", "formulas", model.formulas);
 
   auto& recipe = config.recipe;
   visit("training", "objective", recipe.objective);
@@ -75,6 +78,7 @@ void each_setting(Config& config, Visit visit) {
 /// that value it is still left out, so that `compare` knows its older trials by their config.
 const ConfigJson& implied_settings() {
   static const ConfigJson implied{
+      {"model", {{"formulas", ConfigJson::object()}}},
       {"origin", {{"dropout_hash", 1U}, {"more_data", ConfigJson::array()}, {"from_fingerprint", ""}}}};
   return implied;
 }
@@ -105,6 +109,12 @@ ConfigJson setting_as_json(const std::vector<std::string>& texts) {
   return list;
 }
 
+ConfigJson setting_as_json(const Formulas& formulas) {
+  ConfigJson texts = ConfigJson::object();
+  for (const auto& [name, text] : formulas) texts[name] = setting_as_json(text);
+  return texts;
+}
+
 ConfigJson config_as_json(const RunConfig& config) {
   ConfigJson json{{"format_version", run_format_version}};
   each_setting(config, [&](const char* group, const char* name, const auto& value) {
@@ -123,6 +133,8 @@ bool holds_setting(const ConfigJson& json) {
   if constexpr (std::is_floating_point_v<Value>) return json.is_number();
   if constexpr (std::is_same_v<Value, std::vector<std::string>>)
     return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
+  if constexpr (std::is_same_v<Value, Formulas>)
+    return json.is_object() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
   const auto is_byte = [](const ConfigJson& entry) { return entry.is_number_unsigned() && entry < 256; };
   const bool is_bytes = json.is_array() && !json.empty() && std::all_of(json.begin(), json.end(), is_byte);
   return json.is_string() || (std::is_same_v<Value, std::string> && is_bytes);
@@ -151,6 +163,8 @@ RunConfig config_from_json(const ConfigJson& json) {
       value = text_of_setting(found);
     } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
       for (const ConfigJson& entry : found) value.push_back(text_of_setting(entry));
+    } else if constexpr (std::is_same_v<Value, Formulas>) {
+      for (const auto& entry : found.items()) value[entry.key()] = text_of_setting(entry.value());
     } else {
       value = found.get<Value>();
     }
@@ -177,7 +191,13 @@ void RunConfig::set_texts(const std::vector<std::string>& paths) {
   more_data.assign(paths.begin() + (paths.empty() ? 0 : 1), paths.end());
 }
 
-std::string serialised(const RunConfig& config) { return config_text(config_as_json(config), 2) + "\n"; }
+std::string serialised(const RunConfig& config) {
+  std::string text = config_text(config_as_json(config), 2) + "\n";
+  require(text.size() <= most_config_bytes,
+          "the run's config.json would be over the limit of {} bytes; name fewer formulas or texts",
+          most_config_bytes);
+  return text;
+}
 
 RunConfig config_of_run(const std::string& folder) {
   const std::string path = run_file(folder, run_files::config);
@@ -186,7 +206,7 @@ RunConfig config_of_run(const std::string& folder) {
   require(path_exists(path), "'{}' holds no model: it has no config.json; {}", folder, cures::name_run);
   // Deep values are dropped as they are read: copying one would recurse as far as the file nests.
   const auto shallow = [](int depth, ConfigJson::parse_event_t, const ConfigJson&) { return depth < 8; };
-  const ConfigJson json = ConfigJson::parse(read_file(path, 1 << 18), shallow, false);
+  const ConfigJson json = ConfigJson::parse(read_file(path, most_config_bytes), shallow, false);
   require(json.is_object(), "'{}' is damaged: it is not a JSON object; restore it from a copy", path);
   require(json.contains("format_version") && json["format_version"].is_number_unsigned() &&
               json["format_version"] != 0,

@@ -7,6 +7,7 @@
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
 #include "nn/runs/run_folder.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 
@@ -112,6 +113,7 @@ ModelConfig with_attention(ModelConfig trained, const std::string& attention) {
   trained.positions =
       trained.has_position_table() ? ModelConfig::Positions::table : ModelConfig::Positions::none;
   trained.attention = attention;
+  for (const auto& entry : defined_formulas()) trained.formulas.erase(entry.first);
   return trained;
 }
 

@@ -6,6 +6,7 @@
 #include "nn/data/batches.h"
 #include "nn/layers/probes.h"
 #include "nn/train/memory.h"
+#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
@@ -126,6 +127,13 @@ std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& to
     if (weights && sum(abs(weights)).item() == 0) dead.push_back(layer);
   }
   return dead;
+}
+
+std::string blame_on_text(const Transformer& model, const TokenSequence& tokens,
+                          const EvaluationOptions& options) {
+  if (model.config().formulas.empty()) return "";
+  const Index searched = std::min<Index>(tokens.size(), 16384);  // the search is slow
+  return internal::formula::blame_for([&] { evaluate(model, tokens.part(0, searched), options); });
 }
 
 }  // namespace tacet

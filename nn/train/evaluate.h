@@ -32,4 +32,8 @@ TokenSequence shuffled(const TokenSequence& tokens, Index vocabulary);
 /// The layers whose attention weights are all zero on the start of the text. No gradient can revive them.
 std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& tokens);
 
+/// After a loss that was not finite: "; " and the line of a formula that is at fault, or nothing.
+std::string blame_on_text(const Transformer& model, const TokenSequence& tokens,
+                          const EvaluationOptions& options = {});
+
 }  // namespace tacet

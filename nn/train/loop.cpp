@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
+#include "ops/attention/formula/blame.h"
 #include "ops/view.h"
 
 namespace tacet::internal {
@@ -25,9 +26,12 @@ double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state
   const std::vector<double> values = kept.values();  // the losses, then the norms
   for (Index i = 0; i < count; ++i) {
     ++state.step;
-    if (!std::isfinite(values[i])) throw Diverged(state.step, "loss");
-    if (!std::isfinite(values[count + i]) && !loop.skips_bad_gradients)
-      throw Diverged(state.step, "gradient");
+    const bool is_bad_gradient = !std::isfinite(values[count + i]) && !loop.skips_bad_gradients;
+    if (!std::isfinite(values[i]) || is_bad_gradient) {
+      const auto again = [&] { loop.take_step(state.step - 1); };  // a bad step has left the weights alone
+      throw Diverged(state.step, std::isfinite(values[i]) ? "gradient" : "loss",
+                     loop.uses_formulas ? formula::blame_for(again) : "");
+    }
     state.loss_sum += values[i];
     ++state.loss_count;
   }
@@ -58,9 +62,9 @@ bool take_stock(const Loop& loop, LoopState& state, Index end) {
 
 }  // namespace
 
-Diverged::Diverged(Index at, const std::string& what)
-    : std::runtime_error(fmt::format(
-          "training diverged at step {}: the {} is not finite; try a lower learning rate", at, what)),
+Diverged::Diverged(Index at, const std::string& what, const std::string& blame)
+    : std::runtime_error(fmt::format("training diverged at step {}: the {} is not finite{}", at, what,
+                                     blame.empty() ? "; try a lower learning rate" : blame)),
       step(at) {}
 
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state) {

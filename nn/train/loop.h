@@ -25,8 +25,9 @@ struct Loop {
   Index report_every = 1;  // and after the last step
   Index save_every = 1;    // and whenever it stops
 
-  bool skips_bad_gradients =
-      false;  // one that is not finite changes no weight, and need not end the training
+  // A gradient that is not finite changes no weight, and need not end the training.
+  bool skips_bad_gradients = false;
+  bool uses_formulas = false;  // a step that fails is then taken again, to find the line at fault
 
   /// Takes the step of this number with `optimiser`, and returns its loss on the device.
   std::function<Tensor(Index step)> take_step;
@@ -50,7 +51,8 @@ struct Interrupted : std::exception {};
 class Diverged : public std::runtime_error {
  public:
   /// `what` is not finite at that step.
-  Diverged(Index at, const std::string& what);
+  /// `blame` comes from formula::blame_for.
+  Diverged(Index at, const std::string& what, const std::string& blame = "");
   Index step;
 };
 

@@ -4,6 +4,8 @@
 
 #include "engine/check.h"
 #include "nn/layers/rounded_weights.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
 
@@ -16,8 +18,7 @@ TrainingStep::TrainingStep(const Parameters& parameters, Loss loss, Optimiser& o
       config_(std::move(config)),
       loss_(Tensor::zeros({}, parameters.flat().dtype(), parameters.flat().device())) {
   require(config_.accumulate >= 1, "Trainer: accumulate must be 1 or more, not {}", config_.accumulate);
-  for (const Variant& variant : config_.variants)
-    warm_ends_.push_back(static_cast<Index>(variant.number("warm")));
+  for (const Variant& variant : config_.variants) warm_ends_.push_back(warm_steps(variant));
 }
 
 /// This is what a graph holds.
@@ -55,7 +56,7 @@ const Tensor& TrainingStep::operator()(Index step, const NamedTensors& batch) {
   inputs_.step = step;
   if (inputs_.warm_step) inputs_.warm_step.fill(static_cast<double>(step));
 
-  if (config_.replays_warm_steps || !inputs_.warm_step) {
+  if ((config_.replays_warm_steps || !inputs_.warm_step) && !formula::Blame::is_active()) {
     (*graph_)();
   } else {
     work();

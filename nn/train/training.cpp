@@ -71,6 +71,7 @@ TrainingResult Training::train(std::optional<Index> stop_after) {
                       .stop_after = stop_after,
                       .report_every = recipe_.eval_every,
                       .save_every = recipe_.save_every > 0 ? recipe_.save_every : recipe_.eval_every,
+                      .uses_formulas = !model_->config().formulas.empty(),
                       .interrupted = hooks_.interrupted};
   loop.take_step = [&](Index step) {
     return trainer_.step(batches_.at(step, own_batch * this_rank(), own_batch));
@@ -113,7 +114,7 @@ Validation Training::validate() {
   if (recipe_.model.causal && reads_future(*model_))
     found.hidden_future_loss = hidden_future_loss(*model_, corpus_.valid, interruptible());
   if (!std::isfinite(found.loss + found.hidden_future_loss.value_or(0)))
-    throw internal::Diverged(found.step, "validation loss");
+    throw internal::Diverged(found.step, "validation loss", blame_on_text(*model_, corpus_.valid));
   found.dead_layers = dead_layers(*model_, corpus_.valid);
   if (hooks_.after_validation) hooks_.after_validation(found);
   return found;
@@ -140,7 +141,8 @@ void Training::keep_if_best(const Validation& validation) {
 void Training::save_if_healthy() {
   if (folder_ == nullptr) return;
   if (!std::isfinite(evaluate(*model_, corpus_.valid.part(0, recipe_.model.length + 1)).loss))
-    throw internal::Diverged(model_->steps_trained(), "validation loss");
+    throw internal::Diverged(model_->steps_trained(), "validation loss",
+                             blame_on_text(*model_, corpus_.valid));
   checkpoints_.save(*folder_);
 }
 

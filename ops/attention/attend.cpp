@@ -22,6 +22,8 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   if (options.trace != nullptr) {
     options.trace->mixed = y;
     options.trace->own = call.own;
+    for (const std::string& name : variant.token_values())
+      options.trace->token_values[name] = call.learned.at(name);
   }
 
   const auto has_after = [](const Part* part) { return static_cast<bool>(part->after); };

@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
 
 namespace tacet {
 namespace {
@@ -13,33 +14,54 @@ namespace {
 using internal::all_bases;
 using internal::all_options;
 using internal::all_parts;
+using internal::Option;
 using internal::OwnedOption;
 using internal::Part;
 
+/// Null if none of the variant's words has it.
+const Option* own_option(const Variant& variant, const std::string& name) {
+  for (const Part* part : internal::parts_of(variant)) {
+    if (const Option* option = find_entry(part->options, name)) return option;
+  }
+  return nullptr;
+}
+
+/// Of any word in the catalogue.
+const OwnedOption& known_option(const Variant& variant, const std::string& name) {
+  if (const OwnedOption* any = find_entry(all_options(), name)) return *any;
+  std::vector<std::string> own;
+  for (const Part* part : internal::parts_of(variant)) {
+    for (const Option& option : part->options) own.push_back(option.name);
+  }
+  fail("attention '{}': unknown option '{}'{} it takes {}", variant.name(), name, did_you_mean(name, own),
+       listed(own));
+}
+
 /// Two bases may each have an option of one name, so the variant's own comes first.
-const OwnedOption* option_of(const Variant& variant, const std::string& name, bool owned_only) {
-  for (const OwnedOption& option : all_options()) {
-    const auto present = [&](const std::string& owner) { return variant.has(owner); };
-    if (option.name == name && std::any_of(option.owners.begin(), option.owners.end(), present))
-      return &option;
-  }
-  const OwnedOption* any = find_entry(all_options(), name);
-  if (any == nullptr) {
-    std::vector<std::string> own;
-    for (const Part* part : internal::parts_of(variant)) {
-      for (const internal::Option& option : part->options) own.push_back(option.name);
-    }
-    fail("attention '{}': unknown option '{}'{} it takes {}", variant.name(), name, did_you_mean(name, own),
-         listed(own));
-  }
-  return owned_only ? nullptr : any;
+const Option& option_of(const Variant& variant, const std::string& name) {
+  const Option* own = own_option(variant, name);
+  return own != nullptr ? *own : known_option(variant, name);
+}
+
+const internal::Base* find_base(const std::string& name, const Formulas& formulas) {
+  if (formulas.contains(name)) return &internal::formula_base(name, formulas.at(name));
+  const auto& defined = internal::defined_formulas();
+  return defined.contains(name) ? defined.at(name) : find_entry(all_bases(), name);
+}
+
+std::string nearest_base(const std::string& typed, const Formulas& formulas) {
+  if (find_base(typed, formulas) != nullptr) return typed;
+  std::vector<std::string> names = names_of(all_bases());
+  for (const auto& entry : formulas) names.push_back(entry.first);
+  for (const auto& entry : internal::defined_formulas()) names.push_back(entry.first);
+  return typed == "softmax" ? "sm" : nearest(typed, names);
 }
 
 /// The name with each word replaced by the nearest that exists. Empty if some word is near none.
-std::string nearest_variant(std::string typed) {
+std::string nearest_variant(std::string typed, const Formulas& formulas) {
   std::replace(typed.begin(), typed.end(), '-', '_');
   const std::vector<std::string> words = split(typed, '_');
-  std::vector<std::string> mended{words[0] == "softmax" ? "sm" : nearest(words[0], names_of(all_bases()))};
+  std::vector<std::string> mended{nearest_base(words[0], formulas)};
   if (find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
   for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest(words[i], names_of(all_parts())));
   return std::count(mended.begin(), mended.end(), "") > 0 ? "" : listed(mended, "_");
@@ -47,12 +69,12 @@ std::string nearest_variant(std::string typed) {
 
 /// Mistakes in the writing of a base or a part, which would otherwise go unseen.
 void check_declarations(const Variant& variant) {
-  std::map<std::string, const internal::Option*> options;
+  std::map<std::string, const Option*> options;
   for (const Part* part : internal::parts_of(variant)) {
     require(part->name == variant.base() || !part->on_scores == !part->on_rule,
             "the part '{}' needs both on_rule and on_scores, or training and the reference would differ",
             part->name);
-    for (const internal::Option& option : part->options) {
+    for (const Option& option : part->options) {
       const bool is_bounded =
           option.low < option.high && option.low <= option.preset && option.preset <= option.high;
       require(!option.choices.empty() || is_bounded,
@@ -66,16 +88,19 @@ void check_declarations(const Variant& variant) {
 
 }  // namespace
 
-Variant::Variant(std::string_view name) : name_(name) {
+Variant::Variant(std::string_view name) : Variant(name, {}) {}
+
+Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) {
   const std::vector<std::string> pieces = split(name, ':');
   const std::vector<std::string> words = split(pieces[0], '_');
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
           cures::name_one_variant);
-  const std::string mended = nearest_variant(pieces[0]);
+  const std::string mended = nearest_variant(pieces[0], formulas);
   require(!mended.empty(), "unknown attention '{}' {}", pieces[0], cures::list_variants);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
           cures::list_variants);
   base_ = words[0];
+  definition_ = find_base(base_, formulas);
   words_.insert(base_);
   for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
   check_declarations(*this);
@@ -97,10 +122,10 @@ void Variant::add_option(const std::string& setting) {
   const std::size_t sign = setting.find('=');
   require(sign != std::string::npos, "attention '{}': write the option '{}' as name=value", name_, setting);
   const std::string key = setting.substr(0, sign), text = setting.substr(sign + 1);
-  const OwnedOption* option = option_of(*this, key, true);
+  const Option* option = own_option(*this, key);
   if (option == nullptr) {
     fail("attention '{}': the option '{}' has a meaning only with {}; drop it", name_, key,
-         listed(option_of(*this, key, false)->owners));
+         listed(known_option(*this, key).owners));
   }
   require(!numbers_.contains(key) && !choices_.contains(key), "attention '{}' sets '{}' twice; drop one",
           name_, key);
@@ -122,14 +147,14 @@ void Variant::add_option(const std::string& setting) {
 
 double Variant::number(const std::string& option) const {
   if (numbers_.contains(option)) return numbers_.at(option);
-  const OwnedOption& entry = *option_of(*this, option, false);
+  const Option& entry = option_of(*this, option);
   require(entry.choices.empty(), "Variant::number: the option '{}' is a word; use Variant::word", option);
   return entry.preset;
 }
 
 std::string Variant::word(const std::string& option) const {
   if (choices_.contains(option)) return choices_.at(option);
-  const OwnedOption& entry = *option_of(*this, option, false);
+  const Option& entry = option_of(*this, option);
   require(!entry.choices.empty(), "Variant::word: the option '{}' is a number; use Variant::number", option);
   return entry.choices[0];
 }
@@ -143,9 +168,21 @@ Variant Variant::with(const std::string& option, double value) const {
 
 std::map<std::string, Shape> Variant::learned(Index heads, Index width) const {
   std::map<std::string, Shape> shapes;
-  for (const auto& [name, tensor] : internal::learned_tensors(*this, {heads, width, 1}))
-    shapes[name] = tensor.shape;
+  for (const auto& [name, tensor] : internal::learned_tensors(*this, {heads, width, 1})) {
+    if (!tensor.is_by_token) shapes[name] = tensor.shape;
+  }
   return shapes;
 }
+
+std::set<std::string> Variant::token_values() const {
+  std::set<std::string> names;
+  if (!definition_->formula) return names;
+  for (const internal::formula::Declaration& declared : definition_->formula->formula.declarations) {
+    if (declared.kind == internal::formula::Declaration::token) names.insert(declared.name);
+  }
+  return names;
+}
+
+const std::string& Variant::formula() const { return definition_->text; }
 
 }  // namespace tacet

@@ -9,12 +9,21 @@
 
 namespace tacet {
 
+namespace internal {
+struct Base;
+}
+
+/// The texts of formulas, by name.
+using Formulas = std::map<std::string, std::string>;
+
 /// A kind of attention, by name: a base, parts joined by `_`, and options after `:`, as in `pn_fir_tau:p=8`.
 /// `tacet list` prints them all.
 class Variant {
  public:
   /// Throws, with the reason, if the name has no meaning.
   explicit Variant(std::string_view name);
+  /// The base may be one of these, which come before those that are defined or bundled.
+  Variant(std::string_view name, const Formulas& formulas);
 
   /// As it was typed.
   const std::string& name() const { return name_; }
@@ -30,12 +39,20 @@ class Variant {
 
   /// The tensors that `attend` needs beside q, k and v, for H query heads of width D.
   std::map<std::string, Shape> learned(Index heads, Index width) const;
+  /// And those of a formula that have a number for each token: [B, H, Tk].
+  std::set<std::string> token_values() const;
+
+  /// The text of its base; empty for a hand-written one.
+  const std::string& formula() const;
+
+  const internal::Base& definition() const { return *definition_; }  // internal
 
  private:
   void add_word(const std::string& word);
   void add_option(const std::string& setting);
 
   std::string name_, base_;
+  const internal::Base* definition_ = nullptr;
   std::set<std::string> words_;
   std::map<std::string, double> numbers_;
   std::map<std::string, std::string> choices_;

@@ -8,6 +8,7 @@
 
 #include "engine/context.h"
 #include "kernels/cuda/column_major.h"
+#include "tests/emulator/compiled_rule.h"
 #include "tests/emulator/gpu.h"
 #include "tests/emulator/hardware.h"
 
@@ -112,6 +113,9 @@ class EmulatorBackend final : public Backend {
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
     launch_attention(call, &gradients, {nullptr, scratch});
+  }
+  const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
+    return load_rule(source_of_rule(printed, dtype, width));
   }
   std::function<void()> capture(const std::function<void()>& work) override { return record(work); }
 

@@ -5,6 +5,7 @@ list(FILTER emulator_kernels EXCLUDE REGEX "/runtime\\.cu$")
 file(GLOB emulator_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 add_library(tacet_emulator OBJECT ${emulator_kernels} ${emulator_sources})
 target_compile_definitions(tacet_emulator PRIVATE TACET_GPU=emulator TACET_EMULATED_HARDWARE="tests/emulator/hardware.h")
+target_compile_definitions(tacet_emulator PRIVATE TACET_COMPILER="${CMAKE_CXX_COMPILER}" TACET_SOURCES="${PROJECT_SOURCE_DIR}")
 target_compile_options(tacet_emulator PRIVATE -fno-strict-aliasing -fno-math-errno)
 target_link_libraries(tacet_emulator PRIVATE tacet)
 

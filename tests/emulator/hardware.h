@@ -13,6 +13,8 @@
 #define TACET_DEVICE inline
 #define TACET_UNROLLED
 #define TACET_ROLLED
+#define TACET_EXPORT(name, ...) \
+  extern "C" void name(const void* kernel) { (*static_cast<const __VA_ARGS__*>(kernel))(); }
 
 namespace tacet::kernels::emulator {
 

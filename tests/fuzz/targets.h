@@ -12,6 +12,9 @@
 #include "nn/data/unicode.h"
 #include "nn/models/transformer.h"
 #include "nn/runs/run_config.h"
+#include "ops/attention/formula/explain.h"
+#include "ops/attention/formula/one_pass.h"
+#include "ops/attention/formula/programs.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 
@@ -81,6 +84,24 @@ inline void variant_name(const TempFolder&, const std::string& bytes) {
   expect(std::isfinite(variant.number("gain")), "an option is finite");
 }
 
+/// What is accepted must get through every stage of the compiler.
+inline void formula_text(const TempFolder&, const std::string& bytes) {
+  namespace formula = internal::formula;
+  const formula::Formula parsed = formula::parse(formula::Source("fuzzed", bytes));
+  expect(formula::Source("again", parsed.source.text).text == parsed.source.text,
+         "a stored text is the same formula");
+  expect(!formula::explain(parsed).forward.empty(), "it can be explained");
+  std::map<int, double> numbers{{formula::head_count, 2}, {formula::head_width, 4}};
+  for (int n = 0; n < std::ssize(parsed.declarations); ++n) {
+    if (parsed.declarations[n].kind == formula::Declaration::option) numbers[formula::first_declared + n] = n;
+  }
+  const formula::Formula bound = parsed.with_numbers(numbers);
+  expect(static_cast<bool>(formula::Programs(bound, {0.5, true, true}).backward.d_product),
+         "it has a backward pass");
+  const formula::OnePass parts(bound);
+  expect(parts.obstacle.empty() != parts.printed.empty(), "it is printed, or there is a reason why not");
+}
+
 inline void run_config_file(const TempFolder& folder, const std::string& bytes) {
   folder.write("run/config.json", bytes);
   const internal::RunConfig config = internal::config_of_run(folder / "run");
@@ -129,6 +150,13 @@ inline std::vector<Target> targets() {
            variant_name,
            {"pn_fir_tau:p=8:per=head:taps=3", "afa_xsa:form=tensor:kappa=1.5",
             "sm_fourier_rope:scales=3:band=1e-1"}},
+          {"formula",
+           formula_text,
+           {"# pn\ng = option(0.5); p = learned(4 + h)\nu = relu(s); m = max(u)\nm / (m + g) * u**p / "
+            "(sum(u^p) + 1e-12)",
+            "b = table(32, 0); f = token(2); c = cumsum(logsigmoid(f))\nsoftmax(s + c[i] - c[j] + b[where(0 "
+            "< lag < 16, lag, 16)])",
+            "(lag > 0) * exp(min(dot, qq) + after(mean(kk) / -n))"}},
           {"config", run_config_file, {internal::serialised({.recipe = {.model = {.vocabulary = 65}}})}}};
 }
 

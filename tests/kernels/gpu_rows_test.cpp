@@ -29,9 +29,9 @@ TEST_CASE("Elementwise formulas match the CPU", "[gpu][gpu_rows]") {
   compare_widths([](Bench& bench, Index width) {
     const Shape4 shape{2, 1, 3, width};
     const k::Operand x{bench.data(shape, 0.1, 2), 1}, y{bench.data({1, 1, 3, 2 * width}), 2}, z{{}, 0, 0.5};
-    for (int formula = 0; formula <= static_cast<int>(k::Formula::where); ++formula) {
+    for (int formula = 0; formula <= static_cast<int>(k::Elementwise::where); ++formula) {
       const k::Rows out = bench.output("formula " + std::to_string(formula), shape);
-      bench.run(k::Map{static_cast<k::Formula>(formula), x, y, z, out, width},
+      bench.run(k::Map{static_cast<k::Elementwise>(formula), x, y, z, out, width},
                 {2, 1, 3, k::ceil_div(width, k::part_width)});
     }
   });
@@ -89,6 +89,7 @@ TEST_CASE("Filters, rotations and XSA match the CPU", "[gpu][gpu_rows]") {
     bench.run(k::GaussianTaps{taps, 7, 2}, {});
     bench.run(k::Convolve{x, bench.output("filtered", shape), taps, 7, 9, width, 1}, single);
     bench.run(k::Convolve{x, bench.output("unfiltered", shape), taps, 7, 9, width, -1}, single);
+    bench.run(k::TapGradients{x, y, {}, bench.wide_output("d_taps", single), 9, width}, single);
     bench.run(k::RotationTable{{}, {}, rotations, 1000, width}, single);
     bench.run(k::Rotate{x, bench.output("turned", shape), rotations, width, -1}, single);
     bench.run(k::Correlate{x, y, bench.wide_output("product", shape), width}, single);
@@ -215,7 +216,7 @@ TEST_CASE("A captured step runs only when replayed, and survives an error", "[gp
   const Array total = bench.watch("total", bench.make(DType::f32, {}, [](Index) { return 1; }));
   const auto replay = bench.backend.capture([&] {
     const Array step = bench.make(DType::f32, {}, [](Index) { return 2; });  // allocates and uploads
-    bench.run(k::Map{k::Formula::add, {total, 1}, {step, 1}, {}, total, 1}, {});
+    bench.run(k::Map{k::Elementwise::add, {total, 1}, {step, 1}, {}, total, 1}, {});
   });
   CHECK_THROWS_AS(bench.backend.capture([&] { bench.backend.synchronize(); }), std::logic_error);
   CHECK(bench.results()["total"][0] == 1);

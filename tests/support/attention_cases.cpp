@@ -34,8 +34,9 @@ Names with_settings_of(const std::string& word, const std::string& name) {
     if (!option.choices.empty()) continue;
     const double above = std::min(option.whole ? option.preset + 2 : 1.15 * option.preset + 0.1, option.high);
     numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, above));
-    // A lowest value that only keeps a divisor off zero makes all scores alike, and tests nothing.
-    if (option.low == std::floor(option.low) && option.low != option.preset)
+    // A lowest value that only keeps a divisor off zero makes all scores alike, and tests nothing. A
+    // formula's options have no real bound.
+    if (option.low == std::floor(option.low) && option.low != option.preset && option.low > -1e30)
       numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, option.low));
   }
   chosen.insert(chosen.end(), numbered.begin(), numbered.end());

@@ -70,11 +70,12 @@ const Kernel& Card::load(CompiledKernel& kernel) {
       modules_.emplace_back(internal::read_file(file), memory);
     }
   }
-  const auto module =
-      std::ranges::find_if(modules_, [&](const Module& m) { return m.defines(kernel.symbol); });
-  if (module == modules_.end()) give_up(fmt::format("{} holds no PTX of {}", TACET_PTX_FOLDER, kernel.name));
+  for (const Module& module : modules_) {
+    if (kernel.module == nullptr && module.defines(kernel.symbol)) kernel.module = &module;
+  }
+  if (kernel.module == nullptr) give_up(fmt::format("{} holds no PTX of {}", TACET_PTX_FOLDER, kernel.name));
   try {
-    kernel.decoded = module->decode(kernel.symbol);
+    kernel.decoded = kernel.module->decode(kernel.symbol);
   } catch (const Fault& fault) {
     give_up(fmt::format("{} in {}", fault.what(), kernel.name));
   }

@@ -47,6 +47,7 @@ using Graph = std::vector<Work>;
 struct CompiledKernel {
   std::string symbol, name;
   std::size_t most_shared_bytes = 48 << 10;
+  const Module* module = nullptr;  // if the program loaded it; else one of the build's files has it
   std::optional<Kernel> decoded{};
 };
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/schedule.h"
 #include "apps/lab/compare/summary.h"
@@ -42,6 +43,7 @@ void write_comparison(const Comparison& comparison, const Json& result) {
 
 Words Comparison::words(const Context& context) const {
   Words all{"compare"};
+  for (const std::string& word : definition_words()) all.push_back(word);
   for (const std::string& word : flag_words(train)) all.push_back(word);
   for (const Sweep& sweep : sweeps) {
     Words values;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "apps/cli/train_plan.h"
 #include "engine/check.h"
@@ -92,7 +93,8 @@ struct CheckedRow {
 CheckedRow check_row(PlannedRow& row, const Context& context) {
   if (row.train.task) {
     check_task(row.train.task_request(row.attention, context));
-    return {listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device)};
+    return {listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device) +
+            formulas_of_task(row.attention)};
   }
   const TrainPlan plan = plan_new_run(row.train, row.attention, context);
   internal::RunConfig config = essentials_of(plan.config);

@@ -88,6 +88,8 @@ void measure_layer(const internal::LayerTrace& trace, Index shown, LayerFindings
     measure_pairs(own, findings);
     measure_cosines(own, findings);
     if (!findings.map.empty()) continue;
+    for (const auto& [name, values] : trace.attention.token_values)
+      findings.learned[name] = slice(values, 1, static_cast<Index>(head), 1).values();
     for (Index pair = 0; pair < shown * shown; ++pair)
       findings.map.push_back(own.weights[pair / shown * own.length + pair % shown]);
   }

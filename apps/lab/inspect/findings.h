@@ -43,7 +43,7 @@ struct HeadFindings {
   Distribution scores;
   std::vector<float> first_scores;  // enough for a histogram
   std::vector<double> map;          // the weights among the tokens that are shown, row by row
-  std::map<std::string, std::vector<double>> learned;
+  std::map<std::string, std::vector<double>> learned;  // a token value, as it is in the first window
 };
 
 struct LayerFindings {

@@ -106,7 +106,7 @@ Json head_as_json(const HeadFindings& head) {
   Json found;
   for (const HeadMeasure& measure : head_measures) found[measure.key] = measure.of(head);
   for (const auto& [name, values] : head.learned)
-    found[name] = values.size() == 1 ? Json(values[0]) : Json(values);
+    found.emplace(name, values.size() == 1 ? Json(values[0]) : Json(values));
   return found;
 }
 

@@ -51,11 +51,13 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
   TaskRun run(request, parameters, adam);
   internal::LoopState state = run.start();
 
+  const bool uses_formulas = !formulas_of_task(request.attention).empty();
   internal::Loop loop{.steps = *request.steps,
                       .stop_after = request.stop_after,
                       .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
                       .save_every = 1000,
-                      .skips_bad_gradients = true,
+                      .skips_bad_gradients = !uses_formulas,
+                      .uses_formulas = uses_formulas,
                       .interrupted = request.interrupted};
   loop.take_step = [&](Index step) {
     Random random = Random(request.seed).fork("batches").fork(step);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/check.h"
+#include "ops/attention/afa/afa.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -16,13 +17,16 @@ void require_fits_one_query(const std::string& task, const Variant& variant) {
     require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", task, variant.name(),
             reason);
   };
+  const internal::Base& base = internal::base_of(variant);
+  const bool base_reads_own_token =
+      base.formula ? base.pairs_query_with_key
+                   : variant.word("output") != "estimate" || variant.word("form") == "radial";
   refuse(internal::part_that(&internal::Part::reads_own_value, variant) ||
-             internal::part_that(&internal::Part::reads_presence, variant) ||
-             variant.word("output") != "estimate" || variant.word("form") == "radial",
+             internal::part_that(&internal::Part::reads_presence, variant) || base_reads_own_token,
          "it needs the query's own token, and here the query stands outside the sequence");
   refuse(internal::part_that(&internal::Part::filters_queries, variant),
          "it filters queries along time, and here there is only one");
-  refuse(variant.word("form") == "recursive", "it never reads the query");
+  refuse(internal::is_scan(variant), "it never reads the query");
 }
 
 QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index width)
@@ -30,7 +34,7 @@ QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index w
       query_(parameters, "query", width, width, {.bias = false}),
       key_(parameters, "key", width, width, {.bias = false}),
       attention_(parameters, "attention.", Variant(request.attention),
-                 {.head_width = width, .decays = true}) {}
+                 {.head_width = width, .decays = true, .token_width = width}) {}
 
 NamedTensors as_tensors(const Puzzles& puzzles) {
   NamedTensors batch{{"tokens", Tensor::from(puzzles.tokens, {puzzles.count, puzzles.length})},
@@ -47,10 +51,14 @@ Guess QueryHead::operator()(const StepInputs& puzzles, const Tensor& embeddings,
   // The one query lines up with the last key, so it sees them all.
   const AttentionInputs inputs{embedding(query_(embeddings), asked), embedding(key_(embeddings), tokens),
                                embedding(values, tokens)};
-  const Tensor y = reshape(attention_(inputs, {.warm_step = puzzles.warm_step}, step), {tokens.size(0), -1});
+  const Tensor x = attention_.variant().token_values().empty()
+                       ? Tensor()
+                       : embedding(embeddings, puzzles.batch.at("tokens"));
+  const Tensor y =
+      reshape(attention_(inputs, {.warm_step = puzzles.warm_step}, step, x), {tokens.size(0), -1});
   if (step < *request_.steps) return {y};
   internal::AttentionTrace trace;
-  attention_(inputs, {.trace = &trace}, step);
+  attention_(inputs, {.trace = &trace}, step, x);
   return {y, sum(trace.weights, -1)};
 }
 

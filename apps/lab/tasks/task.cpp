@@ -82,6 +82,16 @@ void check_task(const TaskRequest& request) {
                                          .trains = true});
 }
 
+std::string formulas_of_task(const std::string& attention) {
+  std::string flags;
+  for (const std::string& name : split(attention, '/')) {
+    const Variant variant(name);
+    if (!variant.formula().empty())
+      flags += fmt::format(" --define '{}: {}'", variant.base(), variant.formula());
+  }
+  return flags;
+}
+
 Json run_task(const TaskRequest& request) {
   check_task(request);
   const TaskEntry& entry = task_named(request.task);

@@ -54,4 +54,7 @@ void check_task(const TaskRequest& request);
 /// stops being finite.
 Json run_task(const TaskRequest& request);
 
+/// " --define 'NAME: TEXT'" for each formula among these variants, which are joined by `/`.
+std::string formulas_of_task(const std::string& attention);
+
 }  // namespace tacet::apps

@@ -22,6 +22,7 @@ std::string flags_of(const TaskRequest& request) {
   std::string flags =
       fmt::format("--task {} --attention {} --seed {} --steps {} --batch {} --lr {}", request.task,
                   request.attention, request.seed, *request.steps, *request.batch, *request.rate);
+  flags += formulas_of_task(request.attention);
   if (request.layers) flags += fmt::format(" --layers {}", *request.layers);
   if (request.options.outliers > 0) flags += fmt::format(" --outliers {}", *request.options.outliers);
   return request.options.irregular ? flags + " --irregular" : flags;

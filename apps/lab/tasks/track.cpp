@@ -19,20 +19,18 @@ constexpr Index tracker_heads = 2, tracker_head_width = 4;
 
 /// AFA must learn its dynamics here, and starts knowing nothing of them.
 LearnedAttention tracking_attention(Parameters& parameters, std::string name) {
-  if (Variant(name).has("afa") && Variant(name).word("dynamics") != "learned") name += ":dynamics=learned";
-  return {parameters,
-          "attention.",
-          Variant(name),
-          {.heads = tracker_heads,
-           .head_width = tracker_head_width,
-           .length = Spiral::length - 1,
-           .starts = {{"mu", start_constant(-4)},
-                      {"process", start_constant(-2)},
-                      {"key_noise", start_constant(0)},
-                      {"query_noise", start_constant(0)},
-                      {"nu", start_constant(2)},
-                      {"beta", start_constant(0.5)},
-                      {"omega", start_normal(0.1)}}}};
+  LearnedAttention::Config config{.heads = tracker_heads,
+                                  .head_width = tracker_head_width,
+                                  .length = Spiral::length - 1,
+                                  .token_width = 2};
+  if (Variant(name).has("afa")) {
+    if (Variant(name).word("dynamics") != "learned") name += ":dynamics=learned";
+    config.starts = {{"mu", start_constant(-4)},       {"process", start_constant(-2)},
+                     {"key_noise", start_constant(0)}, {"query_noise", start_constant(0)},
+                     {"nu", start_constant(2)},        {"beta", start_constant(0.5)},
+                     {"omega", start_normal(0.1)}};
+  }
+  return {parameters, "attention.", Variant(name), config};
 }
 
 struct SpiralBatch {
@@ -104,7 +102,7 @@ Json run_track(const TaskRequest& request) {
     if (request.options.irregular) inputs.time = spirals.batch.at("time");
     if (internal::part_that(&internal::Part::reads_presence, attention.variant()))
       inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
-    return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step)));
+    return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step, x)));
   };
   AdamWConfig adam = steady_adam(request, 0);
   adam.last_rate = 0;

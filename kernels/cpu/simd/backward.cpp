@@ -1,7 +1,5 @@
 // Fused attention on the CPU, backward: recomputes each tile of weights from the saved rows.
 // One worker owns a key head's dk and dv and adds the query tiles in order, so sums repeat bit for bit.
-#include <cstring>
-
 #include "kernels/cpu/simd/pairs.h"
 #include "kernels/math/rule_table.h"
 
@@ -15,10 +13,7 @@ class Backward {
       : rule_(rule), queries_(queries), call_(queries.call), space_(queries.space), gradients_(gradients) {}
 
   void run() {
-    queries_.copy_in(space_.q, call_.q, call_.width);
-    queries_.copy_in(space_.dy, gradients_.dy, call_.value_width);
-    queries_.transpose_in(space_.dy_t, gradients_.dy, call_.value_width);
-    fill_zeros(space_.dq_t, call_.width);
+    queries_.start_backward(gradients_);
     if (!Rule::balances) queries_.transpose_in(space_.y_t, call_.y, call_.value_width);
     each_vector([&](Index lane, Lanes& own) {
       // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
@@ -32,17 +27,9 @@ class Backward {
 
     each_loud_tile([&](KeyTile tile) {
       differentiate(tile);
-      if (const WideRows& to = gradients_.d_biased) {
-        transpose(Access::row(to, queries_.at) + tile.first, to.t_stride, space_.slopes.data,
-                  space_.slopes.row_stride, tile.count, queries_.count);
-      }
+      if (gradients_.d_biased) queries_.write_pairs(gradients_.d_biased, tile, space_.slopes);
       queries_.drop(tile, space_.scores);
-      const Vectors dk{space_.dk.row(tile.first), space_.dk.row_stride};
-      const Vectors dv{space_.dv.row(tile.first), space_.dv.row_stride};
-      add_product(dv, space_.scores.scalars(), space_.dy, tile.count, dv.row_stride, queries_.count);
-      add_product(dk, space_.slopes.scalars(), space_.q, tile.count, dk.row_stride, queries_.count);
-      add_product(space_.dq_t, queries_.keys(tile).transposed(), space_.slopes, call_.width, queries_.padded,
-                  tile.count);
+      queries_.add_gradients(tile, space_.scores, space_.slopes);
     });
 
     queries_.transpose_out(gradients_.dq, space_.dq_t, call_.width);
@@ -148,14 +135,11 @@ class Backward {
   Lanes vectors_[query_vectors] = {};
 };
 
-void copy_out(const WideRows& to, At at, Vectors from, Index count, Index width) {
-  for (at.t = 0; at.t < count; ++at.t) std::memcpy(Access::row(to, at), from.row(at.t), width * sizeof(Real));
-}
-
 }  // namespace
 
 void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardPiece& piece,
                      void* scratch) {
+  if (call.program != nullptr) return interpret_formula_backward(call, gradients, piece, scratch);
   const Workspace space(call, scratch);
   fill_zeros(space.dk, call.keys);
   fill_zeros(space.dv, call.keys);

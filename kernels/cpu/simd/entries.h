@@ -13,4 +13,9 @@ void attend(const Attention& call, Index b, Index h, Index part, Index parts, vo
 void attend_backward(const Attention& call, const AttentionGradients& gradients, const BackwardPiece& piece,
                      void* scratch);
 
+/// The same two for a call with a program.
+void interpret_formula(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);
+void interpret_formula_backward(const Attention& call, const AttentionGradients& gradients,
+                                const BackwardPiece& piece, void* scratch);
+
 }  // namespace tacet::kernels::TACET_TARGET

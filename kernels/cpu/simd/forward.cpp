@@ -130,6 +130,7 @@ class Forward {
 }  // namespace
 
 void attend(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch) {
+  if (call.program != nullptr) return interpret_formula(call, b, h, part, parts, scratch);
   const Workspace space(call, scratch);
   with_rule<N>(call.rule, [&]<class Rule>(Tag<Rule>) {
     const Rule rule = rule_of_head<Rule>(call, space, h);

@@ -96,7 +96,7 @@ TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
   }
 #pragma GCC unroll 4
   for (int s = 0; s < streams; ++s) {
-    Real total = lane_sum(sums[s]) + (start != nullptr ? start[first + s * apart] : 0);
+    Real total = lane_sum(sums[s]) + (p.accumulate || p.bias != nullptr ? start[first + s * apart] : 0);
     for (Index i = whole; i < p.k; ++i) total += a[i] * b[s * apart * p.b.lead + i];
     static_cast<Real*>(p.c.data)[first + s * apart] = total;
   }

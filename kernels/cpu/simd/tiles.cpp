@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/math/formula/program.h"
+
 namespace tacet::kernels::TACET_TARGET {
 
 Workspace::Workspace(const Attention& call, void* memory) {
@@ -29,12 +31,21 @@ Workspace::Workspace(const Attention& call, void* memory) {
   dk = take(call.keys, call.width);
   dv = take(call.keys, call.value_width);
   d_key = take(call.keys, lanes);
+  if (call.program == nullptr) return;
+  slots = take(call.program->slots.lines(call.keys), query_tile);
+  const Index chunk_bytes = ceil_div(call.keys, formula::chunk_keys) * sizeof(formula::KeyChunk);
+  chunks = reinterpret_cast<formula::KeyChunk*>(take(1, chunk_bytes / sizeof(Real)).data);
 }
 
 std::size_t attention_scratch(const Attention& call) { return Workspace(call, nullptr).size * sizeof(Real); }
 
 void fill_zeros(Vectors rows, Index count) {
   std::memset(rows.data, 0, count * rows.row_stride * sizeof(Real));
+}
+
+void copy_out(const WideRows& to, At head, Vectors from, Index count, Index width) {
+  for (At at = head; at.t < count; ++at.t)
+    std::memcpy(Access::row(to, at), from.row(at.t), width * sizeof(Real));
 }
 
 QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Index h, Index first)
@@ -97,10 +108,24 @@ void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width) const
   transpose(Access::row(rows, at), rows.t_stride, from.data, from.row_stride, width, count);
 }
 
+void QueryTile::read_pairs(Vectors to, const WideRows& pairs, KeyTile tile) const {
+  if (count < padded) fill_zeros(to, tile.count);
+  transpose(to.data, to.row_stride, Access::row(pairs, at) + tile.first, pairs.t_stride, count, tile.count);
+}
+
+void QueryTile::write_pairs(const WideRows& pairs, KeyTile tile, Vectors from) const {
+  transpose(Access::row(pairs, at) + tile.first, pairs.t_stride, from.data, from.row_stride, tile.count,
+            count);
+}
+
+N QueryTile::shift(Index lane) const {
+  const Real threshold =
+      call.threshold ? *Access::row(call.threshold, {0, at.h}) / Real(call.settings.scale) : 0;
+  return threshold + read(call.shift, lane);
+}
+
 void QueryTile::add_bias(KeyTile tile, Vectors scores) const {
-  if (count < padded) fill_zeros(space.bias, tile.count);
-  transpose(space.bias.data, space.bias.row_stride, Access::row(call.score_bias, at) + tile.first,
-            call.score_bias.t_stride, count, tile.count);
+  read_pairs(space.bias, call.score_bias, tile);
   const N gain = call.bias_gain;
   for (Index j = 0; j < tile.count; ++j) {
     for (Index lane = 0; lane < padded; lane += lanes) {
@@ -114,11 +139,9 @@ void QueryTile::multiply(KeyTile tile, Vectors scores) const {
   set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
   if (call.score_bias) add_bias(tile, scores);
   if (!call.shift && !call.threshold) return;
-  const Real threshold =
-      call.threshold ? *Access::row(call.threshold, {0, at.h}) / Real(call.settings.scale) : 0;
   for (Index lane = 0; lane < padded; lane += lanes) {
-    const N shift = threshold + read(call.shift, lane);
-    for (Index j = 0; j < tile.count; ++j) store(scores.row(j) + lane, load(scores.row(j) + lane) - shift);
+    const N taken = shift(lane);
+    for (Index j = 0; j < tile.count; ++j) store(scores.row(j) + lane, load(scores.row(j) + lane) - taken);
   }
 }
 
@@ -165,6 +188,21 @@ void QueryTile::drop(KeyTile tile, Vectors weights) const {
       store(weights.row(j) + lane, load(weights.row(j) + lane) * load(space.keep.row(j) + lane));
     }
   }
+}
+
+void QueryTile::start_backward(const AttentionGradients& gradients) const {
+  copy_in(space.q, call.q, call.width);
+  copy_in(space.dy, gradients.dy, call.value_width);
+  transpose_in(space.dy_t, gradients.dy, call.value_width);
+  fill_zeros(space.dq_t, call.width);
+}
+
+void QueryTile::add_gradients(KeyTile tile, Vectors weights, Vectors d_products) const {
+  const Vectors dk{space.dk.row(tile.first), space.dk.row_stride};
+  const Vectors dv{space.dv.row(tile.first), space.dv.row_stride};
+  add_product(dv, weights.scalars(), space.dy, tile.count, dv.row_stride, count);
+  add_product(dk, d_products.scalars(), space.q, tile.count, dk.row_stride, count);
+  add_product(space.dq_t, keys(tile).transposed(), d_products, call.width, padded, tile.count);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/cpu/simd/product.h"
+#include "kernels/math/formula/interpreter.h"
 
 namespace tacet::kernels::TACET_TARGET {
 
@@ -14,7 +15,7 @@ inline constexpr Index key_tile = 96, query_vectors = query_tile / lanes;
 /// How much of a tile the call's mask shows.
 enum class Shown : std::uint8_t { none, some, all };
 
-/// One worker's scratch. Only `strip`, `lag_table`, `shown` and the key sums grow with Tk.
+/// One worker's scratch. Only `strip`, `lag_table`, `shown`, the key sums and a formula's share grow with Tk.
 struct Workspace {
   Vectors q_t, y_t;        // [D, queries] and [Dv, queries]
   Vectors dq_t, dy_t;      // likewise
@@ -25,8 +26,10 @@ struct Workspace {
   Shown* shown;            // for each tile of keys
   Vectors strip;      // [Tk, queries]: whole rows of scores for a search; in backward, one tile of products
   Vectors lag_table;  // [lag values, lags]
-  Vectors dk, dv, d_key;  // [Tk, D], [Tk, Dv] and [Tk, lanes]
-  Index size = 0;         // in Reals
+  Vectors dk, dv, d_key;      // [Tk, D], [Tk, Dv] and [Tk, lanes]
+  Vectors slots;              // [lines, queries], for a formula
+  formula::KeyChunk* chunks;  // likewise
+  Index size = 0;             // in Reals
 
   /// With null `memory`, only measures.
   Workspace(const Attention& call, void* memory);
@@ -68,6 +71,12 @@ class QueryTile {
   void transpose_in(Vectors to, const Rows& rows, Index width) const;
   void transpose_out(const Rows& rows, Vectors from, Index width) const;
 
+  /// The same for a tile of a tensor [B, H, Tq, Tk].
+  void read_pairs(Vectors to, const WideRows& pairs, KeyTile tile) const;
+  void write_pairs(const WideRows& pairs, KeyTile tile, Vectors from) const;
+
+  /// What `c` and `tau` take from the products of the queries from `lane` on.
+  N shift(Index lane) const;
   /// scores = k·qᵀ + bias − shift
   void multiply(KeyTile tile, Vectors scores) const;
   /// Returns how many of the tile's first keys every query sees, and fills space.seen for the rest.
@@ -75,6 +84,11 @@ class QueryTile {
   /// Fills space.keep; `drop` then multiplies a tile by it. Neither does anything without dropout.
   void draw_dropout(KeyTile tile) const;
   void drop(KeyTile tile, Vectors weights) const;
+
+  /// Copies in q and dy, and clears dq.
+  void start_backward(const AttentionGradients& gradients) const;
+  /// dv += weights·dy,   dk += d_products·q,   dq += d_productsᵀ·k
+  void add_gradients(KeyTile tile, Vectors weights, Vectors d_products) const;
 
  private:
   Span<Index> reach(Index lane) const { return band.reach(at.t + lane, 1, documents); }
@@ -88,5 +102,7 @@ class QueryTile {
 };
 
 void fill_zeros(Vectors rows, Index count);
+/// To the first `count` rows of one head.
+void copy_out(const WideRows& to, At head, Vectors from, Index count, Index width);
 
 }  // namespace tacet::kernels::TACET_TARGET

@@ -24,11 +24,12 @@ class Forward {
     Output y = first_output();
     if constexpr (Rule::searches) search(y);
     block_.each_key_tile([&](const Keys& keys) {
-      const Scores s = block_.scores(keys, block_.dots(keys));  // S = Q·Kᵀ − τ, masked
+      const Scores dots = block_.dots(keys);       // Q·Kᵀ − τ
+      const Scores s = block_.scores(keys, dots);  // S, masked
       const bool silent = block_.is_silent(s, states_);
       if constexpr (Rule::rescales) raise_row_max(keys, s, y);  // and rescale the sums so far
       if (silent) return;
-      Scores p = weigh(keys, s);                // P = f(S, row maximum), added to the row sum
+      Scores p = weigh(keys, dots, s);          // P = f(S, row maximum), added to the row sum
       block_.drop(keys, p, 1);                  // its gain waits for the end
       block_.q.add_mix(y, p, keys.for_values);  // Y += P·V
       if constexpr (Rule::needs_exact_delta && Mma::only_bf16) {
@@ -81,9 +82,11 @@ class Forward {
   }
 
   /// Each thread adds up its own columns, and the quad joins those sums at the end.
-  TACET_DEVICE Scores weigh(const Keys& keys, const Scores& s) {
+  TACET_DEVICE Scores weigh(const Keys& keys, const Scores& dots, const Scores& s) {
     const Scores p = Scores::of([&](int i, int j) {
-      const Term<float> term = block_.rule.term(s(i, j), block_.pair(keys, i, j), states_[i]);
+      Pair<float> pair = block_.pair(keys, i, j);
+      pair.product = dots(i, j);
+      const Term<float> term = block_.rule.term(s(i, j), pair, states_[i]);
       states_[i].row_sum += term.mass;
       return term.weight;
     });

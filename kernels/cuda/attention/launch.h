@@ -2,63 +2,25 @@
 // Each policy is instantiated in a file of its own, so that they compile side by side.
 #pragma once
 
-#include <algorithm>
 #include <stdexcept>
 
-#include "kernels/cuda/attention/backward_keys.h"
-#include "kernels/cuda/attention/forward.h"
-#include "kernels/cuda/attention/merge.h"
+#include "kernels/cuda/attention/kernels.h"
 #include "kernels/cuda/entries.h"
+#include "kernels/math/formula/printed_rule.h"
 #include "kernels/math/rule_table.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-/// How many blocks the compiler must leave room for. A multiprocessor has 65,536 registers, so 4, 3 and 2
-/// resident blocks leave a thread 128, 168 and 255. `elements` counts the floats that a warp keeps at once:
-/// its tiles of scores, its sums, and its own rows, whose bf16 count half. What addresses and the rule need
-/// beside them was read from the compiled kernels.
-template <class Rule>
-constexpr int resident_blocks_for(int elements) {
-  if (Rule::lag_values > 0) return 2;
-  const int beside_tiles = Rule::searches || Rule::reads_key ? 100 : 80;
-  const int registers = elements / warp_lanes + beside_tiles;
-  return std::clamp(65536 / block_threads / registers, 2, 4);
+/// The kernels of a printed rule were compiled apart, for arguments that are laid out as this kernel's.
+template <int shared_bytes, class Rule, class Kernel>
+void launch_for_rule(RuleKernel which, const Queue& queue, const Kernel& kernel, Index blocks) {
+  if constexpr (Rule::is_printed) {
+    launch_compiled(queue.stream, kernel.job.call.rule_kernels[which], &kernel, sizeof kernel, blocks,
+                    Kernel::threads, shared_bytes);
+  } else {
+    launch<shared_bytes>(queue.stream, kernel, blocks);
+  }
 }
-
-template <class Rule, class Mma>
-struct ForwardKernel {
-  using Work = Forward<Rule, Mma>;
-  static constexpr int threads = block_threads;
-  static constexpr int resident_blocks =
-      resident_blocks_for<Rule>(Work::rows * (Work::columns + Mma::output_width * 3 / 2));
-  Job job;
-  Rule rule;
-  TACET_DEVICE void operator()() const { Work(job, rule).run(); }
-};
-
-template <class Rule, class Mma>
-struct BackwardQueriesKernel {
-  static constexpr int threads = block_threads;
-  static constexpr int resident_blocks = resident_blocks_for<Rule>(
-      backward_rows * (2 * BackwardQueries<Rule, Mma>::columns + 2 * Mma::output_width));
-  Job job;
-  Rule rule;
-  AttentionGradients gradients;
-  QueryNote<Rule>* notes;
-  TACET_DEVICE void operator()() const { BackwardQueries<Rule, Mma>(job, rule, gradients).run(notes); }
-};
-
-template <class Rule, class Mma>
-struct BackwardKeysKernel {
-  static constexpr int threads = block_threads;
-  static constexpr int resident_blocks = resident_blocks_for<Rule>(
-      backward_rows * (3 * BackwardKeys<Rule, Mma>::columns + 3 * Mma::output_width));
-  Job job;
-  Rule rule;
-  AttentionGradients gradients;
-  const QueryNote<Rule>* notes;
-  TACET_DEVICE void operator()() const { BackwardKeys<Rule, Mma>(job, gradients).run(rule, notes); }
-};
 
 /// Blocks whose warps own `warp_rows` queries, and compute `width` columns of each.
 template <class Mma, class Rule>
@@ -117,10 +79,12 @@ void launch_forward(const Attention& call, const Rule& rule, const Queue& queue)
     const Index rows = call.batch * call.heads * call.queries * job.splits.value;
     job.partial_rows = static_cast<float*>(queue.scratch(rows * job.partial_width() * sizeof(float)));
   }
-  launch<Work::Block::Memory::bytes>(queue.stream, ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
+  launch_for_rule<Work::Block::Memory::bytes, Rule>(forward_kernel, queue,
+                                                    ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
   if constexpr (!Rule::searches) {
     const MergeSplits<Rule> merge{job, rule};
-    if (job.splits.value > 1) launch(queue.stream, merge, ceil_div(merge.elements(), merge.threads));
+    if (job.splits.value > 1)
+      launch_for_rule<0, Rule>(merge_kernel, queue, merge, ceil_div(merge.elements(), merge.threads));
   }
 }
 
@@ -131,10 +95,12 @@ void launch_backward(const Attention& call, const Rule& rule, const AttentionGra
   const Job second = job_of_keys<Mma>(first);
   const Index rows = call.batch * call.heads * round_up(call.queries, padding_rows);
   auto* notes = static_cast<QueryNote<Rule>*>(queue.scratch(rows * sizeof(QueryNote<Rule>)));
-  launch<BackwardQueries<Rule, Mma>::Block::Memory::bytes>(
-      queue.stream, BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes}, first.blocks());
-  launch<BackwardKeys<Rule, Mma>::Memory::bytes>(
-      queue.stream, BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes}, second.blocks());
+  launch_for_rule<BackwardQueries<Rule, Mma>::Block::Memory::bytes, Rule>(
+      backward_queries_kernel, queue, BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes},
+      first.blocks());
+  launch_for_rule<BackwardKeys<Rule, Mma>::Memory::bytes, Rule>(
+      backward_keys_kernel, queue, BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes},
+      second.blocks());
 }
 
 template <class Mma>
@@ -152,6 +118,7 @@ void attend_with(const Attention& call, const AttentionGradients* gradients, con
   if constexpr (Mma::only_bf16 && Mma::output_width <= widest_fused_mlp) {
     if (call.rule == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
   }
+  if (call.rule_kernels != nullptr) return launch_rule(Tag<formula::PrintedRule<formula::NotYetPrinted>>{});
   with_rule<float>(call.rule, launch_rule);
 }
 

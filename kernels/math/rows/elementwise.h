@@ -1,4 +1,4 @@
-// Elementwise formulas, and the one kernel that applies any of them.
+// Elementwise functions, and the one kernel that applies any of them.
 #pragma once
 
 #include "kernels/math/gelu.h"
@@ -13,7 +13,7 @@ struct Operand {
   double constant = 0;
 };
 
-enum class Formula {
+enum class Elementwise {
   // of x
   exp,
   expm1,
@@ -45,9 +45,9 @@ enum class Formula {
   where,
 };
 
-/// out = formula(x, y, z)
+/// out = function(x, y, z)
 struct Map {
-  Formula formula;
+  Elementwise function;
   Operand x, y, z;
   Rows out;
   Index width;
@@ -70,33 +70,33 @@ struct Map {
     const auto binary = [&](auto f) { apply([&](auto c) { return f(a(c), b(c)); }); };
 
     // clang-format off
-    switch (formula) {
-      case Formula::exp:       return unary([](N u) { return exp(u); });
-      case Formula::expm1:     return unary([](N u) { return expm1(u); });
-      case Formula::log:       return unary([](N u) { return log(u); });
-      case Formula::log1p:     return unary([](N u) { return select(abs(u) < N(0.5), log1p(u), log(1 + u)); });
-      case Formula::sqrt:      return unary([](N u) { return sqrt(u); });
-      case Formula::tanh:      return unary([](N u) { return tanh(u); });
-      case Formula::sin:       return unary([](N u) { return sin(u); });
-      case Formula::cos:       return unary([](N u) { return cos(u); });
-      case Formula::abs:       return unary([](N u) { return abs(u); });
-      case Formula::sign:      return unary([](N u) { return select(u > 0, N(1), select(u < 0, N(-1), N(0))); });
-      case Formula::round:     return unary([](N u) { return round(u); });
-      case Formula::sigmoid:   return unary([](N u) { return logistic(u); });
-      case Formula::softplus:  return unary([](N u) { return select(u < 0, N(0), u) + log1p(exp(-abs(u))); });
-      case Formula::gelu:      return unary([](N u) { return u * Gate::exact(u).value; });
-      case Formula::gelu_tanh: return unary([](N u) { return u * Gate::approximate(u).value; });
-      case Formula::add:       return binary([](N u, N v) { return u + v; });
-      case Formula::subtract:  return binary([](N u, N v) { return u - v; });
-      case Formula::multiply:  return binary([](N u, N v) { return u * v; });
-      case Formula::divide:    return binary([](N u, N v) { return u / v; });
-      case Formula::maximum:   return binary([](N u, N v) { return select(u < v, v, u); });  // keeps u's NaN
-      case Formula::power:     return binary([](N u, N v) { return pow(u, v); });
-      case Formula::greater:   return binary([](N u, N v) { return select(u > v, N(1), N(0)); });
-      case Formula::equal:     return binary([](N u, N v) { return select(u == v, N(1), N(0)); });
-      case Formula::gelu_backward:      return binary([](N u, N dy) { return dy * Gate::exact(u).derivative(u); });
-      case Formula::gelu_tanh_backward: return binary([](N u, N dy) { return dy * Gate::approximate(u).derivative(u); });
-      case Formula::where:     return apply([&](auto c) { return select(a(c) == 0, other(c), b(c)); });
+    switch (function) {
+      case Elementwise::exp:       return unary([](N u) { return exp_or_nan(u); });
+      case Elementwise::expm1:     return unary([](N u) { return expm1(u); });
+      case Elementwise::log:       return unary([](N u) { return log(u); });
+      case Elementwise::log1p:     return unary([](N u) { return select(abs(u) < N(0.5), log1p(u), log(1 + u)); });
+      case Elementwise::sqrt:      return unary([](N u) { return sqrt(u); });
+      case Elementwise::tanh:      return unary([](N u) { return tanh(u); });
+      case Elementwise::sin:       return unary([](N u) { return sin(u); });
+      case Elementwise::cos:       return unary([](N u) { return cos(u); });
+      case Elementwise::abs:       return unary([](N u) { return abs(u); });
+      case Elementwise::sign:      return unary([](N u) { return select(u > 0, N(1), select(u < 0, N(-1), N(0))); });
+      case Elementwise::round:     return unary([](N u) { return round(u); });
+      case Elementwise::sigmoid:   return unary([](N u) { return reciprocal(1 + exp_or_nan(-u)); });
+      case Elementwise::softplus:  return unary([](N u) { return select(u < 0, N(0), u) + log1p(exp(-abs(u))); });
+      case Elementwise::gelu:      return unary([](N u) { return u * Gate::exact(u).value; });
+      case Elementwise::gelu_tanh: return unary([](N u) { return u * Gate::approximate(u).value; });
+      case Elementwise::add:       return binary([](N u, N v) { return u + v; });
+      case Elementwise::subtract:  return binary([](N u, N v) { return u - v; });
+      case Elementwise::multiply:  return binary([](N u, N v) { return u * v; });
+      case Elementwise::divide:    return binary([](N u, N v) { return u / v; });
+      case Elementwise::maximum:   return binary([](N u, N v) { return select(u < v, v, u); });  // keeps u's NaN
+      case Elementwise::power:     return binary([](N u, N v) { return pow(u, v); });
+      case Elementwise::greater:   return binary([](N u, N v) { return select(u > v, N(1), N(0)); });
+      case Elementwise::equal:     return binary([](N u, N v) { return select(u == v, N(1), N(0)); });
+      case Elementwise::gelu_backward:      return binary([](N u, N dy) { return dy * Gate::exact(u).derivative(u); });
+      case Elementwise::gelu_tanh_backward: return binary([](N u, N dy) { return dy * Gate::approximate(u).derivative(u); });
+      case Elementwise::where:     return apply([&](auto c) { return select(a(c) == 0, other(c), b(c)); });
     }
     // clang-format on
   }

@@ -72,25 +72,29 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   require(!base.needs_equal_widths || v.size(3) == q.size(3),
           "attend: {} needs values as wide as keys, not {} and {}", base.name, v.size(3), q.size(3));
   require(base.takes_score_bias || !inputs.score_bias,
-          "attend: {} has scores of its own, and takes no score_bias; hide keys with mask", base.name);
+          "attend: {} has scores of its own, and takes no score_bias; hide keys with a mask of true to keep "
+          "and false to hide",
+          base.name);
   check_options(inputs, options);
   const Index batch = q.size(0);
   const Index keys = k.size(2);
   const DType real = wide(q.dtype());
   width = q.size(3);
   this->options.plain = options.plain || options.trace != nullptr;
-  for (const auto& [name, shape] : variant.learned(heads(), width)) {
-    require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
-            name, shape);
-    require_beside("attend", q, name.c_str(), learned.at(name), shape);
-    learned[name] = as_rows(learned.at(name), real);
-  }
   if (!part_that(&Part::reads_presence, variant)) presence = {};
   require_beside("attend", q, "presence", presence, {batch, keys});
   const bool is_time_on_cpu = inputs.time && inputs.time.device() == Device::cpu;
   require_beside("attend", is_time_on_cpu ? inputs.time : q, "time", inputs.time, {batch, keys});
   if (presence) presence = reshape(cast(presence, real), {batch, 1, keys, 1});
   masking = Masking(inputs);
+  for (const auto& [name, tensor] : learned_tensors(variant, {heads(), width, 1})) {
+    const Shape shape = tensor.is_by_token ? Shape{batch, heads(), keys} : tensor.shape;
+    require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
+            name, shape);
+    require_beside("attend", q, name.c_str(), learned.at(name), shape);
+    learned[name] = as_rows(learned.at(name), real);
+    if (tensor.is_by_token) learned[name] = masking.with_harmless_padding(unsqueeze(learned[name], 3));
+  }
   if (inputs.time) time = relative_time(inputs.time, *this);
   for (Tensor* x : {&k, &v}) *x = masking.with_harmless_padding(*x);
   if (presence) presence = masking.with_harmless_padding(presence);

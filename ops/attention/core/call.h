@@ -9,6 +9,9 @@
 
 namespace tacet::internal {
 
+namespace formula {
+struct Programs;
+}
 struct Base;
 struct Part;
 
@@ -19,6 +22,7 @@ struct AttentionTrace {
   Tensor weights;  // [B, H, Tq, Tk], before dropout
   Tensor mixed;    // [B, H, Tq, Dv]: y before `xsa` and presence
   Tensor own;      // [B, H, Tq, Dv]: each query's own value
+  std::map<std::string, Tensor> token_values;  // of a formula: [B, H, Tk, 1]
 
   /// For experiments: if given, it replaces the scores, before `c` and `tau`.
   std::function<Tensor(const Tensor&)> edit;
@@ -27,7 +31,7 @@ struct AttentionTrace {
 /// The inputs are checked, and every stage replaces them with what it made of them.
 struct AttentionCall {
   Tensor q, k, v;
-  std::map<std::string, Tensor> learned;  // of q's wide type
+  std::map<std::string, Tensor> learned;  // of q's wide type; one by token is [B, H, Tk, 1]
   Tensor presence;                        // [B, 1, Tk, 1], likewise
   Tensor time;                            // [B, 1, Tk, 2]; see time.h
   Masking masking;
@@ -76,6 +80,11 @@ struct RuleInputs {
   Tensor head_values;          // [H, 1, Rule::head_values]
   Tensor threshold;            // [H] or [1]
   bool ignores_shift = false;  // adding a constant to a row of scores changes nothing
+
+  // A formula has one of these in the place of `index`.
+  std::shared_ptr<const formula::Programs> programs;
+  Tensor lag_values;  // for the programs
+  const void* const* kernels = nullptr;
 };
 
 /// The last `count` tokens of [·, ·, T, ·].

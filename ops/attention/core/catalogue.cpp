@@ -4,6 +4,9 @@
 
 #include "generated/parts.h"  // every header in ops/attention/variants/ and parts/
 #include "ops/attention/afa/afa.h"
+#include "ops/attention/formula/base.h"
+#include "ops/attention/formula/define.h"
+#include "ops/attention/formula/source.h"
 
 namespace tacet::internal {
 namespace {
@@ -43,8 +46,11 @@ struct Catalogue {
   std::deque<Base> bases = built_in_bases();
   std::vector<Part> parts = built_in_parts();
   std::deque<OwnedOption> options;
+  std::map<std::pair<std::string, std::string>, Base> formulas;  // by name and text
+  std::map<std::string, const Base*> defined;
 
   Catalogue() {
+    for (const Base& base : formula::bundled()) bases.push_back(base);
     for (const Base& base : bases) add_options_of(base);
     for (const Part& part : parts) add_options_of(part);
   }
@@ -78,7 +84,31 @@ void add_base(Base base) {
   catalogue().add_options_of(catalogue().bases.emplace_back(std::move(base)));
 }
 
-const Base& base_of(const Variant& variant) { return *find_entry(all_bases(), variant.base()); }
+const std::map<std::string, const Base*>& defined_formulas() { return catalogue().defined; }
+void forget_defined_formulas() { catalogue().defined.clear(); }
+
+const Base& formula_base(const std::string& name, std::string_view text) {
+  constexpr std::size_t longest_name = 40;
+  const auto is_plain = [](char c) { return c > 0 && std::isalnum(c) != 0; };
+  require(!name.empty() && name.size() <= longest_name && std::all_of(name.begin(), name.end(), is_plain) &&
+              std::isalpha(name[0]) != 0,
+          "'{:.60}' cannot name a formula; use a letter and then up to {} letters and digits, since _ : / "
+          "and commas join names together",
+          name, longest_name - 1);
+  const Base* known = find_entry(all_bases(), name);
+  require((known == nullptr || known->formula) && find_entry(all_parts(), name) == nullptr,
+          "the name '{}' is taken by a hand-written {}; give the formula another", name,
+          known != nullptr ? "base" : "part");
+  const std::pair key(name, formula::Source(name, text).text);
+  if (known != nullptr && known->text == key.second) return *known;
+  auto& formulas = catalogue().formulas;
+  if (!formulas.contains(key)) formulas.emplace(key, formula::describe(name, text));
+  return formulas.at(key);
+}
+
+Index warm_steps(const Variant& variant) {
+  return base_of(variant).formula ? 0 : static_cast<Index>(variant.number("warm"));
+}
 
 std::vector<const Part*> parts_of(const Variant& variant) {
   std::vector<const Part*> parts{&base_of(variant)};
@@ -108,3 +138,8 @@ std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, con
 }
 
 }  // namespace tacet::internal
+
+void tacet::define(std::string_view name, std::string_view text) {
+  const internal::Base& base = internal::formula_base(std::string(name), text);
+  internal::catalogue().defined[base.name] = &base;
+}

@@ -9,18 +9,25 @@
 
 namespace tacet::internal {
 
+/// The hand-written ones, and then the bundled formulas.
 const std::deque<Base>& all_bases();
 const std::vector<Part>& all_parts();
 
 /// From now on variants may begin with this base's name. Throws if the name is taken or cannot be typed.
 void add_base(Base base);
 
+/// The formulas that `define` has named.
+const std::map<std::string, const Base*>& defined_formulas();
+void forget_defined_formulas();
+/// The base that is this formula. It lasts as long as the process. Throws if the name or the text is wrong.
+const Base& formula_base(const std::string& name, std::string_view text);
+
 struct OwnedOption : Option {
   std::vector<std::string> owners;  // the bases and parts for which it has a meaning
 };
 const std::deque<OwnedOption>& all_options();
 
-const Base& base_of(const Variant& variant);
+inline const Base& base_of(const Variant& variant) { return variant.definition(); }
 /// Its base, and then its parts in the catalogue's order.
 std::vector<const Part*> parts_of(const Variant& variant);
 
@@ -28,5 +35,8 @@ std::vector<const Part*> parts_of(const Variant& variant);
 const Part* part_that(bool Part::*constraint, const Variant& variant);
 
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes);
+
+/// For how many training steps `pn` warms up; 0 for any other base, whatever options it has.
+Index warm_steps(const Variant& variant);
 
 }  // namespace tacet::internal

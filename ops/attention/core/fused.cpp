@@ -1,6 +1,7 @@
 #include "ops/attention/core/fused.h"
 
 #include "ops/attention/core/part.h"
+#include "ops/attention/formula/programs.h"
 #include "ops/checks.h"
 #include "ops/dropout_mask.h"
 #include "ops/elementwise.h"
@@ -40,7 +41,8 @@ class FusedRun {
             rule_.key_value,
             rule_.head_values,
             rule_.threshold,
-            masking_.score_bias};
+            masking_.score_bias,
+            rule_.lag_values};
   }
 
   /// The kernel gives every row its own gradient of the small inputs; those that were broadcast are then
@@ -56,8 +58,12 @@ class FusedRun {
     const Tensor d_key = wanted(rule_.key_value, k_), d_head = wanted(rule_.head_values, q_);
     const Tensor d_biased = is_tracked(masking_.score_bias) ? for_each_row(q_, k_.size(2)) : Tensor();
     if (d_biased) d_biased.fill(0);
+    const Tensor d_lag =
+        is_tracked(rule_.lag_values) ? for_each_row(rule_.lag_values, rule_.lag_values.size(3)) : Tensor();
+    kernels::Attention call = arguments();
+    if (rule_.programs) call.program = &rule_.programs->backward;
     backend(q_.device())
-        .attend_backward(arguments(),
+        .attend_backward(call,
                          {.dy = rows(dy),
                           .dq = rows(dq),
                           .dk = rows(dk),
@@ -66,6 +72,7 @@ class FusedRun {
                           .d_query_value = rows(d_query),
                           .d_key_value = rows(d_key),
                           .d_head_values = rows(d_head),
+                          .d_lag_values = rows(d_lag),
                           .d_biased = rows(d_biased)},
                          scratch_on(q_.device()));
     const auto summed = [](const Tensor& each, const Tensor& input) {
@@ -81,7 +88,8 @@ class FusedRun {
             is_tracked(rule_.threshold)
                 ? gradient_from_parts(rule_.threshold, sum(d_shift, 2), 1 / rule_.settings.scale)
                 : Tensor(),
-            d_biased ? summed(d_biased, masking_.score_bias) * bias_gain_ : Tensor()};
+            d_biased ? summed(d_biased, masking_.score_bias) * bias_gain_ : Tensor(),
+            summed(d_lag, rule_.lag_values)};
   }
 
  private:
@@ -120,7 +128,10 @@ class FusedRun {
             .key_value = rows(rule_.key_value),
             .head_values = rows(rule_.head_values),
             .time = rows(time_),
-            .dropout = dropout_mask(options_.dropout, q_)};
+            .dropout = dropout_mask(options_.dropout, q_),
+            .program = rule_.programs ? &rule_.programs->forward : nullptr,
+            .lag_values = rows(rule_.lag_values),
+            .rule_kernels = rule_.kernels};
   }
 
   Tensor q_, k_, v_, k_rest_, time_;

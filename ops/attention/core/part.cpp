@@ -15,6 +15,13 @@ Tensor dot_product_attention(AttentionCall& call) {
 
 }  // namespace
 
+Tensor LearnedTensor::starts() const {
+  std::vector<double> values(shape.count());
+  const Index columns = shape.count() / shape[0];
+  for (Index i = 0; i < shape.count(); ++i) values[i] = start(i / columns, i % columns);
+  return Tensor::from(values, shape);
+}
+
 Option per_option() {
   return {.name = "per", .summary = "one learned value for each", .choices = {"layer", "head"}};
 }

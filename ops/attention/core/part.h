@@ -10,6 +10,10 @@
 
 namespace tacet::internal {
 
+namespace formula {
+class Definition;
+}
+
 /// What users set by name, as in `pn:p=8` or `afa:form=radial`.
 struct Option {
   std::string name;
@@ -48,6 +52,14 @@ struct LearnedTensor {
   std::function<double(Index head, Index column)> start = [](Index, Index) { return 0.0; };  // as stored
   bool trains = true;
   std::string stored_name = name;
+
+  /// A call then takes [B, H, Tk], and a model makes that by a linear map, with a bias of `shape` and
+  /// `start`.
+  bool is_by_token = false;
+  bool is_near_start = false;  // `ordinary` counts from `start`
+
+  /// Its start values, as stored, in f64.
+  Tensor starts() const;
 };
 
 /// The option `per`, and the shape that it chooses for a single learned number.
@@ -65,6 +77,7 @@ struct Part {
   bool filters_queries = false;       // so it needs as many queries as keys
   bool reads_future = false;          // even in a causal call, so it cannot decode
   bool rotates = false;               // pairs of columns, by position: an even width, and no position table
+  bool knows_order = false;           // of the tokens, in some other way: no position table either
   bool reads_own_value = false;       // `call.own`
   bool reads_presence = false;        // `call.presence`
   bool pairs_query_with_key = false;  // so there can be no more queries than keys
@@ -98,6 +111,10 @@ struct Base : Part {
 
   /// From q, k and v to y.
   std::function<Tensor(AttentionCall&)> attend;
+
+  // Of a base that is a formula.
+  std::shared_ptr<const formula::Definition> formula;
+  std::string text;
 };
 
 /// A base whose scores are gain·q·k/√D. It still needs its `on_rule` and its `reference`.

@@ -36,15 +36,20 @@ Tensor seen_keys(const AttentionCall& call) {
   return call.presence ? seen * transpose(call.presence) : seen;
 }
 
-Tensor reference_attention(const AttentionCall& call) {
+Tensor reference_scores(const AttentionCall& call) {
   const Tensor k = repeat_heads(call.k, call.heads());
-  const Tensor v = repeat_heads(call.v, call.heads());
-  const Tensor seen = seen_keys(call);
   const Tensor products = cast(matmul(call.q, transpose(k)), wide(k.dtype()));
   Tensor scores = call.edited(with_bias(products * call.scale(), call.masking.score_bias));
   for (const Part* part : call.parts) {
     if (part->on_scores) scores = part->on_scores(call, scores);
   }
+  return scores;
+}
+
+Tensor reference_attention(const AttentionCall& call) {
+  const Tensor v = repeat_heads(call.v, call.heads());
+  const Tensor seen = seen_keys(call);
+  const Tensor scores = reference_scores(call);
   const Tensor weights = call.base.reference(call, scores, seen);
   if (AttentionTrace* trace = call.options.trace) *trace = {seen, scores, weights};
   return matmul(cast(dropout(weights, call.options.dropout), v.dtype()), v);

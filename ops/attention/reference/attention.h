@@ -11,4 +11,7 @@ Tensor reference_attention(const AttentionCall& call);
 /// [B or 1, H or 1, Tq, Tk]: 0 for a key that the query may not see, else 1 or the key's presence.
 Tensor seen_keys(const AttentionCall& call);
 
+/// [B, H, Tq, Tk], after any bias, `c` and `tau`.
+Tensor reference_scores(const AttentionCall& call);
+
 }  // namespace tacet::internal

@@ -1,0 +1,101 @@
+#include "kernels/cuda/nvrtc.h"
+
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <nvrtc.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <memory>
+#include <sstream>
+#include <vector>
+
+#include "generated/kernel_headers.h"
+#include "kernels/cache_folder.h"
+
+namespace tacet::kernels::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// It is opened only when needed, so that the program starts without it.
+void* nvrtc_symbol(const char* name) {
+  const std::string file = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
+  static void* library = dlopen(file.c_str(), RTLD_NOW);
+  if (library == nullptr) library = dlopen((TACET_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW);
+  void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  if (symbol == nullptr) throw std::runtime_error("the CUDA Toolkit's " + file + " was not found");
+  return symbol;
+}
+#define TACET_NVRTC(function) reinterpret_cast<decltype(&(function))>(nvrtc_symbol(#function))
+
+void require_success(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) throw std::runtime_error(TACET_NVRTC(nvrtcGetErrorString)(result));
+}
+
+/// The log, or the PTX.
+template <class Measure, class Read>
+std::string text_of(nvrtcProgram program, Measure measure, Read read) {
+  std::size_t size = 0;
+  require_success(measure(program, &size));
+  std::vector<char> text(size + 1);
+  require_success(read(program, text.data()));
+  return text.data();
+}
+
+std::string run_nvrtc(const std::string& source) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const auto& header : kernel_headers) {
+    names.push_back(header.path);
+    texts.push_back(header.text);
+  }
+  for (const char* standard : {"cmath", "concepts", "cstdint", "cstring", "type_traits"}) {
+    names.push_back(standard);
+    texts.push_back("#include \"kernels/cuda/nvrtc_prelude.h\"");
+  }
+  nvrtcProgram program = nullptr;
+  require_success(TACET_NVRTC(nvrtcCreateProgram)(
+      &program, source.c_str(), "rule.cu", static_cast<int>(names.size()), texts.data(), names.data()));
+  const std::shared_ptr<nvrtcProgram> owner(&program, TACET_NVRTC(nvrtcDestroyProgram));
+
+  const std::vector<const char*> options{"--std=c++20", "--gpu-architecture=compute_80", "--ftz=true",
+                                         "-default-device"};
+  if (TACET_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data()) !=
+      NVRTC_SUCCESS) {
+    const std::string log =
+        text_of(program, TACET_NVRTC(nvrtcGetProgramLogSize), TACET_NVRTC(nvrtcGetProgramLog));
+    throw std::runtime_error("NVRTC says " + log.substr(0, log.find('\n')));
+  }
+  return text_of(program, TACET_NVRTC(nvrtcGetPTXSize), TACET_NVRTC(nvrtcGetPTX));
+}
+
+/// Its name is a hash of all that is compiled, and of the toolkit's version.
+fs::path cache_file(const std::string& source) {
+  std::string everything = source + std::to_string(CUDART_VERSION);
+  for (const auto& header : kernel_headers) everything += header.text;
+  const fs::path folder = cache_folder();
+  return folder.empty() ? folder
+                        : folder / ("rule-" + std::to_string(std::hash<std::string>()(everything)) + ".ptx");
+}
+
+/// Other processes may be reading or writing it. If it cannot be kept, the next one compiles again.
+void keep(const fs::path& file, const std::string& text) {
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+  const fs::path draft = file.string() + "." + std::to_string(getpid());
+  if (std::ofstream(draft) << text << std::flush) fs::rename(draft, file, ignored);
+  fs::remove(draft, ignored);
+}
+
+}  // namespace
+
+std::string compile_to_ptx(const std::string& source) {
+  const fs::path file = cache_file(source);
+  if (std::ostringstream kept; kept << std::ifstream(file).rdbuf()) return kept.str();
+  const std::string ptx = run_nvrtc(source);
+  if (!file.empty()) keep(file, ptx);
+  return ptx;
+}
+
+}  // namespace tacet::kernels::cuda

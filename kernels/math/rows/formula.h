@@ -1,0 +1,138 @@
+// The row kernels round a user's formula: what it reads of the visible keys, and the GPU's general path.
+#pragma once
+
+#include "kernels/math/band.h"
+#include "kernels/math/formula/interpreter.h"
+#include "kernels/math/random.h"
+
+namespace tacet::kernels {
+
+/// Which keys each query sees.
+struct Visibility {
+  Band<Index> band;
+  ByteRows mask;
+  IntRows documents;
+
+  TACET_INLINE Span<Index> reach(const At& query) const {
+    return band.reach(query.t, 1, documents_of(documents, query.b));
+  }
+  TACET_INLINE bool mask_shows(const At& query, Index key) const {
+    return !mask || RowAccess<float>::row(mask, query)[key] != 0;
+  }
+};
+
+/// A formula's n.      count: [B, H, Tq, 1]
+struct CountKeys : OneThreadEach {
+  Visibility visible;
+  WideRows count;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Span<Index> keys = visible.reach(at);
+    Index seen = greater(keys.end - keys.begin, 0);
+    for (Index key = keys.begin; visible.mask && key < keys.end; ++key)
+      seen -= visible.mask_shows(at, key) ? 0 : 1;
+    *team.row(count, at) = static_cast<typename Team::Real>(seen);
+  }
+};
+
+/// Each element of y is the sum of x's earlier ones in its document; with direction −1, of the later ones.
+/// Formulas subtract two such sums, so they are kept in f64.
+struct RunningSum : OneThreadEach {
+  WideRows x, y;
+  IntRows documents;  // optional
+  Index length, direction;
+  bool includes_own;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Document* own = documents_of(documents, at.b);
+    double total = 0;
+    for (Index done = 0; done < length; ++done) {
+      const Index t = direction > 0 ? done : length - 1 - done;
+      if (own != nullptr && t == (direction > 0 ? own[t].begin : own[t].end - 1)) total = 0;
+      const double with_own = total + team.row(x, at)[t];
+      team.row(y, at)[t] = static_cast<typename Team::Real>(includes_own ? with_own : total);
+      total = with_own;
+    }
+  }
+};
+
+/// Interprets a program for a band of queries, with a thread for each.
+struct InterpretBand : OneThreadEach {
+  const formula::Instruction* code;
+  Index length;
+  formula::Slots slots;
+  formula::Place upstream, weight;  // which dropout multiplies
+  WideRows memory;                  // [B, H, lines, queries of the band]
+  WideRows key_values, lag_values;  // as in Attention
+  Visibility visible;
+  DropoutMask dropout;
+  Index heads, first_query;
+  Span<Index> keys;
+
+  template <class Real>
+  struct OneLane {
+    using N = Real;
+    TACET_INLINE static N load(const Real* from) { return *from; }
+    TACET_INLINE static void store(Real* to, N x) { *to = x; }
+    template <class Visit>
+    TACET_INLINE void each(Visit visit) const {
+      visit(0);
+    }
+  };
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
+    const At query{at.b, at.h, first_query + at.t};
+    const Index count = keys.end - keys.begin;
+    const Index first_lag = query.t - keys.begin + visible.band.columns - 1;
+    const formula::Frame<Real> frame{
+        slots,
+        count,
+        {team.row(memory, {at.b, at.h}) + at.t, memory.t_stride},
+        {key_values ? team.row(key_values, {at.b, at.h, keys.begin}) : nullptr, key_values.t_stride},
+        {lag_values ? team.row(lag_values, {0, at.h}) + first_lag : nullptr, lag_values.t_stride}};
+
+    const Span<Index> reach = visible.reach(query);
+    const formula::Cursor<Real> seen = frame.find({formula::Place::strip, formula::strip_of_seen}, {});
+    for (Index key = keys.begin; key < keys.end; ++key)
+      *seen.at(key - keys.begin, 0) =
+          key >= reach.begin && key < reach.end && visible.mask_shows(query, key) ? 1 : 0;
+
+    drop(frame, upstream, query);
+    formula::interpret(code, length, OneLane<Real>{}, frame, ceil_div(count, formula::chunk_keys),
+                       [&](Index n) {
+                         const Index first = n * formula::chunk_keys;
+                         return formula::KeyChunk{first, lesser(count - first, formula::chunk_keys), false};
+                       });
+    drop(frame, weight, query);
+  }
+
+  template <class Real>
+  TACET_INLINE void drop(const formula::Frame<Real>& frame, formula::Place place, const At& query) const {
+    if (!dropout.active() || !place) return;
+    const std::uint32_t row_key = dropout.row_key((query.b * heads + query.h) * visible.band.rows + query.t);
+    const formula::Cursor<Real> x = frame.find(place, {});
+    for (Index key = keys.begin; key < keys.end; ++key)
+      *x.at(key - keys.begin, 0) *= dropout.factor<Real>(row_key, static_cast<std::uint32_t>(key));
+  }
+};
+
+/// sums[e] += Σ x[key, query] over the pairs with query − key = e − (keys − 1). Point t of the grid is e.
+struct SumDiagonals : OneThreadEach {
+  WideRows x, sums;
+  Index keys, queries;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    const Index lag = at.t - (keys - 1);
+    typename Team::Real total = 0;
+    for (Index key = greater(-lag, 0); key < lesser(keys, queries - lag); ++key)
+      total += team.row(x, {at.b, at.h, key})[key + lag];
+    team.row(sums, {at.b, at.h})[at.t] += total;
+  }
+};
+
+}  // namespace tacet::kernels

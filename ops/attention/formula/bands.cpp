@@ -1,0 +1,199 @@
+#include "ops/attention/formula/bands.h"
+
+#include <algorithm>
+
+#include "kernels/math/rows/formula.h"
+#include "ops/attention/formula/programs.h"
+#include "ops/checks.h"
+#include "ops/dropout_mask.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::internal::formula {
+namespace {
+
+/// Enough queries to give a card 32,768 threads, if their pairs are few enough.
+Index usual_band(const AttentionCall& call) {
+  const Index heads = call.q.size(0) * call.heads();
+  const Index queries = std::min(32768 / heads, (Index{1} << 25) / heads / call.k.size(2));
+  return std::max<Index>(queries / 32 * 32, 32);
+}
+
+/// Some queries, the keys that any of them may see, and a program's memory for them.
+struct QueryBand {
+  Index first, count;
+  kernels::Span<Index> keys;
+  kernels::formula::Slots slots;
+  Tensor memory;  // [B, H, lines, count]
+
+  Index key_count() const { return keys.end - keys.begin; }
+  /// Of a tensor [·, ·, T, ·]. One whose T is 1 stands for all.
+  Tensor own_queries(const Tensor& x) const { return x.size(2) > 1 ? slice(x, 2, first, count) : x; }
+  Tensor own_keys(const Tensor& x, int axis = 2) const { return slice(x, axis, keys.begin, key_count()); }
+  /// [B, H, keys or 1, queries]
+  Tensor operator[](Place place) const {
+    return slice(memory, 2, slots.first_line(place, key_count()),
+                 place.kind == Place::strip ? key_count() : 1);
+  }
+};
+
+class BandedRun {
+ public:
+  BandedRun(const AttentionCall& call, const RuleInputs& rule, Index band)
+      : q_(contiguous(call.q)),
+        k_(contiguous(repeat_heads(call.k, call.heads()))),
+        v_(contiguous(repeat_heads(call.v, call.heads()))),
+        shift_(rule.shift),
+        rule_(rule),
+        masking_(call.masking),
+        dropout_(call.options.dropout),
+        visible_(call.band()),
+        band_(band) {
+    if (!rule.threshold) return;
+    const Tensor threshold = reshape(rule.threshold, {1, -1, 1, 1}) / rule.settings.scale;
+    shift_ = shift_ ? shift_ + threshold : threshold;
+  }
+
+  std::vector<Tensor> inputs() const {
+    return {q_, k_, v_, shift_, rule_.query_value, rule_.key_value, rule_.lag_values, masking_.score_bias};
+  }
+
+  Tensor forward() const {
+    const NoRecording quiet;
+    const Program& program = rule_.programs->forward;
+    const Tensor y = zeros(q_.size(2), v_.size(3));
+    each_band(program, {}, [&](const QueryBand& band) {
+      add_product(band.own_queries(y), transpose(band[program.weight]), band.own_keys(v_));
+    });
+    return y;
+  }
+
+  Gradients operator()(const Tensor& upstream) const {
+    const Program& program = rule_.programs->backward;
+    const Tensor dy = contiguous(cast(upstream, q_.dtype()));
+    Gradients found;
+    for (const Tensor& input : inputs())
+      found.push_back(input ? zeros(input.size(2), input.size(3)) : Tensor());
+    const Tensor dq = found[0], dk = found[1], dv = found[2], d_key = found[5], d_lag = found[6];
+    const Tensor d_shift = found[3] = shift_ ? zeros(q_.size(2), 1) : Tensor();
+    const Tensor d_query = found[4] =
+        rule_.query_value ? zeros(q_.size(2), rule_.query_value.size(3)) : Tensor();
+    const Tensor d_biased = found[7] =
+        is_tracked(masking_.score_bias) ? zeros(q_.size(2), k_.size(2)) : Tensor();
+
+    each_band(program, dy, [&](const QueryBand& band) {
+      add_product(band.own_keys(dv), band[program.weight], band.own_queries(dy));
+      add_product(band.own_keys(dk), band[program.d_product], band.own_queries(q_));
+      add_product(band.own_queries(dq), transpose(band[program.d_product]), band.own_keys(k_));
+      if (d_biased)
+        band.own_keys(band.own_queries(d_biased), 3)
+            .assign(transpose(band[program.d_biased]) / rule_.settings.scale);
+      if (d_shift) band.own_queries(d_shift).assign(transpose(band[program.d_shift]));
+      each_place(program.d_query_values, [&](Index n, Place place) {
+        band.own_queries(slice(d_query, 3, n, 1)).assign(transpose(band[place]));
+      });
+      each_place(program.d_key_values, [&](Index n, Place place) {
+        const Tensor total = band.own_keys(slice(d_key, 3, n, 1));
+        total.assign(total + sum(band[place], -1));
+      });
+      each_place(program.d_lag_values,
+                 [&](Index n, Place place) { add_diagonals(slice(d_lag, 2, n, 1), band, band[place]); });
+    });
+    const std::vector<Tensor> given = inputs();
+    for (std::size_t n = 0; n < found.size(); ++n)
+      found[n] = is_tracked(given[n]) ? sum_to(found[n], given[n].shape()) : Tensor();
+    return found;
+  }
+
+ private:
+  Tensor zeros(Index rows, Index columns) const {
+    return Tensor::zeros({q_.size(0), q_.size(1), rows, columns}, wide(q_.dtype()), q_.device());
+  }
+  /// The sum is kept in the wide type.
+  static void add_product(const Tensor& total, const Tensor& pairs, const Tensor& x) {
+    multiply_into(total, cast(pairs, x.dtype()), x, {}, true);
+  }
+  static void each_place(const std::vector<Place>& places, auto visit) {
+    for (Index n = 0; n < std::ssize(places); ++n) {
+      if (places[n]) visit(n, places[n]);
+    }
+  }
+
+  void add_diagonals(const Tensor& table, const QueryBand& band, const Tensor& pairs) const {
+    const Tensor sums =
+        slice(table, 3, band.first + k_.size(2) - band.keys.end, band.key_count() + band.count - 1);
+    launch(sums.device(), sums.dtype(), {sums.size(0), sums.size(1), sums.size(3), 1, band.count},
+           kernels::SumDiagonals{{}, rows(pairs), rows(sums), band.key_count(), band.count});
+  }
+
+  /// Runs the program for each band that sees a key, and then calls visit(band).
+  void each_band(const Program& program, const Tensor& dy,
+                 const std::function<void(const QueryBand&)>& visit) const {
+    const auto bytes = static_cast<Index>(program.code.size() * sizeof(program.code[0]));
+    const Tensor code = Tensor::empty({bytes}, DType::u8, q_.device());
+    backend(q_.device()).upload(code.data(), program.code.data(), bytes);
+    // One block serves every band. The allocator would keep one of each size, and those add up to T².
+    const Index most_keys = std::min(k_.size(2), visible_.high - visible_.low + band_);
+    const Tensor memory =
+        Tensor::empty({q_.size(0), q_.size(1), program.slots.lines(most_keys), std::min(band_, q_.size(2))},
+                      wide(q_.dtype()), q_.device());
+    for (Index first = 0; first < q_.size(2); first += band_) {
+      const Index count = std::min(band_, q_.size(2) - first);
+      const QueryBand band{first, count, visible_.reach(first, count), program.slots,
+                           slice(memory, 3, 0, count)};
+      if (band.key_count() <= 0) continue;
+      fill_inputs(program, band, dy);
+      interpret(program, code, band);
+      visit(band);
+    }
+  }
+
+  void fill_inputs(const Program& program, const QueryBand& band, const Tensor& dy) const {
+    if (program.product)
+      multiply_into(band[program.product], band.own_keys(k_), transpose(band.own_queries(q_)));
+    if (program.upstream)
+      multiply_into(band[program.upstream], band.own_keys(v_), transpose(band.own_queries(dy)));
+    if (program.score_bias)
+      band[program.score_bias].assign(transpose(band.own_keys(band.own_queries(masking_.score_bias), 3)));
+    if (program.shift) band[program.shift].assign(transpose(band.own_queries(shift_)));
+    each_place(program.query_values, [&](Index n, Place place) {
+      band[place].assign(transpose(band.own_queries(slice(rule_.query_value, 3, n, 1))));
+    });
+  }
+
+  void interpret(const Program& program, const Tensor& code, const QueryBand& band) const {
+    const Index length = std::ssize(program.code);
+    launch(q_.device(), wide(q_.dtype()), {q_.size(0), q_.size(1), band.count, 1, length * band.key_count()},
+           kernels::InterpretBand{.code = static_cast<const kernels::formula::Instruction*>(code.data()),
+                                  .length = length,
+                                  .slots = program.slots,
+                                  .upstream = program.upstream,
+                                  .weight = program.weight,
+                                  .memory = rows(band.memory),
+                                  .key_values = rows(rule_.key_value),
+                                  .lag_values = rows(rule_.lag_values),
+                                  .visible = {visible_, rows(masking_.mask), rows(masking_.documents)},
+                                  .dropout = dropout_mask(dropout_, q_),
+                                  .heads = q_.size(1),
+                                  .first_query = band.first,
+                                  .keys = band.keys});
+  }
+
+  Tensor q_, k_, v_, shift_;
+  RuleInputs rule_;
+  Masking masking_;
+  Dropout dropout_;
+  kernels::Band<Index> visible_;
+  Index band_;
+};
+
+}  // namespace
+
+Tensor attend_in_bands(const AttentionCall& call, const RuleInputs& rule, std::optional<Index> band) {
+  const BandedRun run(call, rule, band.value_or(usual_band(call)));
+  return record(run.forward(), run.inputs(), run);
+}
+
+}  // namespace tacet::internal::formula

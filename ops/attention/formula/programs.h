@@ -1,0 +1,26 @@
+// Internal: a formula's two programs, for either interpreter.
+#pragma once
+
+#include "ops/attention/formula/formula.h"
+#include "ops/attention/formula/kernel.h"
+#include "ops/attention/formula/schedule.h"
+
+namespace tacet::internal::formula {
+
+/// How a call makes its scores:   s = (q·k + bias / scale − shift) · scale
+struct Scoring {
+  double scale;
+  bool has_bias, has_shift;
+
+  auto operator<=>(const Scoring&) const = default;
+};
+
+struct Programs {
+  Program forward, backward;
+  /// The formula's nodes that they take as inputs. A head's values count among a query's.
+  std::vector<Id> query_values, key_values, lag_values;
+
+  Programs(const Formula& formula, const Scoring& scoring);
+};
+
+}  // namespace tacet::internal::formula
