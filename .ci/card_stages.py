@@ -190,6 +190,16 @@ def attention(shape: str, machine: Machine) -> None:
     compare(machine, f"attention at `{shape}`", ours, peers)
 
 
+def formulas(machine: Machine) -> None:
+    """`clipped` and `stick` take the general path, and the rest a printed rule."""
+    shape, names = ("char", "alibi,softcap,fox,relun,clipped,stick") if machine.on_gpu else ("paper", "alibi")
+    ours = machine.tacet("bench", "attention", "--attention", names, "--shape", shape)
+    mode = "graph" if machine.on_gpu else "eager"
+    rows = machine.peer("formulas", "--shapes", shape, "--formulas", names, "--modes", mode)
+    peers = {row["formula"]: {mode: row["ms"]} if "ms" in row else {} for row in rows}
+    compare(machine, f"attention at `{shape}`", ours, peers)
+
+
 def step(preset: str, machine: Machine) -> None:
     if not machine.on_gpu and preset != "wiki":
         raise Skipped("too large for a rehearsal")
@@ -245,6 +255,7 @@ STAGES: dict[str, Callable[[Machine], None]] = {
         f"attention-{shape}": partial(attention, shape)
         for shape in ("paper", "char", "gpt2", "long64", "long128")
     },
+    "formulas": formulas,
     **{f"step-{preset}": partial(step, preset) for preset in ("wiki", "char", "gpt2")},
     "wiki-sm": partial(wiki, "sm", 117.13),
     "wiki-sm_fir": partial(wiki, "sm_fir", None),

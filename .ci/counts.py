@@ -1,7 +1,7 @@
-"""counts.py BUILD [code|step]: what can be counted of the GPU's speed without a card.
+"""counts.py BUILD [code|formulas|step]: what can be counted of the GPU's speed without a card.
 
-`code` reads the attention kernels' machine code, and `step` traces a training step of `wiki` on the
-virtual card, which takes minutes. docs/gpu.md explains the figures.
+`code` reads the attention kernels' machine code, and `formulas` that of the printed rules. `step` traces a
+training step of `wiki` on the virtual card, which takes minutes. docs/gpu.md explains the figures.
 """
 
 import os
@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,10 @@ from machine_code import Block, Kernel, kernels_in
 RULES = {"sm": "Softmax<float, false>", "pn": "PowerNorm<float, true>"}
 WIDTHS = (16, 32, 64, 128)
 PASSES = {"Forward": 2, "BackwardQueries": 3, "BackwardKeys": 4}  # and the matrix products of each
+FORMULAS = {
+    "soft": "softmax(s)",
+    "power": "u = relu(s); m = max(u); m / (m + 0.5) * u**10 / (sum(u**10) + 1e-12)",
+} | dict.fromkeys(("alibi", "softcap", "ssmax", "fox", "gated", "relun", "kerple", "cosine"), "")
 F64 = r"D(ADD|MUL|FMA|SETP)|\S*F64"
 
 
@@ -29,10 +34,10 @@ class Launch:
     shared_bytes: int
 
 
-def trace(build: Path, words: list[str], folder: str) -> list[Launch]:
+def trace(build: Path, words: list[str], folder: str, cache: Path | None = None) -> list[Launch]:
     file = Path(folder, "trace")
     file.unlink(missing_ok=True)
-    settings = os.environ | {"TACET_CARD_TRACE": str(file), "XDG_CACHE_HOME": str(build / "cache")}
+    settings = os.environ | {"TACET_CARD_TRACE": str(file), "XDG_CACHE_HOME": str(cache or build / "cache")}
     command = [str(build / "tacet_on_card"), *words, "--device", "cuda"]
     subprocess.run(command, env=settings, check=True, capture_output=True)
     lines = (line.split("\t") for line in file.read_text().splitlines())
@@ -66,6 +71,11 @@ def counts_of(kernel: Kernel, products: int, width: int, shared_bytes: int) -> d
     }
 
 
+def print_table(rows: list[dict[str, str]]) -> None:
+    for cells in [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]:
+        print(f"| {' | '.join(cells)} |")
+
+
 def print_code(build: Path, folder: str) -> None:
     rows = []
     doubles = 0
@@ -96,9 +106,35 @@ def print_code(build: Path, folder: str) -> None:
                 | {k: ", ".join(p[k] for p in passes) for k in passes[0]}
             )
     print(f"Forward, dq, and dk with dv, from {cubin.name.partition('.')[2]}:\n")
-    for cells in [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]:
-        print(f"| {' | '.join(cells)} |")
+    print_table(rows)
     print(f"\nf64 instructions in the inner loops of all rules: {doubles}")
+
+
+def print_formulas(build: Path, folder: str) -> None:
+    """The program leaves each rule's PTX in its cache, and ptxas then does what the driver would."""
+    rows = []
+    width = 64
+    for name, text in FORMULAS.items():
+        cache = Path(folder, name)
+        words = ["bench", "attention", "--attention", name, "--shape", f"1,2,8,{width}", "--rounds", "1"]
+        start = time.perf_counter()
+        trace(build, words + ["--define", f"{name}: {text}"] * bool(text), folder, cache)
+        (ptx,) = cache.glob("tacet/*.ptx")
+        subprocess.run(["ptxas", "--gpu-name", "sm_80", ptx, "-o", cache / "cubin"], check=True)
+        seconds = time.perf_counter() - start
+        kernels = {kernel.name: kernel for kernel in kernels_in(cache / "cubin")}
+        passes = [
+            counts_of(kernels[f"rule_kernel_{n}"], products, width, 0)
+            for n, products in zip((0, 2, 3), PASSES.values(), strict=True)
+        ]
+        columns = ("Instructions for each HMMA", "Spill instructions")
+        rows.append(
+            {"Formula": f"`{name}`"}
+            | {k: ", ".join(p[k] for p in passes) for k in columns}
+            | {"First use, s": f"{seconds:.1f}"}
+        )
+    print(f"Printed rules at width {width}: forward, dq, and dk with dv\n")
+    print_table(rows)
 
 
 def print_step(build: Path, folder: str) -> None:
@@ -120,7 +156,7 @@ def print_step(build: Path, folder: str) -> None:
 
 
 def main() -> None:
-    parts = {"code": print_code, "step": print_step}
+    parts = {"code": print_code, "formulas": print_formulas, "step": print_step}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
         sys.exit(__doc__)
     for name in sys.argv[2:] or parts:

@@ -96,3 +96,5 @@ def kernels_in(cubin: Path) -> Iterator[Kernel]:
     for name, section in zip(names, sections, strict=True):
         if found := re.match(r"void enter<(.*?) ?>\(", re.sub(r"tacet::|kernels::|cuda::", "", name)):
             yield Kernel(found[1], section)
+        elif name.startswith("rule_kernel_"):  # of a formula
+            yield Kernel(name, section)

@@ -97,17 +97,17 @@ void require_right_families(const GpuUse& use, bool& has_checked) {
   }
 }
 
-void warn_of_failed_rules(const GpuUse& use) {
+}  // namespace
+
+void warn_of_failed_rules(const std::vector<Variant>& variants) {
   static std::set<const internal::Base*> warned;
-  for (const Variant& variant : use.variants) {
+  for (const Variant& variant : variants) {
     const internal::Base& base = internal::base_of(variant);
     if (base.formula && !base.formula->rule_failure.empty() && warned.insert(&base).second)
       warn(fmt::format("the formula '{}' takes the GPU's general path, which is slower, since {}", base.name,
                        base.formula->rule_failure));
   }
 }
-
-}  // namespace
 
 void require_right_kernels(Device device, const GpuUse& use) {
   if (device == Device::cpu || internal::current_context().gpu().software.empty())
@@ -118,7 +118,7 @@ void require_right_kernels(Device device, const GpuUse& use) {
   } else {
     require_right_families(use, has_checked);
   }
-  warn_of_failed_rules(use);
+  warn_of_failed_rules(use.variants);
   if (has_checked) internal::allocator(Device::cuda).release_cache();
 }
 

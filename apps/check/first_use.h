@@ -20,6 +20,9 @@ class WrongGpu : public std::runtime_error {
 /// Throws WrongGpu, naming the family, if one differs from the CPU. It does nothing for the CPU itself.
 void require_right_kernels(Device device, const GpuUse& use);
 
+/// Once for each formula whose rule could not be compiled, or failed its check.
+void warn_of_failed_rules(const std::vector<Variant>& variants);
+
 GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains);
 
 }  // namespace tacet::apps

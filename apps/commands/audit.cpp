@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/check/audit.h"
+#include "apps/check/first_use.h"
 #include "apps/cli/command.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -38,6 +39,7 @@ class AuditCommand final : public Command {
     std::vector<Finding> findings = audit_claims(*model, context.seed);
     if (context.device == Device::cuda) {
       for (const Finding& finding : audit_gpu(config, context.seed)) findings.push_back(finding);
+      warn_of_failed_rules(config.variants());
     }
 
     Json result{{"attention", config.attention}}, measured, limits;

@@ -84,7 +84,7 @@ TEST_CASE("explain prints the backward pass that one would derive by hand", "[fo
       run_tacet_json({"explain", "soft", "--define", "soft: a = learned(1); x = a * s; softmax(x)"});
   CHECK(softmax["forward"] == Json{"x = a * s", "w = softmax(x)", "y = sum(w * v)"});
   CHECK(softmax["backward"] ==
-        Json{"dw = dy . v", "dx = (dw - sum(dw * w)) * w", "da = sum(dx * s)", "ds = dx * a"});
+        Json{"dw = dy . v", "dx = (dw - sum(dw * w)) * w", "ds = dx * a", "da = sum(dx * s)"});
   CHECK(softmax["one_pass"] == true);
   CHECK_THAT(run_tacet({"explain", "stick"}).out, Contains("before(") && Contains("general path"));
   CHECK(run_tacet_json({"explain", "bare", "--define", "bare: s"})["backward"] ==

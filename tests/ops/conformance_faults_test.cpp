@@ -291,7 +291,7 @@ TEST_CASE("calls and names with no meaning are refused with the reason", "[confo
                                                        {"pn:p=nan", "from 1 to"},
                                                        {"pn:gama=1", "did you mean 'gamma'"},
                                                        {"sm:cap=30", "option 'cap'; it takes gain"},
-                                                       {"alibi", "attention 'alibi' ("},
+                                                       {"linear", "attention 'linear' ("},
                                                        {"pn:p", "name=value"},
                                                        {"sm_fir:taps=2.5", "whole"},
                                                        {"entmax:alpha=3", "from 1 to 2"},

@@ -4,6 +4,7 @@
 #include "engine/gradient_check.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -28,6 +29,8 @@ Tensor decode_in_pieces(const AttentionCase& whole, const std::vector<Index>& le
       if (piece.contains(name))
         piece[name] = slice(piece[name], piece[name].rank() == 4 ? 2 : 1, cache.length, length);
     }
+    for (const std::string& name : whole.variant.token_values())
+      piece[name] = slice(piece[name], 2, cache.length, length);
     outputs.push_back(apps::attend_named(whole.variant, piece, options));
   }
   return concatenate(outputs, 2);
@@ -63,6 +66,8 @@ double largest_in(const Tensor& x) { return amax(reshape(abs(x), {-1}), 0).item(
 /// The inputs whose gradient vanishes by the variant's nature.
 bool has_no_effect(const Variant& variant, const std::string& input) {
   if (variant.has("sigmoid") && variant.number("bias") == -100) return true;  // every weight underflows
+  if (const auto& formula = internal::base_of(variant).formula)
+    return input == "tau" && formula->formula.ignores_shift();
   if (input == "tau") return variant.has("sm") || variant.has("sparsemax") || variant.has("entmax");
   if (is_scan(variant)) return input == "q" || input == "k" || input == "query_noise" || input == "beta";
   return variant.word("weight") == "none" && (input == "q" || input == "k" || input == "nu");
@@ -145,8 +150,11 @@ TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conf
 TEST_CASE("and so at every compiled width", "[conformance][gpu]") {
   use_test_gpu();
   for (const Index width : {16, 32, 64, 128}) {
-    for (const std::string& name : names_of(internal::all_bases()))
-      expect_right_in_bf16({name == "afa" ? name : name + "_tau", {1, 1, 1, 40, 70, width}});
+    for (const internal::Base& base : internal::all_bases()) {
+      // A formula's rule takes seconds to compile at each width, and all share the same skeleton.
+      if (base.formula && width > 16 && base.name != "fox" && base.name != "stick") continue;
+      expect_right_in_bf16({base.name == "afa" ? base.name : base.name + "_tau", {1, 1, 1, 40, 70, width}});
+    }
   }
 }
 

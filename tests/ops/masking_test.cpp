@@ -47,7 +47,7 @@ std::vector<Way> all_ways() {
 /// The axis along which an input or a result has a place for each token; −1 if it has none.
 int token_axis(const std::string& name, const Tensor& x) {
   if (name == "presence" || name == "dpresence" || name == "time") return 1;
-  return x.rank() == 4 ? 2 : -1;
+  return x.rank() >= 3 ? 2 : -1;  // a formula's token values have three axes
 }
 
 Named tokens_of(Named tensors, Index first, Index count) {

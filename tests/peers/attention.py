@@ -10,6 +10,7 @@ purpose: it only says what is right.
 
 import argparse
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -294,7 +295,9 @@ def visibility(x: Tensors, causal: bool, window: int) -> Tensor:
     return (seen.to(x["q"].device) & allowed(x)).to(x["q"])
 
 
-def attend(name: str, x: Tensors, causal: bool = True, window: int = 0) -> Tensor:
+def attend(
+    name: str, x: Tensors, causal: bool = True, window: int = 0, formula: Callable | None = None
+) -> Tensor:
     variant = Variant.parse(name)
     o, parts, q = variant.options, variant.parts, x["q"]
     k, v = (x[n].repeat_interleave(q.shape[1] // x[n].shape[1], 1) for n in "kv")
@@ -321,7 +324,7 @@ def attend(name: str, x: Tensors, causal: bool = True, window: int = 0) -> Tenso
         if "score_bias" in x:
             s = s + four_axes(x["score_bias"]).nan_to_num(neginf=0.0)
         s = calibrate(variant, s, seen, x)
-        y = weights(variant, s, seen, x) @ v
+        y = (formula(q, k, s, seen, x) if formula else weights(variant, s, seen, x)) @ v
     if variant.base == "rela":
         y = y * (y.square().mean((1, 3), keepdim=True) + 1e-6).rsqrt()
     if "xsa" in parts:
@@ -362,12 +365,17 @@ def make_inputs(name: str, b: int, h: int, g: int, tq: int, tk: int, d: int) -> 
 
 
 def with_gradients(
-    name: str, x: Tensors, causal: bool, window: int, dtype: torch.dtype = torch.float64
+    name: str,
+    x: Tensors,
+    causal: bool,
+    window: int,
+    dtype: torch.dtype = torch.float64,
+    formula: Callable | None = None,
 ) -> Tensors:
     """y, and d<input> for every input that can be learned."""
     x = {n: t.to(dtype, copy=True) if t.is_floating_point() else t for n, t in x.items()}
     leaves = {n: t.requires_grad_() for n, t in x.items() if n not in ("dy", "mask", "time")}
-    y = attend(name, x, causal, window)
+    y = attend(name, x, causal, window, formula)
     grads = torch.autograd.grad(y, list(leaves.values()), x["dy"], allow_unused=True, materialize_grads=True)
     return {"y": y.detach().contiguous()} | {
         f"d{n}": g.contiguous() for n, g in zip(leaves, grads, strict=True)

@@ -9,6 +9,7 @@ place must fail, unless it is truly zero. Prints each failure, and exits 1 if th
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from pathlib import Path
 
 import attention as oracle
 import torch
+from formula import Formula
 from tensor_files import load_file, save_file
 
 VARIANTS = """
@@ -36,7 +38,10 @@ VARIANTS = """
     afa:form=tensor afa:form=tensor:weight=gauss:output=predict
     afa:form=radial afa_fir:form=radial:weight=none:output=innovation
     afa:form=recursive afa_xsa:form=recursive:weight=gauss:output=predict
+    alibi t5 kerple softcap ssmax fox gated stick clipped relun cosine
+    softcap_fir_tau:c=2 fox_rope_xsa stick_c_tau relun_morlet cosine_fir_rope clipped:low=-0.1:gain=2
 """.split()  # noqa: SIM905
+FORMULAS: dict[str, str] = {}  # the bundled ones, as the program lists them
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}
 
 
@@ -65,6 +70,18 @@ SETTINGS = [
 ]
 
 
+def formula_of(name: str) -> Formula | None:
+    base = name.split(":")[0].split("_")[0]
+    return Formula(FORMULAS[base], name) if base in FORMULAS else None
+
+
+def with_gradients(
+    name: str, x: oracle.Tensors, causal: bool, window: int, dtype: torch.dtype = torch.float64
+) -> oracle.Tensors:
+    formula = formula_of(name)
+    return oracle.with_gradients(formula.name if formula else name, x, causal, window, dtype, formula)
+
+
 def suits(name: str, setting: Setting) -> bool:
     """Whether the variant has a meaning in this setting."""
     *_, queries, keys, width = setting.sizes
@@ -81,7 +98,8 @@ def suits(name: str, setting: Setting) -> bool:
 def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensors:
     torch.manual_seed(0)
     batch, heads, _, queries, keys, _ = setting.sizes
-    made = oracle.make_inputs(name, *setting.sizes)
+    formula = formula_of(name)
+    made = formula.make_inputs(*setting.sizes) if formula else oracle.make_inputs(name, *setting.sizes)
     if setting.time:
         made["time"] = (2 * torch.rand(batch, keys)).cumsum(1)
     rest = torch.float64 if dtype == torch.float64 else torch.float32
@@ -104,15 +122,17 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
 def expected(name: str, x: oracle.Tensors, causal: bool, window: int) -> oracle.Tensors:
     """The oracle knows no segments: each gives what it gives alone."""
     if "segment" not in x:
-        return oracle.with_gradients(name, x, causal, window)
+        return with_gradients(name, x, causal, window)
     lengths = x["segment"][0].unique_consecutive(return_counts=True)[1].tolist()
-    axes = dict.fromkeys(("q", "k", "v", "y", "dq", "dk", "dv", "dy"), 2)
+    axes = dict.fromkeys(("q", "k", "v", "y", "dq", "dk", "dv", "dy", "f", "df"), 2)
+    if name.startswith("gated"):
+        axes |= {"g": 2, "dg": 2}
     axes |= dict.fromkeys(("time", "presence", "dpresence"), 1)
     alone = [
         {n: t.split(lengths, axes[n])[i] if n in axes else t for n, t in x.items() if n != "segment"}
         for i in range(len(lengths))
     ]
-    results = [oracle.with_gradients(name, one, causal, window) for one in alone]
+    results = [with_gradients(name, one, causal, window) for one in alone]
     parts = {n: [result[n] for result in results] for n in results[0]}
     return {n: torch.cat(each, axes[n]) if n in axes else sum(each) for n, each in parts.items()}
 
@@ -146,9 +166,7 @@ class Call:
         found = oracle.errors(results, true, self.x)
         allowed = dict.fromkeys(found, TOLERANCES.get(self.dtype, 2e-4))
         if self.dtype == torch.bfloat16:
-            plain = oracle.errors(
-                oracle.with_gradients(self.name, self.x, *self.how, self.dtype), true, self.x
-            )
+            plain = oracle.errors(with_gradients(self.name, self.x, *self.how, self.dtype), true, self.x)
             allowed = {n: min(max(2 * plain[n], allowed[n]), 0.25) for n in found}
         self.worst = max(found.values())
         self.faults += [f"{n} {e:.1e} > {allowed[n]:.1e}" for n, e in found.items() if not e <= allowed[n]]
@@ -171,9 +189,10 @@ def main() -> int:
     parser.add_argument("--libraries", help="LD_LIBRARY_PATH for the program alone")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    command = [args.program, "attend", "--threads", "1", "--device", args.device] + ["--plain"] * args.plain
-    if args.libraries:
-        command = ["env", f"LD_LIBRARY_PATH={args.libraries}", *command]
+    program = ["env", f"LD_LIBRARY_PATH={args.libraries}"] * bool(args.libraries) + [args.program]
+    listed = json.loads(subprocess.check_output([*program, "list", "--json"]))
+    FORMULAS.update({entry["name"]: entry["formula"] for entry in listed["formulas"]})
+    command = [*program, "attend", "--threads", "1", "--device", args.device] + ["--plain"] * args.plain
     calls = [
         Call(name, setting, dtype)
         for name in VARIANTS

@@ -55,7 +55,16 @@ apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes)
   if (part_that(&Part::pairs_query_with_key, variant)) sizes.queries = std::min(sizes.queries, sizes.keys);
   if (part_that(&Part::rotates, variant)) sizes.width += sizes.width % 2;
   if (internal::base_of(variant).needs_equal_widths) sizes.value_width = sizes.width;
+  // At width 1 a cosine is ±1, and has no slope that f32 could resolve.
+  if (variant.has("cosine")) sizes.width = std::max<Index>(sizes.width, 2);
   return sizes;
+}
+
+/// Scores near 1 hardly feel a cap of 50. Softmax then cancels τ all but for a thousandth, and what f32
+/// leaves of that gradient is mostly rounding. Under a cap that bites, it can be judged.
+Variant variant_to_test(const std::string& name) {
+  const Variant variant(name);
+  return variant.has("softcap") && variant.has("tau") ? variant.with("c", 2) : variant;
 }
 
 }  // namespace
@@ -91,7 +100,7 @@ Names all_variants() {
 
 AttentionCase::AttentionCase(const std::string& name, apps::TrialSizes sizes, const AttentionOptions& options,
                              std::uint64_t seed)
-    : variant(name), options(is_scan(variant) ? AttentionOptions{} : options) {
+    : variant(variant_to_test(name)), options(is_scan(variant) ? AttentionOptions{} : options) {
   const apps::Named rounded =
       apps::random_inputs(variant, sizes_that_suit(variant, sizes), Random(seed).fork(name), DType::bf16);
   inputs =

@@ -96,6 +96,41 @@ TEST_CASE_METHOD(CardFolder, "Tasks, and the steps of `warm`, are replayed too",
   CHECK(replays_with("ForwardKernel<PowerNorm<float, true>") == 2);
 }
 
+TEST_CASE_METHOD(CardFolder, "Formulas train from a graph on both paths, as on the CPU", "[virtual_card]") {
+  const std::string train =
+      "train --attention fox/t5 --dtype f32 --steps 12 --eval-every 4 --lr 0.01 --dropout 0.1" + small_model +
+      "--layers 2 ";
+  json(train + "--device cpu --out cpu");
+  json(train + "--device cuda --out gpu");
+  CHECK(replays_with("rule_kernel_3") == 11);
+  CHECK(replays_with("InterpretBand") == 11);
+  for (std::size_t i = 0; i < 3; ++i)
+    CHECK(training_losses("gpu").at(i) == Approx(training_losses("cpu").at(i)).epsilon(1e-4));
+  CHECK(json("sample gpu --tokens 5 --device cuda").at("ids").size() == 5);
+  CHECK_THAT(tacet("train --device cuda --define 'bad: log(s)' --attention bad" + small_model).err,
+             Contains("formula 'bad', line 1"));
+}
+
+TEST_CASE_METHOD(CardFolder,
+                 "A formula's rule that does not load, or is wrong, gives way to the general path",
+                 "[virtual_card]") {
+  save_tensors(*this / "in",
+               apps::random_inputs(Variant("alibi"), {1, 2, 1, 20, 20, 16}, Random(0), DType::bf16));
+  const std::string attend = "attend alibi in result --device cuda";
+  CHECK_THAT(tacet(attend).err, !Contains("general path"));
+  CHECK_THAT(read("trace"), Contains("ran\trule_kernel_0") && !Contains("ran\tRowLaunch<InterpretBand"));
+  const Tensor y = load_tensors(*this / "result").at("y");
+  for (const auto& [fault, reason] :
+       {std::pair("cuModuleLoadData=222", "loading PTX"), {"wrong=rule_kernel_3", "differ from the CPU"}}) {
+    const Outcome outcome = tacet(attend, fault);
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.err, Contains("takes the GPU's general path") && Contains(reason));
+    CHECK(apps::relative_error(load_tensors(*this / "result").at("y"), y) < 1e-2);
+  }
+  tacet(attend, "", "TACET_NVRTC=0");
+  CHECK_THAT(read("trace"), !Contains("rule_kernel"));
+}
+
 TEST_CASE_METHOD(CardFolder, "Explicit positions do not cost softmax its tensor cores", "[virtual_card]") {
   apps::Named inputs = apps::random_inputs(Variant("sm_rope"), {1, 1, 1, 8, 8, 16}, Random(0), DType::bf16);
   inputs["time"] = Tensor::full({1, 8}, 3);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "kernels/cuda/attention/job.h"
-#include "kernels/cuda/entries.h"
 
 namespace tacet::kernels::TACET_GPU {
+
+struct Queue;
 
 inline constexpr int mask_block = 16;  // queries and keys
 
