@@ -17,6 +17,9 @@ function(add_cpu_target name)
   target_link_libraries(tacet_${name} PRIVATE xsimd)
   target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_${name}>)
 endfunction()
+# Otherwise GCC calls a group's exponentials one after another, too far apart for the processor to overlap.
+set_source_files_properties(kernels/cpu/simd/formula.cpp PROPERTIES
+                            COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000;--param=large-function-growth=1000;--param=inline-unit-growth=1000;-fschedule-insns;-fsched-pressure>")
 add_cpu_target(baseline)
 add_cpu_target(exact -DTACET_F64)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,5 +1,6 @@
 // A user's formula on the CPU. The products are those of the hand-written rules. Between them an interpreter
 // works on the whole rows of one tile of queries, so a formula may look along a row as often as it likes.
+#include <algorithm>
 #include <cstring>
 
 #include "kernels/cpu/simd/tiles.h"
@@ -13,12 +14,17 @@ static_assert(key_tile % formula::chunk_keys == 0);
 
 struct VectorLanes {
   using N = TACET_TARGET::N;
-  Index padded;
+  static constexpr int together = lanes == 1 ? 1 : std::min<int>(query_vectors, 4);
+  Index padded;  // the last group may go past these queries, and works there on whatever it finds
 
   static N load(const Real* from) { return TACET_TARGET::load(from); }
   static void store(Real* to, N x) { TACET_TARGET::store(to, x); }
-  void each(auto visit) const {
-    for (Index lane = 0; lane < padded; lane += lanes) visit(lane);
+  void each_group(auto visit) const {
+    for (Index first = 0; first < padded; first += together * lanes) visit(first);
+  }
+  static void each(Index first, auto visit) {
+#pragma GCC unroll 4
+    for (int n = 0; n < together; ++n) visit(n, first + n * lanes);
   }
 };
 

@@ -96,8 +96,9 @@ struct Frame {
   }
 };
 
-/// `Lanes` has the number type N, its `load` and `store`, and each(f), which calls f(lane) for the first
-/// query of each N.
+/// `Lanes` has the number type N with its `load` and `store`, and covers the queries in groups of `together`
+/// N: each_group(f) calls f(first query of a group), and each(first, f) calls f(n, first query of the group's
+/// n-th N). A group's numbers do not depend on each other, so the processor overlaps their work.
 template <class Lanes, class Real>
 TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Frame<Real>& frame,
                           const KeyChunk& keys) {
@@ -109,34 +110,50 @@ TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Fram
   const Index count = keys.count;
 
   const auto fill = [&](auto value) {
-    lanes.each([&](Index lane) {
-      for (Index j = 0; j < count; ++j) Lanes::store(result.at(j, lane), value(j, lane));
+    lanes.each_group([&](Index group) {
+      for (Index j = 0; j < count; ++j) {
+        N values[Lanes::together];
+        Lanes::each(group, [&](int n, Index lane) { values[n] = value(j, lane); });
+        Lanes::each(group, [&](int n, Index lane) { Lanes::store(result.at(j, lane), values[n]); });
+      }
     });
   };
   const auto if_seen = [&](Index j, Index lane, N otherwise) {
     return select(Lanes::load(b.at(j, lane)) > 0, Lanes::load(a.at(j, lane)), otherwise);
   };
   const auto reduce = [&](N nothing, auto join) {
-    lanes.each([&](Index lane) {
-      N part = nothing;
-      for (Index j = 0; j < count; ++j) part = join(part, if_seen(j, lane, nothing));
-      Lanes::store(result.at(0, lane), join(Lanes::load(result.at(0, lane)), part));
+    lanes.each_group([&](Index group) {
+      N parts[Lanes::together];
+      Lanes::each(group, [&](int n, Index) { parts[n] = nothing; });
+      for (Index j = 0; j < count && keys.all_seen; ++j)
+        Lanes::each(group, [&](int n, Index lane) { parts[n] = join(parts[n], Lanes::load(a.at(j, lane))); });
+      for (Index j = 0; j < count && !keys.all_seen; ++j)
+        Lanes::each(group, [&](int n, Index lane) { parts[n] = join(parts[n], if_seen(j, lane, nothing)); });
+      Lanes::each(group, [&](int n, Index lane) {
+        Lanes::store(result.at(0, lane), join(Lanes::load(result.at(0, lane)), parts[n]));
+      });
     });
   };
   const auto running_sum = [&](Index first, Index direction) {
-    lanes.each([&](Index lane) {
-      const N earlier = Lanes::load(c.at(0, lane));
-      N part = 0;
+    lanes.each_group([&](Index group) {
+      N parts[Lanes::together];  // of this chunk alone, which keeps a long sum's rounding small
+      Lanes::each(group, [&](int n, Index) { parts[n] = 0; });
       for (Index done = 0; done < count; ++done) {
         const Index j = first + done * direction;
-        const N term = if_seen(j, lane, 0);
-        Lanes::store(result.at(j, lane), earlier + part);
-        part += term;
+        Lanes::each(group, [&](int n, Index lane) {
+          const N term = if_seen(j, lane, 0);
+          Lanes::store(result.at(j, lane), Lanes::load(c.at(0, lane)) + parts[n]);
+          parts[n] += term;
+        });
       }
-      Lanes::store(c.at(0, lane), earlier + part);
+      Lanes::each(group, [&](int n, Index lane) {
+        Lanes::store(c.at(0, lane), Lanes::load(c.at(0, lane)) + parts[n]);
+      });
     });
   };
 
+  // A result's hidden pairs are cleared in place, and most chunks have none.
+  if (now.op == Op::where && a.data == frame.memory.at(row_of_ones, 0) && b.data == result.data) return;
   switch (now.op) {
     case Op::number:
       return fill([&](Index, Index) { return N(static_cast<Real>(now.number)); });

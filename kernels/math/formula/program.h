@@ -26,7 +26,7 @@ struct Program {
 };
 
 /// Entry e of a table by lag is for query − key = e − (Tk − 1), so neighbouring queries read neighbouring
-/// entries. A vector of them may hang over the last query.
-inline constexpr Index lag_entries(Index queries, Index keys) { return queries + keys + 16; }
+/// entries. A tile of them may hang over the last query.
+inline constexpr Index lag_entries(Index queries, Index keys) { return queries + keys + 32; }
 
 }  // namespace tacet::kernels::formula

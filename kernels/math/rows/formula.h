@@ -74,11 +74,16 @@ struct InterpretBand : OneThreadEach {
   template <class Real>
   struct OneLane {
     using N = Real;
+    static constexpr int together = 1;
     TACET_INLINE static N load(const Real* from) { return *from; }
     TACET_INLINE static void store(Real* to, N x) { *to = x; }
     template <class Visit>
-    TACET_INLINE void each(Visit visit) const {
+    TACET_INLINE void each_group(Visit visit) const {
       visit(0);
+    }
+    template <class Visit>
+    TACET_INLINE static void each(Index, Visit visit) {
+      visit(0, 0);
     }
   };
 

@@ -98,6 +98,11 @@ class Scheduler {
       });
     }
     for (const Id id : results_) values_[id] = {values_[id].phase, no_node, true};
+    for (const Id id : results_) {  // so that where(seen, x, 0) can leave x where it lies
+      const Id masked = graph_[id].operands[1];
+      if (graph_[id].operands[0] == seen_ && values_[masked].last_user == id)
+        values_[masked].outlives_sweep = true;
+    }
     values_[seen_].last_user = no_node;
   }
 
