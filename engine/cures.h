@@ -17,6 +17,7 @@ inline constexpr std::string_view import_first = "a Hugging Face folder must be 
 inline constexpr std::string_view resume_or_replace = "resume it, replace it, or choose another folder";
 inline constexpr std::string_view begin_from_weights = "begin a new run from its weights";
 inline constexpr std::string_view name_one_variant = "name one of them";
+inline constexpr std::string_view define_formula = "define the formula first, and use its name";
 inline constexpr std::string_view list_variants = "(docs/variants.md has them all)";
 
 }  // namespace tacet::cures

@@ -18,8 +18,10 @@ function(add_cpu_target name)
   target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_${name}>)
 endfunction()
 # Otherwise GCC calls a group's exponentials one after another, too far apart for the processor to overlap.
+set(inline_everything max-inline-insns-single=2000 max-inline-insns-auto=2000 large-function-growth=1000 inline-unit-growth=1000)
+list(TRANSFORM inline_everything PREPEND --param=)
 set_source_files_properties(kernels/cpu/simd/formula.cpp PROPERTIES
-                            COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000;--param=large-function-growth=1000;--param=inline-unit-growth=1000;-fschedule-insns;-fsched-pressure>")
+                            COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:${inline_everything}>")
 add_cpu_target(baseline)
 add_cpu_target(exact -DTACET_F64)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

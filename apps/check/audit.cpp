@@ -8,6 +8,9 @@
 #include "engine/gradient_check.h"
 #include "nn/models/causality.h"
 #include "ops/attention/core/call.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
+#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
@@ -46,6 +49,7 @@ class Auditor {
       const Tensor fused = attend_named(variant, inputs, options);
       options.plain = true;
       const Tensor reference = attend_named(variant, inputs, options);
+      if (!all_finite(reference)) return HUGE_VAL;
       worst = std::max(worst, trial_errors({{"y", fused}}, {{"y", reference}}, inputs).at("y"));
     }
     return worst;
@@ -98,6 +102,10 @@ class Auditor {
         worst = std::max(worst, mean(1 - (abs(result.second) < HUGE_VAL)).item());
     }
     return worst;
+  }
+
+  std::string blame() const {
+    return internal::formula::blame_for([&] { model_.hidden(as_batch(ids_)); });
   }
 
   double shift() const {
@@ -207,6 +215,20 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
       {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3},
       {"finite_in_f32", "does not overflow in f32",
        "share of a result that is not finite, with scores in the hundreds", auditor.overflow(), 0}};
+}
+
+std::vector<std::string> audit_cautions(const Transformer& model, std::uint64_t seed) {
+  std::vector<std::string> cautions;
+  if (const std::string blame = Auditor(model, seed).blame(); !blame.empty())
+    cautions.push_back(
+        "even ordinary inputs give numbers that are not finite, so most verdicts say only that" + blame);
+  for (const Index layer : distinct_layers(model.config())) {
+    const internal::Base& base = internal::base_of(model.attention(layer).variant());
+    if (base.formula && base.formula->formula.uses(internal::formula::Op::detach))
+      cautions.push_back(fmt::format(
+          "'{}' uses detach, so its gradients may differ from finite differences by design", base.name));
+  }
+  return cautions;
 }
 
 std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {

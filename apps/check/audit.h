@@ -23,6 +23,9 @@ std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::u
 /// The claims, tried on an f64 model. A claim about attention must hold in every layer.
 std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed);
 
+/// What a reader of those findings should know of the model's formulas.
+std::vector<std::string> audit_cautions(const Transformer& model, std::uint64_t seed);
+
 /// Each of the model's variants on the GPU, in f32 and in bf16, against the CPU in f64.
 std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed);
 

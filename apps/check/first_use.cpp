@@ -70,6 +70,7 @@ std::string check_against_cpu(const KernelFamily& family) {
   } catch (const Error&) {
     throw;  // the user's input, or too little memory, which says nothing of the kernels
   } catch (const std::runtime_error& error) {
+    if (family.printed) return error.what();
     throw WrongGpu(
         fmt::format("on {}, the kernels of {} fail: {}", describe(Device::cuda), family.name, error.what()));
   }
@@ -128,7 +129,8 @@ GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains) {
           .head_width = config.width / config.heads,
           .model_width = config.width,
           .vocabulary = config.vocabulary,
-          .trains = trains};
+          .trains = trains,
+          .heads = config.heads};
 }
 
 }  // namespace tacet::apps

@@ -171,10 +171,13 @@ std::string attention_fault(const Variant& variant, const GpuUse& use, const Tri
 
 /// Once as in training, and once as in decoding, where the keys are split.
 KernelFamily attention_family(const Variant& variant, const std::string& name, const GpuUse& use) {
+  const auto& formula = internal::base_of(variant).formula;
+  const bool is_for_heads = formula && formula->formula.reads(internal::formula::head_count);  // compiled in
+  const Index heads = is_for_heads ? use.heads : 2;
   const auto find_fault = [=] {
     const bool filters_queries = internal::part_that(&internal::Part::filters_queries, variant) != nullptr;
-    const TrialSizes square{1, 2, 1, sample_tokens, sample_tokens, use.head_width, use.value_width};
-    const TrialSizes long_rows{1, 1, 1, 8, 520, use.head_width, use.value_width};
+    const TrialSizes square{1, heads, 1, sample_tokens, sample_tokens, use.head_width, use.value_width};
+    const TrialSizes long_rows{1, is_for_heads ? heads : 1, 1, 8, 520, use.head_width, use.value_width};
     const std::string fault = attention_fault(variant, use, square, 0.1);
     return !fault.empty() || filters_queries ? fault : attention_fault(variant, use, long_rows, 0);
   };
@@ -183,11 +186,11 @@ KernelFamily attention_family(const Variant& variant, const std::string& name, c
       fmt::format("attention {} at width {}{}{}{} in {}", name, use.head_width, values,
                   use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "", use.dtype),
       find_fault};
-  if (const auto& formula = internal::base_of(variant).formula) {
-    const internal::formula::OnePass& parts = formula->compiled(variant, 2, use.head_width).one_pass;
+  if (formula) {
+    const internal::formula::OnePass& parts = formula->compiled(variant, heads, use.head_width).one_pass;
     if (formula->compiled_rule(parts, use.dtype, std::max(use.head_width, use.value_width)))
       family.printed = variant;
-    family.name += fmt::format(" (formula {:08x}, {})", Random(0).fork(variant.formula()).word() >> 32U,
+    family.name += fmt::format(" (formula {:08x}, {})", Random(heads).fork(variant.formula()).word() >> 32U,
                                family.printed ? "compiled" : "interpreted");
   }
   return family;

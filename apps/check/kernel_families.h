@@ -20,6 +20,7 @@ struct GpuUse {
   Index model_width = 0;  // 0: attention alone
   Index vocabulary = 0;
   bool trains = false;
+  Index heads = 2;
 };
 
 struct KernelFamily {

@@ -18,6 +18,9 @@ std::string with_flags(std::string message) {
        "continue it with `train --resume`, replace it with --force, or choose another folder"},
       {cures::begin_from_weights, "start again from the weights with --from"},
       {cures::name_one_variant, "`tacet compare` takes several"},
+      {cures::define_formula,
+       "give the formula or its file to --define, and name it here, as in --define 'mine: relu(s) / n' "
+       "--attention mine"},
       {cures::list_variants, "(`tacet list` shows them all)"}};
   for (const auto& [cure, flags] : in_flags) {
     if (message.ends_with(cure)) return message.replace(message.size() - cure.size(), cure.size(), flags);

@@ -1,11 +1,15 @@
 #include "apps/cli/definitions.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <set>
 
+#include "apps/cli/console.h"
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/data/text_cleaner.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
 #include "ops/attention/formula/define.h"
 
 namespace tacet::apps {
@@ -28,6 +32,17 @@ std::pair<std::string, std::string> name_and_text(const std::string& given) {
   }
 }
 
+std::vector<std::string> variants_in(std::string attention) {
+  std::ranges::replace(attention, '/', ',');
+  return split(attention, ',');
+}
+
+std::string base_in(const std::string& variant) { return variant.substr(0, variant.find_first_of("_:")); }
+
+bool uses_base(const std::string& attention, const std::string& base) {
+  return std::ranges::count(variants_in(attention), base, base_in) > 0;
+}
+
 }  // namespace
 
 void define_formulas(const std::vector<std::string>& given) {
@@ -42,11 +57,39 @@ void define_formulas(const std::vector<std::string>& given) {
   }
 }
 
-std::vector<std::string> definition_words() {
+std::vector<std::string> definition_words(const std::string& attention) {
   std::vector<std::string> words;
-  for (const auto& [name, base] : internal::defined_formulas())
-    words.insert(words.end(), {"--define", name + ": " + base->text});
+  for (const auto& [name, base] : internal::defined_formulas()) {
+    if (uses_base(attention, name)) words.insert(words.end(), {"--define", name + ": " + base->text});
+  }
   return words;
+}
+
+void warn_of_idle_formulas(const std::string& attention) {
+  const auto& defined = internal::defined_formulas();
+  for (const auto& entry : defined) {
+    if (!uses_base(attention, entry.first))
+      warn_unless_refused(fmt::format(
+          "the formula '{0}' is defined but not used; name it, as in --attention {0}", entry.first));
+  }
+  for (const std::string& variant : variants_in(attention)) {
+    const std::string name = base_in(variant);
+    const internal::Base* base =
+        defined.contains(name) ? defined.at(name) : find_entry(internal::all_bases(), name);
+    if (base == nullptr || !base->formula || base->formula->formula.reads(internal::formula::score)) continue;
+    const std::vector<std::string> words = split(split(variant, ':')[0], '_');
+    if (std::count(words.begin() + 1, words.end(), "c") + std::count(words.begin() + 1, words.end(), "tau") >
+            0 ||
+        variant.find(":gain=") != std::string::npos)
+      warn_unless_refused(
+          fmt::format("in {}, c, tau and gain change only s, which the formula does not read", variant));
+  }
+}
+
+void warn_of_own_formula(const ModelConfig& model, const std::string& folder) {
+  if (const std::string name = redefined_in(model); !name.empty())
+    warn(fmt::format("'{0}' has a formula '{1}' of its own, which is used, and not the one from --define",
+                     folder, name));
 }
 
 std::string redefined_in(const ModelConfig& model) {

@@ -11,9 +11,17 @@ namespace tacet::apps {
 /// Each is a file, whose stem is the name, or `NAME: TEXT`.
 void define_formulas(const std::vector<std::string>& given);
 
-/// The words that give another process the same formulas. They hold the texts, since a file might change.
-std::vector<std::string> definition_words();
+// Here `attention` is any number of variants, joined by commas or by `/`.
 
+/// The words that give another process those of its formulas that were defined: the texts, since a file may
+/// change.
+std::vector<std::string> definition_words(const std::string& attention);
+/// Of a defined formula that it does not use, and of parts and options that a formula cannot feel.
+void warn_of_idle_formulas(const std::string& attention);
+
+/// If the run at `folder` is about to use a formula of its own, and not the one that was defined under that
+/// name.
+void warn_of_own_formula(const ModelConfig& model, const std::string& folder);
 /// The name of a formula that the model has stored, and that was now defined with another text. Empty if none
 /// was.
 std::string redefined_in(const ModelConfig& model);

@@ -25,11 +25,7 @@ Run RunFlags::open(const Context& context) const {
       weights == "best" ? RunWeights::best : RunWeights::latest, context.device, {}, attention};
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
   Run run = load_run(folder, options);
-  if (const std::string name = redefined_in(run.model->config()); !name.empty())
-    warn(
-        fmt::format("'{0}' has a formula '{1}' of its own, which is used; add --attention {1} to use the one "
-                    "from --define",
-                    folder, name));
+  warn_of_own_formula(run.model->config(), folder);
   require_right_kernels(context.device, use_of_model(run.model->config(), run.model->dtype(), false));
   return run;
 }

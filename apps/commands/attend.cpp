@@ -160,7 +160,8 @@ class AttendCommand final : public Command {
                                    .head_width = call.width,
                                    .value_width = call.v.size(3),
                                    .time_stamps = inputs.contains("time"),
-                                   .masking = call.masking.mask || call.masking.documents});
+                                   .masking = call.masking.mask || call.masking.documents,
+                                   .heads = call.heads()});
     const Named results =
         run_trial(variant, device == Device::cpu ? on_cpu : placed(inputs, dtype, device), options);
     std::vector<std::vector<std::string>> rows;

@@ -5,6 +5,7 @@
 #include "apps/check/audit.h"
 #include "apps/check/first_use.h"
 #include "apps/cli/command.h"
+#include "apps/cli/definitions.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/runs/run.h"
@@ -49,10 +50,12 @@ class AuditCommand final : public Command {
                       std::isfinite(finding.value) ? fmt::format("{:.1e}", finding.value) : "not finite",
                       fmt::format("{:.1e}", finding.limit), finding.measure});
       result[finding.key] = finding.holds();
-      measured[finding.key] = std::min(finding.value, DBL_MAX);  // JSON has no infinity
+      measured[finding.key] = std::fmin(finding.value, DBL_MAX);  // JSON has no infinity
       limits[finding.key] = finding.limit;
     }
     context.print(format_table(rows, "  "));
+    warn_of_own_formula(config, subject_);
+    for (const std::string& caution : audit_cautions(*model, context.seed)) warn(caution);
     result.update({{"measured", measured}, {"limits", limits}});
     return result;
   }

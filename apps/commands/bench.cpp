@@ -132,8 +132,9 @@ class BenchCommand final : public Command {
     subject_ = fmt::format("{} attention at {}, forward and backward", plain_ ? "plain" : "fused",
                            Shape{sizes.batch, sizes.heads, sizes.keys, sizes.width});
     for (const std::string& name : names_)
-      require_right_kernels(on_.device,
-                            {.dtype = on_.dtype, .variants = {Variant(name)}, .head_width = sizes.width});
+      require_right_kernels(
+          on_.device,
+          {.dtype = on_.dtype, .variants = {Variant(name)}, .head_width = sizes.width, .heads = sizes.heads});
     const auto timed = [&](bool with_backward) {
       return time_each(
           [&](const std::string& name) { return attention_work(Variant(name), load, with_backward, on_); });

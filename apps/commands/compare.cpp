@@ -3,6 +3,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/definitions.h"
 #include "apps/cli/flag_values.h"
 #include "apps/lab/compare/comparison.h"
 #include "apps/lab/compare/display.h"
@@ -36,6 +37,7 @@ class CompareCommand final : public Command {
     read_shard();
     comparison_.attention = listed(attention_.values, ",");
     check_commas("--attention", comparison_.attention);
+    warn_of_idle_formulas(comparison_.attention);
     for (NumberList& list : lists_) {
       for (const Index whole : list.wholes) list.numbers.push_back(static_cast<double>(whole));
       if (!list.numbers.empty()) comparison_.sweeps.push_back({list.flag, list.numbers});

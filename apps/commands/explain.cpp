@@ -2,10 +2,13 @@
 // runs it.
 #include "ops/attention/formula/explain.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/command.h"
 #include "engine/check.h"
+#include "nn/runs/run.h"
+#include "nn/runs/run_config.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/formula/attend.h"
 
@@ -44,15 +47,25 @@ Json steps_as_json(const std::vector<formula::Step>& steps) {
   return lines;
 }
 
+/// Of a run, the first layer with a formula.
+Variant variant_to_explain(const std::string& subject) {
+  if (!holds_run(subject)) return Variant(subject);
+  const std::vector<Variant> layers = internal::config_of_run(subject).recipe.model.variants();
+  const auto found =
+      std::ranges::find_if(layers, [](const Variant& layer) { return !layer.formula().empty(); });
+  return found != layers.end() ? *found : layers[0];
+}
+
 class ExplainCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"NAME", &name_, "A variant whose base is a formula"},
+    return {{"NAME", &name_, "A variant whose base is a formula, or a run that has one"},
             {"--rule", &shows_rule_, "Also print the C++ that the GPU compiles for a one-pass formula"}};
   }
 
   Json run(const Context& context) override {
-    const Variant variant(name_);
+    const Variant variant = variant_to_explain(name_);
+    variant.learned(4, 32);  // which refuses a wrong start or size
     const internal::Base& base = internal::base_of(variant);
     require(base.formula != nullptr,
             "'{}' is written by hand, and docs/guide/ derives its backward pass; explain takes a formula, "
@@ -75,7 +88,7 @@ class ExplainCommand final : public Command {
         "{}\n\nforward, for query i and a key j that it sees\n{}\nbackward\n{}\nCPU: {}\nGPU: {}\n{}",
         base.text, steps_as_text(maths.forward), steps_as_text(maths.backward), cpu, gpu,
         rule.empty() ? "" : "\n" + rule));
-    Json result{{"attention", name_},
+    Json result{{"attention", variant.name()},
                 {"formula", base.text},
                 {"forward", steps_as_json(maths.forward)},
                 {"backward", steps_as_json(maths.backward)},

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
@@ -89,6 +90,7 @@ class TrainCommand final : public Command {
     require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
     require(train_.dtype != "bf16" || context.device == Device::cuda,
             "--dtype bf16 needs a GPU; use f32 on the CPU");
+    if (attention_ || !(resume_ || train_.from)) warn_of_idle_formulas(attention_.value_or("sm"));
     const auto started = std::chrono::steady_clock::now();
     Json result = train_.task ? train_on_task(context) : train_on_text(context);
     if (this_rank() != 0) return {};

@@ -5,6 +5,7 @@
 #include <nvrtc.h>
 #include <unistd.h>
 
+#include <array>
 #include <fstream>
 #include <memory>
 #include <sstream>
@@ -18,11 +19,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::array options{"--std=c++20", "--gpu-architecture=compute_80", "--ftz=true", "-default-device"};
+
 /// It is opened only when needed, so that the program starts without it.
 void* nvrtc_symbol(const char* name) {
   const std::string file = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
-  static void* library = dlopen(file.c_str(), RTLD_NOW);
-  if (library == nullptr) library = dlopen((TACET_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW);
+  static void* library =
+      dlopen((TACET_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW);  // the build's own, first
+  if (library == nullptr) library = dlopen(file.c_str(), RTLD_NOW);
   void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
   if (symbol == nullptr) throw std::runtime_error("the CUDA Toolkit's " + file + " was not found");
   return symbol;
@@ -59,8 +63,6 @@ std::string run_nvrtc(const std::string& source) {
       &program, source.c_str(), "rule.cu", static_cast<int>(names.size()), texts.data(), names.data()));
   const std::shared_ptr<nvrtcProgram> owner(&program, TACET_NVRTC(nvrtcDestroyProgram));
 
-  const std::vector<const char*> options{"--std=c++20", "--gpu-architecture=compute_80", "--ftz=true",
-                                         "-default-device"};
   if (TACET_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data()) !=
       NVRTC_SUCCESS) {
     const std::string log =
@@ -70,9 +72,13 @@ std::string run_nvrtc(const std::string& source) {
   return text_of(program, TACET_NVRTC(nvrtcGetPTXSize), TACET_NVRTC(nvrtcGetPTX));
 }
 
-/// Its name is a hash of all that is compiled, and of the toolkit's version.
+/// Its name is a hash of all that is compiled, and of the compiler's version and options.
 fs::path cache_file(const std::string& source) {
-  std::string everything = source + std::to_string(CUDART_VERSION);
+  int major = 0;
+  int minor = 0;
+  require_success(TACET_NVRTC(nvrtcVersion)(&major, &minor));
+  std::string everything = source + std::to_string(major) + "." + std::to_string(minor);
+  for (const char* option : options) everything += option;
   for (const auto& header : kernel_headers) everything += header.text;
   const fs::path folder = cache_folder();
   return folder.empty() ? folder

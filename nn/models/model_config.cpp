@@ -24,12 +24,12 @@ std::vector<Variant> ModelConfig::variants() const {
   require(dropout >= 0 && dropout < 1, "dropout must be at least 0 and below 1, not {}", dropout);
   require(window >= 0, "the window must be 0 (none) or more, not {}", window);
 
-  const std::vector<std::string> names = split(attention, '/');
-  require(names.size() == 1 || static_cast<Index>(names.size()) == layers,
-          "'{}' names {} variants for {} layers; give one, or one for each layer", attention, names.size(),
-          layers);
   std::vector<Variant> found;
-  for (Index layer = 0; layer < layers; ++layer) found.emplace_back(names[layer % names.size()], formulas);
+  for (const std::string& name : split(attention, '/')) found.emplace_back(name, formulas);
+  require(found.size() == 1 || std::ssize(found) == layers,
+          "'{}' names {} variants for {} layers; give one, or one for each layer", attention, found.size(),
+          layers);
+  found.resize(layers, Variant(found[0]));
   return found;
 }
 

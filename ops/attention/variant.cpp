@@ -81,7 +81,7 @@ void check_declarations(const Variant& variant) {
               "the option '{}' of '{}' needs a low and a high round its preset", option.name, part->name);
       require(*options.emplace(option.name, &option).first->second == option,
               "attention '{}' has two different options named '{}'; rename that of '{}'", variant.name(),
-              option.name, part->name);
+              option.name, variant.formula().empty() ? part->name : variant.base());
     }
   }
 }
@@ -93,6 +93,8 @@ Variant::Variant(std::string_view name) : Variant(name, {}) {}
 Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) {
   const std::vector<std::string> pieces = split(name, ':');
   const std::vector<std::string> words = split(pieces[0], '_');
+  require(name.find('(') == std::string_view::npos && name.find(".attn") == std::string_view::npos,
+          "'{}' is no variant's name; {}", name, cures::define_formula);
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
           cures::name_one_variant);
   const std::string mended = nearest_variant(pieces[0], formulas);

@@ -89,6 +89,9 @@ TEST_CASE("explain prints the backward pass that one would derive by hand", "[fo
   CHECK_THAT(run_tacet({"explain", "stick"}).out, Contains("before(") && Contains("general path"));
   CHECK(run_tacet_json({"explain", "bare", "--define", "bare: s"})["backward"] ==
         Json{"dw = dy . v", "ds = dw"});
+  CHECK(run_tacet_json(
+            {"explain", "x", "--define", "x: two = 2; a = learned(1); exp(a) * s**two"})["backward"] ==
+        Json{"dw = dy . v", "dt2 = dw * t1", "ds = dt2 * 2 * s", "dt1 = sum(dw * t2)", "da = dt1 * t1"});
   CHECK(run_tacet({"explain", "pn"}).refused("written by hand"));
 }
 
@@ -96,6 +99,10 @@ TEST_CASE("audit tells a formula that overflows from one that does not", "[formu
   const Json naive = run_tacet_json({"audit", "naive", "--define", "naive: exp(s) / sum(exp(s))"});
   CHECK(naive["gradients_ok"] == true);
   CHECK(naive["finite_in_f32"] == false);
+  const Json by_dot = run_tacet_json({"audit", "x", "--define", "x: relu(dot) / n"});
+  CHECK((by_dot["shift_invariant"] == false && by_dot["can_be_silent"] == true));
+  CHECK_THAT(run_tacet({"audit", "x", "--define", "x: u = relu(s); u / sum(u)"}).err,
+             Contains("line 1, column 16"));
   for (const char* name : {"softcap", "stick", "pn_fir_tau"})
     CHECK(run_tacet_json({"audit", name})["finite_in_f32"] == true);
 }
@@ -125,6 +132,21 @@ TEST_CASE("an option or a tensor may share its name with one of a hand-written b
         run_tacet({"train", "--task", task, "--steps", "2", "--define", text, "--attention", "odd"}).status ==
         0);
   CHECK(run_tacet({"train", "--task", "abstain", "--attention", "gated"}).refused("the query's own token"));
+}
+
+TEST_CASE("a formula that is unused, or a part that it cannot feel, gets a warning", "[formula]") {
+  CHECK_THAT(run_tacet(small({"train", "--define", mine})).err, Contains("defined but not used"));
+  CHECK_THAT(run_tacet(small({"train", "--attention", "cosine_tau"})).err, Contains("does not read"));
+  CHECK_THAT(run_tacet(small({"train", "--define", mine, "--attention", "mine_tau"})).err,
+             !Contains("formula"));
+  CHECK(run_tacet({"train", "--attention", "relu(s)/n"}).refused("--define"));
+}
+
+TEST_CASE("a formula that fails at once is a row of the comparison, like any that diverges", "[formula]") {
+  const TempFolder folder;
+  const Json rows = run_tacet_json(small({"compare", "--define", "bad: log(s)", "--attention", "sm,bad",
+                                          "--seeds", "1", "--out", folder / "out"}))["rows"];
+  CHECK((rows[0]["diverged"] == 0 && rows[1]["diverged"] == 1));
 }
 
 TEST_CASE("compare counts a formula's text as part of a trial", "[formula]") {

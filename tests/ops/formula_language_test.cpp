@@ -64,7 +64,8 @@ TEST_CASE("a formula's syntax is Python's", "[formula]") {
                                              {"1 + \\\n 2", 3},
                                              {"floor(-0.5)", -1},
                                              {"(-2)**3", -8},
-                                             {"heads + d + h", 2}};
+                                             {"heads + d + h", 2},
+                                             {"x = 2\n-x", -2}};
   for (const auto& [text, value] : values) {
     INFO(text);
     CHECK(row_of(text)[0] == value);
@@ -135,6 +136,11 @@ TEST_CASE("the built-in functions never overflow, and keep a NaN", "[formula]") 
   }
 }
 
+TEST_CASE("a value over itself is exactly 1", "[formula]") {
+  const AttentionCase made(named("u = exp(s); where(u / max(u) - 1, 0, 1)"), {1, 2, 2, 60, 60, 8});
+  made.expect_close(made.fused(DType::f32), made.plain(), 1e-6);
+}
+
 TEST_CASE("the hand-written bases and their formulas check each other", "[formula]") {
   const std::map<std::string, std::string> twins{
       {"sm", "softmax(s)"},
@@ -171,6 +177,12 @@ TEST_CASE("a mistake is refused with its line, its column and a caret", "[formul
       {"s)", "column 2: expected an operator"},
       {"2s", "needs a *"},
       {"s // 2", "floor(x / y)"},
+      {"u = s; u /= n; u", "u = u / n"},
+      {"s if lag else 0", "where(test, yes, no)"},
+      {"softmax(s, dim=-1)", "leave it out"},
+      {"w = softmax(s)\n- softmax(-s)", "line 2, column 1: a line break ends a statement"},
+      {"w = softmax(s)\n    - w / 2", "line 2, column 5: a line break ends a statement"},
+      {"a = learned(3); b = learned(detach(a)); s", "a start may use only"},
       {"s.exp()", "'.' has no meaning"},
       {"s × 2", "column 3: outside comments"},
       {"1e999", "out of range"},

@@ -43,7 +43,7 @@ void write_comparison(const Comparison& comparison, const Json& result) {
 
 Words Comparison::words(const Context& context) const {
   Words all{"compare"};
-  for (const std::string& word : definition_words()) all.push_back(word);
+  for (const std::string& word : definition_words(attention)) all.push_back(word);
   for (const std::string& word : flag_words(train)) all.push_back(word);
   for (const Sweep& sweep : sweeps) {
     Words values;

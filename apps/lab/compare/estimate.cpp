@@ -75,7 +75,12 @@ double text_trial_seconds(const PlannedRow& row, const Context& context) {
 
 TrialCost estimate_trial(const PlannedRow& row, const Context& context) {
   reset_peak_memory(context.device);
-  const double seconds = row.train.task ? task_trial_seconds(row, context) : text_trial_seconds(row, context);
+  double seconds = 0;
+  try {
+    seconds = row.train.task ? task_trial_seconds(row, context) : text_trial_seconds(row, context);
+  } catch (const internal::Diverged&) {
+    // A formula may fail at any rate. Its trials will end as soon, and be reported.
+  }
   return {seconds, static_cast<double>(memory_use(context.device).peak)};
 }
 

@@ -149,7 +149,7 @@ class Scheduler {
                  {"--attention", job.row->attention, "--seed", std::to_string(job.trial->seed), "--device",
                   to_string(context_.device), "--threads", std::to_string(threads_each_), "--out",
                   job.trial->folder, afresh ? "--force" : "--resume"});
-    for (const std::string& word : definition_words()) words.push_back(word);
+    for (const std::string& word : definition_words(job.row->attention)) words.push_back(word);
     std::filesystem::remove(job.trial->outcome_file());
     running_.emplace_back(job, words);
   }

@@ -101,7 +101,6 @@ class BackwardKeys {
         {}};
     Scores::each_row([&](int i) {
       head.facts[i] = {.value = number_at(call_.key_value, {own_.b, h, own_.row(i)}, call_.keys, 1),
-
                        .dropout_key = DropoutMask::column_key<std::uint32_t>(own_.row(i))};
     });
     return head;

@@ -50,6 +50,9 @@ std::string source_of_rule(const std::string& printed, DType dtype, Index width)
          "using Mma = " +
          (cores > 0 ? "TensorCores<" + std::to_string(cores) + ">" : "FloatCores") +
          ";\n"
+         "static_assert(sizeof(Job) == " +
+         std::to_string(sizeof(Job)) +
+         ", \"the host lays a Job out otherwise\");\n"
          "TACET_EXPORT(rule_kernel_0, ForwardKernel<Rule, Mma>)\n"
          "TACET_EXPORT(rule_kernel_1, MergeSplits<Rule>)\n"
          "TACET_EXPORT(rule_kernel_2, BackwardQueriesKernel<Rule, Mma>)\n"

@@ -41,8 +41,8 @@ struct Job {
   bool shifts_products = false;     // by a bias or a shift; an ordinary call then pays for one test, not two
   ByteRows mask_blocks;             // see mask_blocks.h
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
-  float* partial_rows =
-      nullptr;  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
+  // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
+  float* partial_rows = nullptr;
 
   Index blocks() const { return call.batch * heads.value * row_blocks.value * slices.value * splits.value; }
 

@@ -1,5 +1,5 @@
 // The operations of the formula language, and what each elementwise one computes. Users' numbers may be
-// anything, so unlike the hand-written rules these keep every infinity and NaN.
+// anything, so unlike the hand-written rules these pass on infinities and NaN as PyTorch does.
 #pragma once
 
 #include "kernels/math/number.h"

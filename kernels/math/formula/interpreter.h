@@ -152,7 +152,8 @@ TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Fram
     });
   };
 
-  // A result's hidden pairs are cleared in place, and most chunks have none.
+  // A result ends with where(seen, x, 0), which the scheduler puts in x's own place. In most chunks `seen` is
+  // the row of ones, and there is then nothing to do.
   if (now.op == Op::where && a.data == frame.memory.at(row_of_ones, 0) && b.data == result.data) return;
   switch (now.op) {
     case Op::number:

@@ -2,8 +2,9 @@
 //
 //   w_j = factor(row_sum, row_max) · weight_j,     row_sum = Σ mass_j,     row_max = max ranked_j
 //
-// ops/attention/formula/one_pass.cpp prints those four functions and their backward passes as a struct
-// `Printed`, and the GPU's back end compiles them as the program runs. This is the part that never changes.
+// ops/attention/formula/print_rule.cpp writes a struct `Printed` with three functions and their backward
+// passes: `rank` gives ranked, `weigh` gives weight and mass, and `finish` gives the factor. The GPU's back
+// end compiles them as the program runs. This is the part that never changes.
 #pragma once
 
 #include "kernels/math/formula/functions.h"
@@ -48,7 +49,7 @@ struct PrintedRule : RuleTraits {
     return {if_seen(s, x.weight), if_seen(s, x.mass)};
   }
   TACET_INLINE float finish(const RowState<float>& state) const {
-    return is_empty(state) ? 0 : never_zero(of_row(state).factor);
+    return is_empty(state) ? 0 : applied_factor(of_row(state));
   }
 
   struct BackwardState {
@@ -59,7 +60,8 @@ struct PrintedRule : RuleTraits {
     if (is_empty(state)) return {};
     const Values x = of_row(state);
     Values d = no_gradients();
-    d.factor = delta / never_zero(x.factor);
+    const float applied = applied_factor(x);
+    d.factor = applied == 0 ? 0 : delta / applied;
     Printed::finish_backward(x, d);
     for (int n = 0; n < head_values; ++n) gradients.head[n] = d.head[n];
     return {state.row_max, x.factor, d.row_sum, d.row_max, state.argmax};
@@ -121,8 +123,17 @@ struct PrintedRule : RuleTraits {
   TACET_INLINE static bool is_empty(const RowState<float>& state) {
     return state.row_max <= static_cast<float>(lowest_max);
   }
-  /// The factor's gradient is Δ / factor, which a y of exactly zero would lose.
-  TACET_INLINE static float never_zero(float factor) { return factor == 0 ? 0x1p-60F : factor; }
+  /// The factor's gradient is Δ / factor, which a y of exactly zero would lose. So where the factor is zero
+  /// and yet has a slope, y gets a vanishingly small one instead.
+  TACET_INLINE static float applied_factor(const Values& x) {
+    if (x.factor != 0) return x.factor;
+    Values slope = no_gradients();
+    slope.factor = 1;
+    Printed::finish_backward(x, slope);
+    bool has_slope = slope.row_sum != 0 || slope.row_max != 0;
+    for (int n = 0; n < head_values; ++n) has_slope |= slope.head[n] != 0;
+    return has_slope ? 0x1p-80F : 0;
+  }
 };
 
 struct NotYetPrinted {

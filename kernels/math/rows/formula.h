@@ -37,7 +37,7 @@ struct CountKeys : OneThreadEach {
 };
 
 /// Each element of y is the sum of x's earlier ones in its document; with direction −1, of the later ones.
-/// Formulas subtract two such sums, so they are kept in f64.
+/// It adds in f64, so that a long sum is rounded only once.
 struct RunningSum : OneThreadEach {
   WideRows x, y;
   IntRows documents;  // optional

@@ -27,9 +27,8 @@ class Definition {
   /// It is made once for each set of numbers.
   Compiled& compiled(const Variant& variant, Index heads, Index width) const;
 
-  /// The GPU's kernels for a one-pass formula, compiled now if need be. Null if calls take the general path:
-  /// it has another shape, $TACET_NVRTC is 0, or there is a `rule_failure`. `width` is the larger of D and
-  /// Dv.
+  /// The GPU's kernels for a one-pass formula, compiled now if need be; `width` is the larger of D and Dv.
+  /// Null if the formula has another shape, $TACET_NVRTC is 0, or there is a `rule_failure`.
   const kernels::CompiledRule* compiled_rule(const OnePass& parts, DType dtype, Index width) const;
   /// Why the rule could not be compiled; or, set by whoever checks it, why it must not be used.
   mutable std::string rule_failure;

@@ -14,10 +14,11 @@
 namespace tacet::internal::formula {
 namespace {
 
-/// Enough queries to give a card 32,768 threads, if their pairs are few enough.
-Index usual_band(const AttentionCall& call) {
+/// Enough queries to give a card 32,768 threads, if their strips fit in half a gigabyte.
+Index usual_band(const AttentionCall& call, const Program& program) {
   const Index heads = call.q.size(0) * call.heads();
-  const Index queries = std::min(32768 / heads, (Index{1} << 25) / heads / call.k.size(2));
+  const Index queries =
+      std::min<Index>(32768, (Index{1} << 27) / program.slots.lines(call.k.size(2))) / heads;
   return std::max<Index>(queries / 32 * 32, 32);
 }
 
@@ -73,15 +74,17 @@ class BandedRun {
   Gradients operator()(const Tensor& upstream) const {
     const Program& program = rule_.programs->backward;
     const Tensor dy = contiguous(cast(upstream, q_.dtype()));
-    Gradients found;
-    for (const Tensor& input : inputs())
-      found.push_back(input ? zeros(input.size(2), input.size(3)) : Tensor());
-    const Tensor dq = found[0], dk = found[1], dv = found[2], d_key = found[5], d_lag = found[6];
-    const Tensor d_shift = found[3] = shift_ ? zeros(q_.size(2), 1) : Tensor();
-    const Tensor d_query = found[4] =
-        rule_.query_value ? zeros(q_.size(2), rule_.query_value.size(3)) : Tensor();
-    const Tensor d_biased = found[7] =
-        is_tracked(masking_.score_bias) ? zeros(q_.size(2), k_.size(2)) : Tensor();
+    const auto if_given = [&](const Tensor& input, Index rows) {
+      return input ? zeros(rows, input.size(3)) : Tensor();
+    };
+    const Tensor dq = if_given(q_, q_.size(2));
+    const Tensor dk = if_given(k_, k_.size(2));
+    const Tensor dv = if_given(v_, k_.size(2));
+    const Tensor d_shift = if_given(shift_, q_.size(2));
+    const Tensor d_query = if_given(rule_.query_value, q_.size(2));
+    const Tensor d_key = if_given(rule_.key_value, k_.size(2));
+    const Tensor d_lag = if_given(rule_.lag_values, std::ssize(program.d_lag_values));
+    const Tensor d_biased = is_tracked(masking_.score_bias) ? zeros(q_.size(2), k_.size(2)) : Tensor();
 
     each_band(program, dy, [&](const QueryBand& band) {
       add_product(band.own_keys(dv), band[program.weight], band.own_queries(dy));
@@ -101,6 +104,7 @@ class BandedRun {
       each_place(program.d_lag_values,
                  [&](Index n, Place place) { add_diagonals(slice(d_lag, 2, n, 1), band, band[place]); });
     });
+    Gradients found{dq, dk, dv, d_shift, d_query, d_key, d_lag, d_biased};
     const std::vector<Tensor> given = inputs();
     for (std::size_t n = 0; n < found.size(); ++n)
       found[n] = is_tracked(given[n]) ? sum_to(found[n], given[n].shape()) : Tensor();
@@ -134,7 +138,7 @@ class BandedRun {
     const auto bytes = static_cast<Index>(program.code.size() * sizeof(program.code[0]));
     const Tensor code = Tensor::empty({bytes}, DType::u8, q_.device());
     backend(q_.device()).upload(code.data(), program.code.data(), bytes);
-    // One block serves every band. The allocator would keep one of each size, and those add up to T².
+    // One block serves every band.
     const Index most_keys = std::min(k_.size(2), visible_.high - visible_.low + band_);
     const Tensor memory =
         Tensor::empty({q_.size(0), q_.size(1), program.slots.lines(most_keys), std::min(band_, q_.size(2))},
@@ -192,7 +196,7 @@ class BandedRun {
 }  // namespace
 
 Tensor attend_in_bands(const AttentionCall& call, const RuleInputs& rule, std::optional<Index> band) {
-  const BandedRun run(call, rule, band.value_or(usual_band(call)));
+  const BandedRun run(call, rule, band.value_or(usual_band(call, rule.programs->backward)));
   return record(run.forward(), run.inputs(), run);
 }
 

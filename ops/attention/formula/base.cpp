@@ -28,7 +28,7 @@ std::vector<double> starts_of(const Formula& bound, std::size_t n, Index heads) 
     if (!(std::abs(starts.back()) <= largest_option))
       bound.source.refuse(
           bound.declarations[n].position,
-          fmt::format("in head {} this starts at {}; a start must be finite", h, starts.back()));
+          fmt::format("in head {} this starts at {}; a start must be from -1e38 to 1e38", h, starts.back()));
   }
   return starts;
 }

@@ -54,6 +54,11 @@ Expr gradient_of_operand(Expr r, int n, Expr g) {
     case Op::after:      return call(Op::before, g);
     case Op::logsumexp:  return times(call(Op::softmax, x));
     case Op::softmax:    return call(Op::chain, g - call(Op::sum, times(r)), r);
+    // The tape does these, so only `explain` asks.
+    case Op::cumsum:     return g + call(Op::after, g);
+    case Op::at_query:
+    case Op::at_key:
+    case Op::lookup:     return g;
     default:             return {};
   }
   // clang-format on

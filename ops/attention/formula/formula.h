@@ -3,8 +3,9 @@
 //   source, parse   text to a graph
 //   kernel          sets apart what changes with every pair; `on_tape` computes the rest with ordinary ops
 //   derive          its backward pass, as more nodes
-//   schedule        those nodes as a program, which the CPU interprets, and so does the GPU in `bands`
-//   one_pass        or as the C++ of a rule, which the GPU compiles
+//   programs        those nodes spelt out, from q·k to masked results; `schedule` makes instructions of them
+//   bands           the GPU's interpreter for those. The CPU's is kernels/cpu/simd/formula.cpp.
+//   one_pass        or the weight taken apart, which `print_rule` writes as C++ for the GPU to compile
 //   attend          chooses among them for a call
 #pragma once
 

@@ -85,6 +85,7 @@ Expr Graph::simplified(Op op, Expr a, Expr b, Expr c) {
   if (op < Op::sum && is_number(a) && (!b || is_number(b)) && (!c || is_number(c)))
     return number(
         kernels::formula::compute(op == Op::power ? Op::power_by_log : op, value(a), value(b), value(c)));
+  if (op == Op::where && is_number(a)) return value(a) != 0 ? b : c;
   if (op == Op::negate && is_negated(a)) return inside(a);
   if (op == Op::sum && is_negated(a)) return -apply(op, inside(a));
   if (op == Op::add && is_negated(b)) return a - inside(b);

@@ -49,21 +49,11 @@ std::vector<Id> Kernel::sources(Level level, Level other_level) const {
   return found;
 }
 
-/// x·(1/y) may be one bit off x/y. That is harmless, unless floor or a comparison makes a whole step of it.
-SpeltOut::SpeltOut(const Graph& forward, Level highest_divisor) : highest_divisor_(highest_divisor) {
-  for (Id id = 0; id < forward.size(); ++id) {
-    const Op op = forward[id].op;
-    has_steps_ |= op == Op::floor || (op >= Op::less && op <= Op::not_equal);
-  }
-}
-
-Expr SpeltOut::operator()(const Node& node, Rewriter& rewritten) const {
+Expr spelt_out(const Node& node, Rewriter& rewritten) {
   const Expr x = rewritten(node.operands[0]);
   const Expr y = rewritten(node.operands[1]);
   if (node.op == Op::detach) return x;
   if (node.op == Op::power) return any_power(x, y);
-  if (node.op == Op::divide && !has_steps_ && y.node().level <= highest_divisor_)
-    return x * call(Op::reciprocal, y);
   if (node.op != Op::softmax && node.op != Op::logsumexp) return {};
   const Expr row_max = call(Op::max, x);
   const Expr mass = call(Op::exp, x - row_max);

@@ -31,16 +31,8 @@ struct Kernel {
   Expr new_input(Level level) { return graph.input(static_cast<int>(graph.size()), level); }
 };
 
-/// For a Rewriter of a kernel. Spells out the operations that no kernel has, and makes divisions cheap.
-class SpeltOut {
- public:
-  /// `forward` is the kernel before it was derived.
-  SpeltOut(const Graph& forward, Level highest_divisor);
-  Expr operator()(const Node& node, Rewriter& rewritten) const;
-
- private:
-  Level highest_divisor_;  // to be replaced by its reciprocal
-  bool has_steps_ = false;
-};
+/// For a Rewriter of a kernel: spells out the operations that no kernel has, such as softmax. A division
+/// stays one, since x·(1/x) may miss 1 by a bit, and a `where` or a root would make much of that.
+Expr spelt_out(const Node& node, Rewriter& rewritten);
 
 }  // namespace tacet::internal::formula

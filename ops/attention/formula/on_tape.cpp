@@ -119,7 +119,7 @@ Tensor OnTape::input(int which) const {
     case score:
       return scores_;
     case product:
-      return cast(matmul(q, transpose(repeat_heads(k, call_.heads()))), dtype_);
+      return products();
     case query_square:
       return dot(q, q);
     case key_square:
@@ -144,6 +144,13 @@ Tensor OnTape::declared(const Declaration& declaration) const {
   const Tensor& values = call_.learned.at(declaration.name);
   return declaration.kind == Declaration::token ? transpose(values)
                                                 : reshape(values, {1, call_.heads(), 1, -1});
+}
+
+/// An experiment on the scores moves these with them.
+Tensor OnTape::products() const {
+  const Tensor found = cast(matmul(call_.q, transpose(repeat_heads(call_.k, call_.heads()))), dtype_);
+  const bool is_edited = call_.options.trace != nullptr && call_.options.trace->edit;
+  return is_edited ? call_.edited(found * call_.scale()) / call_.scale() : found;
 }
 
 Tensor OnTape::places_of_keys() const {

@@ -30,6 +30,7 @@ class OnTape {
   Tensor compute(Id id);
   Tensor input(int which) const;
   Tensor declared(const Declaration& declaration) const;
+  Tensor products() const;
   Tensor places_of_keys() const;
   Tensor lags() const;
   Tensor lookup(const Node& node);

@@ -8,9 +8,12 @@
 //   indexed     atom [ [comparison] ]
 //   atom        number   |   name   |   name(comparison, …)   |   (comparison)
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "engine/check.h"
 #include "ops/attention/formula/formula.h"
+#include "ops/attention/formula/hints.h"
 
 namespace tacet::internal::formula {
 namespace {
@@ -42,11 +45,11 @@ bool holds(const std::vector<std::string>& words, const std::string& word) {
 }
 
 std::vector<std::string> function_names() {
-  std::vector<std::string> names{"mean"};
+  std::set<std::string> names{"mean"};
   for (const Spelling& spelling : spellings()) {
-    if (spelling.precedence == 0 && spelling.is_public) names.emplace_back(spelling.name);
+    if (spelling.precedence == 0 && spelling.is_public) names.emplace(spelling.name);
   }
-  return names;
+  return {names.begin(), names.end()};
 }
 
 class Parser {
@@ -67,7 +70,8 @@ class Parser {
       }
       if (last && !last->is_named)
         refuse(last->start, "this value is never used; name it, or make it the last statement");
-      last = statement();
+      const std::optional<Statement> before = std::exchange(last, statement());
+      if (before) require_no_lost_line(*before, *last);
       if (peek().kind != Token::end_of_statement && peek().kind != Token::end_of_text)
         refuse_next("an operator or the statement's end");
     }
@@ -100,14 +104,30 @@ class Parser {
     return {start, true, value};
   }
 
+  /// A line that starts with a sign looks like more of the line before, and would silently replace it.
+  void require_no_lost_line(const Statement& before, const Statement& next) const {
+    const Token& sign = next.start;
+    if ((sign.text != "-" && sign.text != "+") || sign.position.line == before.start.position.line ||
+        !before.value)
+      return;
+    const bool uses_it = std::ranges::count(graph_.needed_by({next.value.id}), before.value.id) > 0;
+    if (!uses_it || sign.position.column > before.start.position.column)
+      refuse(sign,
+             "a line break ends a statement; to go on from the line before, put the whole in brackets, and "
+             "else write w = before this");
+  }
+
   /// An ordinary variable may be assigned again.
   void require_free(const Token& name, bool declares) const {
     const std::string& word = name.text;
-    const bool is_taken = find_entry(builtin_names(), word) != nullptr || holds(function_names(), word) ||
-                          holds(declaration_words, word) ||
-                          find_entry(formula_.declarations, word) != nullptr ||
-                          (declares && (scope_.contains(word) || holds(names_of_calls, word)));
-    if (is_taken) refuse(name, fmt::format("the name '{}' is taken; choose another", word));
+    const auto unless = [&](bool is_taken, const char* by) {
+      if (is_taken) refuse(name, fmt::format("the name '{}' is taken by {}; choose another", word, by));
+    };
+    unless(find_entry(builtin_names(), word) != nullptr, "a value that every formula has");
+    unless(holds(function_names(), word) || holds(declaration_words, word), "a function");
+    unless(find_entry(formula_.declarations, word) != nullptr, "a declaration");
+    unless(declares && scope_.contains(word), "an earlier value");
+    unless(declares && holds(names_of_calls, word), "a tensor or an option that every attention has");
   }
 
   void declare(const Token& name) {
@@ -122,7 +142,7 @@ class Parser {
     const Node start = given.back().node();
     if (kind == Declaration::option && start.op != Op::number)
       refuse(word, "an option's value must be a number");
-    if (start.level > Level::head || start.has_gradient)
+    if (!is_made_of(given.back(), head))
       refuse(word, "a start may use only numbers, options, h, heads and d");
     if (kind == Declaration::table && given[0].node().level != Level::constant)
       refuse(word, "a table's size must be a constant");
@@ -197,7 +217,7 @@ class Parser {
     expect("]");
     graph_.position = bracket.position;
     if (is_table(value)) {
-      if (!is_made_of_lag(index)) refuse(first, "a table's index may depend only on lag and constants");
+      if (!is_made_of(index, lag)) refuse(first, "a table's index may depend only on lag and constants");
       return graph_.apply(Op::lookup, value, index);
     }
     if (value.node().level != Level::token) refuse(bracket, "only a table or a token value takes an index");
@@ -282,13 +302,12 @@ class Parser {
     return node.op == Op::input && node.input() >= first_declared &&
            formula_.declarations[node.input() - first_declared].kind == Declaration::table;
   }
-  bool is_made_of_lag(Expr x) const {
-    return std::ranges::all_of(graph_.needed_by({x.id}),
-                               [&](Id id) {
-                                 return graph_[id].op != Op::input || id == lag ||
-                                        graph_[id].level == Level::constant;
-                               }) &&
-           !x.node().is_reduced;
+  /// Of that input and constants alone.
+  bool is_made_of(Expr x, Builtin input) const {
+    const auto is_allowed = [&](Id id) {
+      return graph_[id].op != Op::input || id == input || graph_[id].level == Level::constant;
+    };
+    return !x.node().is_reduced && std::ranges::all_of(graph_.needed_by({x.id}), is_allowed);
   }
 
   void give_name(const std::string& name, Expr value) {
@@ -318,12 +337,19 @@ class Parser {
   [[noreturn]] void refuse(const Token& at, const std::string& why) const {
     formula_.source.refuse(at.position, why);
   }
+  /// For a word that Python or PyTorch has, and formulas do not.
+  void refuse_if_foreign(const Token& word) const {
+    if (const std::string hint = hint_for(word.text); !hint.empty() && !scope_.contains(word.text))
+      refuse(word, fmt::format("unknown name '{}'; {}", word.text, hint));
+  }
   [[noreturn]] void refuse_next(const std::string& wanted) const {
+    if (peek().kind == Token::name) refuse_if_foreign(peek());
     const bool is_end = peek().kind == Token::end_of_statement || peek().kind == Token::end_of_text;
     refuse(peek(), fmt::format("expected {}, but {}", wanted,
                                is_end ? "the statement ends" : "found '" + peek().text + "'"));
   }
   [[noreturn]] void refuse_unknown(const Token& name) const {
+    refuse_if_foreign(name);
     std::vector<std::string> values;
     for (const auto& entry : scope_) values.push_back(entry.first);
     std::vector<std::string> functions = function_names();

@@ -36,7 +36,12 @@ std::string cpp_operation(const Node& node) {
   if (node.op == Op::negate) return "-" + operands[0];
   if (node.op >= Op::add && node.op <= Op::divide)
     return listed(operands, fmt::format(" {} ", spelling.name));
-  return fmt::format("compute(Op({}) /* {} */, {})", static_cast<int>(node.op), spelling.name,
+  static const std::map<Op, std::string_view> enumerators{
+      {Op::maximum, "maximum"},       {Op::minimum, "minimum"},     {Op::less, "less"},
+      {Op::less_equal, "less_equal"}, {Op::greater, "greater"},     {Op::greater_equal, "greater_equal"},
+      {Op::equal, "equal"},           {Op::not_equal, "not_equal"}, {Op::chain, "chain"}};
+  return fmt::format("compute(Op::{}, {})",
+                     enumerators.contains(node.op) ? enumerators.at(node.op) : spelling.name,
                      listed(operands));
 }
 
@@ -79,7 +84,6 @@ class RulePrinter {
   std::string function(const std::string& signature, const Graph& graph,
                        const std::map<Id, std::string>& reads, const Fields& writes) const {
     Graph plain;
-    const SpeltOut spelt_out(kernel_.graph, Level::pair);
     Rewriter rewritten(graph, plain, [&](Id id, Rewriter& again) { return spelt_out(graph[id], again); });
     std::vector<Id> roots;
     std::string last_lines;

@@ -11,7 +11,6 @@ namespace {
 class Lowered {
  public:
   Lowered(const Formula& formula, Kernel kernel, const Scoring& scoring) {
-    const SpeltOut spelt_out(kernel.graph, Level::row);
     const Id weight = kernel.images[formula.weight];
     const Id upstream = kernel.new_input(Level::pair).id;
     const std::vector<Id> gradients = derive(kernel.graph, {{weight, upstream}});

@@ -12,7 +12,9 @@ struct Scoring {
   double scale;
   bool has_bias, has_shift;
 
-  auto operator<=>(const Scoring&) const = default;
+  bool operator<(const Scoring& other) const {
+    return std::tie(scale, has_bias, has_shift) < std::tie(other.scale, other.has_bias, other.has_shift);
+  }
 };
 
 struct Programs {

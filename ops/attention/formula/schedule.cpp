@@ -98,7 +98,7 @@ class Scheduler {
       });
     }
     for (const Id id : results_) values_[id] = {values_[id].phase, no_node, true};
-    for (const Id id : results_) {  // so that where(seen, x, 0) can leave x where it lies
+    for (const Id id : results_) {  // so that `execute` can mostly skip where(seen, x, 0)
       const Id masked = graph_[id].operands[1];
       if (graph_[id].operands[0] == seen_ && values_[masked].last_user == id)
         values_[masked].outlives_sweep = true;

@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "ops/attention/formula/define.h"
+#include "ops/attention/formula/hints.h"
 
 namespace tacet::internal::formula {
 namespace {
@@ -40,7 +41,7 @@ class Lexer {
     const auto read = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     const std::size_t length = read.ptr - rest_.data();
     if (end_of_word(length) > length)
-      refuse(fmt::format("'{}' is no number; a product needs a *, as in 2 * s",
+      refuse(fmt::format("'{}' is no number; write only digits, and a product needs a *, as in 2 * s",
                          rest_.substr(0, end_of_word(length))));
     if (read.ec != std::errc()) refuse("this number is out of range");
     take(Token::number, length);
@@ -48,10 +49,8 @@ class Lexer {
   }
 
   void read_symbol() {
-    for (const std::string_view foreign : {"//", "%", "+=", "-=", "*=", "/="}) {
-      if (rest_.starts_with(foreign))
-        refuse(
-            fmt::format("there is no '{}'; write it out, with floor(x / y) for a whole quotient", foreign));
+    for (const char* foreign : {"//", "+=", "-=", "*=", "/="}) {
+      if (rest_.starts_with(foreign)) refuse_sign(foreign);
     }
     for (const std::string_view pair : {"**", "<=", ">=", "==", "!="}) {
       if (rest_.starts_with(pair)) return take(Token::symbol, 2);
@@ -59,8 +58,7 @@ class Lexer {
     const char symbol = rest_[0];
     if (symbol < ' ' || symbol > '~')
       refuse("outside comments, a formula is plain ASCII; type this character again");
-    if (std::string_view("+-*/^<>=()[],").find(symbol) == std::string_view::npos)
-      refuse(fmt::format("'{}' has no meaning in a formula", symbol));
+    if (std::string_view("+-*/^<>=()[],").find(symbol) == std::string_view::npos) refuse_sign({symbol});
     if (symbol == '(' || symbol == '[') ++open_brackets_;
     if (symbol == ')' || symbol == ']') --open_brackets_;
     take(Token::symbol, 1);
@@ -81,6 +79,11 @@ class Lexer {
     rest_.remove_prefix(length);
   }
   [[noreturn]] void refuse(const std::string& why) const { source_.refuse(position_, why); }
+
+  [[noreturn]] void refuse_sign(const std::string& sign) const {
+    const std::string hint = hint_for(sign);
+    refuse(fmt::format("'{}' has no meaning in a formula; {}", sign, hint.empty() ? "drop it" : hint));
+  }
 
   const Source& source_;
   std::string_view rest_;
