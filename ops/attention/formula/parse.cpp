@@ -110,7 +110,8 @@ class Parser {
     if ((sign.text != "-" && sign.text != "+") || sign.position.line == before.start.position.line ||
         !before.value)
       return;
-    const bool uses_it = std::ranges::count(graph_.needed_by({next.value.id}), before.value.id) > 0;
+    const auto use = last_use_.find(before.value.id);
+    const bool uses_it = use != last_use_.end() && use->second.position.line >= sign.position.line;
     if (!uses_it || sign.position.column > before.start.position.column)
       refuse(sign,
              "a line break ends a statement; to go on from the line before, put the whole in brackets, and "
