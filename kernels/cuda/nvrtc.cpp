@@ -2,7 +2,6 @@
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
-#include <nvrtc.h>
 #include <unistd.h>
 
 #include <array>
@@ -21,29 +20,31 @@ namespace fs = std::filesystem;
 
 constexpr std::array options{"--std=c++20", "--gpu-architecture=compute_80", "--ftz=true", "-default-device"};
 
-/// It is opened only when needed, so that the program starts without it.
-void* nvrtc_symbol(const char* name) {
+using NvrtcProgram = void*;
+
+/// Calls one of NVRTC's functions, whose parameters must have exactly these types. Each returns 0 for
+/// success. NVRTC is packaged apart from nvcc, so neither the build nor the program's start may depend on it.
+template <class... Arguments>
+int nvrtc(const char* function, Arguments... arguments) {
   const std::string file = "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000);
   static void* library =
       dlopen((TACET_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW);  // the build's own, first
   if (library == nullptr) library = dlopen(file.c_str(), RTLD_NOW);
-  void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  void* symbol = library != nullptr ? dlsym(library, function) : nullptr;
   if (symbol == nullptr) throw std::runtime_error("the CUDA Toolkit's " + file + " was not found");
-  return symbol;
+  return reinterpret_cast<int (*)(Arguments...)>(symbol)(arguments...);
 }
-#define TACET_NVRTC(function) reinterpret_cast<decltype(&(function))>(nvrtc_symbol(#function))
 
-void require_success(nvrtcResult result) {
-  if (result != NVRTC_SUCCESS) throw std::runtime_error(TACET_NVRTC(nvrtcGetErrorString)(result));
+void require_success(int result) {
+  if (result != 0) throw std::runtime_error("NVRTC failed with error " + std::to_string(result));
 }
 
 /// The log, or the PTX.
-template <class Measure, class Read>
-std::string text_of(nvrtcProgram program, Measure measure, Read read) {
+std::string text_of(NvrtcProgram program, const std::string& getter) {
   std::size_t size = 0;
-  require_success(measure(program, &size));
+  require_success(nvrtc((getter + "Size").c_str(), program, &size));
   std::vector<char> text(size + 1);
-  require_success(read(program, text.data()));
+  require_success(nvrtc(getter.c_str(), program, text.data()));
   return text.data();
 }
 
@@ -58,25 +59,23 @@ std::string run_nvrtc(const std::string& source) {
     names.push_back(standard);
     texts.push_back("#include \"kernels/cuda/nvrtc_prelude.h\"");
   }
-  nvrtcProgram program = nullptr;
-  require_success(TACET_NVRTC(nvrtcCreateProgram)(
-      &program, source.c_str(), "rule.cu", static_cast<int>(names.size()), texts.data(), names.data()));
-  const std::shared_ptr<nvrtcProgram> owner(&program, TACET_NVRTC(nvrtcDestroyProgram));
-
-  if (TACET_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data()) !=
-      NVRTC_SUCCESS) {
-    const std::string log =
-        text_of(program, TACET_NVRTC(nvrtcGetProgramLogSize), TACET_NVRTC(nvrtcGetProgramLog));
+  NvrtcProgram program = nullptr;
+  require_success(nvrtc("nvrtcCreateProgram", &program, source.c_str(), "rule.cu",
+                        static_cast<int>(names.size()), texts.data(), names.data()));
+  const std::shared_ptr<NvrtcProgram> owner(&program,
+                                            [](NvrtcProgram* made) { nvrtc("nvrtcDestroyProgram", made); });
+  if (nvrtc("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) != 0) {
+    const std::string log = text_of(program, "nvrtcGetProgramLog");
     throw std::runtime_error("NVRTC says " + log.substr(0, log.find('\n')));
   }
-  return text_of(program, TACET_NVRTC(nvrtcGetPTXSize), TACET_NVRTC(nvrtcGetPTX));
+  return text_of(program, "nvrtcGetPTX");
 }
 
 /// Its name is a hash of all that is compiled, and of the compiler's version and options.
 fs::path cache_file(const std::string& source) {
   int major = 0;
   int minor = 0;
-  require_success(TACET_NVRTC(nvrtcVersion)(&major, &minor));
+  require_success(nvrtc("nvrtcVersion", &major, &minor));
   std::string everything = source + std::to_string(major) + "." + std::to_string(minor);
   for (const char* option : options) everything += option;
   for (const auto& header : kernel_headers) everything += header.text;
