@@ -87,6 +87,7 @@ TEST_CASE("each name and each function along a row means what the manual says", 
   inputs["f"] = Tensor::from(Numbers{1, 2, 4, 8}, {1, 1, 4});
   CHECK(row_of("b = table(2, 0); b[lag - 0.5]", inputs) == Numbers{6, 6, 5, 5});
   CHECK(row_of("b = table(2, 0); b[i - j] + b[0]", inputs) == Numbers{11, 11, 11, 10});
+  CHECK(row_of("f = token(0); o = option(0); cumsum(where(o, f, 1))[j]", inputs) == Numbers{1, 2, 3, 4});
   CHECK(row_of("f = token(0); cumsum(f)[j] + 100 * f[i]", inputs) == Numbers{801, 803, 807, 815});
 }
 

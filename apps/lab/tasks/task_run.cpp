@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <utility>
+
 #include "apps/cli/train_plan.h"
 #include "engine/check.h"
 #include "engine/device.h"

@@ -1,6 +1,7 @@
 #include "ops/attention/formula/attend.h"
 
 #include <algorithm>
+
 #include "engine/context.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/core/fused.h"

@@ -9,6 +9,13 @@ Expr first_to_reach(Expr x, Expr row_max) {
   return call(Op::greater, reaches, call(Op::before, reaches));
 }
 
+/// Of r = x**y. It is 0 where x is.
+Expr slope_by_exponent(Expr x, Expr r) {
+  const Expr slope = r * call(Op::log, call(Op::abs, x));
+  const bool is_never_zero = x.node().op == Op::number && x.node().number != 0;
+  return is_never_zero ? slope : call(Op::where, x, slope, x.number(0));
+}
+
 /// The gradient of operand n of r = op(x, y, ·), where g is the gradient of r.
 Expr gradient_of_operand(Expr r, int n, Expr g) {
   const Node node = r.node();
@@ -43,8 +50,7 @@ Expr gradient_of_operand(Expr r, int n, Expr g) {
     case Op::subtract:   return of_x ? g : -g;
     case Op::multiply:   return times(of_x ? y : x);
     case Op::divide:     return of_x ? over(y) : -call(Op::chain, over(y), r);
-    case Op::power:      return of_x ? times(call(Op::chain, y, call(Op::power, x, y - one)))
-                                     : times(call(Op::where, x, r * call(Op::log, call(Op::abs, x)), zero));
+    case Op::power:      return times(of_x ? call(Op::chain, y, call(Op::power, x, y - one)) : slope_by_exponent(x, r));
     case Op::maximum:    return passes(call(Op::greater_equal, x, y), of_x);
     case Op::minimum:    return passes(call(Op::less_equal, x, y), of_x);
     case Op::where:      return of_x ? Expr() : passes(x, n == 1);

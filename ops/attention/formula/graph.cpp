@@ -78,14 +78,13 @@ Expr Graph::apply(Op op, Expr a, Expr b, Expr c) {
   return add(node);
 }
 
-/// Each of these gives the very same number, so none can change a result.
+/// Each of these gives the very same number, at the same level, so none can change a result.
 Expr Graph::simplified(Op op, Expr a, Expr b, Expr c) {
   const auto value = [](Expr x) { return x ? x.node().number : 0; };
   const auto inside = [this](Expr negated) { return at(negated.node().operands[0]); };
   if (op < Op::sum && is_number(a) && (!b || is_number(b)) && (!c || is_number(c)))
     return number(
         kernels::formula::compute(op == Op::power ? Op::power_by_log : op, value(a), value(b), value(c)));
-  if (op == Op::where && is_number(a)) return value(a) != 0 ? b : c;
   if (op == Op::negate && is_negated(a)) return inside(a);
   if (op == Op::sum && is_negated(a)) return -apply(op, inside(a));
   if (op == Op::add && is_negated(b)) return a - inside(b);
