@@ -54,11 +54,14 @@ def draws_dropout(block: Block) -> int:
     return comparisons if min(comparisons, block.count("IMAD")) >= 8 else 0
 
 
-def counts_of(kernel: Kernel, products: int, width: int, shared_bytes: int) -> dict[str, str]:
+def counts_of(
+    kernel: Kernel, products: int, width: int, shared_bytes: int, with_rest: bool = False
+) -> dict[str, str]:
     tile = kernel.tile()
     rising = kernel.tile(lambda block: block.count("SHFL"))
     # At the narrowest width, the product with the keys' rest counts as a cost and not as useful work.
-    tensor_instructions = tile.count("HMMA") * products / (products + (width == WIDTHS[0]))
+    # So does the one with the weights' rest.
+    tensor_instructions = tile.count("HMMA") * products / (products + (width == WIDTHS[0]) + with_rest)
     tiles = tensor_instructions / (products * width / 2)  # of 16 rows by 64 columns
     return {
         "Instructions for each HMMA": f"{len(tile.code) / tensor_instructions:.1f}",
@@ -124,7 +127,7 @@ def print_formulas(build: Path, folder: str) -> None:
         seconds = time.perf_counter() - start
         kernels = {kernel.name: kernel for kernel in kernels_in(cache / "cubin")}
         passes = [
-            counts_of(kernels[f"rule_kernel_{n}"], products, width, 0)
+            counts_of(kernels[f"rule_kernel_{n}"], products, width, 0, name == "softcap" and n == 0)
             for n, products in zip((0, 2, 3), PASSES.values(), strict=True)
         ]
         columns = ("Instructions for each HMMA", "Spill instructions")

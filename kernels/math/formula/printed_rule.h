@@ -26,6 +26,9 @@ struct PrintedRule : RuleTraits {
   static constexpr bool is_printed = true, tracks_argmax = Printed::reads_max;
   static constexpr bool reads_query = Printed::reads_query, reads_key = Printed::reads_key;
   static constexpr int head_values = Printed::head_values;
+  /// Softmax cancels a shift of its row. What a formula such as a soft cap leaves of τ's gradient is then a
+  /// small rest.
+  static constexpr bool needs_exact_delta = Printed::is_softmax && !Printed::ignores_shift;
 
   float scale;
   float head[most_head_values] = {};
@@ -137,6 +140,7 @@ struct PrintedRule : RuleTraits {
 };
 
 struct NotYetPrinted {
+  static constexpr bool is_softmax = false, ignores_shift = false;
   static constexpr bool reads_max = false, reads_query = false, reads_key = false;
   static constexpr int head_values = 0;
 };

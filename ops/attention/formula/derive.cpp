@@ -39,7 +39,7 @@ Expr gradient_of_operand(Expr r, int n, Expr g) {
     case Op::log1p:      return over(one + x);
     case Op::sqrt:       return over(r.number(2) * r);
     case Op::tanh:       return times(one - r * r);
-    case Op::sigmoid:    return times(r * (one - r));
+    case Op::sigmoid:    return times(r * call(Op::sigmoid, -x));  // 1 − r would lose its digits
     case Op::softplus:   return times(call(Op::sigmoid, x));
     case Op::logsigmoid: return times(call(Op::sigmoid, -x));
     case Op::relu:       return passes(call(Op::greater, r, zero), true);

@@ -98,8 +98,9 @@ void take_apart(const Formula& whole, OnePass& found) {
     weight = weight * mass;
     factor = factor / row_sum;
   }
-  const RuleNodes nodes{or_zero(reductions.ranked).id, weight.id,          mass.id, factor.id,
-                        reductions.is_softmax,         whole.uses(Op::max)};
+  const RuleNodes nodes{
+      or_zero(reductions.ranked).id, weight.id,          mass.id, factor.id, reductions.is_softmax,
+      whole.ignores_shift(),         whole.uses(Op::max)};
   found.outer = rewritten(factors.outer.id).id;
 
   const Kernel kernel = Kernel::printed(graph, {nodes.ranked, nodes.weight, nodes.mass, nodes.factor});

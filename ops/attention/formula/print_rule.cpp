@@ -111,10 +111,11 @@ std::string print_rule(const Graph& formula, const Kernel& kernel, const RuleNod
   const RulePrinter printer(formula, kernel);
   return fmt::format(
       "struct Printed {{\n"
-      "  static constexpr bool is_softmax = {}, reads_max = {}, reads_query = {}, reads_key = {};\n"
+      "  static constexpr bool is_softmax = {}, ignores_shift = {};\n"
+      "  static constexpr bool reads_max = {}, reads_query = {}, reads_key = {};\n"
       "  static constexpr int head_values = {};\n"
       "{}{}{}}};\n",
-      nodes.is_softmax, nodes.reads_max, !kernel.sources(Level::query).empty(),
+      nodes.is_softmax, nodes.ignores_shift, nodes.reads_max, !kernel.sources(Level::query).empty(),
       !kernel.sources(Level::key).empty(), kernel.sources(Level::head).size(),
       printer.functions("rank", {{"ranked", nodes.ranked}}),
       printer.functions("weigh", {{"weight", nodes.weight}, {"mass", nodes.mass}}),

@@ -9,7 +9,7 @@ namespace tacet::internal::formula {
 /// In the formula's graph. They are named as that header names them.
 struct RuleNodes {
   Id ranked, weight, mass, factor;
-  bool is_softmax, reads_max;
+  bool is_softmax, ignores_shift, reads_max;
 };
 
 /// Nothing of the user's text is in it: only numbers, and the operations of the graph.
