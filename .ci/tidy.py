@@ -27,7 +27,7 @@ Unit = tuple[str, list[str]]  # a file and its compiler flags
 
 def flags_of(command: str) -> list[str]:
     words = shlex.split(command)
-    return words[1 : words.index("-o")]
+    return [word for word in words[1 : words.index("-o")] if not word.startswith("--param")]  # GCC's own
 
 
 def sources_in(file: str) -> list[str]:

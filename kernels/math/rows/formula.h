@@ -48,9 +48,9 @@ struct RunningSum : OneThreadEach {
   TACET_INLINE void operator()(Team team, At at) const {
     const Document* own = documents_of(documents, at.b);
     double total = 0;
-    for (Index done = 0; done < length; ++done) {
-      const Index t = direction > 0 ? done : length - 1 - done;
-      if (own != nullptr && t == (direction > 0 ? own[t].begin : own[t].end - 1)) total = 0;
+    Index t = direction > 0 ? 0 : length - 1;
+    for (Index done = 0; done < length; ++done, t += direction) {
+      if (own != nullptr && done > 0 && own[t].begin != own[t - direction].begin) total = 0;
       const double with_own = total + team.row(x, at)[t];
       team.row(y, at)[t] = static_cast<typename Team::Real>(includes_own ? with_own : total);
       total = with_own;
