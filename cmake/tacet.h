@@ -25,5 +25,6 @@
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
+#include "ops/swiglu.h"
 #include "ops/tokens.h"
 #include "ops/view.h"

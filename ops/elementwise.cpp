@@ -136,6 +136,12 @@ Tensor sigmoid(In x)  { return unary("sigmoid", Elementwise::sigmoid, x, [](In, 
 Tensor softplus(In x) { return unary("softplus", Elementwise::softplus, x, [](In u, In, In dy) { return dy * sigmoid(u); }); }
 // clang-format on
 
+Tensor squared_relu(const Tensor& x) {
+  return unary("squared_relu", Elementwise::relu2, x, [](In u, In, In dy) {
+    return apply_function("squared_relu", Elementwise::relu2_backward, u, dy);
+  });
+}
+
 Tensor gelu(const Tensor& x) {
   return unary("gelu", Elementwise::gelu, x,
                [](In u, In, In dy) { return apply_function("gelu", Elementwise::gelu_backward, u, dy); });

@@ -49,6 +49,7 @@ Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor softplus(const Tensor& x);
 Tensor relu(const Tensor& x);
+Tensor squared_relu(const Tensor& x);
 /// x·Φ(x), and GPT-2's approximation of it.
 Tensor gelu(const Tensor& x);
 Tensor gelu_tanh(const Tensor& x);

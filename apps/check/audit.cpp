@@ -18,13 +18,13 @@
 namespace tacet::apps {
 namespace {
 
-/// The first layer with each variant.
+/// The first layer with each variant and window.
 std::vector<Index> distinct_layers(const ModelConfig& config) {
-  std::set<std::string> met;
+  std::set<std::pair<std::string, Index>> met;
   std::vector<Index> layers;
   const std::vector<Variant> variants = config.variants();
   for (Index layer = 0; layer < config.layers; ++layer) {
-    if (met.insert(variants[layer].name()).second) layers.push_back(layer);
+    if (met.emplace(variants[layer].name(), config.window_of(layer)).second) layers.push_back(layer);
   }
   return layers;
 }
@@ -45,7 +45,7 @@ class Auditor {
     for (const Index layer : distinct_layers(config_)) {
       const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
       const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
-      AttentionOptions options{config_.causal, config_.window};
+      AttentionOptions options{config_.causal, config_.window_of(layer)};
       const Tensor fused = attend_named(variant, inputs, options);
       options.plain = true;
       const Tensor reference = attend_named(variant, inputs, options);
@@ -62,7 +62,8 @@ class Auditor {
     for (const Index layer : distinct_layers(config_)) {
       const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
       const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
-      worst = std::max(worst, trial_gradient_error(variant, inputs, {config_.causal, config_.window}, 4));
+      worst = std::max(worst,
+                       trial_gradient_error(variant, inputs, {config_.causal, config_.window_of(layer)}, 4));
     }
     return worst;
   }
@@ -98,7 +99,7 @@ class Auditor {
       Named inputs =
           random_inputs(variant, {1, config_.heads, 1, length(), length(), 8}, random_, DType::f32);
       for (const char* name : {"q", "k"}) inputs[name] = 10 * inputs[name];
-      for (const auto& result : run_trial(variant, inputs, {config_.causal, config_.window}))
+      for (const auto& result : run_trial(variant, inputs, {config_.causal, config_.window_of(layer)}))
         worst = std::max(worst, mean(1 - (abs(result.second) < HUGE_VAL)).item());
     }
     return worst;
@@ -149,11 +150,12 @@ class Auditor {
   Tensor weights(Index layer, const std::function<Tensor(const Tensor&)>& edit) const {
     const LearnedAttention& attention = model_.attention(layer);
     const TrialSizes sizes{1,        config_.heads, config_.key_heads(),
-                           length(), length(),      config_.width / config_.heads};
+                           length(), length(),      config_.width_of_head()};
     Named in = random_inputs(attention.variant(), sizes, random_, DType::f64);
     internal::AttentionTrace trace{.edit = edit};
     attention({.q = in["q"], .k = in["k"], .v = in["v"], .learned = in, .presence = in["presence"]},
-              {.causal = config_.causal, .window = config_.window, .trace = &trace}, model_.steps_trained());
+              {.causal = config_.causal, .window = config_.window_of(layer), .trace = &trace},
+              model_.steps_trained());
     return trace.weights;
   }
 
@@ -237,9 +239,9 @@ std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
                  0};
   for (const Index layer : distinct_layers(config)) {
     const Variant variant = config.variants()[layer];
-    const TrialSizes sizes{1, 2, 1, 130, 130, config.width / config.heads};  // past the edge of any tile
+    const TrialSizes sizes{1, 2, 1, 130, 130, config.width_of_head()};  // past the edge of any tile
     const Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
-    const AttentionOptions options{config.causal, config.window};
+    const AttentionOptions options{config.causal, config.window_of(layer)};
     const GpuTrial exact(variant, inputs, options, DType::f32);
     for (const auto& entry : trial_errors(exact.found, exact.truth, exact.inputs))
       full.value = std::max(full.value, entry.second);

@@ -126,7 +126,7 @@ void require_right_kernels(Device device, const GpuUse& use) {
 GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains) {
   return {.dtype = dtype,
           .variants = config.variants(),
-          .head_width = config.width / config.heads,
+          .head_width = config.width_of_head(),
           .model_width = config.width,
           .vocabulary = config.vocabulary,
           .trains = trains,

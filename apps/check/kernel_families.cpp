@@ -3,7 +3,7 @@
 #include "apps/check/trial.h"
 #include "engine/check.h"
 #include "engine/graph.h"
-#include "nn/optim/adamw.h"
+#include "nn/optim/muon.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/formula/attend.h"
 #include "ops/elementwise.h"
@@ -11,6 +11,7 @@
 #include "ops/mlp.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
+#include "ops/swiglu.h"
 #include "ops/tokens.h"
 #include "ops/view.h"
 
@@ -97,6 +98,13 @@ Tensor norms_and_dropout(Side& side) {
   return add_norm(x, branch, {0.25, 2}, gain, side.weight({40}), side.dtype).normed;
 }
 
+/// Their kernels are small, so one family has them all, whichever the model uses.
+Tensor rms_norms_and_activations(Side& side) {
+  const Tensor x = side.data({2, sample_rows, 80});
+  const Tensor heads = split_heads(swiglu(rms_norm(x, side.weight({80}))), {1, 1})[1];
+  return squared_relu(internal::head_norm(heads, side.weight({20}), 1e-5));
+}
+
 Tensor embedding_and_loss(Side& side, Index width, Index vocabulary) {
   const Tensor table = side.weight({vocabulary, width});
   const Tensor x = side.data({sample_rows, width}) + cast(embedding(table, side.ids(vocabulary)), side.dtype);
@@ -125,19 +133,20 @@ Tensor products_in_a_graph(Side& side) {
   return total;
 }
 
-/// How far three steps move the weights. The last two are replayed.
-Tensor adam_in_a_graph(Side& side) {
+/// How far three steps move a matrix under Muon and another under AdamW. The last two are replayed.
+Tensor optimisers_in_a_graph(Side& side) {
   Parameters parameters;
-  const Parameter weight = parameters.add("weight", {sample_rows, 40}, start_uniform(1), true);
+  const Parameter for_muon = parameters.add("for muon", {sample_rows, 40}, start_uniform(1), true);
+  const Parameter for_adam = parameters.add("for adam", {sample_rows, 40}, start_uniform(1), true);
   parameters.initialise(0, side.device, side.dtype);
-  const Tensor before = weight.tensor().copy();
-  AdamW adam(parameters, {.rate = 0.1, .warm_up = 2, .steps = 3});
+  const Tensor before = parameters.flat().copy();
+  internal::Muon muon(parameters, {.rate = 0.1, .warm_up = 2, .steps = 3}, {for_muon}, side.dtype);
   internal::Graph step(side.device, [&] {
-    backward(sum(square(weight.tensor() - 2)));
-    adam.step();
+    backward(sum(square(for_muon.tensor()) + square(for_adam.tensor() - 2)));
+    muon.step();
   });
   for (int turn = 0; turn < 3; ++turn) step();
-  return detach(weight) - before;
+  return parameters.flat() - before;
 }
 
 std::string first_fault(const GpuTrial& trial) {
@@ -207,6 +216,8 @@ std::vector<KernelFamily> kernel_families(const GpuUse& use) {
   if (const Index width = use.model_width; width > 0) {
     const Index vocabulary = use.vocabulary < 1024 ? 65 : 1030;  // a large one may run as attention
     families.push_back(family_of("norms and dropout", use.dtype, norms_and_dropout));
+    families.push_back(
+        family_of("RMSNorm, QK-norm, SwiGLU and the squared ReLU", use.dtype, rms_norms_and_activations));
     families.push_back(family_of(fmt::format("the embedding and the loss, {} by {},", vocabulary, width),
                                  use.dtype,
                                  [=](Side& side) { return embedding_and_loss(side, width, vocabulary); }));
@@ -214,7 +225,7 @@ std::vector<KernelFamily> kernel_families(const GpuUse& use) {
                                  [=](Side& side) { return mlp(side, width); }));
   }
   if (use.trains) {
-    families.push_back(family_of("AdamW and graphs", DType::f32, adam_in_a_graph));
+    families.push_back(family_of("AdamW, Muon and graphs", DType::f32, optimisers_in_a_graph));
     families.push_back(family_of("matrix products in a graph", use.dtype, products_in_a_graph));
   }
   for (const Variant& variant : use.variants) {

@@ -76,10 +76,11 @@ Work attention_work(const Variant& variant, const AttentionWorkload& load, bool 
   });
 }
 
-Work step_work(const ModelConfig& config, Index batch, bool plain, const Placement& on) {
+Work step_work(const ModelConfig& config, Index batch, Method method, bool plain, const Placement& on) {
   const std::shared_ptr<Transformer> model = model_for_timing(config, on);
   model->set_steps_trained(Index{1} << 40);  // past any `warm`, so that steps are those of the steady state
-  const auto trainer = std::make_shared<Trainer>(*model, TrainerConfig{.seed = on.seed, .plain = plain});
+  const auto trainer =
+      std::make_shared<Trainer>(*model, TrainerConfig{.seed = on.seed, .plain = plain, .method = method});
   const Batch tokens{ids_for_timing(config, batch, Random(on.seed).fork("ids"), on.device),
                      ids_for_timing(config, batch, Random(on.seed).fork("targets"), on.device)};
   return [model, trainer, tokens] { trainer->step(tokens); };

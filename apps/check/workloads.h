@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "apps/check/trial.h"
-#include "nn/models/model_config.h"
+#include "nn/train/trainer.h"
 
 namespace tacet::apps {
 
@@ -29,8 +29,8 @@ struct AttentionWorkload {
 Work attention_work(const Variant& variant, const AttentionWorkload& load, bool with_backward,
                     const Placement& on);
 
-/// Forward, backward, clipping and AdamW, on random tokens.
-Work step_work(const ModelConfig& config, Index batch, bool plain, const Placement& on);
+/// Forward, backward, clipping and the update, on random tokens.
+Work step_work(const ModelConfig& config, Index batch, Method method, bool plain, const Placement& on);
 
 /// How many tokens one call of `decoding_work` finds the logits of.
 Index tokens_decoded(const ModelConfig& config, bool cached);

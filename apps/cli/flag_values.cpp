@@ -72,6 +72,10 @@ void store_values(const Flag& flag, const std::vector<std::string>& texts) {
   std::visit(store, flag.value);
 }
 
+Index whole_number(const std::string& flag, const std::string& text) {
+  return parse_number<Index>(flag, text);
+}
+
 void check_commas(const std::string& flag, const std::string& list, bool seldom_whole) {
   const auto is_digit = [&](std::size_t place) {
     return place < list.size() && std::isdigit(static_cast<unsigned char>(list[place])) != 0;

@@ -12,4 +12,7 @@ void store_values(const Flag& flag, const std::vector<std::string>& texts);
 /// numbers that are `seldom_whole`, it warns of 0,5 too.
 void check_commas(const std::string& flag, const std::string& list, bool seldom_whole = false);
 
+/// Throws, naming the flag, if the text is not one.
+Index whole_number(const std::string& flag, const std::string& text);
+
 }  // namespace tacet::apps

@@ -2,9 +2,50 @@
 
 #include <algorithm>
 
+#include "apps/cli/flag_values.h"
 #include "engine/check.h"
+#include "nn/train/words.h"
 
 namespace tacet::apps {
+namespace {
+
+template <class Choice>
+void choose(Choice& setting, const std::optional<std::string>& word) {
+  if (word) setting = internal::choice_named<Choice>(*word).value();
+}
+
+/// A size that is given as it already works out leaves the setting alone, so that the two runs are the same.
+void set_size(Index& setting, Index as_it_is, const std::optional<Index>& given, const char* flag) {
+  if (!given) return;
+  require(*given >= 1, "{} must be 1 or more, not {}", flag, *given);
+  if (*given != as_it_is) setting = *given;
+}
+
+void set_windows(ModelConfig& model, const std::string& text) {
+  model.window = 0;
+  model.windows.clear();
+  for (const std::string& piece : split(text, '/')) model.windows.push_back(whole_number("--window", piece));
+  if (model.windows.size() > 1) return;
+  model.window = model.windows[0];
+  model.windows.clear();
+}
+
+void set_block(ModelConfig& model, const TrainFlags& flags) {
+  choose(model.norm, flags.norm);
+  choose(model.mlp, flags.mlp);
+  choose(model.positions, flags.positions == "auto" ? "as_needed" : flags.positions);
+  if (flags.qk_norm) model.qk_norm = *flags.qk_norm == "on";
+  if (flags.window) set_windows(model, *flags.window);
+  require(!flags.mlp_width || model.mlp != nn::MlpKind::none,
+          "--mlp-width has no meaning with --mlp none; leave one out");
+  const bool divides = model.heads >= 1 && model.width % model.heads == 0;
+  set_size(model.head_width, divides || model.head_width > 0 ? model.width_of_head() : 0, flags.head_width,
+           "--head-width");
+  set_size(model.mlp_width, model.width_of_mlp(), flags.mlp_width, "--mlp-width");
+  set_size(model.kv_heads, model.key_heads(), flags.kv_heads, "--kv-heads");
+}
+
+}  // namespace
 
 std::vector<Flag> TrainFlags::flags() {
   std::vector<Flag> all{
@@ -29,12 +70,34 @@ std::vector<Flag> TrainFlags::flags() {
        "Predict the next token, or masked ones with an encoder (next)",
        {"next", "masked"}},
       {"--dtype", &dtype, "Type of the activations (bf16 on the GPU, f32 on the CPU)", {"f32", "bf16"}},
-      {"--window", &window, "Attend only to keys less than this many places away (0: to all)"},
       {"--accumulate", &accumulate, "Take each batch in this many parts, to save memory (1)"},
       {"--eval-every", &eval_every, "Steps between validations (250; 1200 for wiki)"},
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};
+  for (const Flag& flag : model_flags()) all.push_back(flag);
   for (const Flag& flag : task_options.flags()) all.push_back(flag);
   return all;
+}
+
+std::vector<Flag> TrainFlags::model_flags() {
+  using internal::words_for;
+  return {
+      {"--norm", &norm, "LayerNorm or RMSNorm", words_for(Norm())},
+      {"--mlp", &mlp, "The MLP's activation; relu2 is the squared ReLU", words_for(nn::MlpKind())},
+      {"--mlp-width", &mlp_width, "Hidden units of the MLP (4 widths; under swiglu, about 8/3)"},
+      {"--head-width", &head_width, "Width of a head (width / heads)"},
+      {"--qk-norm", &qk_norm, "RMSNorm of each head's queries and keys", {"on", "off"}},
+      {"--positions",
+       &positions,
+       "A learned table, or rope in each layer that lacks a sense of order; auto: a table if any lacks one",
+       {"auto", "table", "rope", "none"}},
+      {"--window", &window,
+       "Attend only to keys less than this many places away (0: to all); or one for each layer: 32/32/0/32"},
+      {"--optimizer", &optimizer, "muon takes the blocks' matrices, and leaves the rest to adamw",
+       words_for(Method())},
+      {"--weight-decay", &weight_decay, "Weight decay (0.1)"},
+      {"--warmup", &warm_up, "Steps in which the rate rises (the preset's, up to a tenth of the steps)"},
+      {"--schedule", &schedule, "wsd stays level, then falls straight to 0 over the last 60% of the steps",
+       words_for(Schedule())}};
 }
 
 bool flag_is_given(const Flag& flag) {
@@ -71,7 +134,6 @@ Recipe TrainFlags::applied_to(Recipe recipe) const {
   require(!task_options.any_given(), "--outliers and --irregular belong to --task track");
   require(steps.value_or(1) >= 1, "--steps must be 1 or more, not {}", steps.value_or(1));
   require(rate.value_or(0) >= 0, "--lr cannot be negative");
-  require(kv_heads.value_or(1) >= 1, "--kv-heads must be 1 or more, not {}", kv_heads.value_or(1));
   const auto set = [](auto& setting, const auto& given) { setting = given.value_or(setting); };
   ModelConfig& model = recipe.model;
   set(model.layers, layers);
@@ -79,20 +141,25 @@ Recipe TrainFlags::applied_to(Recipe recipe) const {
   set(model.width, width);
   set(model.length, length);
   set(model.dropout, dropout);
-  set(model.window, window);
-  if (kv_heads && *kv_heads != model.key_heads()) model.kv_heads = *kv_heads;
+  set_block(model, *this);
   set(recipe.batch, batch);
   set(recipe.accumulate, accumulate);
   set(recipe.tokenizer, tokenizer);
   set(recipe.eval_every, eval_every);
   set(recipe.save_every, save_every);
-  if (objective) recipe.objective = *objective == "next" ? Objective::next : Objective::masked;
+  choose(recipe.objective, objective);
   model.causal = recipe.objective == Objective::next;
-  if (dtype) recipe.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
+  choose(recipe.dtype, dtype);
+  choose(recipe.method, optimizer);
 
   AdamWConfig& optimiser = recipe.optimiser;
+  if (steps && *steps != optimiser.steps) optimiser.warm_up = std::min(optimiser.warm_up, *steps / 10);
   set(optimiser.steps, steps);
-  optimiser.warm_up = std::min(optimiser.warm_up, optimiser.steps / 10);
+  set(optimiser.warm_up, warm_up);
+  require(!warm_up || *warm_up <= optimiser.steps || optimiser.steps == 0,
+          "--warmup {} is more than the {} steps; lower it", optimiser.warm_up, optimiser.steps);
+  set(optimiser.decay, weight_decay);
+  choose(optimiser.schedule, schedule);
   if (rate && optimiser.rate > 0) optimiser.last_rate *= *rate / optimiser.rate;
   set(optimiser.rate, rate);
   return recipe;

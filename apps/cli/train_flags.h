@@ -11,13 +11,18 @@ namespace tacet::apps {
 struct TrainFlags {
   Repeated data;
   std::optional<std::string> task, preset, from, tokenizer, objective, dtype;
-  std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, window, accumulate;
+  std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, accumulate;
   std::optional<Index> eval_every, save_every;
   std::optional<double> rate, dropout;
   TaskOptions task_options;
+  std::optional<std::string> norm, mlp, qk_norm, positions, window, optimizer, schedule;
+  std::optional<Index> mlp_width, head_width, warm_up;
+  std::optional<double> weight_decay;
 
   /// All but those about one variant's one run: --attention, --out, --resume, --force and --stop-after.
   std::vector<Flag> flags();
+  /// Those among them that choose the block and its optimiser.
+  std::vector<Flag> model_flags();
 
   /// `recipe` with the given flags laid over it.
   Recipe applied_to(Recipe recipe) const;

@@ -12,6 +12,8 @@
 namespace tacet::apps {
 namespace {
 
+constexpr Index fine_tuning_length = 256;
+
 /// So that a run can be resumed from any working folder.
 std::string full_path(const std::optional<std::string>& path, const char* flag) {
   if (!path) return "";
@@ -51,12 +53,21 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
 void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional<std::string>& attention,
                    const Context& context) {
   const std::string& folder = flags.from.value();
-  const Recipe trained = internal::config_of_run(folder).recipe;
+  const internal::RunConfig source = internal::config_of_run(folder);
+  const Recipe& trained = source.recipe;
   plan.config.preset = flags.preset.value_or("");
   Recipe base = flags.preset ? find_preset(*flags.preset).recipe : trained;
   base.model = internal::with_attention(trained.model, attention.value_or(trained.model.attention));
   base.objective = trained.objective;
   base.tokenizer = trained.tokenizer;
+  // An imported model's length is the most that it can read, which is far more than most machines can train
+  // on.
+  const bool is_imported = source.fingerprint.empty();
+  if (is_imported && !flags.length && !base.model.has_position_table() &&
+      base.model.length > fine_tuning_length) {
+    base.model.length = fine_tuning_length;
+    note(fmt::format("training on windows of {} tokens; --length gives others", fine_tuning_length));
+  }
   const Recipe& recipe = plan.config.recipe = new_recipe(base, flags, context);
 
   TrainFlags fixed{.tokenizer = flags.tokenizer,
@@ -64,7 +75,13 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
                    .layers = flags.layers,
                    .heads = flags.heads,
                    .kv_heads = flags.kv_heads,
-                   .width = flags.width};
+                   .width = flags.width,
+                   .norm = flags.norm,
+                   .mlp = flags.mlp,
+                   .qk_norm = flags.qk_norm,
+                   .positions = flags.positions == "auto" ? std::nullopt : flags.positions,
+                   .mlp_width = flags.mlp_width,
+                   .head_width = flags.head_width};
   const std::string change =
       internal::first_difference(TrainFlags().applied_to(base), fixed.applied_to(base));
   require(change.empty(), "'{}' has {}, and --from keeps its model; leave that flag out", folder, change);

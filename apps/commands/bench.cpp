@@ -174,8 +174,9 @@ class BenchCommand final : public Command {
     const Index batch = batch_.value_or(preset.recipe.batch), length = model(preset, "").length;
     subject_ = fmt::format("a {}training step of {}, {} sequences of {}", plain_ ? "plain " : "", preset.name,
                            batch, length);
-    const std::vector<Timing> timings = time_each(
-        [&](const std::string& name) { return step_work(model(preset, name), batch, plain_, on_); });
+    const std::vector<Timing> timings = time_each([&](const std::string& name) {
+      return step_work(model(preset, name), batch, preset.recipe.method, plain_, on_);
+    });
     Json rows;
     for (std::size_t i = 0; i < names_.size(); ++i) {
       rows.push_back(timing_row(names_[i], timings[i]));

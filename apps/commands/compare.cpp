@@ -22,12 +22,18 @@ class CompareCommand final : public Command {
         {"--out", &comparison_.out, "The folder for the runs and the report (runs/compare)"},
         {"--shard", &shard_, "I/N: train only the I-th of N shares of the runs; count from 0 or from 1"},
         {"--force", &comparison_.force, "Train finished runs again"}};
-    // Every number that `train` takes becomes a list.
+    // Every number that `train` takes becomes a list, and so does every choice about the model.
+    const std::vector<Flag> of_model = comparison_.train.model_flags();
     for (Flag flag : comparison_.train.flags()) {
-      if (std::holds_alternative<std::optional<Index>*>(flag.value))
-        flag.value = &lists_.emplace_back(NumberList{flag.name}).wholes;
-      if (std::holds_alternative<std::optional<double>*>(flag.value))
-        flag.value = &lists_.emplace_back(NumberList{flag.name}).numbers;
+      if (std::holds_alternative<std::optional<Index>*>(flag.value)) {
+        flag.value = &lists_.emplace_back(ValueList{flag.name}).wholes;
+      } else if (std::holds_alternative<std::optional<double>*>(flag.value)) {
+        flag.value = &lists_.emplace_back(ValueList{flag.name}).numbers;
+      } else if (flag.name == "--window") {
+        flag.value = &lists_.emplace_back(ValueList{flag.name}).windows;
+      } else if (find_entry(of_model, flag.name) != nullptr) {
+        flag.value = &lists_.emplace_back(ValueList{flag.name}).words;
+      }
       all.push_back(flag);
     }
     return all;
@@ -38,9 +44,9 @@ class CompareCommand final : public Command {
     comparison_.attention = listed(attention_.values, ",");
     check_commas("--attention", comparison_.attention);
     warn_of_idle_formulas(comparison_.attention);
-    for (NumberList& list : lists_) {
-      for (const Index whole : list.wholes) list.numbers.push_back(static_cast<double>(whole));
-      if (!list.numbers.empty()) comparison_.sweeps.push_back({list.flag, list.numbers});
+    for (const ValueList& list : lists_) {
+      const Sweep sweep{list.flag, list.settings()};
+      if (!sweep.values.empty()) comparison_.sweeps.push_back(sweep);
     }
     Json result = run_comparison(comparison_, context);
     context.print(
@@ -49,10 +55,26 @@ class CompareCommand final : public Command {
   }
 
  private:
-  struct NumberList {
+  /// One of its fields receives the flag.
+  struct ValueList {
     std::string flag;
     std::vector<Index> wholes;
     std::vector<double> numbers;
+    Words words;
+    std::optional<std::string> windows;
+
+    std::vector<Setting> settings() const {
+      std::vector<Setting> all(numbers.begin(), numbers.end());
+      for (const Index whole : wholes) all.emplace_back(static_cast<double>(whole));
+      all.insert(all.end(), words.begin(), words.end());
+      if (!windows) return all;
+      check_commas(flag, *windows);
+      for (const std::string& text : split(*windows, ',')) {
+        const bool is_by_layer = text.find('/') != std::string::npos;
+        all.push_back(is_by_layer ? Setting(text) : static_cast<double>(whole_number(flag, text)));
+      }
+      return all;
+    }
   };
 
   /// Slurm's arrays usually count from 0 and GNU parallel from 1, so share N is share 0.
@@ -73,7 +95,7 @@ class CompareCommand final : public Command {
   Comparison comparison_{.out = "runs/compare"};
   Repeated attention_;
   std::string shard_ = "0/1";
-  std::deque<NumberList> lists_;  // flags point into it
+  std::deque<ValueList> lists_;  // flags point into it
 };
 
 }  // namespace

@@ -166,7 +166,9 @@ class TrainCommand final : public Command {
   }
 
   TrainingResult train(Training& training, const TrainPlan& plan) const {
-    TrainingHooks hooks{.interrupted = Interruption::requested};
+    TrainingHooks hooks{
+        .interrupted = Interruption::requested,
+        .validates_start = !plan.config.from.empty() && training.model().steps_trained() == 0};
     if (this_rank() != 0) return training.run(nullptr, stop_after_, hooks);
 
     const Transformer& model = training.model();
@@ -189,6 +191,7 @@ class TrainCommand final : public Command {
               {"steps", result.steps},
               {"finished", result.steps == recipe.optimiser.steps},
               {"valid_loss", result.last.loss}};
+    if (result.start_loss) json["start_valid_loss"] = *result.start_loss;
     if (result.last.hidden_future_loss) json["hidden_future_loss"] = *result.last.hidden_future_loss;
     json["best_valid_loss"] = result.best_valid_loss;
     if (result.test_loss) json["test_loss"] = *result.test_loss;

@@ -10,10 +10,13 @@
 #include "kernels/math/rows/elementwise.h"
 #include "kernels/math/rows/exclude_self.h"
 #include "kernels/math/rows/formula.h"
+#include "kernels/math/rows/head_norm.h"
 #include "kernels/math/rows/masking.h"
+#include "kernels/math/rows/muon.h"
 #include "kernels/math/rows/norm.h"
 #include "kernels/math/rows/reduce.h"
 #include "kernels/math/rows/rotate.h"
+#include "kernels/math/rows/swiglu.h"
 #include "kernels/math/rows/time.h"
 #include "kernels/math/rows/tokens.h"
 #include "kernels/math/rows/warm.h"
@@ -25,14 +28,16 @@ using RowKernels = List<
     GaussianTaps, Convolve, TapGradients,
     Map,
     ExcludeSelf, ExcludeSelfBackward,
-    Drop, AddNorm, AddNormBackward,
+    Drop, AddNorm, AddNormBackward, HeadNorm, HeadNormBackward,
+    SwiGlu, SwiGluBackward,
+    NewtonSchulzFactor, MuonUpdate,
     RowSum, RowMax, ColumnSum, ColumnSums,
     Lookup, CrossEntropy, ScoreGuess, ScoreGuessBackward, Widen,
     RotationTable, Rotate, Correlate>;
 
 /// These are launched only in a wide type, and so are not compiled for bf16.
 using WideRowKernels = List<
-    AdamPlan, AdamUpdate,
+    AdamPlan, AdamUpdate, MuonMomentum,
     TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
     CosineBasis,
     ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,

@@ -16,14 +16,20 @@ enum DropoutSite { attention_weights, attention_update, mlp_update };
 BlockConfig filled_in(BlockConfig config) {
   if (config.kv_heads == 0) config.kv_heads = config.heads;
   if (config.mlp_width == 0) config.mlp_width = 4 * config.width;
-  require(config.heads >= 1 && config.kv_heads >= 1 && config.width % config.heads == 0 &&
-              config.heads % config.kv_heads == 0,
+  require(config.heads >= 1 && config.kv_heads >= 1 && config.heads % config.kv_heads == 0 &&
+              (config.head_width > 0 || config.width % config.heads == 0),
           "Block: the width {} must divide into {} heads, and those among {} kv-heads", config.width,
           config.heads, config.kv_heads);
+  if (config.head_width == 0) config.head_width = config.width / config.heads;
   return config;
 }
 
-Index head_width(const BlockConfig& config) { return config.width / config.heads; }
+/// A layer of the MLP's half of the block, if it has one.
+template <class Layer, class... Arguments>
+std::optional<Layer> if_mlp(const BlockConfig& config, Arguments&&... arguments) {
+  if (config.mlp.kind == MlpKind::none) return {};
+  return Layer(std::forward<Arguments>(arguments)...);
+}
 
 /// Rounds each token to 255 levels spread over its own largest value. One outlier coarsens all the rest.
 Tensor rounded_to_int8(const Tensor& x) {
@@ -37,18 +43,24 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
              const BlockConfig& config)
     : config_(filled_in(config)),
       norm1_(parameters, prefix + "norm1", config.width, config.norm),
-      norm2_(parameters, prefix + "norm2", config.width, config.norm),
+      norm2_(if_mlp<LayerNorm>(config, parameters, prefix + "norm2", config.width, config.norm)),
       qkv_(parameters, prefix + "qkv", config.width,
-           (config.heads + 2 * config_.kv_heads) * head_width(config), config.qkv),
-      out_(parameters, prefix + "out", config.width, config.width, config.out),
-      mlp_(parameters, prefix, config.width, config_.mlp_width, config.mlp),
+           (config.heads + 2 * config_.kv_heads) * config_.head_width, config.qkv),
+      out_(parameters, prefix + "out", config.heads * config_.head_width, config.width, config.out),
+      mlp_(if_mlp<Mlp>(config, parameters, prefix, config.width, config_.mlp_width, config.mlp)),
       attention_(parameters, prefix + "attention.", variant,
                  {.heads = config.heads,
-                  .head_width = head_width(config),
+                  .head_width = config_.head_width,
                   .length = config.length,
                   .decays = config.attention_decays,
                   .token_width = config.width}),
-      reads_presence_(internal::part_that(&internal::Part::reads_presence, variant) != nullptr) {}
+      reads_presence_(internal::part_that(&internal::Part::reads_presence, variant) != nullptr) {
+  if (!config.qk_norm) return;
+  q_gain_ =
+      parameters.add(prefix + "q_norm.gain", {config_.head_width}, start_constant(1), config.norm.decays);
+  k_gain_ =
+      parameters.add(prefix + "k_norm.gain", {config_.head_width}, start_constant(1), config.norm.decays);
+}
 
 void Block::operator()(internal::Residual& h, const Pass& pass, DType dtype, Index step) const {
   Dropout noise = pass.noise.at(config_.layer);
@@ -57,8 +69,10 @@ void Block::operator()(internal::Residual& h, const Pass& pass, DType dtype, Ind
   Tensor x = norm1_(h, dtype);
   h += {self_attention(x, presence_in(h), pass, noise.at(attention_weights), step),
         noise.at(attention_update)};
-  x = norm2_(h, dtype);
-  h += {feed_forward(x, closes_all() ? presence_in(h) : Tensor(), pass), noise.at(mlp_update)};
+  if (norm2_) {
+    x = (*norm2_)(h, dtype);
+    h += {feed_forward(x, closes_all() ? presence_in(h) : Tensor(), pass), noise.at(mlp_update)};
+  }
 
   if (pass.probes != nullptr && !pass.probes->traces.empty())
     pass.probes->traces.at(config_.layer).stream = h.value();
@@ -80,6 +94,10 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
   const Tensor packed = project(qkv_, closes_all() ? cast(present * x, x.dtype()) : x);
   const std::vector<Tensor> qkv = split_heads(packed, {config_.heads, config_.kv_heads, config_.kv_heads});
   AttentionInputs inputs{.q = qkv[0], .k = qkv[1], .v = qkv[2], .time = pass.positions};
+  if (config_.qk_norm) {
+    inputs.q = internal::head_norm(inputs.q, q_gain_, config_.norm.epsilon);
+    inputs.k = internal::head_norm(inputs.k, k_gain_, config_.norm.epsilon);
+  }
   if (present) inputs.presence = reshape(present, {x.size(0), x.size(1)});
 
   AttentionOptions options{.causal = config_.causal,
@@ -97,7 +115,8 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
 }
 
 Tensor Block::feed_forward(const Tensor& x, const Tensor& present, const Pass& pass) const {
-  const Tensor update = pass.int8 ? mlp_(x, rounded_to_int8) : mlp_(x);
+  const Mlp& mlp = mlp_.value();
+  const Tensor update = pass.int8 ? mlp(x, rounded_to_int8) : mlp(x);
   return present ? present * update : update;
 }
 
@@ -107,5 +126,11 @@ Tensor Block::presence_in(const internal::Residual& h) const {
 }
 
 bool Block::closes_all() const { return reads_presence_ && attention_.variant().word("closure") == "all"; }
+
+std::vector<Tensor> Block::matrices() const {
+  std::vector<Tensor> all = mlp_ ? mlp_->matrices() : std::vector<Tensor>();
+  all.insert(all.begin(), {qkv_.weight(), out_.weight()});
+  return all;
+}
 
 }  // namespace tacet::nn

@@ -22,6 +22,9 @@ struct BlockConfig {
   LinearConfig qkv, out;
   MlpConfig mlp;
   bool attention_decays = false;  // the variant's learned tensors
+
+  Index head_width = 0;  // 0: `width` / `heads`
+  bool qk_norm = false;  // RMSNorm of each head's q and k, with `norm`'s epsilon
 };
 
 class Block {
@@ -37,6 +40,8 @@ class Block {
   const LearnedAttention& attention() const { return attention_; }
   /// Internal: whether the variant closes the whole path of a zero token, and not attention alone.
   bool closes_all() const;
+  /// Internal: the weights of its linear layers.
+  std::vector<Tensor> matrices() const;
 
  private:
   Tensor self_attention(const Tensor& x, const Tensor& present, const Pass& pass, const Dropout& noise,
@@ -45,10 +50,12 @@ class Block {
   Tensor presence_in(const internal::Residual& h) const;
 
   BlockConfig config_;
-  LayerNorm norm1_, norm2_;
+  LayerNorm norm1_;
+  std::optional<LayerNorm> norm2_;
   Linear qkv_, out_;
-  Mlp mlp_;
+  std::optional<Mlp> mlp_;
   LearnedAttention attention_;
+  Parameter q_gain_, k_gain_;
   bool reads_presence_;
 };
 

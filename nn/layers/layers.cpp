@@ -7,6 +7,7 @@
 #include "ops/matmul.h"
 #include "ops/mlp.h"
 #include "ops/norm.h"
+#include "ops/swiglu.h"
 
 namespace tacet {
 
@@ -20,6 +21,16 @@ Tensor internal::Residual::value() const {
 }
 
 namespace nn {
+namespace {
+
+auto activation_of(const MlpConfig& config) {
+  require(config.kind != MlpKind::none, "Mlp: the kind `none` is for a Block, which then makes no Mlp");
+  if (config.kind == MlpKind::swiglu) return &swiglu;
+  if (config.kind == MlpKind::relu2) return &squared_relu;
+  return config.gelu_tanh ? &gelu_tanh : &gelu;
+}
+
+}  // namespace
 
 Linear::Linear(Parameters& parameters, const std::string& name, Index in, Index out,
                const LinearConfig& config) {
@@ -36,35 +47,40 @@ Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bia
 LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, Index width,
                      const LayerNormConfig& config)
     : gain_(parameters.add(name + ".gain", {width}, start_constant(1), config.decays)),
-      epsilon_(config.epsilon) {
-  if (config.bias) bias_ = parameters.add(name + ".bias", {width}, start_constant(0), config.decays);
+      epsilon_(config.epsilon),
+      kind_(config.kind) {
+  if (config.bias && kind_ == Norm::layer)
+    bias_ = parameters.add(name + ".bias", {width}, start_constant(0), config.decays);
 }
 
-Tensor LayerNorm::operator()(const Tensor& x) const { return layer_norm(x, gain_, bias_, epsilon_); }
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  return add_norm(x, {}, {}, gain_, bias_, x.dtype(), epsilon_, kind_).normed;
+}
 
 Tensor LayerNorm::operator()(internal::Residual& h, DType dtype) const {
-  const NormedSum found = add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, dtype, epsilon_);
+  const NormedSum found =
+      add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, dtype, epsilon_, kind_);
   h = {found.sum};
   return found.normed;
 }
 
 Mlp::Mlp(Parameters& parameters, const std::string& prefix, Index width, Index hidden,
          const MlpConfig& config)
-    : up_(parameters, prefix + "up", width, hidden, config.up),
+    : up_(parameters, prefix + "up", width, config.kind == MlpKind::swiglu ? 2 * hidden : hidden, config.up),
       down_(parameters, prefix + "down", hidden, width, config.down),
-      gelu_tanh_(config.gelu_tanh) {}
+      activation_(activation_of(config)) {}
 
 Tensor Mlp::operator()(const Tensor& x) const {
   const bool fits =
       x && x.rank() > 0 && x.count() > 0 && x.size(-1) == up_.weight().size(1);  // else `linear` says why
-  if (fits && internal::can_fuse_mlp(x) && !gelu_tanh_ && x.device() == up_.weight().device())
+  if (fits && internal::can_fuse_mlp(x) && activation_ == &gelu && x.device() == up_.weight().device())
     return internal::fused_mlp(x, up_.weight(), up_.bias(), down_.weight(), down_.bias());
   return (*this)(x, [](const Tensor& input) { return input; });
 }
 
 Tensor Mlp::operator()(const Tensor& x, Tensor (*prepare)(const Tensor&)) const {
   const Tensor hidden = up_(prepare(x));
-  return down_(prepare(gelu_tanh_ ? gelu_tanh(hidden) : gelu(hidden)));
+  return down_(prepare(activation_(hidden)));
 }
 
 }  // namespace nn

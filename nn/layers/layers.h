@@ -3,7 +3,7 @@
 #pragma once
 
 #include "nn/layers/parameters.h"
-#include "ops/dropout.h"
+#include "ops/norm.h"
 
 namespace tacet {
 
@@ -52,6 +52,7 @@ struct LayerNormConfig {
   bool bias = true;
   double epsilon = 1e-5;
   bool decays = false;
+  Norm kind = Norm::layer;  // RMSNorm never has a bias
 };
 
 class LayerNorm {
@@ -65,14 +66,20 @@ class LayerNorm {
  private:
   Parameter gain_, bias_;
   double epsilon_;
+  Norm kind_;
 };
+
+/// An MLP's activation. A block of the kind `none` has no MLP.
+enum class MlpKind { gelu, swiglu, relu2, none };
 
 struct MlpConfig {
   LinearConfig up, down;
   bool gelu_tanh = false;  // GPT-2's approximate GELU
+  MlpKind kind = MlpKind::gelu;
 };
 
-/// down(gelu(up(x))). Its layers are named `prefix` + "up" and `prefix` + "down".
+/// down(activation(up(x))), where `up` is twice as wide under SwiGLU. Its layers are named `prefix` + "up"
+/// and `prefix` + "down".
 class Mlp {
  public:
   Mlp(Parameters& parameters, const std::string& prefix, Index width, Index hidden,
@@ -82,9 +89,11 @@ class Mlp {
   /// Internal: the input of each product passes through `prepare`.
   Tensor operator()(const Tensor& x, Tensor (*prepare)(const Tensor&)) const;
 
+  std::vector<Tensor> matrices() const { return {up_.weight(), down_.weight()}; }  // internal
+
  private:
   Linear up_, down_;
-  bool gelu_tanh_;
+  Tensor (*activation_)(const Tensor&);
 };
 
 }  // namespace nn

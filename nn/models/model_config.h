@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "nn/layers/layers.h"
 #include "ops/attention/variant.h"
 
 namespace tacet {
@@ -18,8 +19,9 @@ struct ModelConfig {
   bool causal = true;
   Index window = 0;
 
-  enum class Positions { as_needed, table, none };
-  Positions positions = Positions::as_needed;  // as needed: a table unless every layer knows about order
+  /// As needed: a table, unless every layer knows about order. Rope: that part in each layer that does not.
+  enum class Positions { as_needed, table, none, rope };
+  Positions positions = Positions::as_needed;
 
   bool biases = false;            // in the norms and the MLP
   bool attention_biases = false;  // in attention's projections
@@ -33,10 +35,24 @@ struct ModelConfig {
   /// run's, hold all that it uses.
   Formulas formulas;
 
+  Norm norm = Norm::layer;
+  double norm_epsilon = 1e-5;
+  nn::MlpKind mlp = nn::MlpKind::gelu;
+  Index mlp_width = 0;         // 0: 4·width; under SwiGLU two thirds of that, rounded up to a multiple of 32
+  Index head_width = 0;        // 0: width / heads
+  bool qk_norm = false;        // RMSNorm of each head's q and k, before filters and `rope`
+  double rope_theta = 10000;   // of each layer with `rope` whose name does not set `theta`
+  std::vector<Index> windows;  // one for each layer, in the place of `window`
+  bool out_bias = true;        // false: of attention's projections, only q, k and v may have biases
+
   /// One for each layer. Throws, with the cure, if the sizes or names do not fit together.
   std::vector<Variant> variants() const;
   bool has_position_table() const;
   Index key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
+  Index width_of_head() const { return head_width > 0 ? head_width : width / heads; }
+  /// 0 if there is no MLP.
+  Index width_of_mlp() const;
+  Index window_of(Index layer) const { return windows.empty() ? window : windows.at(layer); }
 };
 
 namespace internal {

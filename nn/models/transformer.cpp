@@ -15,7 +15,8 @@ namespace tacet {
 namespace {
 
 nn::LayerNormConfig norm_of(const ModelConfig& model) {
-  return {.bias = model.biases, .decays = model.wide_start};
+  return {
+      .bias = model.biases, .epsilon = model.norm_epsilon, .decays = model.wide_start, .kind = model.norm};
 }
 
 nn::BlockConfig block_of(const ModelConfig& model, Index layer) {
@@ -30,18 +31,22 @@ nn::BlockConfig block_of(const ModelConfig& model, Index layer) {
   return {.width = model.width,
           .heads = model.heads,
           .kv_heads = model.kv_heads,
+          .mlp_width = model.width_of_mlp(),
           .length = model.length,
           .layer = layer,
           .causal = model.causal,
-          .window = model.window,
+          .window = model.window_of(layer),
           .dropout = model.dropout,
           .norm = norm_of(model),
           .qkv = linear_of(model.attention_biases, inner),
-          .out = linear_of(model.attention_biases, residual),
+          .out = linear_of(model.attention_biases && model.out_bias, residual),
           .mlp = {.up = linear_of(model.biases, inner),
                   .down = linear_of(model.biases, residual),
-                  .gelu_tanh = model.gelu_tanh},
-          .attention_decays = model.wide_start};
+                  .gelu_tanh = model.gelu_tanh,
+                  .kind = model.mlp},
+          .attention_decays = model.wide_start,
+          .head_width = model.width_of_head(),
+          .qk_norm = model.qk_norm};
 }
 
 }  // namespace
@@ -125,6 +130,13 @@ const LearnedAttention& Transformer::attention(Index layer) const {
   require(layer >= 0 && layer < config().layers, "Transformer: there is no layer {} among {}", layer,
           config().layers);
   return layers_->blocks[layer].attention();
+}
+std::vector<Tensor> Transformer::block_matrices() const {
+  std::vector<Tensor> all;
+  for (const nn::Block& block : layers_->blocks) {
+    for (const Tensor& matrix : block.matrices()) all.push_back(matrix);
+  }
+  return all;
 }
 const Tensor& Transformer::output_weight() const { return layers_->output; }
 Device Transformer::device() const { return output_weight().device(); }

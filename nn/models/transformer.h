@@ -31,6 +31,8 @@ class Transformer {
   const ModelConfig& config() const;
   const Parameters& parameters() const;
   const LearnedAttention& attention(Index layer) const;
+  /// Internal: the weights of the blocks' linear layers.
+  std::vector<Tensor> block_matrices() const;
   /// [vocabulary, width]
   const Tensor& output_weight() const;
   Device device() const;

@@ -8,7 +8,7 @@ namespace tacet {
 namespace {
 
 kernels::RateSchedule schedule_of(const AdamWConfig& config) {
-  return {config.rate, config.last_rate, config.warm_up, config.steps};
+  return {config.rate, config.last_rate, config.warm_up, config.steps, config.schedule == Schedule::wsd};
 }
 
 }  // namespace
@@ -30,38 +30,46 @@ AdamW::AdamW(const Parameters& parameters, const AdamWConfig& config)
 void AdamW::step() { step(parameters_.flat_gradient()); }
 
 void AdamW::step(const Tensor& flat_gradient) {
+  plan(flat_gradient);
+  update(flat_gradient, 0, flat_gradient.count());
+  parameters_.clear_gradients();
+}
+
+void AdamW::plan(const Tensor& flat_gradient) {
   using internal::rows;
   const Tensor &weights = parameters_.flat(), &g = flat_gradient;
   require(g.shape() == weights.shape() && g.dtype() == weights.dtype() && g.device() == weights.device(),
           "AdamW: the gradient is not laid out like the parameters");
-  const auto launch = [&](Index piece, const auto& kernel) {
-    internal::launch(weights.device(), weights.dtype(),
-                     {1, 1, 1, kernels::ceil_div(weights.count(), piece), piece}, kernel);
-  };
-  const Index size = weights.count(), piece = 8192;
-  const Tensor squares = Tensor::empty({kernels::ceil_div(size, piece)}, weights.dtype(), weights.device());
-  const AdamWConfig& c = config_;
-  launch(piece, kernels::RowSum{rows(g), rows(g), rows(squares), size, piece});
+  const Index piece = 8192;
+  const Tensor squares = Tensor::empty({kernels::ceil_div(g.count(), piece)}, g.dtype(), g.device());
+  internal::launch(g.device(), g.dtype(), {1, 1, 1, squares.count(), piece},
+                   kernels::RowSum{rows(g), rows(g), rows(squares), g.count(), piece});
   internal::launch_rows(squares, kernels::AdamPlan{.squares = rows(squares),
                                                    .factors = rows(factors_),
                                                    .clock = rows(clock_),
                                                    .parts = squares.count(),
-                                                   .schedule = schedule_of(c),
-                                                   .beta1 = c.beta1,
-                                                   .beta2 = c.beta2,
-                                                   .clip = c.clip});
-  launch(kernels::part_width, kernels::AdamUpdate{.weights = rows(weights),
-                                                  .gradients = rows(g),
-                                                  .first = rows(first_),
-                                                  .second = rows(second_),
-                                                  .factors = rows(factors_),
-                                                  .size = size,
-                                                  .decayed = parameters_.decaying(),
-                                                  .beta1 = c.beta1,
-                                                  .beta2 = c.beta2,
-                                                  .decay = c.decay,
-                                                  .epsilon = 1e-8});
-  parameters_.clear_gradients();
+                                                   .schedule = schedule_of(config_),
+                                                   .beta1 = config_.beta1,
+                                                   .beta2 = config_.beta2,
+                                                   .clip = config_.clip});
+}
+
+void AdamW::update(const Tensor& flat_gradient, Index begin, Index end) {
+  const Index size = end - begin;
+  const auto part = [&](const Tensor& flat) { return internal::rows(flat.strided({size}, {1}, begin)); };
+  const kernels::Grid grid{1, 1, 1, kernels::ceil_div(size, kernels::part_width), kernels::part_width};
+  internal::launch(flat_gradient.device(), flat_gradient.dtype(), grid,
+                   kernels::AdamUpdate{.weights = part(parameters_.flat()),
+                                       .gradients = part(flat_gradient),
+                                       .first = part(first_),
+                                       .second = part(second_),
+                                       .factors = internal::rows(factors_),
+                                       .size = size,
+                                       .decayed = parameters_.decaying() - begin,
+                                       .beta1 = config_.beta1,
+                                       .beta2 = config_.beta2,
+                                       .decay = config_.decay,
+                                       .epsilon = 1e-8});
 }
 
 double AdamW::gradient_norm() const { return gradient_norm_on_device().item(); }

@@ -5,14 +5,18 @@
 
 namespace tacet {
 
-/// The rate rises linearly to `rate` over `warm_up` steps, then falls along a cosine to `last_rate` at
-/// `steps`.
+/// After the warm-up, `cosine` falls to `last_rate`. `wsd` stays level, and falls in a straight line to 0
+/// over the last 60% of the steps.
+enum class Schedule { cosine, wsd };
+
+/// The rate rises linearly to `rate` over `warm_up` steps, and then follows the schedule until `steps`.
 struct AdamWConfig {
   double rate = 1e-3, last_rate = 1e-4;
   Index warm_up = 100, steps = 2000;
   double beta1 = 0.9, beta2 = 0.99;
   double decay = 0.1;
   double clip = 1;  // the gradient's largest norm; 0: no clipping
+  Schedule schedule = Schedule::cosine;
 };
 
 /// AdamW with clipping and its schedule, in three kernels whatever the model. It never waits for the device.
@@ -39,7 +43,13 @@ class AdamW : public internal::Optimiser {
     return {{"first", first_}, {"second", second_}, {"clock", clock_}};
   }
 
- private:
+ protected:
+  // Internal: the two halves of a step, for Muon.
+  /// Works out the gradient's norm and the step's `factors_`, and advances the clock.
+  void plan(const Tensor& flat_gradient);
+  /// Moves the weights from `begin` up to `end` of the flat buffer.
+  void update(const Tensor& flat_gradient, Index begin, Index end);
+
   const Parameters& parameters_;
   AdamWConfig config_;
   Tensor first_, second_, clock_, factors_;

@@ -8,6 +8,7 @@
 #include "engine/io/files.h"
 #include "nn/data/unicode.h"
 #include "nn/runs/run_folder.h"
+#include "nn/train/words.h"
 
 namespace tacet::internal {
 namespace {
@@ -15,12 +16,6 @@ namespace {
 using ConfigJson = nlohmann::ordered_json;
 
 constexpr std::size_t most_config_bytes = 1 << 18;
-
-/// In the order of the enumerators.
-std::vector<std::string> words_for(Objective) { return {"next", "masked"}; }
-std::vector<std::string> words_for(ModelConfig::Positions) { return {"as_needed", "table", "none"}; }
-std::vector<std::string> words_for(DType) { return {"f32", "f64", "bf16"}; }
-std::vector<std::string> words_for(Device) { return {"cpu", "cuda"}; }
 
 /// The one list of settings, for writing and for reading.
 template <class Config, class Visit>
@@ -43,6 +38,15 @@ void each_setting(Config& config, Visit visit) {
   visit("model", "gelu_tanh", model.gelu_tanh);
   visit("model", "wide_start", model.wide_start);
   visit("model", "formulas", model.formulas);
+  visit("model", "norm", model.norm);
+  visit("model", "norm_epsilon", model.norm_epsilon);
+  visit("model", "mlp", model.mlp);
+  visit("model", "mlp_width", model.mlp_width);
+  visit("model", "head_width", model.head_width);
+  visit("model", "qk_norm", model.qk_norm);
+  visit("model", "rope_theta", model.rope_theta);
+  visit("model", "windows", model.windows);
+  visit("model", "out_bias", model.out_bias);
 
   auto& recipe = config.recipe;
   visit("training", "objective", recipe.objective);
@@ -62,6 +66,8 @@ void each_setting(Config& config, Visit visit) {
   visit("training", "save_every", recipe.save_every);
   visit("training", "seed", recipe.seed);
   visit("training", "dtype", recipe.dtype);
+  visit("training", "optimizer", recipe.method);
+  visit("training", "schedule", recipe.optimiser.schedule);
 
   visit("origin", "preset", config.preset);
   visit("origin", "from", config.from);
@@ -78,9 +84,25 @@ void each_setting(Config& config, Visit visit) {
 /// that value it is still left out, so that `compare` knows its older trials by their config.
 const ConfigJson& implied_settings() {
   static const ConfigJson implied{
-      {"model", {{"formulas", ConfigJson::object()}}},
+      {"model",
+       {{"formulas", ConfigJson::object()},
+        {"norm", "layer"},
+        {"norm_epsilon", 1e-5},
+        {"mlp", "gelu"},
+        {"mlp_width", 0U},
+        {"head_width", 0U},
+        {"qk_norm", false},
+        {"rope_theta", 10000.0},
+        {"windows", ConfigJson::array()},
+        {"out_bias", true}}},
+      {"training", {{"optimizer", "adamw"}, {"schedule", "cosine"}}},
       {"origin", {{"dropout_hash", 1U}, {"more_data", ConfigJson::array()}, {"from_fingerprint", ""}}}};
   return implied;
+}
+
+/// A reader of format 1 skips the settings that it does not know. These it may skip with no wrong result.
+bool fits_format_1(const std::string& name) {
+  return name == "formulas" || name == "dropout_hash" || name == "more_data" || name == "from_fingerprint";
 }
 
 const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
@@ -90,7 +112,7 @@ const ConfigJson* find_setting(const ConfigJson& json, const char* group, const 
 template <class Value>
 ConfigJson setting_as_json(const Value& value) {
   if constexpr (std::is_enum_v<Value>) {
-    return words_for(value).at(static_cast<std::size_t>(value));
+    return word_for(value);
   } else {
     return value;
   }
@@ -115,13 +137,28 @@ ConfigJson setting_as_json(const Formulas& formulas) {
   return texts;
 }
 
-ConfigJson config_as_json(const RunConfig& config) {
-  ConfigJson json{{"format_version", run_format_version}};
+ConfigJson all_settings(const RunConfig& config) {
+  ConfigJson json;
   each_setting(config, [&](const char* group, const char* name, const auto& value) {
     json[group][name] = setting_as_json(value);
-    const ConfigJson* implied = find_setting(implied_settings(), group, name);
-    if (implied != nullptr && *implied == json[group][name]) json[group].erase(name);
   });
+  return json;
+}
+
+/// In the oldest format that can hold it.
+ConfigJson config_as_json(const RunConfig& config) {
+  ConfigJson json{{"format_version", 1}};
+  json.update(all_settings(config));
+  each_setting(config, [&](const char* group, const char* name, const auto&) {
+    const ConfigJson* implied = find_setting(implied_settings(), group, name);
+    if (implied == nullptr) return;
+    if (*implied == json[group][name]) {
+      json[group].erase(name);
+    } else if (!fits_format_1(name)) {
+      json["format_version"] = 2;
+    }
+  });
+  if (config.recipe.model.positions == ModelConfig::Positions::rope) json["format_version"] = 2;
   return json;
 }
 
@@ -133,6 +170,8 @@ bool holds_setting(const ConfigJson& json) {
   if constexpr (std::is_floating_point_v<Value>) return json.is_number();
   if constexpr (std::is_same_v<Value, std::vector<std::string>>)
     return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
+  if constexpr (std::is_same_v<Value, std::vector<Index>>)
+    return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<Index>);
   if constexpr (std::is_same_v<Value, Formulas>)
     return json.is_object() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
   const auto is_byte = [](const ConfigJson& entry) { return entry.is_number_unsigned() && entry < 256; };
@@ -155,10 +194,9 @@ RunConfig config_from_json(const ConfigJson& json) {
     const ConfigJson& found = *stored;
     require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
     if constexpr (std::is_enum_v<Value>) {
-      const std::vector<std::string> words = words_for(value);
-      const auto word = std::find(words.begin(), words.end(), found.get<std::string>());
-      require(word != words.end(), "{}.{} is none of {}", group, name, listed(words));
-      value = static_cast<Value>(word - words.begin());
+      const std::optional<Value> choice = choice_named<Value>(found);
+      if (!choice) fail("{}.{} is none of {}", group, name, listed(words_for(value)));
+      value = *choice;
     } else if constexpr (std::is_same_v<Value, std::string>) {
       value = text_of_setting(found);
     } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
@@ -212,7 +250,7 @@ RunConfig config_of_run(const std::string& folder) {
               json["format_version"] != 0,
           "'{}' has no format_version, so this is no run; {}", path, cures::import_first);
   require(json["format_version"].get<std::uint64_t>() <= run_format_version,
-          "'{}' has format_version {}, and this program reads version {}; use a newer tacet", path,
+          "'{}' has format_version {}, and this program reads up to {}; use a newer tacet", path,
           config_text(json["format_version"]), run_format_version);
   try {
     return config_from_json(json);
@@ -231,7 +269,7 @@ std::shared_ptr<const Tokenizer> tokenizer_of_run(const std::string& folder, con
 }
 
 std::string first_difference(const Recipe& had, const Recipe& wanted) {
-  const ConfigJson before = config_as_json({had}), after = config_as_json({wanted});
+  const ConfigJson before = all_settings({had}), after = all_settings({wanted});
   for (const char* group : {"training", "model"}) {
     for (const auto& setting : before[group].items()) {
       const ConfigJson& other = after[group][setting.key()];

@@ -6,7 +6,7 @@
 
 namespace tacet::internal {
 
-inline constexpr Index run_format_version = 1;
+inline constexpr Index run_format_version = 2;  // the newest
 
 struct RunConfig {
   Recipe recipe;

@@ -110,8 +110,12 @@ void transplant(const Snapshot& trained, const Transformer& model) {
 }
 
 ModelConfig with_attention(ModelConfig trained, const std::string& attention) {
-  trained.positions =
-      trained.has_position_table() ? ModelConfig::Positions::table : ModelConfig::Positions::none;
+  using Positions = ModelConfig::Positions;
+  if (trained.positions != Positions::rope)
+    trained.positions = trained.has_position_table() ? Positions::table : Positions::none;
+  // The weights have learned to expect their theta, wherever that was set.
+  const Variant first = trained.variants()[0];
+  if (attention != trained.attention && first.has("rope")) trained.rope_theta = first.number("theta");
   trained.attention = attention;
   for (const auto& entry : defined_formulas()) trained.formulas.erase(entry.first);
   return trained;

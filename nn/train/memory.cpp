@@ -12,13 +12,23 @@ void require_bytes(double bytes, Device device, const std::string& what, const s
           bytes * 0x1p-30, device == Device::cpu ? "machine" : "GPU", total * 0x1p-30, cure);
 }
 
+/// Each layer saves a sum and its norm for each sublayer; q, k, v and y; and the MLP's hidden layer, before
+/// and after its activation.
+Index saved_per_token(const ModelConfig& model) {
+  const Index sublayers = model.mlp == nn::MlpKind::none ? 1 : 2;
+  const Index of_attention = 2 * (model.heads + model.key_heads()) * model.width_of_head();
+  const Index of_mlp = (model.mlp == nn::MlpKind::swiglu ? 3 : 2) * model.width_of_mlp();
+  return model.layers * (2 * sublayers * model.width + of_attention + of_mlp);
+}
+
 }  // namespace
 
 void require_memory_to_run(const Transformer& model, Index tokens, Device device) {
   const Index parameters = model.parameters().count();
-  // One layer at a time: the MLP's hidden layer before and after its GELU, the stream, and its norm.
+  // One layer at a time: the MLP's hidden layer before and after its activation, the stream, and its norm.
+  const Index per_token = 2 * (model.config().width_of_mlp() + model.config().width);
   const double activations =
-      10.0 * static_cast<double>(tokens * model.config().width * size_of(model.dtype()));
+      static_cast<double>(tokens) * static_cast<double>(per_token * size_of(model.dtype()));
   require_bytes(4.0 * static_cast<double>(parameters) + activations, device,
                 fmt::format("a model of {} parameters", parameters),
                 "use shorter windows or a larger device");
@@ -29,10 +39,8 @@ void require_memory_to_train(const Transformer& model, const Recipe& recipe, Ind
   const Index tokens = recipe.batch / ranks / recipe.accumulate * recipe.model.length;
   // Weights, gradients and two moments; and the host keeps the best weights.
   const double copies = device == Device::cpu ? 5 : 4;
-  // Each layer saves 16 widths a token: two sums, two norms, q, k, v, y, and the MLP's hidden layer twice.
-  const double activations =
-      16.0 * static_cast<double>(tokens) *
-      static_cast<double>(recipe.model.layers * recipe.model.width * size_of(recipe.dtype));
+  const double activations = static_cast<double>(tokens) *
+                             static_cast<double>(saved_per_token(recipe.model) * size_of(recipe.dtype));
   require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
                 fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
                 "make the model smaller, or " + std::string(cures::accumulate));

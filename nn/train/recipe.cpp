@@ -19,6 +19,7 @@ void Recipe::check() const {
   require(batch % accumulate == 0,
           "a batch of {} does not divide into {} parts; change the batch or accumulate", batch, accumulate);
   require(optimiser.rate >= 0 && optimiser.last_rate >= 0, "the learning rate cannot be negative");
+  require(optimiser.decay >= 0, "the weight decay cannot be negative");
   require(model.causal == (objective == Objective::next),
           "the objective `next` needs a causal model, and `masked` a bidirectional one");
   require(objective == Objective::next || model.vocabulary >= 2, "a masked model needs two ids or more");

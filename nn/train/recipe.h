@@ -1,7 +1,6 @@
 #pragma once
 
-#include "nn/models/model_config.h"
-#include "nn/optim/adamw.h"
+#include "nn/train/trainer.h"
 
 namespace tacet {
 
@@ -20,6 +19,7 @@ struct Recipe {
   Index save_every = 0;  // 0: at each evaluation
   std::uint64_t seed = 0;
   DType dtype = DType::f32;  // of the activations
+  Method method = Method::adamw;
 
   /// Throws, with the cure, if the numbers do not fit together.
   void check() const;

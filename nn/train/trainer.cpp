@@ -1,16 +1,26 @@
 #include "nn/train/trainer.h"
 
 #include "engine/check.h"
+#include "nn/optim/muon.h"
 #include "nn/train/step.h"
 #include "ops/view.h"
 
 namespace tacet {
+namespace {
+
+std::unique_ptr<AdamW> optimiser_for(const Transformer& model, const TrainerConfig& config) {
+  if (config.method == Method::adamw) return std::make_unique<AdamW>(model.parameters(), config.optimiser);
+  return std::make_unique<internal::Muon>(model.parameters(), config.optimiser, model.block_matrices(),
+                                          model.dtype());
+}
+
+}  // namespace
 
 Trainer::Trainer(Transformer& model, TrainerConfig config)
-    : model_(model), optimiser_(model.parameters(), config.optimiser) {
+    : model_(model), optimiser_(optimiser_for(model, config)) {
   const auto loss = [this, config](const internal::StepInputs& inputs) {
     const Dropout noise{.seed = config.seed,
-                        .clock = optimiser_.clock(),
+                        .clock = optimiser_->clock(),
                         .first_sequence = inputs.first_sequence,
                         .first_hash = config.first_dropout_hash};
     const Pass pass{.training = true, .noise = noise, .plain = config.plain, .warm_step = inputs.warm_step};
@@ -22,7 +32,7 @@ Trainer::Trainer(Transformer& model, TrainerConfig config)
                                  .accumulate = config.accumulate,
                                  .first_sequence = config.first_sequence,
                                  .average = std::move(config.average)};
-  step_ = std::make_unique<internal::TrainingStep>(model.parameters(), loss, optimiser_, how);
+  step_ = std::make_unique<internal::TrainingStep>(model.parameters(), loss, *optimiser_, how);
 }
 
 Trainer::~Trainer() = default;

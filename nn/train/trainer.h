@@ -14,6 +14,9 @@ struct Batch {
   Tensor ids, targets;
 };
 
+/// `muon`: Muon for the blocks' matrices, and AdamW for the rest, at the same rate.
+enum class Method { adamw, muon };
+
 struct TrainerConfig {
   AdamWConfig optimiser;
   std::uint64_t seed = 0;  // of dropout
@@ -26,6 +29,7 @@ struct TrainerConfig {
   std::function<void(const Tensor&)> average;
 
   bool first_dropout_hash = false;  // internal: as in Dropout
+  Method method = Method::adamw;
 };
 
 /// Takes training steps. On the GPU a step is one CUDA graph: no allocation, and no wait for the host.
@@ -41,11 +45,11 @@ class Trainer {
   /// Returns the batch's loss, on the device, until the next step overwrites it.
   const Tensor& step(const Batch& batch);
 
-  const AdamW& optimiser() const { return optimiser_; }
+  const AdamW& optimiser() const { return *optimiser_; }
 
  private:
   Transformer& model_;
-  AdamW optimiser_;
+  std::unique_ptr<AdamW> optimiser_;
   std::unique_ptr<internal::TrainingStep> step_;
 };
 

@@ -30,7 +30,8 @@ TrainerConfig trainer_for_rank(const internal::RunConfig& run) {
                        .seed = recipe.seed,
                        .accumulate = recipe.accumulate,
                        .first_sequence = recipe.batch / rank_count() * this_rank(),
-                       .first_dropout_hash = run.dropout_hash == 1};
+                       .first_dropout_hash = run.dropout_hash == 1,
+                       .method = recipe.method};
   if (rank_count() > 1) config.average = average_over_ranks;
   return config;
 }
@@ -85,12 +86,19 @@ TrainingResult Training::train(std::optional<Index> stop_after) {
   loop.after_steps = [&](double loss, double ms_per_step) {
     if (hooks_.after_steps) hooks_.after_steps(record_.step, loss, tokens_per_s(ms_per_step));
   };
+  std::optional<double> start_loss;
+  try {
+    if (hooks_.validates_start) start_loss = validate().loss;
+  } catch (const internal::Interrupted&) {
+    return {.steps = record_.step, .interrupted = true};
+  }
   const internal::LoopResult done = internal::run_loop(loop, trainer_.optimiser(), record_);
 
   TrainingResult result{.steps = record_.step,
                         .ms_per_step = done.ms_per_step,
                         .tokens_per_s = tokens_per_s(done.ms_per_step),
-                        .interrupted = done.interrupted};
+                        .interrupted = done.interrupted,
+                        .start_loss = start_loss};
   if (result.interrupted) return result;
   try {
     result.last = latest && latest->step == record_.step ? *latest : validate();

@@ -21,12 +21,14 @@ struct TrainingHooks {
   std::function<void(const Validation&)> after_validation;
   /// Asked between steps, and during validation. If it is true on any rank, all save and stop.
   std::function<bool()> interrupted;
+  bool validates_start = false;  // before the first step, as is worth it for weights that were trained before
 };
 
 struct TrainingResult {
   Index steps = 0;
   double ms_per_step = 0, tokens_per_s = 0;  // of this call's steps alone
   bool interrupted = false;                  // then what follows is not measured
+  std::optional<double> start_loss;
   Validation last;
   double best_valid_loss = 0;
   std::optional<double> test_loss, test_hidden_future_loss;  // with the best weights

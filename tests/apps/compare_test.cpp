@@ -120,6 +120,20 @@ TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no o
   CHECK_THAT(folder.read("out/results.csv"), Catch::Contains("sm,1e+30,0,diverged"));
 }
 
+TEST_CASE("compare sweeps the model's choices, and windows by layer", "[compare]") {
+  const TempFolder folder;
+  Words words =
+      on_small_model("compare --attention sm --norm layer,rms --window 4,2/0 --steps 5 --seeds 1", folder);
+  words.insert(words.end(), {"--layers", "2"});
+  const apps::Json rows = run_tacet_json(words)["rows"];
+  REQUIRE(rows.size() == 4);
+  CHECK(rows[0]["window"] == 4);
+  CHECK(rows[3]["label"] == "sm norm=rms window=2/0");
+  CHECK(rows[3]["valid_loss"]["mean"] != rows[1]["valid_loss"]["mean"]);
+  CHECK_THAT(folder.read("out/results.csv"), Catch::Contains("sm,rms,2/0,0,"));
+  CHECK(run_tacet(on_small_model("compare --attention sm --norm layer,batch", folder)).refused("--norm"));
+}
+
 TEST_CASE("a model that reads the future is ranked with the future hidden", "[compare]") {
   const TempFolder folder;
   const apps::Json result =

@@ -43,7 +43,8 @@ struct RunFixture : SmallTraining {
 
 TEST_CASE_METHOD(RunFixture, "A resumed run ends with the files of an unbroken one", "[run]") {
   const std::string flags =
-      GENERATE("--attention pn_fir_tau:warm=8 --seed 3", "--preset wiki --objective masked");
+      GENERATE("--attention pn_fir_tau:warm=8 --seed 3", "--preset wiki --objective masked",
+               "--preset modern --warmup 4 --window 4/0 --head-width 6");
   const Json whole = run_tacet_json(train(flags + " --out @whole"));
   for (const int step : {3, 5, 7}) {  // before, at and after a validation
     const Json halted =
@@ -180,7 +181,7 @@ TEST_CASE_METHOD(RunFixture, "A damaged run is refused by name", "[run]") {
   };
   refused("no run folder");
   const std::vector<std::array<std::string, 3>> edits{
-      {"\"format_version\": 1", "\"format_version\": 2", "format_version 2"},
+      {"\"format_version\": 1", "\"format_version\": 3", "format_version 3"},
       {"format_version", "version", "tacet import"},
       {"{", "[", "config.json"},
       {"{", "{" + std::string(1 << 20, ' '), "at most"},

@@ -104,6 +104,7 @@ TEST_CASE("The presets have the sizes of the published models", "[train]") {
   };
   CHECK(parameters("char") == 6 * (12 * 384 * 384 + 2 * 384) + (65 + 256 + 1) * 384);
   CHECK(parameters("gpt2") == 12 * (12 * 768 * 768 + 2 * 768) + (50304 + 1024 + 1) * 768);
+  CHECK(parameters("modern") == 4 * ((4 * 128 + 3 * 352 + 2) * 128 + 2 * 32) + (65 + 1) * 128);
   CHECK(parameters("wiki") == 6 * (12 * 64 * 64 + 9 * 64) + (23168 + 256 + 2) * 64);
 }
 
@@ -112,6 +113,36 @@ TEST_CASE_METHOD(SmallTraining, "Flags bend the schedule in proportion", "[train
   const AdamWConfig optimiser = load_run(*this / "run").recipe.optimiser;
   CHECK(optimiser.warm_up == 3);
   CHECK(optimiser.last_rate == Approx(0.001));
+}
+
+TEST_CASE_METHOD(SmallTraining, "A run stores its block and its optimiser, in a format that says so",
+                 "[train]") {
+  run_tacet_json(
+      train("--norm rms --mlp relu2 --mlp-width 24 --head-width 6 --qk-norm on --positions rope --window 4/0 "
+            "--optimizer muon --weight-decay 0.02 --warmup 7 --schedule wsd --out @run"));
+  const Recipe recipe = load_run(*this / "run").recipe;
+  const ModelConfig& model = recipe.model;
+  CHECK((model.norm == Norm::rms && model.mlp == nn::MlpKind::relu2 && model.qk_norm));
+  CHECK((model.mlp_width == 24 && model.head_width == 6 && model.windows == std::vector<Index>{4, 0}));
+  CHECK(model.variants()[0].has("rope"));
+  CHECK((recipe.method == Method::muon && recipe.optimiser.schedule == Schedule::wsd));
+  CHECK((recipe.optimiser.decay == 0.02 && recipe.optimiser.warm_up == 7));
+  CHECK_THAT(read("run/config.json"), Catch::Contains("\"format_version\": 2"));
+
+  CHECK(run_tacet(words("train --resume --out @run --norm layer")).refused("norm"));
+  CHECK(run_tacet(words("train --resume --out @run --optimizer adamw")).refused("optimizer"));
+  CHECK(run_tacet(words("train --from @run --data @text.txt --mlp gelu")).refused("keeps its model"));
+  for (const std::string flags :
+       {"--window 4/x", "--window 1/2/3", "--warmup 13", "--mlp none --mlp-width 3", "--head-width 0"})
+    CHECK(run_tacet(train(flags)).refused(split(flags, ' ')[0].substr(2)));
+}
+
+TEST_CASE_METHOD(SmallTraining, "--from gives the loss before the first step", "[train]") {
+  run_tacet_json(train("--preset modern --out @run"));
+  const double swapped = run_tacet_json(words("eval @run --attention sink --threads 1")).at("loss");
+  const Json tuned = run_tacet_json(train("--from @run --attention sink"));
+  CHECK(tuned.at("start_valid_loss") == swapped);
+  CHECK(tuned.at("valid_loss") < swapped);
 }
 
 TEST_CASE_METHOD(SmallTraining, "Leaks and dead layers are named", "[train]") {

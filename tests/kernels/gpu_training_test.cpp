@@ -2,26 +2,31 @@
 #include <catch2/catch.hpp>
 
 #include "kernels/math/random.h"
-#include "nn/train/trainer.h"
+#include "nn/train/presets.h"
 #include "tests/emulator/gpu.h"
 
 namespace tacet::testing::devices {
 namespace {
 
 /// The loss of each step on a text in which every token gives away the next.
-std::vector<double> losses_on(Device device, DType dtype, const std::string& attention) {
+std::vector<double> losses_on(Device device, DType dtype, const std::string& attention,
+                              const std::string& preset) {
   constexpr Index vocabulary = 11, length = 20, batch = 2, steps = 12;
-  Transformer model({.vocabulary = vocabulary,
-                     .length = length,
-                     .layers = 2,
-                     .heads = 2,
-                     .width = 32,
-                     .attention = attention,
-                     .dropout = 0.1,
-                     .biases = true});
+  const Recipe& recipe = find_preset(preset).recipe;
+  ModelConfig config = recipe.model;
+  config.vocabulary = vocabulary;
+  config.length = length;
+  config.layers = 2;
+  config.heads = 2;
+  config.width = 32;
+  config.attention = attention;
+  config.dropout = 0.1;
+  config.biases = true;
+  Transformer model(config);
   model.initialise(1, device, dtype);
-  Trainer trainer(model,
-                  {.optimiser = {.rate = 1e-2, .last_rate = 5e-3, .warm_up = 2, .steps = steps}, .seed = 3});
+  const AdamWConfig optimiser{
+      .rate = 1e-2, .last_rate = 5e-3, .warm_up = 2, .steps = steps, .schedule = recipe.optimiser.schedule};
+  Trainer trainer(model, {.optimiser = optimiser, .seed = 3, .method = recipe.method});
   std::vector<double> losses;
   for (Index step = 0; step < steps; ++step) {
     std::vector<std::int32_t> ids, targets;
@@ -37,19 +42,23 @@ std::vector<double> losses_on(Device device, DType dtype, const std::string& att
 
 TEST_CASE("A small model trains on the GPU as on the CPU", "[gpu][gpu_training]") {
   use_test_gpu();
-  const std::string attention =
-      GENERATE("sm", "pn_fir_tau", "afa/sink_rope_xsa", "pn_fir_tau:warm=7/pn:warm=4");
+  const auto chosen = GENERATE(table<std::string, std::string>({{"sm", "tiny"},
+                                                                {"pn_fir_tau", "tiny"},
+                                                                {"afa/sink_rope_xsa", "tiny"},
+                                                                {"pn_fir_tau:warm=7/pn:warm=4", "tiny"},
+                                                                {"sm/pn_fir_tau", "modern"}}));
+  const auto& [attention, preset] = chosen;
   INFO(attention);
-  const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention);
-  const std::vector<double> exact = losses_on(Device::cuda, DType::f32, attention);
-  const std::vector<double> rounded = losses_on(Device::cuda, DType::bf16, attention);
+  const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention, preset);
+  const std::vector<double> exact = losses_on(Device::cuda, DType::f32, attention, preset);
+  const std::vector<double> rounded = losses_on(Device::cuda, DType::bf16, attention, preset);
   CHECK(rounded.back() < 0.7 * rounded.front());
   for (std::size_t step = 0; step < cpu.size(); ++step) {
     INFO("step " << step);
     CHECK(exact[step] == Approx(cpu[step]).epsilon(1e-3));
     CHECK(rounded[step] == Approx(cpu[step]).epsilon(2e-2));
   }
-  CHECK(losses_on(Device::cuda, DType::bf16, attention) == rounded);
+  CHECK(losses_on(Device::cuda, DType::bf16, attention, preset) == rounded);
 }
 
 }  // namespace

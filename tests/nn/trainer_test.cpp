@@ -111,6 +111,29 @@ TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") 
   CHECK(gradient_error(loss, variables, 2) < 1e-5);
 }
 
+TEST_CASE("Every kind of block has the gradient of finite differences", "[trainer]") {
+  ModelConfig config =
+      small_model(GENERATE("sm:theta=50", "pn_fir_tau:p=3:start=-1", "sm_o/afa", "fox/sink_xsa"), 0.1);
+  config.wide_start = true;
+  config.positions = ModelConfig::Positions::rope;
+  config.norm = Norm::rms;
+  config.qk_norm = true;
+  config.mlp = GENERATE(nn::MlpKind::swiglu, nn::MlpKind::relu2, nn::MlpKind::none);
+  config.mlp_width = 5;
+  config.heads = 3;
+  config.kv_heads = 1;
+  config.head_width = 4;
+  config.windows = {3, 0};
+  INFO(config.attention << ", MLP " << static_cast<int>(config.mlp));
+  Transformer model(config);
+  model.initialise(2, Device::cpu, DType::f64);
+  std::vector<Tensor> variables;
+  for (const auto& named : model.parameters().tensors()) variables.push_back(named.second);
+  const Batch batch = random_batch(3);
+  const auto loss = [&] { return model.loss(batch.ids, batch.targets, {.training = true}); };
+  CHECK(gradient_error(loss, variables, 2) < 1e-5);
+}
+
 TEST_CASE("Dropout acts in training alone", "[trainer]") {
   Transformer with(small_model("sm", 0.5)), without(small_model("sm"));
   with.initialise(1);
@@ -127,8 +150,9 @@ TEST_CASE("The same seed gives the same bits, and another does not", "[trainer]"
 }
 
 TEST_CASE("A batch taken in parts trains as it does whole, dropout included", "[trainer]") {
-  const Tensor parts = weights_after_steps({.accumulate = GENERATE(2, 4)}, DType::f64);
-  CHECK(sum(abs(parts - weights_after_steps({}, DType::f64))).item() < 1e-8);
+  const Method method = GENERATE(Method::adamw, Method::muon);
+  const Tensor parts = weights_after_steps({.accumulate = GENERATE(2, 4), .method = method}, DType::f64);
+  CHECK(sum(abs(parts - weights_after_steps({.method = method}, DType::f64))).item() < 1e-8);
 }
 
 }  // namespace

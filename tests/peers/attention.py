@@ -21,7 +21,7 @@ from torch import Tensor
 Tensors = dict[str, Tensor]
 DEFAULTS = {
     "gain": 1.0, "p": 10.0, "gamma": 0.5, "alpha": 1.5, "taps": 7, "sigma": 2.0, "per": "layer",
-    "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1, "strength": "fixed",
+    "theta": 10000.0, "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1, "strength": "fixed",
     "form": "isotropic", "weight": "student", "kappa": 0.0, "output": "estimate",
     # These matter only in a model.
     "start": 0.0, "warm": 0, "period": 64.0, "floor": 1e-6, "closure": "all", "dynamics": "fixed",
@@ -100,9 +100,9 @@ def rotate(x: Tensor, angle: Tensor) -> Tensor:
     return torch.stack([re * cos - im * sin, re * sin + im * cos], -1).flatten(-2)
 
 
-def rope(x: Tensor, time: Tensor) -> Tensor:
+def rope(x: Tensor, time: Tensor, theta: float) -> Tensor:
     length, width = x.shape[-2:]
-    speed = 10000.0 ** (-torch.arange(0, width, 2).to(x) / width)
+    speed = theta ** (-torch.arange(0, width, 2).to(x) / width)
     return rotate(x, time[..., -length:, None] * speed)
 
 
@@ -315,7 +315,7 @@ def attend(
     if "fourier" in parts:
         q, k = fourier(q, x.get("centre"), o), fourier(k, x.get("centre"), o)
     if "rope" in parts:
-        q, k = rope(q, time), rope(k, time)
+        q, k = rope(q, time, o["theta"]), rope(k, time, o["theta"])
 
     if variant.base == "afa":
         y = afa(q, k, v, time, seen, x, o)

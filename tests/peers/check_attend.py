@@ -29,7 +29,7 @@ VARIANTS = """
     entmax:alpha=1 entmax:alpha=1.1 entmax:alpha=1.75:gain=2 entmax:alpha=2
     sm_fir pn_fir pn_fir_tau pn_fir_tau:per=head:taps=3:sigma=1 pn_fir_tau_xsa:p=8:sigma=1.5
     sm_c sm1_c_tau sink_tau pn_c pn_fir_c rela_c_tau softpick_c softpick_tau sparsemax_c entmax_fir_tau
-    sm_rope sm_xsa sm_xsa:strength=learned rela_rope_xsa
+    sm_rope sm_rope:theta=50 sm_xsa sm_xsa:strength=learned rela_rope_xsa
     sm_o sm1_o sink_rope_o:per=head pn_o pn_c_o pn_fir_tau_o_xsa sm1_c_o
     sm_morlet pn_morlet_rope_tau
     sm_fourier sm_fourier:shape=hat:norm=l2 sm_fourier:shape=dc sm_fourier:shape=nyquist

@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/norm.h"
 #include "ops/reduce.h"
+#include "ops/swiglu.h"
 #include "ops/tokens.h"
 #include "ops/view.h"
 
@@ -32,6 +33,12 @@ double standard_score(const Row& x, Index width, Index i) {
   const double mean = total_of(width, [&](Index n) { return row[n]; }) / count;
   return (x[i] - mean) /
          std::sqrt(total_of(width, [&](Index n) { return std::pow(row[n] - mean, 2); }) / count + 1e-5);
+}
+
+/// Element i of x's rows, each over its root mean square.
+double over_rms(const Row& x, Index width, Index i, double epsilon) {
+  const double energy = total_of(width, [&](Index n) { return std::pow(x[i - i % width + n], 2); });
+  return x[i] / std::sqrt(energy / static_cast<double>(width) + epsilon);
 }
 
 /// Of the token that holds element i, with a floor of 1.
@@ -87,6 +94,7 @@ OpCases unary_cases() {
       each("sigmoid", sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }),
       each("softplus", softplus, [](double x) { return std::log1p(std::exp(x)); }),
       each("relu", relu, [](double x) { return std::max(x, 0.0); }),
+      each("squared_relu", squared_relu, [](double x) { return x > 0 ? x * x : 0; }),
       each("gelu", gelu, [](double x) { return x * (1 + std::erf(x / std::sqrt(2))) / 2; }),
       each("gelu_tanh", gelu_tanh,
            [](double x) {
@@ -310,6 +318,26 @@ OpCases layer_cases() {
            [](X x) { return layer_norm(x[0], x[1], x[2]); },
            {70, 19},
            [](V v, Index i) { return standard_score(v[0], 19, i) * v[1][i % 19] + v[2][i % 19]; }},
+          {"rms_norm",
+           {{70, 19}, {19}},
+           [](X x) { return rms_norm(x[0], x[1], 0.5); },
+           {70, 19},
+           [](V v, Index i) { return over_rms(v[0], 19, i, 0.5) * v[1][i % 19]; }},
+          {"head_norm, within a packed projection",
+           {{2, 35, 3 * 6}, {6}},
+           [](X x) {
+             return merge_heads(internal::head_norm(split_heads(x[0], {2, 1})[0], x[1], 0.5));
+           },
+           {2, 35, 12},
+           [](V v, Index i) { return over_rms(v[0], 6, i / 12 * 18 + i % 12, 0.5) * v[1][i % 6]; }},
+          {"swiglu",
+           {{2, 3, 2 * 19}},
+           [](X x) { return swiglu(x[0]); },
+           {2, 3, 19},
+           [](V v, Index i) {
+             const double* gate = &v[0][i / 19 * 38 + i % 19];
+             return gate[0] / (1 + std::exp(-gate[0])) * gate[19];
+           }},
           {"add_norm",
            {{3, 19}, {19}},
            [](X x) {

@@ -41,13 +41,17 @@ void write_comparison(const Comparison& comparison, const Json& result) {
 
 }  // namespace
 
+std::string setting_text(const Setting& setting) {
+  return std::visit([](const auto& value) { return fmt::format("{}", value); }, setting);
+}
+
 Words Comparison::words(const Context& context) const {
   Words all{"compare"};
   for (const std::string& word : definition_words(attention)) all.push_back(word);
   for (const std::string& word : flag_words(train)) all.push_back(word);
   for (const Sweep& sweep : sweeps) {
     Words values;
-    for (const double value : sweep.values) values.push_back(fmt::format("{}", value));
+    for (const Setting& value : sweep.values) values.push_back(setting_text(value));
     all.insert(all.end(), {sweep.flag, listed(values, ",")});
   }
   all.insert(all.end(), {"--attention", attention, "--seeds", std::to_string(seeds)});

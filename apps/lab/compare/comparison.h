@@ -10,10 +10,14 @@
 
 namespace tacet::apps {
 
-/// A numeric flag of `train`, such as "--lr", and the values to try.
+/// Of a flag: a number, or a word such as "rms" or "32/0".
+using Setting = std::variant<double, std::string>;
+std::string setting_text(const Setting& setting);
+
+/// A flag of `train`, such as "--lr", and the values to try.
 struct Sweep {
   std::string flag;
-  std::vector<double> values;
+  std::vector<Setting> values;
 };
 
 struct Comparison {

@@ -166,7 +166,11 @@ LinePlot sweep_plot(const Json& result, const std::string& flag) {
 Words draw_comparison(const Json& result) {
   Words pictures;
   for (const std::string& metric : main_metrics(result)) pictures.push_back(draw(seed_dots(result, metric)));
-  if (result["swept"].size() == 1) pictures.push_back(draw(sweep_plot(result, result["swept"][0])));
+  const bool sweeps_one_number =
+      result["swept"].size() == 1 && std::ranges::all_of(result["rows"], [&](const Json& row) {
+        return row[result["swept"][0].get<std::string>()].is_number();
+      });
+  if (sweeps_one_number) pictures.push_back(draw(sweep_plot(result, result["swept"][0])));
   for (const std::string& picture : draw_learning_curves(result)) pictures.push_back(picture);
   for (const Json& row : result["rows"]) {
     const std::string path = row["runs"].empty() ? "" : row["runs"][0].get<std::string>() + "/trajectory.svg";
@@ -222,7 +226,8 @@ std::string comparison_csv(const Json& result) {
   for (const Json& row : result["rows"]) {
     const auto add_line = [&](const Json& seed, const char* status) {
       Words& line = table.emplace_back(Words{row["attention"]});
-      for (const std::string flag : result["swept"]) line.push_back(row[flag].dump());
+      for (const std::string flag : result["swept"])
+        line.push_back(row[flag].is_string() ? row[flag].get<std::string>() : row[flag].dump());
       line.insert(line.end(), {seed.dump(), status});
     };
     const Json& seeds = row["finished_seeds"];

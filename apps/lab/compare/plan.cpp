@@ -38,15 +38,17 @@ Words with_endings(const Words& names, const Words& endings) {
   return longer;
 }
 
-void set_swept_flag(TrainFlags& flags, const std::string& name, double value) {
-  for (const Flag& flag : flags.flags()) {
-    if (flag.name != name) continue;
-    if (auto* const* whole = std::get_if<std::optional<Index>*>(&flag.value)) {
-      require(std::abs(value) < 0x1p53, "{} cannot be as large as {}", name, value);
-      **whole = static_cast<Index>(value);
-    } else {
-      *std::get<std::optional<double>*>(flag.value) = value;
-    }
+void set_swept_flag(TrainFlags& flags, const std::string& name, const Setting& setting) {
+  const std::vector<Flag> all = flags.flags();
+  const Flag& flag = *find_entry(all, name);
+  if (auto* const* word = std::get_if<std::optional<std::string>*>(&flag.value)) {
+    **word = setting_text(setting);
+  } else if (auto* const* whole = std::get_if<std::optional<Index>*>(&flag.value)) {
+    const double value = std::get<double>(setting);
+    require(std::abs(value) < 0x1p53, "{} cannot be as large as {}", name, value);
+    **whole = static_cast<Index>(value);
+  } else {
+    *std::get<std::optional<double>*>(flag.value) = std::get<double>(setting);
   }
 }
 
@@ -60,12 +62,12 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
             "the lists have too many combinations; shorten them");
     std::vector<PlannedRow> finer;
     for (const PlannedRow& coarse : rows) {
-      for (const double value : sweep.values) {
+      for (const Setting& value : sweep.values) {
         PlannedRow& row = finer.emplace_back(coarse);
         set_swept_flag(row.train, sweep.flag, value);
         if (sweep.values.size() == 1) continue;
         row.settings.emplace_back(sweep.flag.substr(2), value);
-        row.label += fmt::format(" {}={}", sweep.flag.substr(2), value);
+        row.label += fmt::format(" {}={}", sweep.flag.substr(2), setting_text(value));
       }
     }
     rows = finer;

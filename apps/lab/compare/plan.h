@@ -20,7 +20,7 @@ struct PlannedTrial {
 /// One variant at one setting of the swept flags.
 struct PlannedRow {
   std::string attention, label;
-  std::vector<std::pair<std::string, double>> settings;  // by flag, without its dashes
+  std::vector<std::pair<std::string, Setting>> settings;  // by flag, without its dashes
   TrainFlags train;
   std::vector<PlannedTrial> trials;
   double guessing_loss = 0;  // of a language model that knows only the size of its vocabulary

@@ -92,6 +92,12 @@ Json paired_difference(const BySeed& ours, const BySeed& theirs, int direction) 
   return json;
 }
 
+Json setting_json(const Setting& setting) {
+  const double* number = std::get_if<double>(&setting);
+  if (number == nullptr) return setting_text(setting);
+  return *number == std::floor(*number) && *number < 0x1p53 ? Json(std::lround(*number)) : Json(*number);
+}
+
 class Summary {
  public:
   explicit Summary(const std::vector<PlannedRow>& plan) {
@@ -180,8 +186,7 @@ class Summary {
 
   Json row_json(const RowRecord& row, const RowRecord& baseline, Index rank) const {
     Json json{{"attention", row.plan->attention}, {"label", row.plan->label}};
-    for (const auto& [flag, value] : row.plan->settings)
-      json[flag] = value == std::floor(value) && value < 0x1p53 ? Json(std::lround(value)) : Json(value);
+    for (const auto& [flag, value] : row.plan->settings) json[flag] = setting_json(value);
     if (!row.finished.empty()) json["rank"] = rank;
     for (const std::string& metric : metrics_) {
       if (row[metric].empty()) continue;

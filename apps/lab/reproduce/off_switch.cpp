@@ -97,7 +97,7 @@ void sweep_power_and_width(Study& study) {
 }
 
 void depth_claims(Study& study) {
-  Comparison depths{"sm,sm_fir", {.task = "recall"}, {{"--layers", {1, 2}}}};
+  Comparison depths{"sm,sm_fir", {.task = "recall"}, {{"--layers", {1.0, 2.0}}}};
   if (!study.full()) {
     depths.train.steps = 400;
     depths.train.batch = 32;

@@ -6,12 +6,22 @@
 
 namespace tacet::kernels {
 
-/// Linear warm-up, then half a cosine from `peak` down to `last`.
+/// Linear warm-up, then half a cosine from `peak` down to `last`. Or warm-up, stable, decay: `peak` until the
+/// last 60% of the steps, and then a straight line to 0.
 struct RateSchedule {
   double peak, last;
   Index warm_up, steps;
+  bool is_wsd;
 
-  TACET_INLINE double at(Index step) const {
+  TACET_INLINE double at(Index step) const { return is_wsd ? wsd_at(step) : cosine_at(step); }
+
+  TACET_INLINE double wsd_at(Index step) const {
+    const double rising = static_cast<double>(step + 1) / static_cast<double>(greater(warm_up, 1));
+    const double falling = static_cast<double>(steps - step) / (0.6 * static_cast<double>(greater(steps, 1)));
+    return peak * saturate(min(rising, falling));
+  }
+
+  TACET_INLINE double cosine_at(Index step) const {
     if (step < warm_up) return peak * static_cast<double>(step + 1) / static_cast<double>(warm_up);
     const double done =
         static_cast<double>(step - warm_up) / static_cast<double>(greater(steps - warm_up, 1));

@@ -30,6 +30,7 @@ enum class Elementwise {
   softplus,
   gelu,
   gelu_tanh,
+  relu2,
   // of x and y
   add,
   subtract,
@@ -41,6 +42,7 @@ enum class Elementwise {
   equal,
   gelu_backward,
   gelu_tanh_backward,
+  relu2_backward,
   // of x, y and z
   where,
 };
@@ -86,6 +88,7 @@ struct Map {
       case Elementwise::softplus:  return unary([](N u) { return select(u < 0, N(0), u) + log1p(exp(-abs(u))); });
       case Elementwise::gelu:      return unary([](N u) { return u * Gate::exact(u).value; });
       case Elementwise::gelu_tanh: return unary([](N u) { return u * Gate::approximate(u).value; });
+      case Elementwise::relu2:     return unary([](N u) { return select(u < 0, N(0), u * u); });
       case Elementwise::add:       return binary([](N u, N v) { return u + v; });
       case Elementwise::subtract:  return binary([](N u, N v) { return u - v; });
       case Elementwise::multiply:  return binary([](N u, N v) { return u * v; });
@@ -96,6 +99,7 @@ struct Map {
       case Elementwise::equal:     return binary([](N u, N v) { return select(u == v, N(1), N(0)); });
       case Elementwise::gelu_backward:      return binary([](N u, N dy) { return dy * Gate::exact(u).derivative(u); });
       case Elementwise::gelu_tanh_backward: return binary([](N u, N dy) { return dy * Gate::approximate(u).derivative(u); });
+      case Elementwise::relu2_backward:     return binary([](N u, N dy) { return select(u < 0, N(0), 2 * u * dy); });
       case Elementwise::where:     return apply([&](auto c) { return select(a(c) == 0, other(c), b(c)); });
     }
     // clang-format on

@@ -1,4 +1,5 @@
-// LayerNorm, fused with what comes before it in a transformer: dropout of a branch, and the residual sum.
+// LayerNorm and RMSNorm, fused with what comes before them in a transformer: dropout of a branch, and the
+// residual sum. RMSNorm is LayerNorm with the mean taken to be 0.
 #pragma once
 
 #include "kernels/math/random.h"
@@ -35,6 +36,7 @@ struct AddNorm {
   DropoutMask mask;
   Index width;
   double epsilon;
+  bool centres;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
@@ -46,7 +48,7 @@ struct AddNorm {
         c.store(row, c.load(team.row(x, at)) + keep(c) * c.load(team.row(branch, at)));
       });
     }
-    const Real mean = team.sum(width, [&](auto c) { return c.load(row); }) / Real(width);
+    const Real mean = centres ? team.sum(width, [&](auto c) { return c.load(row); }) / Real(width) : 0;
     const Real variance = team.sum(width, [&](auto c) { return square(c.load(row) - mean); }) / Real(width);
     const Real over_sigma = 1 / sqrt(variance + Real(epsilon));
     auto* out = team.row(y, at);
@@ -68,6 +70,7 @@ struct AddNormBackward {
   WideRows d_gain, d_bias;  // [groups, width]
   DropoutMask mask;
   Index rows, group_rows, width;
+  bool centres;  // else the term mean(g) is left out
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At group) const {
@@ -86,7 +89,7 @@ struct AddNormBackward {
     const auto unit = [&](auto c) { return centred(c) * over_sigma; };
     const auto upstream = [row = team.row(dy, at)](auto c) { return c.load(row); };
     const auto g = [&](auto c) { return upstream(c) * c.load(team.row(gain)); };
-    const Real level = team.sum(width, g) / Real(width);
+    const Real level = centres ? team.sum(width, g) / Real(width) : 0;
     const Real along = team.sum(width, [&](auto c) { return g(c) * unit(c); }) / Real(width);
     const auto keep = dropout_of_row<Team>(mask, at.t);
     auto* out = team.row(dx, at);

@@ -6,10 +6,11 @@
 namespace tacet::kernels {
 
 /// rotations[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
-/// Time is first + t unless given; speed is 10000^(−2c/D), as in rotary embeddings, unless given.
+/// Time is first + t unless given; speed is theta^(−2c/D), as in rotary embeddings, unless given.
 struct RotationTable {
   WideRows time, speed, rotations;
   Index first, width;
+  double log_theta;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
@@ -19,7 +20,7 @@ struct RotationTable {
     Real* out = team.row(rotations, at);
     team.each_index(width / 2, [&](Index c) {
       const double exponent = static_cast<double>(2 * c) / static_cast<double>(width);
-      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-9.210340371976184 * exponent));
+      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-log_theta * exponent));
       out[2 * c] = Real(cos(angle));
       out[2 * c + 1] = Real(sin(angle));
     });

@@ -1,5 +1,7 @@
 #include "ops/attention/core/rotate.h"
 
+#include <cmath>
+
 #include "kernels/math/rows/rotate.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
@@ -24,8 +26,9 @@ Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index widt
   const Tensor rotations = Tensor::empty(shape, wide(call.q.dtype()), call.q.device());
   kernels::Grid grid = grid_of(rotations);
   grid.work *= 64;  // sines in double are slow
+  const double log_theta = speed ? 0 : std::log(call.variant.number("theta"));
   launch(rotations.device(), rotations.dtype(), grid,
-         kernels::RotationTable{rows(call.time), rows(speed), rows(rotations), first, width});
+         kernels::RotationTable{rows(call.time), rows(speed), rows(rotations), first, width, log_theta});
 
   // d e^(iθ) = i·e^(iθ)·dθ, so the angle's gradient is the imaginary part of upstream·conj(e^(iθ)).
   return record(

@@ -15,6 +15,11 @@ inline void rotate_queries_and_keys(AttentionCall& call) {
 inline Part describe() {
   return {.name = "rope",
           .summary = "rotary positions",
+          .options = {{.name = "theta",
+                       .summary = "pair c of a head of width D turns by theta^(-2c/D) for each token",
+                       .preset = 10000,
+                       .low = 1,
+                       .high = 1e12}},
           .rotates = true,
           .pairs_query_with_key = true,
           .before = rotate_queries_and_keys};

@@ -1,0 +1,105 @@
+#include "nn/optim/muon.h"
+
+#include <cmath>
+
+#include "engine/launch.h"
+#include "kernels/math/rows/muon.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::internal {
+namespace {
+
+constexpr double muon_momentum = 0.95;
+constexpr int newton_schulz_steps = 5;
+
+/// x: [n, rows, columns], with no singular value above 1. Each step applies a·s + b·s³ + c·s⁵ to them. Its
+/// coefficients are steep at 0, to bring them all quickly to between about 0.7 and 1.2, though never to 1.
+Tensor orthogonalised(Tensor x) {
+  const bool is_tall = x.size(1) > x.size(2);  // the Gram matrix is taken on the shorter side
+  for (int step = 0; step < newton_schulz_steps; ++step) {
+    const Tensor gram = is_tall ? matmul(transpose(x), x) : matmul(x, transpose(x));
+    const Tensor factor = matmul(gram, gram);
+    launch_rows(factor, kernels::NewtonSchulzFactor{.gram = rows(gram),
+                                                    .squared = rows(factor),
+                                                    .out = rows(factor),
+                                                    .width = gram.size(2),
+                                                    .a = 3.4445,
+                                                    .b = -4.7750,
+                                                    .c = 2.0315});
+    x = is_tall ? matmul(x, factor) : matmul(factor, x);
+  }
+  return x;
+}
+
+}  // namespace
+
+Muon::Muon(const Parameters& parameters, const AdamWConfig& config, const std::vector<Tensor>& matrices,
+           DType dtype)
+    : AdamW(parameters, config), dtype_(dtype) {
+  const Tensor& flat = parameters.flat();
+  std::map<Index, Shape> by_place;
+  for (const Tensor& matrix : matrices) {
+    const Index bytes = static_cast<const char*>(matrix.data()) - static_cast<const char*>(flat.data());
+    by_place[bytes / size_of(flat.dtype())] = matrix.shape();
+  }
+  Index reached = 0;
+  for (const auto& [place, shape] : by_place) {
+    add_to_stack(shape, place);
+    if (reached < place) rest_.emplace_back(reached, place);
+    reached = place + shape.count();
+  }
+  if (reached < flat.count()) rest_.emplace_back(reached, flat.count());
+}
+
+void Muon::add_to_stack(const Shape& shape, Index place) {
+  for (Stack& stack : stacks_) {
+    if (stack.shape != shape) continue;
+    if (stack.count == 1) stack.spacing = place - stack.first;
+    if (place != stack.first + stack.count * stack.spacing) continue;
+    ++stack.count;
+    return;
+  }
+  stacks_.push_back({shape, place});
+}
+
+Tensor Muon::Stack::within(const Tensor& flat) const {
+  return flat.strided({count, shape.count()}, {spacing, 1}, first);
+}
+
+void Muon::step(const Tensor& flat_gradient) {
+  plan(flat_gradient);
+  for (const auto& [begin, end] : rest_) update(flat_gradient, begin, end);
+  for (const Stack& stack : stacks_) move(stack, flat_gradient);
+  parameters_.clear_gradients();
+}
+
+void Muon::move(const Stack& stack, const Tensor& flat_gradient) {
+  const Device device = flat_gradient.device();
+  const Index size = stack.shape.count();
+  const kernels::Grid grid{1, 1, stack.count, kernels::ceil_div(size, kernels::part_width),
+                           kernels::part_width};
+  const Tensor momentum = Tensor::empty({stack.count, size}, flat_gradient.dtype(), device);
+  launch(device, momentum.dtype(), grid,
+         kernels::MuonMomentum{.gradients = rows(stack.within(flat_gradient)),
+                               .velocity = rows(stack.within(first_)),
+                               .direction = rows(momentum),
+                               .factors = rows(factors_),
+                               .size = size,
+                               .momentum = muon_momentum});
+
+  const Tensor unit = cast(momentum / maximum(sqrt(dot(momentum, momentum)), 1e-7), dtype_);
+  const Tensor direction = orthogonalised(reshape(unit, {stack.count, stack.shape[0], stack.shape[1]}));
+  const Index longer_side = std::max(stack.shape[0], stack.shape[1]);
+  launch(device, dtype_, grid,
+         kernels::MuonUpdate{.weights = rows(stack.within(parameters_.flat())),
+                             .factors = rows(factors_),
+                             .direction = rows(reshape(direction, momentum.shape())),
+                             .size = size,
+                             .decay = config_.decay,
+                             .scale = 0.2 * std::sqrt(static_cast<double>(longer_side))});
+}
+
+}  // namespace tacet::internal
