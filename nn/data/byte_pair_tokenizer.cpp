@@ -81,6 +81,8 @@ class BytePairTokenizer final : public ListedTokenizer {
     }
     read_bytes(ids);
     read_merges(ids);
+    const std::string& end = vocabulary().end_token;
+    require(end.empty() || added_ids_.contains(end), "its end of text, '{}', is not an added token", end);
   }
 
   std::vector<std::int32_t> encode(std::string_view text) const override {
@@ -122,6 +124,12 @@ class BytePairTokenizer final : public ListedTokenizer {
         return end;
     }
     return 0;
+  }
+
+  std::optional<std::int32_t> end_of_text() const override {
+    if (!vocabulary().end_token.empty()) return added_ids_.at(vocabulary().end_token);
+    const std::vector<std::int32_t> ids = encode(internal::end_of_text);
+    return ids.size() == 1 ? std::optional(ids[0]) : std::nullopt;
   }
 
  private:

@@ -245,6 +245,9 @@ Vocabulary read_hugging_face_vocabulary(const std::string& folder) {
           "good copy",
           folder, vocabulary.merges.size(), vocabulary.tokens.size());
   if (!are_implied(added, vocabulary.tokens)) vocabulary.added = added;
+  const nlohmann::json& end = config["/eos_token"];
+  const std::string end_token = text_of(end.contains("content") ? end["content"] : end);
+  if (end_token != end_of_text) vocabulary.end_token = end_token;
   return vocabulary;
 }
 

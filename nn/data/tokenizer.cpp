@@ -47,6 +47,7 @@ Vocabulary read_own_vocabulary(const std::string& path) {
       vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
   if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
   vocabulary.prefix_space = file.contains("prefix_space") && file["prefix_space"] == true;
+  if (file.contains("end") && file["end"].is_string()) vocabulary.end_token = file["end"];
   return vocabulary;
 }
 
@@ -74,6 +75,7 @@ std::string internal::ListedTokenizer::serialised() const {
     }
   }
   if (vocabulary_.prefix_space) file["prefix_space"] = true;
+  if (!vocabulary_.end_token.empty()) file["end"] = vocabulary_.end_token;
   return file.dump() + "\n";
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,8 @@ class Tokenizer {
 
   /// Internal: how much of `text`, which is the start of a longer one, encodes the same whatever follows.
   virtual std::size_t settled(std::string_view text) const { return text.size(); }
+  /// Internal: the id that joins documents, if there is one.
+  virtual std::optional<std::int32_t> end_of_text() const { return {}; }
 };
 
 /// From a run's folder (vocabulary.json) or from a GPT-2 folder (tokenizer.json, or else vocab.json and

@@ -16,6 +16,7 @@ struct Vocabulary {
   std::vector<std::string> merges;               // for "bpe": "left right", the first to apply first
   std::optional<std::vector<AddedToken>> added;  // for "bpe"; if absent, <|endoftext|> where `tokens` has it
   bool prefix_space = false;  // for "bpe": a text that does not start with a space gets one
+  std::string end_token;  // for "bpe": what joins documents; if empty, <|endoftext|> where that is one token
 };
 
 /// From Hugging Face's tokenizer.json, or vocab.json and merges.txt, and the files of settings beside them.
