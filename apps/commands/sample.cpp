@@ -67,6 +67,8 @@ class SampleCommand final : public Command {
     } catch (const Error& error) {
       fail("in the prompt: {}", error.what());
     }
+    if (const auto begin = tokenizer.begin_of_text(); begin && (ids.empty() || ids[0] != *begin))
+      ids.insert(ids.begin(), *begin);
     if (ids.empty()) ids.push_back(opening_token(tokenizer));
     if (static_cast<Index>(ids.size()) > length)
       warn(fmt::format("the prompt has {} tokens, and the model reads only the last {}", ids.size(), length));

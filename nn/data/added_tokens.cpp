@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/check.h"
 #include "nn/data/unicode.h"
 
 namespace tacet::internal {
@@ -21,15 +22,18 @@ std::string_view without_first_spaces(std::string_view text) {
 
 }  // namespace
 
-AddedTokenFinder::AddedTokenFinder(const std::vector<AddedToken>& tokens) {
+AddedTokenFinder::AddedTokenFinder(const std::vector<AddedToken>& tokens, bool composes)
+    : composes_(composes) {
   for (const AddedToken& token : tokens) {
+    require(!composes || !token.normalized || nfc(token.content) == token.content,
+            "the added token '{}' is marked as normalized, but is not in NFC", token.content);
     Table& table = token.normalized ? normalized_ : raw_;
     table.tokens[token.content] = token;
     table.lengths.at(static_cast<unsigned char>(token.content[0])).insert(token.content.size());
     bool crosses = token.rstrip;
     for_each_code_point(token.content,
                         [&](char32_t letter, std::size_t) { crosses |= is_white_space(letter); });
-    if (crosses) crossing_.push_back(token.content);
+    if (crosses) crossing_.push_back(token);
   }
 }
 
@@ -61,14 +65,18 @@ void AddedTokenFinder::Table::split(std::string_view text, const Visit& on_token
 }
 
 void AddedTokenFinder::split(std::string_view text, const Visit& on_token, const Visit& on_text) const {
-  raw_.split(text, on_token, [&](std::string_view rest) { normalized_.split(rest, on_token, on_text); });
+  raw_.split(text, on_token, [&](std::string_view rest) {
+    normalized_.split(composes_ ? std::string_view(nfc(rest)) : rest, on_token, on_text);
+  });
 }
 
 bool AddedTokenFinder::may_cross(std::string_view text, std::size_t place) const {
-  return std::any_of(crossing_.begin(), crossing_.end(), [&](const std::string& content) {
-    const std::size_t first = place - std::min(place, content.size());
-    const std::size_t end = place + content.size();
-    return end > text.size() || text.substr(first, end - first).find(content) != std::string_view::npos;
+  return std::any_of(crossing_.begin(), crossing_.end(), [&](const AddedToken& token) {
+    const std::size_t first = place - std::min(place, token.content.size());
+    const std::size_t end = place + token.content.size();
+    const std::string_view near = text.substr(first, end - first);
+    const bool may_appear = composes_ && token.normalized && !is_ascii(near);
+    return end > text.size() || may_appear || near.find(token.content) != std::string_view::npos;
   });
 }
 

@@ -16,14 +16,15 @@ inline constexpr std::string_view end_of_text = "<|endoftext|>";
 
 struct AddedToken {
   std::string content;
-  bool normalized = false;  // such tokens are sought only in what the others leave
+  bool normalized = false;  // such tokens are sought only in what the others leave, and after NFC
   bool lstrip = false;      // it swallows the white space before it
   bool rstrip = false;      // or after it
 };
 
 class AddedTokenFinder {
  public:
-  explicit AddedTokenFinder(const std::vector<AddedToken>& tokens);
+  /// Under `composes`, what the tokens that are not normalized leave is put into NFC.
+  AddedTokenFinder(const std::vector<AddedToken>& tokens, bool composes);
 
   /// Hands on, in order, each token's content and each stretch of other text. Of tokens that overlap, the
   /// leftmost wins, and then the longest. `text` is valid UTF-8.
@@ -44,7 +45,8 @@ class AddedTokenFinder {
   };
 
   Table raw_, normalized_;
-  std::vector<std::string> crossing_;  // those that hold white space, or swallow what follows
+  bool composes_;
+  std::vector<AddedToken> crossing_;  // those that hold white space, or swallow what follows
 };
 
 }  // namespace tacet::internal

@@ -1,8 +1,6 @@
-// GPT-2's byte-pair encoding. A pattern cuts the text into chunks, roughly words. Each chunk starts as one
-// token for each byte, and neighbours are then merged, in the order in which the merges were learned.
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
+// Byte-level byte-pair encoding, as in GPT-2, Llama 3 and Qwen. The text is cut into chunks. Each chunk
+// starts as one token for each byte, and neighbours are then merged, in the order in which the merges were
+// learned.
 #include <algorithm>
 #include <array>
 #include <queue>
@@ -16,73 +14,31 @@
 namespace tacet::internal {
 namespace {
 
-class ChunkPattern {
- public:
-  ChunkPattern() {
-    // White space is spelled out, because PCRE2's \s also takes U+180E, and Hugging Face's does not.
-    const std::string pattern = fmt::format(
-        R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+| ?[^{0}\p{{L}}\p{{N}}]+|[{0}]+(?![^{0}])|[{0}]+)",
-        R"(\t-\r\x{85}\p{Z})");
-    int error = 0;
-    PCRE2_SIZE place = 0;
-    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
-                              PCRE2_UTF | PCRE2_ANCHORED, &error, &place, nullptr));
-    if (!code_) throw std::runtime_error("this PCRE2 library was built without Unicode");
-    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // only for speed, so it may fail
-  }
-
-  /// `text` is valid UTF-8.
-  template <class Visit>
-  void for_each_chunk(std::string_view text, Visit visit) const {
-    const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-    while (!text.empty()) {
-      if (pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0,
-                      PCRE2_NO_UTF_CHECK, match.get(), nullptr) < 0)
-        throw std::runtime_error("PCRE2 could not split the text");
-      const std::size_t length = pcre2_get_ovector_pointer(match.get())[1];
-      visit(text.substr(0, length));
-      text.remove_prefix(length);
-    }
-  }
-
- private:
-  std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> code_{nullptr, pcre2_code_free};
-};
-
-/// GPT-2's files spell each byte as a visible character: itself if it is one, else the next from U+0100.
-std::vector<char32_t> byte_spellings() {
-  std::vector<char32_t> spellings;
-  for (char32_t byte = 0, spare = 0x100; byte < 256; ++byte) {
-    const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    spellings.push_back(visible ? byte : spare++);
-  }
-  return spellings;
-}
-
-std::vector<AddedToken> added_tokens_of(const Vocabulary& vocabulary) {
-  const std::vector<std::string>& tokens = vocabulary.tokens;
-  if (vocabulary.added) return *vocabulary.added;
-  if (std::find(tokens.begin(), tokens.end(), end_of_text) == tokens.end()) return {};
-  return {{std::string(end_of_text)}};
+/// SmolLM2, for one, has no token for some bytes. No visible character needs these.
+bool may_lack_token(std::size_t byte) {
+  const bool is_control = (byte < 0x20 && byte != '\t' && byte != '\n') || byte == 0x7F;
+  return is_control || byte == 0xC0 || byte == 0xC1 || byte > 0xF0;
 }
 
 class BytePairTokenizer final : public ListedTokenizer {
  public:
   explicit BytePairTokenizer(Vocabulary lists)
-      : ListedTokenizer(std::move(lists)), finder_(added_tokens_of(vocabulary())) {
-    Ids ids;
+      : ListedTokenizer(std::move(lists)),
+        finder_(added_tokens_of(vocabulary()), vocabulary().nfc),
+        pre_tokenizer_(vocabulary().chunking) {
+    ids_.reserve(vocabulary().tokens.size());
     for (const std::string& token : vocabulary().tokens)
-      require(ids.emplace(token, static_cast<std::int32_t>(ids.size())).second, "a token is listed twice");
+      require(ids_.emplace(token, static_cast<std::int32_t>(ids_.size())).second, "a token is listed twice");
     for (const AddedToken& token : added_tokens_of(vocabulary())) {
-      require(ids.contains(token.content), "the added token '{}' has no id", token.content);
-      added_ids_.insert(*ids.find(token.content));
-      literal_.insert(ids.at(token.content));
+      require(ids_.contains(token.content), "the added token '{}' has no id", token.content);
+      literal_.insert(ids_.at(token.content));
     }
-    read_bytes(ids);
-    read_merges(ids);
-    const std::string& end = vocabulary().end_token;
-    require(end.empty() || added_ids_.contains(end), "its end of text, '{}', is not an added token", end);
+    for (const std::string& token : {vocabulary().begin_token, vocabulary().end_token}) {
+      require(token.empty() || (ids_.contains(token) && literal_.contains(ids_.at(token))),
+              "'{}' begins or ends a text, but is not an added token", token);
+    }
+    read_bytes();
+    read_merges();
   }
 
   std::vector<std::int32_t> encode(std::string_view text) const override {
@@ -90,12 +46,10 @@ class BytePairTokenizer final : public ListedTokenizer {
     std::vector<std::int32_t> ids;
     ids.reserve(text.size());  // growing would hold two copies at once
     KnownChunks known;
-    const auto add_token = [&](std::string_view token) { ids.push_back(added_ids_.at(token)); };
+    const auto add_token = [&](std::string_view token) { ids.push_back(ids_.at(token)); };
     const auto add_chunk = [&](std::string_view chunk) { append_chunk(chunk, known, ids); };
-    finder_.split(text, add_token, [&](std::string_view stretch) {
-      const bool gets_space = vocabulary().prefix_space && !stretch.starts_with(' ');
-      pattern_.for_each_chunk(gets_space ? " " + std::string(stretch) : stretch, add_chunk);
-    });
+    finder_.split(text, add_token,
+                  [&](std::string_view stretch) { pre_tokenizer_.for_each_chunk(stretch, add_chunk); });
     return ids;
   }
 
@@ -114,26 +68,31 @@ class BytePairTokenizer final : public ListedTokenizer {
     return found;
   }
 
-  /// A chunk always ends where white space follows something else.
+  /// Up to where white space follows something else. NFC never reaches across that.
   std::size_t settled(std::string_view text) const override {
-    const char* spaces =
-        vocabulary().prefix_space ? " " : " \t\n";  // the rest must not get a space of its own
+    const char* spaces = " \t\n";
     for (std::size_t end = text.find_last_of(spaces); end != 0 && end != std::string_view::npos;
          end = text.find_last_of(spaces, end - 1)) {
-      if (!is_white_space(last_code_point(text.substr(0, end)).value) && !finder_.may_cross(text, end))
+      const char32_t last = last_code_point(text.substr(0, end)).value;
+      if (!is_white_space(last) && pre_tokenizer_.always_cuts(last, text[end]) &&
+          !finder_.may_cross(text, end))
         return end;
     }
     return 0;
   }
 
   std::optional<std::int32_t> end_of_text() const override {
-    if (!vocabulary().end_token.empty()) return added_ids_.at(vocabulary().end_token);
+    if (!vocabulary().end_token.empty()) return ids_.at(vocabulary().end_token);
     const std::vector<std::int32_t> ids = encode(internal::end_of_text);
     return ids.size() == 1 ? std::optional(ids[0]) : std::nullopt;
   }
 
+  std::optional<std::int32_t> begin_of_text() const override {
+    if (vocabulary().begin_token.empty()) return {};
+    return ids_.at(vocabulary().begin_token);
+  }
+
  private:
-  using Ids = std::unordered_map<std::string_view, std::int32_t>;
   using KnownChunks = std::unordered_map<std::string, std::vector<std::int32_t>>;
   struct Merge {
     Index rank;
@@ -142,28 +101,32 @@ class BytePairTokenizer final : public ListedTokenizer {
 
   static Index pair_key(Index left, Index right) { return left << 32 | right; }
 
-  void read_bytes(const Ids& ids) {
-    const std::vector<char32_t> spellings = byte_spellings();
-    for (std::size_t byte = 0; byte < spellings.size(); ++byte) {
-      std::string token;
-      append_utf8(token, spellings[byte]);
-      require(ids.contains(token), "it has no token for the byte {}, so it is not GPT-2's kind", byte);
-      byte_ids_.at(byte) = ids.at(token);
-      literal_.erase(ids.at(token));
-      bytes_[spellings[byte]] = static_cast<char>(byte);
+  void read_bytes() {
+    for (std::size_t byte = 0; byte < spellings_.size(); ++byte) {
+      const auto found = ids_.find(spellings_[byte]);
+      require(found != ids_.end() || may_lack_token(byte),
+              "it has no token for the byte {}, so it is not GPT-2's kind", byte);
+      byte_ids_.at(byte) = found != ids_.end() ? found->second : -1;
+      literal_.erase(byte_ids_.at(byte));
+      bytes_[first_code_point(spellings_[byte]).value] = static_cast<char>(byte);
     }
   }
 
-  void read_merges(const Ids& ids) {
+  void read_merges() {
+    merges_.reserve(vocabulary().merges.size());
     Index rank = 0;
+    const auto id_of = [&](const std::string& token) {
+      const auto found = ids_.find(token);
+      require(found != ids_.end(), "merge {} does not join two of its tokens into a third", rank);
+      return found->second;
+    };
     for (const std::string& line : vocabulary().merges) {
       const std::vector<std::string> pair = split(line, ' ');
       ++rank;
-      require(pair.size() == 2 && ids.contains(pair[0]) && ids.contains(pair[1]) &&
-                  ids.contains(pair[0] + pair[1]),
-              "merge {} does not join two of its tokens into a third", rank);
-      merges_[pair_key(ids.at(pair[0]), ids.at(pair[1]))] = {rank, ids.at(pair[0] + pair[1])};
-      literal_.erase(ids.at(pair[0] + pair[1]));
+      require(pair.size() == 2, "merge {} is not a pair", rank);
+      const std::int32_t result = id_of(pair[0] + pair[1]);
+      merges_[pair_key(id_of(pair[0]), id_of(pair[1]))] = {rank, result};
+      literal_.erase(result);
     }
   }
 
@@ -171,17 +134,29 @@ class BytePairTokenizer final : public ListedTokenizer {
   void append_chunk(std::string_view chunk, KnownChunks& known, std::vector<std::int32_t>& ids) const {
     constexpr std::size_t longest_known = 64;
     constexpr std::size_t most_known = 1 << 16;
-    if (chunk.size() > longest_known) return append_long_chunk(chunk, ids);
+    if (chunk.size() > longest_known) return append_new_chunk(chunk, ids);
     if (known.size() == most_known) known.clear();
     std::vector<std::int32_t>& found = known[std::string(chunk)];
-    if (found.empty()) found = encode_chunk(chunk);
+    if (found.empty()) append_new_chunk(chunk, found);
     ids.insert(ids.end(), found.begin(), found.end());
+  }
+
+  void append_new_chunk(std::string_view chunk, std::vector<std::int32_t>& ids) const {
+    if (vocabulary().whole_chunks) {
+      std::string spelt;
+      for (const unsigned char byte : chunk) spelt += spellings_[byte];
+      const auto whole = ids_.find(spelt);
+      if (whole != ids_.end() && !literal_.contains(whole->second)) return ids.push_back(whole->second);
+    }
+    std::string kept(chunk);  // a byte that has no token is left out, as Hugging Face leaves it out
+    std::erase_if(kept, [&](unsigned char byte) { return byte_ids_.at(byte) < 0; });
+    append_merged(kept, ids);
   }
 
   /// A piece at a time, since merging takes 50 bytes for each byte. A list of tokens is right if every two
   /// neighbours, encoded alone, stay as they are. So each piece starts a few tokens back, and further back
   /// until its first token comes out as before; then no merge would have crossed the seam.
-  void append_long_chunk(std::string_view chunk, std::vector<std::int32_t>& ids) const {
+  void append_merged(std::string_view chunk, std::vector<std::int32_t>& ids) const {
     constexpr std::size_t piece_bytes = 1 << 14;
     const std::size_t first = ids.size();
     for (std::size_t end = 0; end < chunk.size();) {
@@ -239,16 +214,34 @@ class BytePairTokenizer final : public ListedTokenizer {
     return ids;
   }
 
-  ChunkPattern pattern_;
-  std::array<std::int32_t, 256> byte_ids_{};
+  AddedTokenFinder finder_;
+  PreTokenizer pre_tokenizer_;
+  std::unordered_map<std::string_view, std::int32_t> ids_;
+  std::vector<std::string> spellings_ = byte_tokens();
+  std::array<std::int32_t, 256> byte_ids_{};  // −1 for none
   std::unordered_map<char32_t, char> bytes_;  // by spelling
   std::unordered_map<Index, Merge> merges_;
-  AddedTokenFinder finder_;
-  Ids added_ids_;
   std::unordered_set<Index> literal_;  // the added tokens that are not spelt in bytes
 };
 
 }  // namespace
+
+/// GPT-2's files spell each byte as a visible character: itself if it is one, else the next from U+0100.
+std::vector<std::string> byte_tokens() {
+  std::vector<std::string> tokens;
+  for (char32_t byte = 0, spare = 0x100; byte < 256; ++byte) {
+    const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    append_utf8(tokens.emplace_back(), visible ? byte : spare++);
+  }
+  return tokens;
+}
+
+std::vector<AddedToken> added_tokens_of(const Vocabulary& vocabulary) {
+  const std::vector<std::string>& tokens = vocabulary.tokens;
+  if (vocabulary.added) return *vocabulary.added;
+  if (std::find(tokens.begin(), tokens.end(), end_of_text) == tokens.end()) return {};
+  return {{std::string(end_of_text)}};
+}
 
 std::shared_ptr<const Tokenizer> byte_pair_tokenizer(Vocabulary vocabulary) {
   return std::make_shared<BytePairTokenizer>(std::move(vocabulary));

@@ -1,55 +1,20 @@
-// Hugging Face's tokenizer files. They can describe many kinds of tokenizer, so each setting that changes ids
-// is either honoured or refused by name.
+// The lists in Hugging Face's tokenizer files: tokens, merges and added tokens.
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <filesystem>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "engine/io/json.h"
+#include "nn/data/hugging_face_file.h"
 #include "nn/data/text_cleaner.h"
-#include "nn/data/vocabulary.h"
 
 namespace tacet::internal {
 namespace {
 
-/// One JSON file of the folder. If it is absent it has no settings.
-class TokenizerFile {
- public:
-  TokenizerFile(const std::string& folder, const char* name)
-      : path(folder + "/" + name), exists(path_exists(path)) {
-    if (exists) json_ = parse_json_object(read_file(path), path);
-  }
-
-  const std::string path;
-  const bool exists;
-
-  /// By a JSON pointer, such as "/model/type". Null if it is not set.
-  const nlohmann::json& operator[](const std::string& place) const {
-    static const nlohmann::json none;
-    const nlohmann::json::json_pointer pointer(place);
-    return json_.contains(pointer) ? json_.at(pointer) : none;
-  }
-
-  /// The setting must be null, or one of these.
-  void allow(const std::string& place, const std::vector<nlohmann::json>& values = {}) const {
-    const nlohmann::json& found = (*this)[place];
-    if (found.is_null() || std::find(values.begin(), values.end(), found) != values.end()) return;
-    refuse(place, "only " + (values.empty() ? "null" : values[0].dump()) +
-                      " can be read, as in a tokenizer like GPT-2's");
-  }
-
-  [[noreturn]] void refuse(const std::string& place, const std::string& reason) const {
-    fail("'{}' sets {} to {:.100}; {}", path, listed(split(place.substr(1), '/'), "."),
-         (*this)[place].dump(-1, ' ', true), reason);
-  }
-
-  void require_sound(bool holds, const std::string& fault) const {
-    require(holds, "'{}' is damaged: {}; restore it from a good copy", path, fault);
-  }
-
- private:
-  nlohmann::json json_ = nlohmann::json::object();
-};
+/// The path of the file `name` in the folder of `path`. Empty if `path` stands alone, as its own name shows.
+std::string file_beside(const std::filesystem::path& path, const char* name) {
+  const bool has_company = path.filename() == "tokenizer.json" || path.filename() == "vocab.json";
+  return has_company ? (path.parent_path() / name).string() : "";
+}
 
 std::vector<std::string> tokens_by_id(const TokenizerFile& file, const std::string& place) {
   const nlohmann::json& ids = file[place];
@@ -78,8 +43,6 @@ std::vector<std::string> merges_in_text(const std::string& path) {
   return merges;
 }
 
-std::string text_of(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }
-
 /// Each is a string or a pair.
 std::vector<std::string> merges_in_json(const TokenizerFile& file) {
   file.require_sound(file["/model/merges"].is_array(), "it has no list of merges");
@@ -91,36 +54,11 @@ std::vector<std::string> merges_in_json(const TokenizerFile& file) {
   return merges;
 }
 
-/// A post-processor may not put tokens round the text.
-void check_post_processor(const TokenizerFile& file, const std::string& place) {
-  file.allow(place + "/type", {"ByteLevel", "TemplateProcessing", "Sequence"});
-  if (file[place + "/single"].size() > 1) file.refuse(place + "/single", "no token can be put round a text");
-  for (std::size_t i = 0; i < file[place + "/processors"].size(); ++i)
-    check_post_processor(file, fmt::format("{}/processors/{}", place, i));
-}
-
-/// Every byte has a token, so the settings for unknown text never come into play.
-void check_pipeline(const TokenizerFile& file) {
-  file.allow("/model/type", {"BPE"});
-  file.allow("/model/dropout", {0});
-  file.allow("/model/continuing_subword_prefix", {""});
-  file.allow("/model/end_of_word_suffix", {""});
-  file.allow("/model/ignore_merges", {false});
-  file.allow("/normalizer");
-  if (file["/pre_tokenizer/type"] != "ByteLevel")
-    file.refuse("/pre_tokenizer", "only ByteLevel can be read, as in a tokenizer like GPT-2's");
-  file.allow("/pre_tokenizer/use_regex", {true});
-  file.allow("/pre_tokenizer/add_prefix_space", {false, true});
-  check_post_processor(file, "/post_processor");
-  file.allow("/decoder/type", {"ByteLevel"});
-  for (const char* place : {"/truncation", "/padding"}) {
-    if (!file[place].is_null()) file.refuse(place, "a text is read whole, so set that to null");
-  }
-}
-
-void check_config(const TokenizerFile& config) {
-  for (const char* place : {"/add_bos_token", "/add_eos_token", "/split_special_tokens", "/do_lower_case"})
+void check_config(const TokenizerFile& config, const Vocabulary& vocabulary) {
+  for (const char* place : {"/add_eos_token", "/split_special_tokens", "/do_lower_case"})
     config.allow(place, {false});
+  if (vocabulary.begin_token.empty() && config["/add_bos_token"] == true)
+    config.refuse("/add_bos_token", "no tokenizer.json puts a token before a text, so make the two agree");
   config.allow("/add_prefix_space", {false, true});
 }
 
@@ -171,14 +109,14 @@ class AddedTokenReader {
   bool knows(std::string_view content) const { return ids_.contains(std::string(content)); }
 
   /// Puts the new ones after the vocabulary's own.
-  std::vector<AddedToken> finish(const std::string& folder) {
+  std::vector<AddedToken> finish(const std::string& path) {
     std::vector<AddedToken> added;
     for (const auto& [id, token] : found_) {
       if (id == tokens_.size()) tokens_.push_back(token.content);
       require(
           id < tokens_.size() && tokens_[id] == token.content,
           "in '{}' the added token '{}' has the id {}, but the next free one is {}; save the tokenizer again",
-          folder, token.content, id, tokens_.size());
+          path, token.content, id, tokens_.size());
       added.push_back(token);
     }
     return added;
@@ -190,64 +128,106 @@ class AddedTokenReader {
   std::map<std::size_t, AddedToken> found_;
 };
 
-std::vector<AddedToken> read_added_tokens(const std::string& folder, const TokenizerFile& whole,
+std::vector<AddedToken> read_added_tokens(const std::string& path, const TokenizerFile& whole,
                                           const TokenizerFile& config, std::vector<std::string>& tokens) {
   AddedTokenReader reader(tokens);
   for (const auto& item : config["/added_tokens_decoder"].items())
     reader.add(config, item.value(), nlohmann::json::parse(item.key(), nullptr, false), true);
   for (const nlohmann::json& entry : whole["/added_tokens"])
     reader.add(whole, entry, entry.contains("id") ? entry["id"] : nlohmann::json(), true);
-  const TokenizerFile listed_apart(folder, "added_tokens.json");
+  const TokenizerFile listed_apart(file_beside(path, "added_tokens.json"));
   for (const auto& item : listed_apart[""].items()) reader.add(listed_apart, item.key(), item.value(), true);
-  reader.add_special(TokenizerFile(folder, "special_tokens_map.json"));
+  reader.add_special(TokenizerFile(file_beside(path, "special_tokens_map.json")));
   reader.add_special(config);
   if (whole["/added_tokens"].is_null() && reader.knows(end_of_text))
     reader.add(config, end_of_text, {}, false);  // GPT-2's default
-  return reader.finish(folder);
+  return reader.finish(path);
 }
 
-bool read_prefix_space(const TokenizerFile& whole, const TokenizerFile& config) {
-  const nlohmann::json& own = whole["/pre_tokenizer/add_prefix_space"];
+bool read_prefix_space(const TokenizerFile& whole, const TokenizerFile& config, bool own) {
   const nlohmann::json& configured = config["/add_prefix_space"];
-  if (!own.is_null() && !configured.is_null() && own != configured)
+  if (configured.is_null()) return own;
+  const bool is_open =
+      whole["/pre_tokenizer/add_prefix_space"].is_null() && whole["/pre_tokenizer/type"] != "Sequence";
+  if (!is_open && configured != own)
     config.refuse("/add_prefix_space", "tokenizer.json says the opposite, so make the two agree");
-  return own == true || configured == true;
+  return configured == true;
+}
+
+/// Empty for <|endoftext|>, which a vocabulary need not name.
+std::string read_end_token(const TokenizerFile& config) {
+  const nlohmann::json& entry = config["/eos_token"];
+  const std::string token = text_of(entry.contains("content") ? entry["content"] : entry);
+  return token == end_of_text ? "" : token;
 }
 
 /// Whether these need no listing, because a vocabulary without one means the same.
-bool are_implied(const std::vector<AddedToken>& added, const std::vector<std::string>& tokens) {
-  if (added.empty()) return std::find(tokens.begin(), tokens.end(), end_of_text) == tokens.end();
-  return added.size() == 1 && added[0].content == end_of_text && !added[0].lstrip && !added[0].rstrip;
+bool are_implied(const std::vector<AddedToken>& added, const Vocabulary& vocabulary) {
+  if (added.empty()) return added_tokens_of(vocabulary).empty();
+  const AddedToken& token = added[0];
+  const bool is_plain = !token.lstrip && !token.rstrip && !(token.normalized && vocabulary.nfc);
+  return added.size() == 1 && token.content == end_of_text && is_plain;
+}
+
+/// Hugging Face leaves out a byte that has no token, as we do, unless it has an unknown token to put there.
+void check_unknown_token(const TokenizerFile& whole) {
+  if (whole["/model/unk_token"].is_null()) return;
+  const std::vector<std::string> bytes = byte_tokens();
+  for (std::size_t byte = 0; byte < bytes.size(); ++byte) {
+    const bool occurs = byte != 0xC0 && byte != 0xC1 && byte < 0xF5;  // in UTF-8
+    if (occurs && !whole["/model/vocab"].contains(bytes[byte]))
+      whole.refuse("/model/unk_token",
+                   fmt::format("the byte {} has no token, so only null can be read", byte));
+  }
+}
+
+/// Whether it is "byte" in all but name.
+bool is_only_bytes(const Vocabulary& vocabulary) {
+  const Chunking& chunking = vocabulary.chunking;
+  const bool leaves_text =
+      !vocabulary.nfc && chunking.splits.empty() && !chunking.prefix_space && !chunking.gpt2_split;
+  return leaves_text && !vocabulary.added && vocabulary.tokens == byte_tokens();
+}
+
+/// The lists of "char" or "word". A word that is listed twice has spaces before its earlier entry.
+Vocabulary with_plain_tokens(Vocabulary vocabulary, const TokenizerFile& whole) {
+  vocabulary.tokens = tokens_by_id(whole, "/model/vocab");
+  if (vocabulary.kind == "word") {
+    for (std::string& word : vocabulary.tokens) word.erase(0, word.find_first_not_of(' '));
+  }
+  return vocabulary;
 }
 
 }  // namespace
 
-Vocabulary read_hugging_face_vocabulary(const std::string& folder) {
-  const TokenizerFile whole(folder, "tokenizer.json");
-  const TokenizerFile config(folder, "tokenizer_config.json");
-  check_config(config);
-  Vocabulary vocabulary{"bpe"};
-  if (whole.exists) {
-    check_pipeline(whole);
+Vocabulary read_hugging_face_vocabulary(const std::string& path) {
+  const bool is_older_form = std::filesystem::path(path).filename() == "vocab.json";
+  const TokenizerFile whole(is_older_form ? "" : path);
+  const TokenizerFile config(file_beside(path, "tokenizer_config.json"));
+  Vocabulary vocabulary = is_older_form ? Vocabulary{"bpe"} : read_pipeline(whole);
+  check_config(config, vocabulary);
+  if (vocabulary.kind != "bpe") return with_plain_tokens(vocabulary, whole);
+
+  const std::string merges_path = file_beside(path, "merges.txt");
+  if (is_older_form) {  // then only the class says how a text is cut
+    config.allow("/tokenizer_class", {"GPT2Tokenizer", "GPT2TokenizerFast", "CodeGenTokenizer"});
+    vocabulary.tokens = tokens_by_id(TokenizerFile(path), "");
+    vocabulary.merges = merges_in_text(merges_path);
+  } else {
     vocabulary.tokens = tokens_by_id(whole, "/model/vocab");
     vocabulary.merges = merges_in_json(whole);
-  } else {  // then only the class says how a text is cut
-    config.allow("/tokenizer_class", {"GPT2Tokenizer", "GPT2TokenizerFast", "CodeGenTokenizer"});
-    vocabulary.tokens = tokens_by_id(TokenizerFile(folder, "vocab.json"), "");
-    vocabulary.merges = merges_in_text(folder + "/merges.txt");
+    check_unknown_token(whole);
   }
-  vocabulary.prefix_space = read_prefix_space(whole, config);
-  const std::vector<AddedToken> added = read_added_tokens(folder, whole, config, vocabulary.tokens);
+  vocabulary.chunking.prefix_space = read_prefix_space(whole, config, vocabulary.chunking.prefix_space);
+  vocabulary.end_token = read_end_token(config);
+  const std::vector<AddedToken> added = read_added_tokens(path, whole, config, vocabulary.tokens);
   // Each merge makes one token. Beside those there are only the bytes, and a few tokens that are set aside.
   constexpr std::size_t most_unmade = 256 + 256;
-  require(whole.exists || vocabulary.tokens.size() <= vocabulary.merges.size() + added.size() + most_unmade,
-          "'{}/merges.txt' is damaged or cut short: its {} merges cannot make {} tokens; restore it from a "
-          "good copy",
-          folder, vocabulary.merges.size(), vocabulary.tokens.size());
-  if (!are_implied(added, vocabulary.tokens)) vocabulary.added = added;
-  const nlohmann::json& end = config["/eos_token"];
-  const std::string end_token = text_of(end.contains("content") ? end["content"] : end);
-  if (end_token != end_of_text) vocabulary.end_token = end_token;
+  require(!is_older_form || vocabulary.tokens.size() <= vocabulary.merges.size() + added.size() + most_unmade,
+          "'{}' is damaged or cut short: its {} merges cannot make {} tokens; restore it from a good copy",
+          merges_path, vocabulary.merges.size(), vocabulary.tokens.size());
+  if (!are_implied(added, vocabulary)) vocabulary.added = added;
+  if (is_only_bytes(vocabulary)) return {"byte"};
   return vocabulary;
 }
 

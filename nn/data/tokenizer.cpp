@@ -1,6 +1,7 @@
 // Tokenizers on disk: our vocabulary.json, or else Hugging Face's files.
 #include "nn/data/tokenizer.h"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "engine/check.h"
@@ -40,14 +41,41 @@ std::vector<internal::AddedToken> added_in_vocabulary(const nlohmann::json& list
   return added;
 }
 
+/// Each is written only where it differs from GPT-2's.
+void read_byte_pair_settings(const nlohmann::json& file, Vocabulary& vocabulary) {
+  vocabulary.nfc = file.value("nfc", false);
+  for (const nlohmann::json& split : file.value("splits", nlohmann::json::array()))
+    vocabulary.chunking.splits.push_back({split.at("regex"), split.at("behavior"), split.at("invert")});
+  vocabulary.chunking.prefix_space = file.value("prefix_space", false);
+  vocabulary.chunking.gpt2_split = file.value("gpt2_split", true);
+  vocabulary.whole_chunks = file.value("whole_chunks", false);
+  vocabulary.begin_token = file.value("begin", "");
+  vocabulary.end_token = file.value("end", "");
+}
+
+void write_byte_pair_settings(const Vocabulary& vocabulary, nlohmann::json& file) {
+  if (vocabulary.nfc) file["nfc"] = true;
+  for (const internal::Split& split : vocabulary.chunking.splits)
+    file["splits"].push_back(
+        {{"regex", split.regex}, {"behavior", split.behavior}, {"invert", split.invert}});
+  if (vocabulary.chunking.prefix_space) file["prefix_space"] = true;
+  if (!vocabulary.chunking.gpt2_split) file["gpt2_split"] = false;
+  if (vocabulary.whole_chunks) file["whole_chunks"] = true;
+  if (!vocabulary.begin_token.empty()) file["begin"] = vocabulary.begin_token;
+  if (!vocabulary.end_token.empty()) file["end"] = vocabulary.end_token;
+}
+
 Vocabulary read_own_vocabulary(const std::string& path) {
   const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path);
   Vocabulary vocabulary{
       file.contains("kind") && file["kind"].is_string() ? file["kind"].get<std::string>() : "",
       vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
   if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
-  vocabulary.prefix_space = file.contains("prefix_space") && file["prefix_space"] == true;
-  if (file.contains("end") && file["end"].is_string()) vocabulary.end_token = file["end"];
+  try {
+    read_byte_pair_settings(file, vocabulary);
+  } catch (const nlohmann::json::exception&) {
+    fail("'{}' is damaged: a setting has the wrong form; restore it from a good copy", path);
+  }
   return vocabulary;
 }
 
@@ -58,6 +86,23 @@ std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
   if (vocabulary.kind == "word") return internal::word_tokenizer(std::move(vocabulary.tokens));
   require(vocabulary.kind == "bpe", "its kind is not char, byte, word or bpe");
   return internal::byte_pair_tokenizer(std::move(vocabulary));
+}
+
+/// The file that holds the tokens: `path` itself, or one in that folder.
+std::string tokenizer_file_at(const std::string& path) {
+  const bool is_file = internal::path_exists(path) && !internal::is_folder(path);
+  if (is_file && !path.ends_with(".model")) return path;
+  for (const char* name : {vocabulary_file, "/tokenizer.json", "/vocab.json"}) {
+    if (internal::path_exists(path + name)) return path + name;
+  }
+  require(
+      !is_file && !internal::path_exists(path + "/tokenizer.model"),
+      "'{}' holds a SentencePiece model, which cannot be read; use a byte-level BPE with a tokenizer.json",
+      path);
+  fail(
+      "'{}' has neither a run's vocabulary.json, nor tokenizer.json, nor vocab.json and merges.txt; check "
+      "the path",
+      path);
 }
 
 }  // namespace
@@ -74,8 +119,7 @@ std::string internal::ListedTokenizer::serialised() const {
                                {"rstrip", token.rstrip}});
     }
   }
-  if (vocabulary_.prefix_space) file["prefix_space"] = true;
-  if (!vocabulary_.end_token.empty()) file["end"] = vocabulary_.end_token;
+  write_byte_pair_settings(vocabulary_, file);
   return file.dump() + "\n";
 }
 
@@ -93,20 +137,17 @@ void Tokenizer::save(const std::string& folder) const {
   internal::write_file(folder + vocabulary_file, serialised());
 }
 
-std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& folder) {
-  for (const std::string name : {vocabulary_file, "/tokenizer.json", "/vocab.json"}) {
-    if (!internal::path_exists(folder + name)) continue;
-    Vocabulary vocabulary = name == vocabulary_file ? read_own_vocabulary(folder + name)
-                                                    : internal::read_hugging_face_vocabulary(folder);
-    try {
-      return tokenizer_of(std::move(vocabulary));
-    } catch (const Error& error) {
-      fail("'{}' is damaged: {}; restore it{} from a good copy", folder + name, error.what(),
-           name == "/vocab.json" ? " and merges.txt" : "");
-    }
+std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& path) {
+  const std::string file = tokenizer_file_at(path);
+  const std::string name = "/" + std::filesystem::path(file).filename().string();
+  Vocabulary vocabulary =
+      name == vocabulary_file ? read_own_vocabulary(file) : internal::read_hugging_face_vocabulary(file);
+  try {
+    return tokenizer_of(std::move(vocabulary));
+  } catch (const Error& error) {
+    fail("'{}' is damaged: {}; restore it{} from a good copy", file, error.what(),
+         name == "/vocab.json" ? " and merges.txt" : "");
   }
-  fail("'{}' has neither a run's vocabulary.json nor GPT-2's vocab.json and merges.txt; check the path",
-       folder);
 }
 
 }  // namespace tacet

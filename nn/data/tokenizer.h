@@ -34,10 +34,12 @@ class Tokenizer {
   virtual std::size_t settled(std::string_view text) const { return text.size(); }
   /// Internal: the id that joins documents, if there is one.
   virtual std::optional<std::int32_t> end_of_text() const { return {}; }
+  /// Internal: the id that a model expects before a prompt, if there is one. `encode` does not add it.
+  virtual std::optional<std::int32_t> begin_of_text() const { return {}; }
 };
 
-/// From a run's folder (vocabulary.json) or from a GPT-2 folder (tokenizer.json, or else vocab.json and
-/// merges.txt).
-std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& folder);
+/// From a run's folder (vocabulary.json), from a Hugging Face folder (tokenizer.json, or else vocab.json and
+/// merges.txt), or from the path of a tokenizer.json.
+std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& path);
 
 }  // namespace tacet

@@ -1,12 +1,30 @@
 #include "nn/data/unicode.h"
 
 #include <utf8.h>
+#include <utf8proc.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
 #include <utility>
 
 #include "engine/check.h"
 
 namespace tacet::internal {
+namespace {
+
+std::string composed(std::string_view text) {
+  if (is_ascii(text)) return std::string(text);
+  utf8proc_uint8_t* bytes = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  if (size < 0) throw std::runtime_error(utf8proc_errmsg(size));
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  return {reinterpret_cast<const char*>(bytes), static_cast<std::size_t>(size)};
+}
+
+}  // namespace
 
 CodePoint first_code_point(std::string_view text) {
   auto next = text.begin();
@@ -50,6 +68,22 @@ bool is_white_space(char32_t value) {
   if (value < 0x80) return value == ' ' || (value >= '\t' && value <= '\r');
   return value == 0x85 || value == 0xA0 || value == 0x1680 || (value >= 0x2000 && value <= 0x200A) ||
          value == 0x2028 || value == 0x2029 || value == 0x202F || value == 0x205F || value == 0x3000;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](unsigned char byte) { return byte < 0x80; });
+}
+
+std::string nfc(std::string_view text) {
+  // This old Korean vowel joins nothing, but utf8proc 2.8 loses it after a syllable. So it starts a new part.
+  constexpr std::string_view vowel = "\u11A7";
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(vowel, 1));
+    result += composed(part);
+    text.remove_prefix(part.size());
+  }
+  return result;
 }
 
 std::string Utf8Stream::add(std::string_view bytes) {

@@ -1,4 +1,4 @@
-// Internal: UTF-8, by way of the utfcpp library.
+// Internal: UTF-8, by way of the utfcpp and utf8proc libraries.
 #pragma once
 
 #include <string>
@@ -27,6 +27,10 @@ std::string character_name(char32_t value);
 
 /// Unicode's White_Space property.
 bool is_white_space(char32_t value);
+bool is_ascii(std::string_view text);
+/// Valid UTF-8 in Normalization Form C, in which a letter and its accents are one character where they can
+/// be.
+std::string nfc(std::string_view text);
 
 /// Calls `visit(value, offset)` for each character of valid UTF-8.
 template <class Visit>

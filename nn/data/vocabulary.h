@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "nn/data/added_tokens.h"
+#include "nn/data/pre_tokenizer.h"
 #include "nn/data/tokenizer.h"
 
 namespace tacet::internal {
@@ -12,16 +13,29 @@ namespace tacet::internal {
 /// What vocabulary.json holds.
 struct Vocabulary {
   std::string kind;
-  std::vector<std::string> tokens;               // by id; none for "byte"
-  std::vector<std::string> merges;               // for "bpe": "left right", the first to apply first
-  std::optional<std::vector<AddedToken>> added;  // for "bpe"; if absent, <|endoftext|> where `tokens` has it
-  bool prefix_space = false;  // for "bpe": a text that does not start with a space gets one
-  std::string end_token;  // for "bpe": what joins documents; if empty, <|endoftext|> where that is one token
+  std::vector<std::string> tokens;  // by id; none for "byte"
+
+  // The rest is for "bpe".
+  std::vector<std::string> merges;               // "left right", the first to apply first
+  std::optional<std::vector<AddedToken>> added;  // if absent, <|endoftext|> where `tokens` has it
+  bool nfc = false;                              // a text is put into Unicode's composed form
+  Chunking chunking;
+  bool whole_chunks = false;  // a chunk that is a token is taken as it is, whatever the merges would make
+  std::string begin_token;    // what comes before a prompt, if anything
+  std::string end_token;      // what joins documents; if empty, <|endoftext|> where that is one token
 };
 
-/// From Hugging Face's tokenizer.json, or vocab.json and merges.txt, and the files of settings beside them.
-/// Throws, naming the setting, for whatever would make its ids differ from ours.
-Vocabulary read_hugging_face_vocabulary(const std::string& folder);
+inline constexpr const char* unknown_word = "<unk>";
+
+/// For "bpe": the added tokens, whether they are listed or implied.
+std::vector<AddedToken> added_tokens_of(const Vocabulary& vocabulary);
+/// For "bpe": how each of the 256 bytes is spelt.
+std::vector<std::string> byte_tokens();
+
+/// From Hugging Face's tokenizer.json, or vocab.json and merges.txt, and the files of settings beside them. A
+/// file of any other name is read as a tokenizer.json, alone. Throws, naming the setting, for whatever would
+/// make its ids differ from ours.
+Vocabulary read_hugging_face_vocabulary(const std::string& path);
 
 /// A tokenizer that its vocabulary describes in full.
 class ListedTokenizer : public Tokenizer {
@@ -31,9 +45,9 @@ class ListedTokenizer : public Tokenizer {
   std::string kind() const final { return vocabulary_.kind; }
   Index size() const override { return static_cast<Index>(vocabulary_.tokens.size()); }
   std::string serialised() const final;
+  const Vocabulary& vocabulary() const { return vocabulary_; }
 
  protected:
-  const Vocabulary& vocabulary() const { return vocabulary_; }
   void require_id(Index id) const;
 
  private:

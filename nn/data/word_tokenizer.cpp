@@ -12,7 +12,6 @@ namespace tacet::internal {
 namespace {
 
 constexpr Index fewest_sightings = 5;
-constexpr const char* unknown_word = "<unk>";
 
 std::vector<std::string_view> words_of_line(std::string_view line) {
   std::vector<std::string_view> words;

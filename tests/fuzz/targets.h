@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 
 #include "engine/error.h"
 #include "engine/io/safetensors.h"
@@ -49,15 +50,18 @@ inline void text_file(const TempFolder&, const std::string& bytes) {
 }
 
 inline void use_tokenizer(const Tokenizer& tokenizer, const std::string& text) {
-  for (Index id = 0; id < tokenizer.size(); ++id) tokenizer.bytes(id);
+  std::set<std::string> tokens;
+  for (Index id = 0; id < tokenizer.size(); ++id) tokens.insert(tokenizer.bytes(id));
   expect(!tokenizer.serialised().empty(), "it can be saved");
   const std::vector<std::int32_t> ids = tokenizer.encode(text);
   const auto mentions = [&](const char* key) {
     return tokenizer.serialised().find(key) != std::string::npos;
   };
-  const bool moves_spaces =
-      tokenizer.kind() == "word" || mentions("strip\":true") || mentions("prefix_space");
-  expect(moves_spaces || tokenizer.decode(ids) == text, "decoding undoes encoding");
+  const auto lacks = [&](char byte) { return !tokens.contains({byte}); };
+  const bool loses_bytes = tokenizer.kind() == "bpe" && std::any_of(text.begin(), text.end(), lacks);
+  const bool changes_text = tokenizer.kind() == "word" || mentions("strip\":true") ||
+                            mentions("prefix_space") || mentions("nfc\":true") || mentions("Removed");
+  expect(loses_bytes || changes_text || tokenizer.decode(ids) == text, "decoding undoes encoding");
 }
 
 inline void vocabulary_file(const TempFolder& folder, const std::string& bytes) {

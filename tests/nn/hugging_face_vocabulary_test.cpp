@@ -3,32 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/random.h"
-#include "nn/data/tokenizer.h"
-#include "tests/support/samples.h"
-#include "tests/support/temp_folder.h"
+#include "tests/support/tokenizers.h"
 
 namespace tacet::testing::hugging_face {
 namespace {
 
 using Ids = std::vector<std::int32_t>;
 using Catch::Contains;
-
-struct TokenizerFolder : TempFolder {
-  TokenizerFolder() {
-    write("vocab.json", sample_vocab_json());
-    write("merges.txt", sample_merges());
-  }
-
-  /// With a tokenizer.json that is GPT-2's but for `changes`.
-  std::shared_ptr<const Tokenizer> load_with(const std::string& changes) const {
-    nlohmann::json file = nlohmann::json::parse(
-        R"({"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":false},"model":{"merges":["h e","l l"]}})");
-    file["model"]["vocab"] = nlohmann::json::parse(sample_vocab_json());
-    file.merge_patch(nlohmann::json::parse(changes));
-    write("tokenizer.json", file.dump());
-    return load_tokenizer(path());
-  }
-};
 
 const char* const awkward_tokens = R"({"added_tokens":[
   {"id":264,"content":"<é>","normalized":false}, {"id":265,"content":"<é>he","normalized":false},
@@ -64,8 +45,6 @@ TEST_CASE_METHOD(TokenizerFolder, "A setting that would change the ids is refuse
       {R"({"normalizer":{"type":"Lowercase"}})", "normalizer"},
       {R"({"model":{"dropout":0.1}})", "model.dropout"},
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
-      {R"({"model":{"ignore_merges":true}})", "ignore_merges"},
-      {R"({"pre_tokenizer":{"use_regex":false}})", "use_regex"},
       {R"({"post_processor":{"type":"RobertaProcessing"}})", "post_processor"},
       {R"({"post_processor":{"type":"Sequence","processors":[{"type":"TemplateProcessing","single":[1,2]}]}})",
        "single"},
@@ -88,21 +67,11 @@ TEST_CASE_METHOD(TokenizerFolder, "These settings survive saving, and reading in
 
   const std::vector<std::string> atoms{" ", " ", "\n", "a", "b", "a b", "he", "<l>", "<r>"};
   Random random(0);
-  std::string whole;
-  std::string waiting;
-  Ids ids;
-  const auto encode_first = [&](std::size_t count) {
-    for (const std::int32_t id : loaded->encode(waiting.substr(0, count))) ids.push_back(id);
-    waiting.erase(0, count);
-  };
-  for (int i = 0; i < 2000; ++i) {
-    const std::string& atom = atoms[random.below(std::ssize(atoms))];
-    whole += atom;
-    encode_first(loaded->settled(waiting += atom));
-  }
-  CHECK(waiting.size() < 200);
-  encode_first(waiting.size());
-  CHECK(ids == made->encode(whole));
+  std::string text;
+  for (int i = 0; i < 2000; ++i) text += atoms[random.below(std::ssize(atoms))];
+  const EncodedPieces pieces = encode_in_pieces(*loaded, text);
+  CHECK(pieces.cuts > 20);
+  CHECK(pieces.ids == made->encode(text));
 }
 
 TEST_CASE_METHOD(TokenizerFolder, "A word of any length is merged as a whole", "[text]") {
