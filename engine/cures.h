@@ -15,6 +15,7 @@ inline constexpr std::string_view accumulate = "accumulate the batch in parts";
 inline constexpr std::string_view name_run = "name the folder that a training wrote";
 inline constexpr std::string_view import_first = "a Hugging Face folder must be imported first";
 inline constexpr std::string_view resume_or_replace = "resume it, replace it, or choose another folder";
+inline constexpr std::string_view replace_model = "replace it, or choose a new folder";
 inline constexpr std::string_view begin_from_weights = "begin a new run from its weights";
 inline constexpr std::string_view name_one_variant = "name one of them";
 inline constexpr std::string_view define_formula = "define the formula first, and use its name";

@@ -16,6 +16,7 @@ std::string with_flags(std::string message) {
       {cures::import_first, "a Hugging Face folder needs `tacet import` first"},
       {cures::resume_or_replace,
        "continue it with `train --resume`, replace it with --force, or choose another folder"},
+      {cures::replace_model, "replace it with --force, or choose another folder"},
       {cures::begin_from_weights, "start again from the weights with --from"},
       {cures::name_one_variant, "`tacet compare` takes several"},
       {cures::define_formula,

@@ -31,12 +31,16 @@ class DemoCommand final : public Command {
          "threshold (pn, tau) can do both, but some seeds get stuck; start and warm cure that.",
          {"sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200,sm", {.task = "abstain"}});
     TrainFlags model = study.language_model("tiny");
-    model.steps = 2400;
-    model.eval_every = 400;
-    const Json text = show("text", "the same attention in a small language model.",
-                           {"sm,pn_fir_tau:start=-1:warm=500", model});
+    model.preset = "modern";
+    model.rate.reset();
+    model.steps = 800;
+    model.eval_every = 200;
+    const Json text = show("text",
+                           "the same attention in a small language model with today's recipe, the\npreset "
+                           "modern. sm_fir is the rival to beat.",
+                           {"sm,sm_fir,pn_fir_tau:start=-1:warm=300", model});
 
-    const std::string folder = text["rows"][1]["runs"].at(0);
+    const std::string folder = text["rows"][2]["runs"].at(0);
     const std::string sample =
         study.run({"sample", folder, "--tokens", "240", "--temperature", "0.7"})["text"];
     page.paragraph("What the small pn_fir_tau model writes:");

@@ -1,11 +1,12 @@
-// `tacet import`: makes a run of a Hugging Face GPT-2 folder.
+// `tacet import`: makes a run of a Hugging Face folder.
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/command.h"
 #include "engine/check.h"
-#include "nn/models/gpt2.h"
+#include "nn/hugging_face/folder.h"
 #include "nn/runs/run.h"
+#include "nn/runs/run_folder.h"
 
 namespace tacet::apps {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 class ImportCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"FOLDER", &folder_, "A folder with config.json, model.safetensors and the tokenizer's files"},
+    return {{"FOLDER", &folder_, "A folder with config.json, safetensors weights and the tokenizer's files"},
             {"--out", &out_, "The run to make"},
             {"--force", &force_, "Replace a run that is there already"}};
   }
@@ -23,11 +24,12 @@ class ImportCommand final : public Command {
     std::error_code ignored;
     require(!std::filesystem::equivalent(folder_, out_, ignored),
             "--out is the folder being imported, whose files it would replace; name another");
-    const Gpt2 gpt2 = read_gpt2(folder_);
-    write_run(out_, *gpt2.model, *gpt2.tokenizer, force_);
+    internal::require_room_for_run(out_, force_);
+    const OpenedRun found = internal::read_hugging_face(folder_);
+    write_run(out_, *found.model, *found.tokenizer, force_);
 
-    const ModelConfig& config = gpt2.model->config();
-    const Index parameters = gpt2.model->parameters().count();
+    const ModelConfig& config = found.model->config();
+    const Index parameters = found.model->parameters().count();
     context.print(fmt::format("Imported {} layers of width {}, {} parameters in all, into {}\n",
                               config.layers, config.width, parameters, out_));
     return {{"run", out_},

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "engine/check.h"
 #include "nn/runs/run.h"
 #include "nn/train/presets.h"
 #include "tests/support/small_training.h"

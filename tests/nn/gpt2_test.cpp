@@ -1,6 +1,4 @@
 // Importing a made-up GPT-2, and sampling from it. The expected numbers are those of `transformers`.
-#include "nn/models/gpt2.h"
-
 #include <catch2/catch.hpp>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -57,10 +55,10 @@ TEST_CASE("import refuses, by name, what it would compute differently", "[gpt2]"
     return run_tacet({"import", write_gpt2_folder(folder, tensors, settings), "--out", folder / "run"});
   };
   const std::vector<std::pair<std::string, std::string>> cases{
-      {R"("model_type":"llama")", "model_type"},
+      {R"("model_type":"t5")", "model_type"},
       {R"("activation_function":"relu")", "activation_function"},
-      {R"("n_inner":16)", "n_inner"},
-      {R"("layer_norm_epsilon":1e-6)", "layer_norm_epsilon"},
+      {R"("n_inner":16)", "mlp.c_fc.weight"},
+      {R"("layer_norm_epsilon":0)", "layer_norm_epsilon"},
       {R"("scale_attn_by_inverse_layer_idx":true)", "scale_attn_by_inverse_layer_idx"},
       {R"("n_head":-2)", "n_head"},
       {R"("n_embd":1000000)", "wte.weight"},
