@@ -135,8 +135,9 @@ inline std::vector<Target> targets() {
       R"("b":{"dtype":"I64","shape":[],"data_offsets":[4,12]},)"
       R"("c":{"dtype":"F32","shape":[0,3],"data_offsets":[4,4]}})";
   const std::string one_file =
-      R"({"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":false},)"
-      R"("added_tokens":[{"id":264,"content":"<a b>","lstrip":false}],"post_processor":{"processors":[]},)"
+      R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Digits"},)"
+      R"({"type":"Split","pattern":{"Regex":"[^\\s\\p{L}]{1,3}"},"behavior":"Isolated"},{"type":"ByteLevel"}]},)"
+      R"("added_tokens":[{"id":264,"content":"<a b>","lstrip":false}],"post_processor":{"type":"ByteLevel"},)"
       R"("model":{"merges":[["h","e"],"l l"],"vocab":)" +
       sample_vocab_json() + "}}";
   return {{"safetensors", tensor_file, {safetensors_bytes(header, "0123456789ab")}},

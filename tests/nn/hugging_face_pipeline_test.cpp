@@ -213,7 +213,7 @@ TEST_CASE("What a tokenizer makes of a text", "[.tokenizer-peer]") {
   const auto tokenizer = load_tokenizer(folder);
   const std::string text = internal::read_file(folder + "/text.txt");
   json found{{"ids", tokenizer->encode(text)}, {"pieces", encode_in_pieces(*tokenizer, text, 37).ids}};
-  found["decoded"] = tokenizer->decode(found["ids"]);
+  found["decoded"] = internal::Utf8Stream().add(tokenizer->decode(found["ids"]));
   found["begin"] = tokenizer->begin_of_text() ? Ids{*tokenizer->begin_of_text()} : Ids{};
   internal::write_file(folder + "/found.json", found.dump());
   internal::save_hugging_face_tokenizer(*tokenizer, folder);
