@@ -106,6 +106,8 @@ bool describes_characters(const TokenizerFile& file) {
 }  // namespace
 
 Vocabulary read_pipeline(const TokenizerFile& file) {
+  require(file["/model"].is_object(), "'{}' has no `model`, so it is not a tokenizer.json; check the path",
+          file.path);
   for (const char* place : {"/truncation", "/padding"}) {
     if (!file[place].is_null()) file.refuse(place, "a text is read whole, so set that to null");
   }

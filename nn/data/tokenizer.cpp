@@ -91,6 +91,9 @@ std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
 /// The file that holds the tokens: `path` itself, or one in that folder.
 std::string tokenizer_file_at(const std::string& path) {
   const bool is_file = internal::path_exists(path) && !internal::is_folder(path);
+  const std::filesystem::path fuller = std::filesystem::path(path).replace_filename("tokenizer.json");
+  if (is_file && std::filesystem::path(path).filename() == "vocab.json" && internal::path_exists(fuller))
+    return fuller;  // only that says how a text is cut
   if (is_file && !path.ends_with(".model")) return path;
   for (const char* name : {vocabulary_file, "/tokenizer.json", "/vocab.json"}) {
     if (internal::path_exists(path + name)) return path + name;

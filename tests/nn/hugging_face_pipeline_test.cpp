@@ -136,7 +136,9 @@ TEST_CASE_METHOD(TokenizerFolder, "The tokens that begin and end a text are know
   CHECK(tokenizer->end_of_text() == 265);
   CHECK(tokenizer->encode("he") == Ids{256});
 
-  CHECK(load_tokenizer(*this / "tokenizer.json")->serialised() == tokenizer->serialised());
+  for (const char* name : {"tokenizer.json", "vocab.json"})
+    CHECK(load_tokenizer(*this / name)->serialised() == tokenizer->serialised());
+  CHECK_THROWS_WITH(load_tokenizer(*this / "tokenizer_config.json"), Contains("not a tokenizer.json"));
   const std::string alone = write("other.json", internal::read_file(*this / "tokenizer.json"));
   CHECK(!load_tokenizer(alone)->end_of_text());
 }
