@@ -67,7 +67,8 @@ TEST_CASE_METHOD(TokenizerFolder, "Each step of a pre-tokenizer cuts the pieces 
 }
 
 TEST_CASE_METHOD(TokenizerFolder, "A very long run is one chunk", "[text]") {
-  const std::string spaces(12'000'000, ' ');
+  std::string spaces;
+  spaces.resize(12'000'000, ' ');  // more than PCRE2's usual limit of steps
   CHECK((chunks_of(*load_with(with_steps({split_step(llama_regex)}).dump()), spaces + " a") ==
          Chunks{spaces, " a"}));
   const std::string letters(100'000, 'a');  // too many for the stack of PCRE2's compiled code
