@@ -67,7 +67,8 @@ TEST_CASE_METHOD(TokenizerFolder, "Each step of a pre-tokenizer cuts the pieces 
 }
 
 TEST_CASE_METHOD(TokenizerFolder, "A very long run is one chunk", "[text]") {
-  const std::string spaces(12'000'000, ' ');
+  std::string spaces;
+  spaces.resize(12'000'000, ' ');  // more than PCRE2's usual limit of steps
   CHECK((chunks_of(*load_with(with_steps({split_step(llama_regex)}).dump()), spaces + " a") ==
          Chunks{spaces, " a"}));
   const std::string letters(100'000, 'a');  // too many for the stack of PCRE2's compiled code
@@ -136,7 +137,9 @@ TEST_CASE_METHOD(TokenizerFolder, "The tokens that begin and end a text are know
   CHECK(tokenizer->end_of_text() == 265);
   CHECK(tokenizer->encode("he") == Ids{256});
 
-  CHECK(load_tokenizer(*this / "tokenizer.json")->serialised() == tokenizer->serialised());
+  for (const char* name : {"tokenizer.json", "vocab.json"})
+    CHECK(load_tokenizer(*this / name)->serialised() == tokenizer->serialised());
+  CHECK_THROWS_WITH(load_tokenizer(*this / "tokenizer_config.json"), Contains("not a tokenizer.json"));
   const std::string alone = write("other.json", internal::read_file(*this / "tokenizer.json"));
   CHECK(!load_tokenizer(alone)->end_of_text());
 }
@@ -213,7 +216,7 @@ TEST_CASE("What a tokenizer makes of a text", "[.tokenizer-peer]") {
   const auto tokenizer = load_tokenizer(folder);
   const std::string text = internal::read_file(folder + "/text.txt");
   json found{{"ids", tokenizer->encode(text)}, {"pieces", encode_in_pieces(*tokenizer, text, 37).ids}};
-  found["decoded"] = tokenizer->decode(found["ids"]);
+  found["decoded"] = internal::Utf8Stream().add(tokenizer->decode(found["ids"]));
   found["begin"] = tokenizer->begin_of_text() ? Ids{*tokenizer->begin_of_text()} : Ids{};
   internal::write_file(folder + "/found.json", found.dump());
   internal::save_hugging_face_tokenizer(*tokenizer, folder);
