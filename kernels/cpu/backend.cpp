@@ -1,5 +1,6 @@
 #include "kernels/backend.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -56,8 +57,14 @@ class CpuBackend final : public Backend {
   }
   std::size_t total_memory() const override { return memory_; }
 
+  /// A large block asks for huge pages. Faulting it in by small ones takes longer than reading a model into
+  /// it.
   void* allocate(std::size_t bytes) override {
-    return std::aligned_alloc(256, round_up(static_cast<Index>(bytes), 256));
+    constexpr Index huge_page = 2 << 20;
+    const Index alignment = bytes >= huge_page ? huge_page : 256;
+    void* block = std::aligned_alloc(alignment, round_up(static_cast<Index>(bytes), alignment));
+    if (block != nullptr && alignment == huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+    return block;
   }
   void release(void* block) override { std::free(block); }
   void upload(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }

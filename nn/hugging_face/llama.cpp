@@ -114,11 +114,11 @@ std::set<Index> window_sizes(const ModelConfig& config) {
   return sizes;
 }
 
+/// Under `qwen2`, transformers splits text in Qwen's way whatever the tokenizer's files say. So only a model
+/// that was imported as one is written as one.
 std::string llama_type_of(const ModelConfig& config) {
   if (config.qk_norm) return "qwen3";
-  const bool biases_only_qkv = config.attention_biases && !config.out_bias;
-  const bool llama_refuses = !window_sizes(config).empty() || config.width % config.heads != 0;
-  return biases_only_qkv || llama_refuses ? "qwen2" : "llama";
+  return config.attention_biases && !config.out_bias ? "qwen2" : "llama";
 }
 
 ModelConfig widened_to_llama(ModelConfig config) {
@@ -134,12 +134,13 @@ ModelConfig widened_to_llama(ModelConfig config) {
   needs(config.mlp == nn::MlpKind::swiglu, "swiglu, not " + word_for(config.mlp));
   needs(window_sizes(config).size() <= 1, "one size for all windows");
 
-  const std::string type = llama_type_of(config);
-  needs(type == "llama" || !config.biases, "an MLP without biases, to have QK-norm or a window");
-  needs(type != "qwen2" || !config.attention_biases || !config.out_bias,
-        "an output projection without a bias, to have a window");
-  config.attention_biases = config.attention_biases || type == "qwen2";
-  config.out_bias = type != "qwen2";
+  if (llama_type_of(config) == "llama") {
+    needs(window_sizes(config).empty(), "QK-norm, to have a window");
+    needs(config.width % config.heads == 0, "QK-norm, to have a width that does not divide into the heads");
+  } else {
+    needs(!config.biases, "an MLP without biases, to have QK-norm");
+  }
+  if (config.qk_norm) config.out_bias = true;
   return config;
 }
 

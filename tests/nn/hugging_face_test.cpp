@@ -54,7 +54,6 @@ TEST_CASE_METHOD(Exporting, "an exported run comes back as the same function, an
        {"--preset spectral --kv-heads 1 --mlp relu2 --mlp-width 10 --positions none --attention sm:gain=3",
         "gpt2"},
        {"--preset modern --kv-heads 1 --head-width 6 --window 3/0 --attention sm:gain=3:theta=50", "qwen3"},
-       {"--preset modern --qk-norm off --window 3", "qwen2"},
        {"--preset spectral --norm rms --mlp swiglu --attention sm_rope", "llama"}}));
   const auto& [flags, type] = chosen;
   INFO(flags);
@@ -87,6 +86,7 @@ TEST_CASE_METHOD(Exporting, "export gives the reason for what transformers canno
                                                 {"--qk-norm on", "QK-norm"},
                                                 {"--norm rms", "rope"},
                                                 {"--preset modern --mlp gelu", "swiglu"},
+                                                {"--preset modern --qk-norm off --window 3", "window"},
                                                 {"--preset modern --window 2/3", "one size"},
                                                 {"--preset modern --attention sm:theta=9/sm", "theta"}}));
   const auto& [flags, cause] = chosen;

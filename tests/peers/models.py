@@ -37,7 +37,6 @@ TRAINED_HERE = [
     "--preset modern",
     "--preset modern --tokenizer byte --window 5/0 --head-width 6 --attention sm:theta=30",
     "--preset modern --qk-norm off --kv-heads 1",
-    "--preset modern --qk-norm off --window 5",
 ]
 
 
@@ -96,6 +95,8 @@ class Checker:
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         model.to(dtype).save_pretrained(folder, max_shard_size="1MB")
         shutil.copy(tokenizer, folder)
+        if model_type.startswith("qwen"):  # their classes give it Qwen's own split, and NFC
+            AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
         self.there_and_back(folder, f"a random {model_type} in {dtype}")
 
     def trained_here(self, flags: str) -> None:
