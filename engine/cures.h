@@ -8,6 +8,8 @@ namespace tacet::cures {
 
 inline constexpr std::string_view use_bytes = "use the byte tokenizer";
 inline constexpr std::string_view use_characters = "use the character tokenizer";
+inline constexpr std::string_view name_text_key = "name the key that holds the text";
+inline constexpr std::string_view name_file_tokenizer = "name the tokenizer that made the ids";
 inline constexpr std::string_view shorten_window = "give more text or a shorter window";
 inline constexpr std::string_view train_encoder = "train an encoder on masked tokens";
 inline constexpr std::string_view train_decoder = "train one to predict the next token";

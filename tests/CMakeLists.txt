@@ -1,7 +1,7 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/virtual_card/")
 add_library(tacet_test_cases OBJECT ${test_sources})
-target_link_libraries(tacet_test_cases PUBLIC tacet_apps Catch2::Catch2 tacet::openblas)
+target_link_libraries(tacet_test_cases PUBLIC tacet_apps Catch2::Catch2 tacet::openblas tacet::zlib tacet::zstd)
 tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 # Catch2's main needs its header in a form that no test file may share.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

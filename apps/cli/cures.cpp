@@ -8,6 +8,8 @@ std::string with_flags(std::string message) {
   static constexpr std::pair<std::string_view, std::string_view> in_flags[] = {
       {cures::use_bytes, "use --tokenizer byte"},
       {cures::use_characters, "use --tokenizer char"},
+      {cures::name_text_key, "give --text-key the key that holds the text"},
+      {cures::name_file_tokenizer, "train with the --tokenizer that made the ids"},
       {cures::shorten_window, "give more text or a smaller --length"},
       {cures::train_encoder, "train an encoder with --objective masked"},
       {cures::train_decoder, "train one with --objective next"},

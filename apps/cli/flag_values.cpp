@@ -46,7 +46,8 @@ void read_flag(const Flag& flag, const std::string& text, std::vector<Value>& va
 }
 
 void read_flag(const Flag& flag, const std::string& text, Repeated& all) {
-  require(!text.empty(), "{} needs a {}", flag.name, flag.name == "--data" ? "path" : "value");
+  const bool is_path = flag.name == "--data" || flag.name == "--valid" || flag.name == "--test";
+  require(!text.empty(), "{} needs a {}", flag.name, is_path ? "path" : "value");
   all.values.push_back(text);
 }
 

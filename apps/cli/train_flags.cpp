@@ -50,8 +50,15 @@ void set_block(ModelConfig& model, const TrainFlags& flags) {
 std::vector<Flag> TrainFlags::flags() {
   std::vector<Flag> all{
       {"--data", &data,
-       "A text file, or a folder with train.txt, valid.txt and perhaps test.txt; several are joined (the "
-       "built-in text)"},
+       "Text, .jsonl, .gz, .zst, a token file (.bin), a folder of them, or - for standard input; several are "
+       "joined (the built-in text)"},
+      {"--valid", &valid, "The validation split (a folder's val* files, or else the last tenth)"},
+      {"--test", &test, "The test split (a folder's test* files)"},
+      {"--text-key", &text_key, "The key of a .jsonl that holds the text (text)"},
+      {"--documents",
+       &documents,
+       "Whether attention runs on from one document into the next (joined)",
+       {"joined", "separate"}},
       {"--task", &task, "A synthetic task instead of a text; see `tacet list`"},
       {"--preset", &preset, "The model and its training; see `tacet list` (tiny)"},
       {"--from", &from, "Start from this run's best weights"},
@@ -130,6 +137,11 @@ TaskRequest TrainFlags::task_request(const std::string& attention, const Context
           .options = task_options};
 }
 
+internal::DataRequest TrainFlags::data_request() const {
+  require(text_key != "", "--text-key needs the name of a key");
+  return {data.values, valid.values, test.values, text_key.value_or("")};
+}
+
 Recipe TrainFlags::applied_to(Recipe recipe) const {
   require(!task_options.any_given(), "--outliers and --irregular belong to --task track");
   require(steps.value_or(1) >= 1, "--steps must be 1 or more, not {}", steps.value_or(1));
@@ -151,6 +163,7 @@ Recipe TrainFlags::applied_to(Recipe recipe) const {
   model.causal = recipe.objective == Objective::next;
   choose(recipe.dtype, dtype);
   choose(recipe.method, optimizer);
+  choose(recipe.documents, documents);
 
   AdamWConfig& optimiser = recipe.optimiser;
   if (steps && *steps != optimiser.steps) optimiser.warm_up = std::min(optimiser.warm_up, *steps / 10);

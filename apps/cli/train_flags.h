@@ -3,13 +3,15 @@
 
 #include "apps/cli/command.h"
 #include "apps/lab/tasks/task.h"
+#include "nn/data/corpus.h"
 #include "nn/train/recipe.h"
 
 namespace tacet::apps {
 
 /// A flag that is not given leaves the value of the preset, or of the run that is continued.
 struct TrainFlags {
-  Repeated data;
+  Repeated data, valid, test;
+  std::optional<std::string> text_key, documents;
   std::optional<std::string> task, preset, from, tokenizer, objective, dtype;
   std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, accumulate;
   std::optional<Index> eval_every, save_every;
@@ -24,6 +26,7 @@ struct TrainFlags {
   /// Those among them that choose the block and its optimiser.
   std::vector<Flag> model_flags();
 
+  internal::DataRequest data_request() const;
   /// `recipe` with the given flags laid over it.
   Recipe applied_to(Recipe recipe) const;
   /// For --task. Throws if a flag is given that tasks do not take.

@@ -7,6 +7,8 @@
 #include "apps/cli/definitions.h"
 #include "engine/check.h"
 #include "engine/device.h"
+#include "engine/distributed/ranks.h"
+#include "nn/data/readers/byte_stream.h"
 #include "nn/train/presets.h"
 
 namespace tacet::apps {
@@ -21,10 +23,44 @@ std::string full_path(const std::optional<std::string>& path, const char* flag) 
   return std::filesystem::absolute(*path).string();
 }
 
-std::vector<std::string> full_paths(const Repeated& data) {
-  std::vector<std::string> paths;
-  for (const std::string& path : data.values) paths.push_back(full_path(path, "--data"));
-  return paths;
+/// A pipe's name will mean nothing later, so a run keeps "-" for any.
+internal::DataRequest with_full_paths(internal::DataRequest request) {
+  for (std::vector<std::string>* paths : {&request.data, &request.valid, &request.test}) {
+    for (std::string& path : *paths) {
+      if (!path.empty()) path = internal::is_pipe(path) ? "-" : full_path(path, "--data");
+    }
+  }
+  return request;
+}
+
+internal::DataRequest data_of_flags(const TrainFlags& flags) {
+  internal::DataRequest request = flags.data_request();
+  require(!request.pipe() || rank_count() == 1,
+          "every process reads the data, and a pipe can be read only once; save it to a file");
+  return request;
+}
+
+/// The run's data, or the same in another place.
+internal::DataRequest data_to_resume(const std::string& folder, const internal::RunConfig& config,
+                                     const TrainFlags& flags) {
+  internal::DataRequest request = config.data_request();
+  const internal::DataRequest given = data_of_flags(flags);
+  const auto choose = [&](std::vector<std::string>& paths, const std::vector<std::string>& named,
+                          const char* flag) {
+    require(!named.empty() || std::count(paths.begin(), paths.end(), "-") == 0,
+            "'{}' was trained on a pipe; give the same text again with {}", folder, flag);
+    if (!named.empty()) paths = named;
+  };
+  choose(request.data, given.data, "--data");
+  choose(request.valid, given.valid, "--valid");
+  choose(request.test, given.test, "--test");
+  if (flags.text_key) request.text_key = given.text_key;
+  return request;
+}
+
+void set_corpus(TrainPlan& plan, Corpus corpus) {
+  plan.corpus = std::move(corpus);
+  if (plan.config.recipe.documents == Documents::separate) plan.corpus.separate_documents();
 }
 
 /// The flags over `base`, with the device's usual type.
@@ -45,7 +81,13 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
   const Index slots = recipe.model.vocabulary;
   recipe.model.vocabulary = 2;  // a stand-in: a slip in the flags should not wait for a long text to be read
   recipe.check();
-  plan.corpus = internal::load_joined_corpus(flags.data.values, recipe.tokenizer);
+  set_corpus(plan, internal::load_requested_corpus(data_of_flags(flags), recipe.tokenizer));
+  if (plan.corpus.tokenizer->kind() == "ids") {
+    require(flags.tokenizer != "char" && flags.tokenizer != "word",
+            "token files hold no text to draw --tokenizer {} from; leave that flag out, or {}",
+            recipe.tokenizer, cures::name_file_tokenizer);
+    if (!flags.tokenizer) recipe.tokenizer = "ids";
+  }
   recipe.model.vocabulary = std::max(slots, plan.corpus.tokenizer->size() + (recipe.model.causal ? 0 : 1));
 }
 
@@ -94,7 +136,8 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
       trained.model.has_position_table() ? trained.model.length - recipe.model.length : 0;
   if (!flags.data)
     note("--from does not bring its text along, and there is no --data: using the built-in text");
-  plan.corpus = internal::load_joined_corpus(flags.data.values, internal::tokenizer_of_run(folder, trained));
+  set_corpus(plan, internal::load_requested_corpus(data_of_flags(flags),
+                                                   internal::tokenizer_of_run(folder, trained)));
 }
 
 void return_to_hardware(internal::RunConfig& config, const Context& context) {
@@ -110,7 +153,9 @@ void return_to_hardware(internal::RunConfig& config, const Context& context) {
 }
 
 void require_right_training(const internal::RunConfig& config) {
-  require_right_kernels(config.device, use_of_model(config.recipe.model, config.recipe.dtype, true));
+  GpuUse use = use_of_model(config.recipe.model, config.recipe.dtype, true);
+  use.masking = config.recipe.documents == Documents::separate;
+  require_right_kernels(config.device, use);
 }
 
 }  // namespace
@@ -125,13 +170,14 @@ void warn_of_other_hardware(Device first_device, Index first_threads, Device dev
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
                        const Context& context) {
   TrainPlan plan{{.from = full_path(flags.from, "--from"), .device = context.device, .threads = threads()}};
-  plan.config.set_texts(full_paths(flags.data));
+  plan.config.set_data(with_full_paths(flags.data_request()));
   if (flags.from) {
     plan_from_run(plan, flags, attention, context);
   } else {
     plan_from_scratch(plan, flags, attention, context);
   }
   plan.config.recipe.model = internal::with_own_formulas(plan.config.recipe.model);
+  plan.config.reader = plan.corpus.reader;
   plan.config.fingerprint = plan.corpus.fingerprint();
   require_right_training(plan.config);
   return plan;
@@ -159,9 +205,9 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
           "'{}' was started with {}; leave that flag out, or begin a new run from it with --from", folder,
           change);
 
-  if (flags.data) config.set_texts(full_paths(flags.data));
-  plan.corpus =
-      internal::load_joined_corpus(config.texts(), internal::tokenizer_of_run(folder, config.recipe));
+  const internal::DataRequest data = data_to_resume(folder, config, flags);
+  config.set_data(with_full_paths(data));
+  set_corpus(plan, internal::load_requested_corpus(data, internal::tokenizer_of_run(folder, config.recipe)));
   require(
       plan.corpus.fingerprint() == config.fingerprint,
       "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",

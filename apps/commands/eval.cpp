@@ -3,11 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "apps/check/first_use.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/run_flags.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
-#include "engine/io/files.h"
 #include "nn/data/corpus.h"
 #include "nn/models/causality.h"
 #include "nn/train/evaluate.h"
@@ -19,13 +19,19 @@ class EvalCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
     std::vector<Flag> all = run_.flags();
-    all.insert(all.end(),
-               {{"--data", &data_,
-                 "A text file, or a folder with valid.txt; several are joined (the run's validation text)"},
-                {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
-                {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
-                {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
-                {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"}});
+    all.insert(
+        all.end(),
+        {{"--data", &data_,
+          "A file, a pipe, or a folder's validation files; several are joined (the run's validation text)"},
+         {"--text-key", &text_key_, "The key of a .jsonl that holds the text (text)"},
+         {"--documents",
+          &documents_,
+          "Whether attention runs on from one document into the next (as trained)",
+          {"joined", "separate"}},
+         {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
+         {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
+         {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
+         {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"}});
     return all;
   }
 
@@ -34,7 +40,7 @@ class EvalCommand final : public Command {
     const Run run = run_.open(context);
     const Transformer& model = *run.model;
     check_lengths(model.config());
-    const TokenSequence tokens = text(*run.tokenizer);
+    const TokenSequence tokens = text(run, context);
     const Pass pass{.window = window_, .int8 = int8_};
     const bool leaks = model.config().causal && reads_future(model, pass);
     if (*std::max_element(lengths_.begin(), lengths_.end()) > tokens.size() && tokens.size() >= 2)
@@ -64,14 +70,21 @@ class EvalCommand final : public Command {
     }
   }
 
-  TokenSequence text(const Tokenizer& tokenizer) const {
-    std::vector<std::string> files;
-    for (const std::string& path : data_.values)
-      files.push_back(internal::is_folder(path) ? path + "/valid.txt" : path);
-    if (data_) return internal::load_joined_tokens(files, tokenizer);
-    TokenSequence tokens = validation_tokens(run_.folder);
-    require(!tokens.empty(), "'{}' has no validation text; name a file with --data", run_.folder);
-    return tokens;
+  TokenSequence text(const Run& run, const Context& context) const {
+    require(data_ || text_key_.empty(), "--text-key belongs to --data; give both or neither");
+    Corpus corpus =
+        data_ ? internal::load_validation({.valid = data_.values, .text_key = text_key_}, run.tokenizer)
+              : Corpus{.tokenizer = run.tokenizer, .valid = validation_tokens(run_.folder)};
+    require(!corpus.valid.empty(), "'{}' has no validation text; name a file with --data", run_.folder);
+    if (documents_ ? *documents_ == "separate" : run.recipe.documents == Documents::separate) {
+      require_separable(run.model->config());
+      GpuUse use = use_of_model(run.model->config(), run.model->dtype(), false);
+      use.masking = true;
+      require_right_kernels(context.device, use);
+      corpus.separate_documents();
+    }
+    for (const std::string& line : corpus.warnings) warn_unless_refused(line);
+    return corpus.valid;
   }
 
   Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options,
@@ -115,6 +128,8 @@ class EvalCommand final : public Command {
 
   RunFlags run_;
   Repeated data_;
+  std::string text_key_;
+  std::optional<std::string> documents_;
   std::vector<Index> lengths_;
   std::optional<Index> window_;
   bool int8_ = false, gap_ = false;

@@ -128,6 +128,8 @@ class TrainCommand final : public Command {
     if (writes && !resuming) internal::require_room_for_run(*out_, force_);
     TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
                               : plan_new_run(train_, attention_, context);
+    if (this_rank() == 0)
+      std::for_each(plan.corpus.warnings.begin(), plan.corpus.warnings.end(), warn_unless_refused);
     if (plan.positions_dropped > 0) {
       const Index length = plan.config.recipe.model.length;
       warn(

@@ -25,6 +25,7 @@ class InputFile {
 
   const std::string& path() const { return path_; }
   std::uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_; }
   /// Reads exactly `count` bytes.
   void read(std::uint64_t offset, void* to, std::size_t count) const;
 

@@ -14,9 +14,12 @@ struct Window {
 
 /// A causal model's targets are the following tokens. For a bidirectional one, 15% of each window is replaced
 /// by the model's last id, and only those are targets. It is the same number in every window, so the mean
-/// loss of a batch is the mean over its parts.
+/// loss of a batch is the mean over its parts. Separated tokens also give the batch a `segment`.
 Batch cut_windows(const ModelConfig& model, const TokenSequence& tokens, std::vector<Window> windows,
                   Index length);
+
+/// [windows, length]: the document of each token, if the tokens are separated. Else no tensor.
+Tensor segment_of_windows(const TokenSequence& tokens, const std::vector<Index>& starts, Index length);
 
 /// Training batches. Each is a function of the seed and the step alone, so resuming needs no state.
 class Batches {
@@ -32,6 +35,7 @@ class Batches {
 
   Recipe recipe_;
   TokenSequence tokens_;
+  bool has_token_files_ = tokens_.has_token_files();  // which may have too many windows to list
   Index epoch_ = -1;
   std::vector<Index> order_;  // of the fixed windows in that epoch
 };

@@ -4,138 +4,184 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/data/stories.h"
-#include "nn/data/text_cleaner.h"
+#include "nn/data/id_tokenizer.h"
+#include "nn/data/readers/splits.h"
 #include "nn/data/vocabulary.h"
 
 namespace tacet {
 namespace {
 
-using PieceVisitor = std::function<void(std::string_view)>;
+using internal::Source;
+using internal::Sources;
+using internal::Splits;
 
-constexpr std::uint64_t text_piece_bytes = 1 << 20;
+/// Of token files. A run copies its validation split, and scores it whole many times.
+constexpr Index most_held_out_tokens = Index{1} << 18;
 
-/// Streams a file, or the built-in text for an empty path, in pieces that `tokenizer` can encode one by one.
-void read_text_pieces(const std::string& path, const Tokenizer& tokenizer, const PieceVisitor& visit) {
-  if (path.empty()) return visit(internal::built_in_text());
-  const internal::InputFile file(path);
-  require(file.size() > 0, "'{}' is empty; give a file with text in it", path);
-  internal::TextCleaner cleaner;
-  std::string bytes, text;
-  for (std::uint64_t offset = 0; offset < file.size(); offset += bytes.size()) {
-    // While no place to cut turns up, the reads double, so the search stays linear.
-    bytes.resize(std::min(std::max<std::uint64_t>(text_piece_bytes, text.size()), file.size() - offset));
-    file.read(offset, bytes.data(), bytes.size());
-    const bool last = offset + bytes.size() == file.size();
-    try {
-      text += tokenizer.kind() == "byte" ? bytes : cleaner.add(bytes, last);
-      const std::size_t ready = last ? text.size() : tokenizer.settled(text);
-      visit(std::string_view(text).substr(0, ready));
-      text.erase(0, ready);
-    } catch (const Error& error) {
-      fail("in '{}': {}", path, error.what());
-    }
-  }
-}
+constexpr std::string_view blank_line = "\n\n";
 
-using Paths = std::vector<std::string>;
-
-/// Each file is a document. The tokenizer's end-of-text token, or else a blank line, stands between two.
-void read_documents(const Paths& files, const Tokenizer& tokenizer, const PieceVisitor& visit) {
-  const bool has_mark = tokenizer.kind() == "bpe" && tokenizer.encode(internal::end_of_text).size() == 1;
-  for (const std::string& file : files) {
-    if (&file != files.data()) visit(has_mark ? internal::end_of_text : "\n\n");
-    read_text_pieces(file, tokenizer, visit);
-  }
-}
-
-/// With no validation files, the training text is cut in two.
-struct Splits {
-  Paths train, valid, test;
-
-  explicit Splits(const Paths& paths) {
-    for (const std::string& path : paths) {
-      if (internal::is_folder(path)) {
-        add_folder(path);
-      } else {
-        train.push_back(path);
+/// For drawing a vocabulary. Where a text may be cut depends only on the kind of tokenizer, so `of_kind` may
+/// be an empty one.
+internal::TextPieces pieces_of(const std::vector<const Sources*>& splits, const Tokenizer& of_kind) {
+  return [splits, &of_kind](const std::function<void(std::string_view)>& visit) {
+    for (const Sources* split : splits) {
+      Index documents = 0;
+      for (const Source& source : *split) {
+        source.read_documents(of_kind, [&](std::string_view piece, bool starts_document) {
+          if (starts_document && documents++ > 0) visit(blank_line);
+          visit(piece);
+        });
       }
     }
-    if (paths.empty()) train = {""};
-  }
+  };
+}
 
-  void add_folder(const std::string& path) {
-    const std::string folder = path.ends_with('/') ? path : path + "/";
-    for (const auto& [name, files] :
-         {std::pair("train.txt", &train), {"valid.txt", &valid}, {"test.txt", &test}}) {
-      const bool found = internal::path_exists(folder + name);
-      require(found || files == &test,
-              "the folder '{}' has no {}; it needs train.txt and valid.txt, or else name one text file", path,
-              name);
-      if (found) files->push_back(folder + name);
-    }
+std::shared_ptr<const Tokenizer> tokenizer_of_ids(Splits& splits) {
+  constexpr Index most_ids = Index{1} << 24;
+  Index size = 1;
+  for (const Source* source : splits.all()) {
+    require(source->token_file() != nullptr, "'{}' is text, and other files hold token ids; {}",
+            internal::name_of_texts({source->path()}), cures::name_file_tokenizer);
   }
-};
+  for (const Source* source : splits.all()) {
+    size = std::max(size, source->token_file()->largest_id() + 1);
+    require(size <= most_ids, "'{}' has the id {}, and a model may have {} ids; check how the file was made",
+            source->path(), size - 1, most_ids);
+  }
+  return internal::id_tokenizer(size);
+}
 
-std::shared_ptr<const Tokenizer> tokenizer_for(const Splits& splits, const std::string& name) {
+std::shared_ptr<const Tokenizer> tokenizer_for(Splits& splits, const std::string& name) {
   if (name == "byte") return internal::byte_tokenizer();
-  // Where a text may be cut depends only on the kind of tokenizer, so an empty one of that kind reads it.
+  const std::vector<Source*> sources = splits.all();
+  const bool has_ids = std::any_of(sources.begin(), sources.end(), std::mem_fn(&Source::token_file));
+  if (has_ids && (name == "char" || name == "word" || name == "ids")) return tokenizer_of_ids(splits);
+  if (name != "char" && name != "word") {
+    require(internal::path_exists(name),
+            "unknown tokenizer '{}'; use char, byte, word, a tokenizer.json, or a folder with a tokenizer's "
+            "files",
+            name);
+    return load_tokenizer(name);
+  }
+
+  for (Source* source : sources) source->keep_if_pipe();  // it is read now, and again for its tokens
   if (name == "char") {
-    return internal::character_tokenizer(internal::characters_of([&](const PieceVisitor& visit) {
-      for (const Paths& files : {splits.train, splits.valid, splits.test})
-        read_documents(files, *internal::character_tokenizer({}), visit);
-    }));
+    const auto of_kind = internal::character_tokenizer({});
+    return internal::character_tokenizer(
+        internal::characters_of(pieces_of({&splits.train, &splits.valid, &splits.test}, *of_kind)));
   }
-  if (name == "word") {
-    const auto training_text = [&](const PieceVisitor& visit) {
-      read_documents(splits.train, *internal::word_tokenizer({"<unk>"}), visit);
-    };
-    return internal::word_tokenizer(internal::common_words_of(training_text, splits.valid.empty()));
+  const auto of_kind = internal::word_tokenizer({"<unk>"});
+  return internal::word_tokenizer(
+      internal::common_words_of(pieces_of({&splits.train}, *of_kind), splits.valid.empty()));
+}
+
+std::vector<std::int32_t> separator_of(const Tokenizer& tokenizer) {
+  if (const std::optional<std::int32_t> end = tokenizer.end_of_text()) return {*end};
+  return tokenizer.encode(blank_line);
+}
+
+/// A separator belongs to the document after it. So the end of one document predicts it, and it predicts the
+/// start of the next. Token files bring their own, since a shard may end anywhere.
+TokenSequence joined_tokens(const Sources& sources, const Tokenizer& tokenizer) {
+  TokenSequence tokens({}, tokenizer.size());
+  Index documents = 0;
+  for (const Source& source : sources) {
+    if (source.token_file()) {
+      if (!tokenizer.end_of_text()) tokens.start_document(tokens.size());
+      tokens.append(source.token_file());
+      ++documents;
+      continue;
+    }
+    source.read_documents(tokenizer, [&](std::string_view piece, bool starts_document) {
+      if (starts_document && documents++ > 0) {
+        tokens.start_document(tokens.size());
+        tokens.append(separator_of(tokenizer));
+      }
+      tokens.append(tokenizer.encode(piece));
+    });
   }
-  require(internal::is_folder(name),
-          "unknown tokenizer '{}'; use char, byte, word, or a folder with vocab.json and merges.txt", name);
-  return load_tokenizer(name);
+  if (tokens.empty() && !sources.empty())
+    fail("'{}'{} holds no tokens; give a file with text in it", sources[0].path(),
+         sources.size() > 1 ? ", like the files after it," : "");
+  return tokens;
+}
+
+void limit_held_out(TokenSequence& tokens, const char* split, internal::Warnings& warnings) {
+  if (tokens.size() <= most_held_out_tokens || !tokens.has_token_files()) return;
+  warnings.add(fmt::format("only the first {} of the {} split's {} tokens are scored", most_held_out_tokens,
+                           split, tokens.size()));
+  tokens = tokens.part(0, most_held_out_tokens);
+}
+
+Corpus corpus_of(Splits& splits, const internal::DataRequest& request,
+                 std::shared_ptr<const Tokenizer> tokenizer) {
+  Corpus corpus{.tokenizer = std::move(tokenizer), .name = internal::name_of_texts(request.data)};
+  const TokenSequence first = joined_tokens(splits.train, *corpus.tokenizer);
+  const Index cut = splits.valid.empty() ? internal::training_share(first.size()) : first.size();
+  corpus.train = first.part(0, cut);
+  corpus.valid = splits.valid.empty() ? first.part(cut, first.size() - cut)
+                                      : joined_tokens(splits.valid, *corpus.tokenizer);
+  corpus.test = joined_tokens(splits.test, *corpus.tokenizer);
+  limit_held_out(corpus.valid, "validation", splits.warnings);
+  limit_held_out(corpus.test, "test", splits.warnings);
+  corpus.warnings = splits.warnings.lines();
+  corpus.reader = splits.is_plain() ? 1 : 2;
+  return corpus;
 }
 
 }  // namespace
 
-TokenSequence internal::load_joined_tokens(const Paths& files, const Tokenizer& tokenizer) {
-  TokenSequence tokens({}, tokenizer.size());
-  read_documents(files, tokenizer, [&](std::string_view piece) { tokens.append(tokenizer.encode(piece)); });
-  require(!tokens.empty(), "'{}' holds no tokens; give a file with text in it", listed(files));
-  return tokens;
+std::vector<std::string> internal::DataRequest::paths() const {
+  std::vector<std::string> all = data;
+  all.insert(all.end(), valid.begin(), valid.end());
+  all.insert(all.end(), test.begin(), test.end());
+  return all;
 }
 
-std::string internal::name_of_texts(const Paths& paths) {
-  return paths.empty() || paths[0].empty() ? "the built-in text" : listed(paths, " + ");
+std::optional<std::string> internal::DataRequest::pipe() const {
+  for (const std::string& path : paths()) {
+    if (is_pipe(path)) return path;
+  }
+  return {};
 }
 
-Corpus internal::load_joined_corpus(const Paths& paths, std::shared_ptr<const Tokenizer> tokenizer) {
-  const Splits splits(paths);
-  Corpus corpus{.tokenizer = std::move(tokenizer), .name = name_of_texts(paths)};
-  const TokenSequence first = load_joined_tokens(splits.train, *corpus.tokenizer);
-  const Index cut = splits.valid.empty() ? training_share(first.size()) : first.size();
-  corpus.train = first.part(0, cut);
-  corpus.valid = splits.valid.empty() ? first.part(cut, first.size() - cut)
-                                      : load_joined_tokens(splits.valid, *corpus.tokenizer);
-  if (!splits.test.empty()) corpus.test = load_joined_tokens(splits.test, *corpus.tokenizer);
+std::string internal::name_of_texts(const std::vector<std::string>& paths) {
+  if (paths.empty() || paths[0].empty()) return "the built-in text";
+  std::vector<std::string> names = paths;
+  std::replace(names.begin(), names.end(), std::string("-"), std::string("standard input"));
+  return listed(names, " + ");
+}
+
+Corpus internal::load_requested_corpus(const DataRequest& request,
+                                       std::shared_ptr<const Tokenizer> tokenizer) {
+  Splits splits(request, tokenizer->kind() == "byte");
+  return corpus_of(splits, request, std::move(tokenizer));
+}
+
+Corpus internal::load_requested_corpus(const DataRequest& request, const std::string& tokenizer) {
+  Splits splits(request, tokenizer == "byte");
+  return corpus_of(splits, request, tokenizer_for(splits, tokenizer));
+}
+
+Corpus internal::load_validation(const DataRequest& request, std::shared_ptr<const Tokenizer> tokenizer) {
+  const Splits splits(request, tokenizer->kind() == "byte");
+  Corpus corpus{.tokenizer = std::move(tokenizer), .name = name_of_texts(request.valid)};
+  corpus.valid = joined_tokens(splits.valid, *corpus.tokenizer);
+  corpus.warnings = splits.warnings.lines();
   return corpus;
 }
 
-Corpus internal::load_joined_corpus(const Paths& paths, const std::string& tokenizer) {
-  return load_joined_corpus(paths, tokenizer_for(Splits(paths), tokenizer));
-}
-
 TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer) {
-  return internal::load_joined_tokens({path}, tokenizer);
+  const Splits splits({.valid = {path}}, tokenizer.kind() == "byte");
+  return joined_tokens(splits.valid, tokenizer);
 }
 
 Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tokenizer) {
-  return internal::load_joined_corpus({path}, std::move(tokenizer));
+  return internal::load_requested_corpus({.data = {path}}, std::move(tokenizer));
 }
 
 Corpus load_corpus(const std::string& path, const std::string& tokenizer) {
-  return internal::load_joined_corpus({path}, tokenizer);
+  return internal::load_requested_corpus({.data = {path}}, tokenizer);
 }
 
 std::string Corpus::fingerprint() const {
@@ -151,6 +197,19 @@ void Corpus::require_windows(Index length) const {
   check("training", train);
   check("validation", valid);
   if (!test.empty()) check("test", test);
+}
+
+void Corpus::separate_documents() {
+  const std::optional<std::int32_t> end = tokenizer->end_of_text();
+  const TokenSequence& main = train.empty() ? valid : train;
+  if (!end && main.has_token_files()) {
+    warnings.push_back(
+        fmt::format("each token file is taken as one document, for want of an end-of-text token; {}",
+                    cures::name_file_tokenizer));
+  } else if (!end && !train.empty() && train.document_starts().empty()) {
+    warnings.push_back(fmt::format("{} is one document, so there is nothing to keep separate", name));
+  }
+  for (TokenSequence* split : {&train, &valid, &test}) *split = split->separated(end);
 }
 
 }  // namespace tacet

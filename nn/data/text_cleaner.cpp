@@ -2,6 +2,8 @@
 
 #include <utf8.h>
 
+#include <algorithm>
+
 #include "engine/check.h"
 #include "nn/data/unicode.h"
 
@@ -9,9 +11,10 @@ namespace tacet::internal {
 namespace {
 
 constexpr std::size_t sniffed_bytes = 64;
-std::string encoding_cure() { return fmt::format("save the file as UTF-8, or {}", cures::use_bytes); }
 
 }  // namespace
+
+TextCleaner::TextCleaner() : TextCleaner(fmt::format("save the file as UTF-8, or {}", cures::use_bytes)) {}
 
 std::string TextCleaner::add(std::string_view bytes, bool last) {
   waiting_.append(bytes);
@@ -27,7 +30,7 @@ std::string TextCleaner::add(std::string_view bytes, bool last) {
 void TextCleaner::read_mark() {
   const std::string_view start = std::string_view(waiting_).substr(0, sniffed_bytes);
   require(!start.starts_with({"\xFF\xFE\0\0", 4}) && !start.starts_with({"\0\0\xFE\xFF", 4}),
-          "the text is UTF-32; {}", encoding_cure());
+          "the text is UTF-32; {}", cure_);
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
     encoding_ = start[0] == '\xFF' ? Encoding::utf16_little : Encoding::utf16_big;
     consume(2);
@@ -36,7 +39,7 @@ void TextCleaner::read_mark() {
   // English in UTF-16 without a mark is valid UTF-8, with every second character a zero.
   require(start.find('\0') == std::string_view::npos,
           "a zero byte at offset {} suggests a binary file, or UTF-16 without a mark; {}", start.find('\0'),
-          encoding_cure());
+          cure_);
   encoding_ = Encoding::utf8;
   if (start.starts_with("\xEF\xBB\xBF")) consume(3);
 }
@@ -45,8 +48,9 @@ std::string TextCleaner::take_utf8(bool last) {
   const std::size_t valid = valid_utf8_prefix(waiting_);
   std::string text = waiting_.substr(0, valid);
   consume(valid);
+  line_ += std::count(text.begin(), text.end(), '\n');
   require(waiting_.empty() || (!last && first_code_point(waiting_).state == CodePoint::State::cut),
-          "invalid UTF-8 at offset {}; {}", offset_, encoding_cure());
+          "invalid UTF-8 at offset {}; {}", offset_, cure_);
   return text;
 }
 
@@ -63,10 +67,12 @@ std::string TextCleaner::take_utf16(bool last) {
   try {
     utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
   } catch (const utf8::exception&) {
-    fail("invalid UTF-16 at offset {}; {}", offset_ + 2 * utf8::utf8to16(text).size(), encoding_cure());
+    line_ += std::count(text.begin(), text.end(), '\n');
+    fail("invalid UTF-16 at offset {}; {}", offset_ + 2 * utf8::utf8to16(text).size(), cure_);
   }
   consume(2 * units.size());
-  require(!last || waiting_.empty(), "invalid UTF-16 at offset {}; {}", offset_, encoding_cure());
+  line_ += std::count(text.begin(), text.end(), '\n');
+  require(!last || waiting_.empty(), "invalid UTF-16 at offset {}; {}", offset_, cure_);
   return text;
 }
 
@@ -79,6 +85,10 @@ void TextCleaner::join_line_ends(std::string& text, bool last) {
   if (held_return_) text.insert(text.begin(), '\r');
   held_return_ = !last && text.ends_with('\r');
   if (held_return_) text.pop_back();
+  unify_line_ends(text);
+}
+
+void unify_line_ends(std::string& text) {
   std::size_t kept = text.find('\r');
   if (kept == std::string::npos) return;
   for (std::size_t i = kept; i < text.size(); ++i) {

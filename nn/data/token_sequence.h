@@ -2,13 +2,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/types.h"
 
 namespace tacet {
 
-/// A long run of token ids, at 1, 2 or 4 bytes each. A cheap handle: copies and parts share memory.
+namespace internal {
+class TokenFile;
+}
+
+/// A long run of token ids, at 1, 2 or 4 bytes each, or in mapped files. A cheap handle: copies and parts
+/// share memory.
 class TokenSequence {
  public:
   TokenSequence() = default;
@@ -17,22 +23,44 @@ class TokenSequence {
   Index size() const { return size_; }
   bool empty() const { return size_ == 0; }
   std::int32_t operator[](Index place) const;
-  /// Copies `count` ids out. Throws if they are not all there.
+  /// Copies `count` ids out. Throws if they are not all there, or if a file's is beyond the vocabulary.
   void copy(Index first, Index count, std::int32_t* to) const;
   std::vector<std::int32_t> ids(Index first, Index count) const;
   TokenSequence part(Index first, Index count) const;
-  /// Internal: a hash of the ids.
-  std::uint64_t fingerprint() const;
 
-  /// Internal, and only for a sequence that no other handle shares yet.
+  // The rest is internal.
+
+  /// A hash of the ids. Of many millions in token files, it covers each file's size and a sample.
+  std::uint64_t fingerprint() const;
+  bool has_token_files() const;
+
+  /// The same ids, marked to be read document by document. Each `end_of_text` also starts one.
+  TokenSequence separated(std::optional<std::int32_t> end_of_text) const;
+  bool is_separated() const { return is_separated_; }
+  /// For each of those tokens, how many documents have started since the first of them.
+  void number_documents(Index first, Index count, std::int32_t* to) const;
+  /// The places, other than 0, that `start_document` has named.
+  std::vector<Index> document_starts() const;
+
+  /// These three are only for a sequence that no other handle shares yet. Places must not go down.
   void append(const std::vector<std::int32_t>& ids);
+  void append(std::shared_ptr<const internal::TokenFile> file);
+  void start_document(Index place);
 
  private:
-  void require_range(Index first, Index count) const;
+  struct Block;
+  struct Store;
 
-  // Blocks of a fixed size, so that growing never copies, which would need the memory twice.
-  std::shared_ptr<std::vector<std::vector<std::uint8_t>>> blocks_;
-  Index id_bytes_ = 4, first_ = 0, size_ = 0;
+  Store& store();
+  void require_range(Index first, Index count) const;
+  /// Calls `visit(block, place in it, count)` for each block that holds some of these ids.
+  template <class Visit>
+  void for_each_block(Index first, Index count, Visit visit) const;
+
+  std::shared_ptr<Store> store_;
+  Index vocabulary_ = Index{1} << 31, first_ = 0, size_ = 0;
+  bool is_separated_ = false;
+  std::optional<std::int32_t> end_of_text_;
 };
 
 }  // namespace tacet

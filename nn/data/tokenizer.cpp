@@ -7,6 +7,7 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/json.h"
+#include "nn/data/id_tokenizer.h"
 #include "nn/data/vocabulary.h"
 
 namespace tacet {
@@ -84,6 +85,7 @@ std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
   require(!vocabulary.tokens.empty(), "it has no tokens");
   if (vocabulary.kind == "char") return internal::character_tokenizer(std::move(vocabulary.tokens));
   if (vocabulary.kind == "word") return internal::word_tokenizer(std::move(vocabulary.tokens));
+  if (vocabulary.kind == "ids") return internal::id_tokenizer(vocabulary.tokens.size());
   require(vocabulary.kind == "bpe", "its kind is not char, byte, word or bpe");
   return internal::byte_pair_tokenizer(std::move(vocabulary));
 }

@@ -98,6 +98,7 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
     inputs.q = internal::head_norm(inputs.q, q_gain_, config_.norm.epsilon);
     inputs.k = internal::head_norm(inputs.k, k_gain_, config_.norm.epsilon);
   }
+  inputs.segment = pass.segment;
   if (present) inputs.presence = reshape(present, {x.size(0), x.size(1)});
 
   AttentionOptions options{.causal = config_.causal,

@@ -21,6 +21,8 @@ struct Pass {
 
   internal::Probes* probes = nullptr;  // internal
   Tensor warm_step;                    // internal: as in AttentionOptions
+
+  Tensor segment;  // [B, T] of integers: each run of equal numbers is a document, and is attended to alone
 };
 
 }  // namespace tacet

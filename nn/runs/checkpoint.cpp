@@ -61,7 +61,10 @@ LoopState restore_progress(const std::string& folder, const Optimiser& optimiser
 void Checkpoints::start(const RunFolder& folder, const Corpus& corpus) {
   folder.replace([&](const std::string& draft) {
     corpus.tokenizer->save(draft);
-    save_tensors(draft + "/" + run_files::validation, {{"tokens", validation_tensor(corpus)}});
+    std::map<std::string, Tensor> validation{{"tokens", validation_tensor(corpus)}};
+    if (const std::vector<Index> starts = corpus.valid.document_starts(); !starts.empty())
+      validation["document_starts"] = Tensor::from(starts, {std::ssize(starts)});
+    save_tensors(draft + "/" + run_files::validation, validation);
     write_state(draft, {});
   });
 }

@@ -39,12 +39,19 @@ TokenSequence validation_tokens(const std::string& folder) {
   const Index vocabulary = internal::config_of_run(folder).recipe.model.vocabulary;
   const std::string path = run_file(folder, run_files::validation);
   if (!internal::path_exists(path)) return {};
-  const Tensor stored = load_tensors(path)["tokens"];
+  std::map<std::string, Tensor> tensors = load_tensors(path);
+  const Tensor& stored = tensors["tokens"];
   require(stored && !is_float(stored.dtype()), "'{}' is damaged: it has no integer 'tokens'", path);
   const std::vector<std::int32_t> ids = stored.values<std::int32_t>();
   require(std::all_of(ids.begin(), ids.end(), [=](std::int32_t id) { return id >= 0 && id < vocabulary; }),
           "'{}' is damaged: it has ids outside the vocabulary of {}", path, vocabulary);
-  return {ids, vocabulary};
+  TokenSequence tokens(ids, vocabulary);
+  if (!tensors.contains("document_starts")) return tokens;
+  const std::vector<Index> starts = tensors["document_starts"].values<Index>();
+  require(std::is_sorted(starts.begin(), starts.end()), "'{}' is damaged: its documents are out of order",
+          path);
+  for (const Index start : starts) tokens.start_document(start);
+  return tokens;
 }
 
 void write_run(const std::string& folder, const Transformer& model, const Tokenizer& tokenizer, bool force) {

@@ -68,6 +68,7 @@ void each_setting(Config& config, Visit visit) {
   visit("training", "dtype", recipe.dtype);
   visit("training", "optimizer", recipe.method);
   visit("training", "schedule", recipe.optimiser.schedule);
+  visit("training", "documents", recipe.documents);
 
   visit("origin", "preset", config.preset);
   visit("origin", "from", config.from);
@@ -78,6 +79,10 @@ void each_setting(Config& config, Visit visit) {
   visit("origin", "dropout_hash", config.dropout_hash);
   visit("origin", "more_data", config.more_data);
   visit("origin", "from_fingerprint", config.from_fingerprint);
+  visit("origin", "valid_data", config.valid_data);
+  visit("origin", "test_data", config.test_data);
+  visit("origin", "text_key", config.text_key);
+  visit("origin", "reader", config.reader);
 }
 
 /// A setting that a release added is missing from older runs, and has there the value that they implied. At
@@ -95,8 +100,15 @@ const ConfigJson& implied_settings() {
         {"rope_theta", 10000.0},
         {"windows", ConfigJson::array()},
         {"out_bias", true}}},
-      {"training", {{"optimizer", "adamw"}, {"schedule", "cosine"}}},
-      {"origin", {{"dropout_hash", 1U}, {"more_data", ConfigJson::array()}, {"from_fingerprint", ""}}}};
+      {"training", {{"optimizer", "adamw"}, {"schedule", "cosine"}, {"documents", "joined"}}},
+      {"origin",
+       {{"dropout_hash", 1U},
+        {"more_data", ConfigJson::array()},
+        {"from_fingerprint", ""},
+        {"valid_data", ConfigJson::array()},
+        {"test_data", ConfigJson::array()},
+        {"text_key", ""},
+        {"reader", 1U}}}};
   return implied;
 }
 
@@ -208,6 +220,7 @@ RunConfig config_from_json(const ConfigJson& json) {
     }
   });
   require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
+  require(config.reader == 1 || config.reader == 2, "origin.reader is neither 1 nor 2");
   config.recipe.check();
   return config;
 }
@@ -218,15 +231,20 @@ std::string config_text(const ConfigJson& json, int indent = -1) {
 
 }  // namespace
 
-std::vector<std::string> RunConfig::texts() const {
+DataRequest RunConfig::data_request() const {
   std::vector<std::string> paths = more_data;
   paths.insert(paths.begin(), data);
-  return paths;
+  return {paths, valid_data, test_data, text_key, reader};
 }
 
-void RunConfig::set_texts(const std::vector<std::string>& paths) {
+void RunConfig::set_data(const DataRequest& request) {
+  const std::vector<std::string>& paths = request.data;
   data = paths.empty() ? "" : paths[0];
   more_data.assign(paths.begin() + (paths.empty() ? 0 : 1), paths.end());
+  valid_data = request.valid;
+  test_data = request.test;
+  text_key = request.text_key;
+  reader = request.reader;
 }
 
 std::string serialised(const RunConfig& config) {

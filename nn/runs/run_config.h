@@ -1,7 +1,7 @@
 // Internal: a run's config.json, and the vocabulary that must fit it.
 #pragma once
 
-#include "nn/data/tokenizer.h"
+#include "nn/data/corpus.h"
 #include "nn/train/recipe.h"
 
 namespace tacet::internal {
@@ -18,9 +18,12 @@ struct RunConfig {
   Device device = Device::cpu;         // with these two, the same bits come again
   Index threads = 1;
   Index dropout_hash = 2;  // 1 in runs of the first release, whose bits only the CPU still draws
+  std::vector<std::string> valid_data, test_data;  // these four are as in DataRequest
+  std::string text_key;
+  Index reader = 1;
 
-  std::vector<std::string> texts() const;
-  void set_texts(const std::vector<std::string>& paths);
+  DataRequest data_request() const;
+  void set_data(const DataRequest& request);
 };
 
 std::string serialised(const RunConfig& config);

@@ -31,8 +31,9 @@ struct EvaluationPlan {
 };
 
 /// Adds to the sum of losses, not yet to a mean.
-void add_losses(const Transformer& model, const Batch& batch, const Pass& pass, Score& total) {
+void add_losses(const Transformer& model, const Batch& batch, Pass pass, Score& total) {
   const NoRecording no_recording;
+  if (batch.segment) pass.segment = to_device(batch.segment, model.device());
   const Tensor hidden = model.hidden(to_device(batch.ids, model.device()), pass);
   const Tensor targets = to_device(batch.targets, model.device());
   for (const double loss : linear_token_losses(hidden, model.output_weight(), targets).values())
@@ -55,15 +56,18 @@ Batch sampled_places(const TokenSequence& tokens, const EvaluationPlan& plan, In
                      bool hide) {
   const Index length = plan.length, size = tokens.size();
   std::vector<std::int32_t> ids(count * length), targets(count * length, null_token);
+  std::vector<Index> starts;
   for (Index row = 0; row < count; ++row) {
     Random random = Random(0).fork("hidden future").fork(first + row);
     const Index start = (first + row) % (plan.places / length) * length;
+    starts.push_back(start);
     const Index scored = random.below(length), elsewhere = 1 + random.below(size - 1);
     for (Index t = 0; t < length; ++t)
       ids[row * length + t] = tokens[(start + t + (hide && t > scored ? elsewhere : 0)) % size];
     targets[row * length + scored] = tokens[start + scored + 1];
   }
-  return {Tensor::from(ids, {count, length}), Tensor::from(targets, {count, length})};
+  return {Tensor::from(ids, {count, length}), Tensor::from(targets, {count, length}),
+          segment_of_windows(tokens, starts, length)};
 }
 
 }  // namespace
@@ -110,7 +114,15 @@ TokenSequence shuffled(const TokenSequence& tokens, Index vocabulary) {
   std::vector<std::int32_t> ids;
   ids.reserve(tokens.size());
   for (const Index place : Random(0).fork("gap").permutation(tokens.size())) ids.push_back(tokens[place]);
-  return {ids, vocabulary};
+  TokenSequence mixed(ids, vocabulary);
+  if (!tokens.is_separated()) return mixed;
+  // The documents keep their places, so that only the order of the tokens differs.
+  std::vector<std::int32_t> document(tokens.size());
+  tokens.number_documents(0, tokens.size(), document.data());
+  for (Index place = 1; place < tokens.size(); ++place) {
+    if (document[place] != document[place - 1]) mixed.start_document(place);
+  }
+  return mixed.separated({});
 }
 
 std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& tokens) {

@@ -1,6 +1,7 @@
 #include "nn/train/recipe.h"
 
 #include "engine/check.h"
+#include "ops/attention/core/catalogue.h"
 
 namespace tacet {
 
@@ -23,6 +24,17 @@ void Recipe::check() const {
   require(model.causal == (objective == Objective::next),
           "the objective `next` needs a causal model, and `masked` a bidirectional one");
   require(objective == Objective::next || model.vocabulary >= 2, "a masked model needs two ids or more");
+  if (documents == Documents::separate) require_separable(model);
+}
+
+void require_separable(const ModelConfig& model) {
+  for (const Variant& variant : model.variants()) {
+    require(
+        !internal::part_that(&internal::Part::reads_future, variant),
+        "{} filters the whole window, so it cannot keep documents separate; join them, or use a filter such "
+        "as fir or morlet",
+        variant.name());
+  }
 }
 
 }  // namespace tacet

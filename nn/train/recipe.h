@@ -7,6 +7,9 @@ namespace tacet {
 /// `next`: predict each following token. `masked`: an encoder fills in the tokens that an extra id replaced.
 enum class Objective { next, masked };
 
+/// `separate`: attention and its filters stay inside each document of a window.
+enum class Documents { joined, separate };
+
 /// All that decides a language model's training, apart from the text. The defaults are the preset `tiny`.
 struct Recipe {
   ModelConfig model;
@@ -20,9 +23,13 @@ struct Recipe {
   std::uint64_t seed = 0;
   DType dtype = DType::f32;  // of the activations
   Method method = Method::adamw;
+  Documents documents = Documents::joined;
 
   /// Throws, with the cure, if the numbers do not fit together.
   void check() const;
 };
+
+/// Throws, with the cure, unless all of the model's variants can keep documents separate.
+void require_separable(const ModelConfig& model);
 
 }  // namespace tacet

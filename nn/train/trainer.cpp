@@ -23,7 +23,8 @@ Trainer::Trainer(Transformer& model, TrainerConfig config)
                         .clock = optimiser_->clock(),
                         .first_sequence = inputs.first_sequence,
                         .first_hash = config.first_dropout_hash};
-    const Pass pass{.training = true, .noise = noise, .plain = config.plain, .warm_step = inputs.warm_step};
+    Pass pass{.training = true, .noise = noise, .plain = config.plain, .warm_step = inputs.warm_step};
+    if (inputs.batch.contains("segment")) pass.segment = inputs.batch.at("segment");
     return model_.loss(inputs.batch.at("ids"), inputs.batch.at("targets"), pass);
   };
   const internal::StepConfig how{.variants = model.config().variants(),
@@ -41,9 +42,13 @@ const Tensor& Trainer::step(const Batch& batch) {
   const Shape& shape = batch.ids.shape();
   require(shape.rank() == 2 && shape.count() > 0 && batch.targets.shape() == shape,
           "Trainer: ids {} and targets {} must be one [B, T]", shape, batch.targets.shape());
+  require(!batch.segment || (batch.segment.shape() == shape && !is_float(batch.segment.dtype())),
+          "Trainer: segment {} must hold an integer for each of the ids {}", batch.segment.shape(), shape);
+  internal::NamedTensors inputs{{"ids", cast(batch.ids, DType::i32)},
+                                {"targets", cast(batch.targets, DType::i32)}};
+  if (batch.segment) inputs["segment"] = batch.segment;
   const Index step = model_.steps_trained();
-  const Tensor& loss =
-      (*step_)(step, {{"ids", cast(batch.ids, DType::i32)}, {"targets", cast(batch.targets, DType::i32)}});
+  const Tensor& loss = (*step_)(step, inputs);
   model_.set_steps_trained(step + 1);
   return loss;
 }

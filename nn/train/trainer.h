@@ -12,6 +12,7 @@ class TrainingStep;
 /// [B, T] of i32 each. A target of `null_token` is not scored.
 struct Batch {
   Tensor ids, targets;
+  Tensor segment;  // optional, and as in Pass
 };
 
 /// `muon`: Muon for the blocks' matrices, and AdamW for the rest, at the same rate.

@@ -16,6 +16,7 @@ inline std::vector<std::string> words_for(Norm) { return {"layer", "rms"}; }
 inline std::vector<std::string> words_for(nn::MlpKind) { return {"gelu", "swiglu", "relu2", "none"}; }
 inline std::vector<std::string> words_for(Method) { return {"adamw", "muon"}; }
 inline std::vector<std::string> words_for(Schedule) { return {"cosine", "wsd"}; }
+inline std::vector<std::string> words_for(Documents) { return {"joined", "separate"}; }
 inline std::vector<std::string> words_for(DType) { return {"f32", "f64", "bf16"}; }
 inline std::vector<std::string> words_for(Device) { return {"cpu", "cuda"}; }
 

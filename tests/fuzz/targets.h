@@ -9,6 +9,8 @@
 
 #include "engine/error.h"
 #include "engine/io/safetensors.h"
+#include "nn/data/corpus.h"
+#include "nn/data/readers/json_lines.h"
 #include "nn/data/text_cleaner.h"
 #include "nn/data/unicode.h"
 #include "nn/models/transformer.h"
@@ -16,6 +18,7 @@
 #include "ops/attention/formula/explain.h"
 #include "ops/attention/formula/one_pass.h"
 #include "ops/attention/formula/programs.h"
+#include "tests/support/data_files.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 
@@ -47,6 +50,31 @@ inline void text_file(const TempFolder&, const std::string& bytes) {
   const std::string shown = internal::Utf8Stream().add(bytes) + whole.value_or("");
   expect(internal::valid_utf8_prefix(shown) == shown.size(), "what comes out is UTF-8");
   if (!whole) throw Error("not text");
+}
+
+inline void json_lines_file(const TempFolder&, const std::string& bytes) {
+  const auto documents = [&](std::size_t piece) {
+    std::vector<std::string> found;
+    internal::JsonLines lines("text", [&](std::string text) { found.push_back(std::move(text)); });
+    for (std::size_t i = 0; i < bytes.size(); i += piece) lines.add(bytes.substr(i, piece), false);
+    lines.add("", true);
+    return found;
+  };
+  const std::vector<std::string> whole = documents(bytes.size());
+  expect(documents(3) == whole, "the size of the reads makes no difference");
+  for (const std::string& text : whole)
+    expect(internal::valid_utf8_prefix(text) == text.size(), "it is UTF-8");
+}
+
+inline void gzip_file(const TempFolder& folder, const std::string& bytes) {
+  const Corpus corpus = load_corpus(folder.write("text.gz", bytes), "byte");
+  expect(!corpus.valid.empty(), "something is inside");
+}
+
+inline void token_file(const TempFolder& folder, const std::string& bytes) {
+  const Corpus corpus = load_corpus(folder.write("tokens.bin", bytes), "byte");
+  expect(corpus.train.size() + corpus.valid.size() <= std::ssize(bytes), "each id takes a byte or more");
+  expect(!corpus.fingerprint().empty(), "every id can be read");
 }
 
 inline void use_tokenizer(const Tokenizer& tokenizer, const std::string& text) {
@@ -144,6 +172,13 @@ inline std::vector<Target> targets() {
            text_file,
            {"\xEF\xBB\xBF" + std::string(60, 'a') + "é\r\n€\r😀\r\n",
             utf16_bytes(std::u16string(30, u'a') + u"é\r\n😀", false), utf16_bytes(u"😀\r\n", true)}},
+          {"jsonl",
+           json_lines_file,
+           {"{\"id\":1,\"text\":\"a\\n\\u00e9 😀 and more\"}\r\n\n{\"text\":\"\",\"k\":[2.5,{}]}"}},
+          {"gzip", gzip_file, {gzip_bytes("some text") + gzip_bytes("more")}},
+          {"tokens",
+           token_file,
+           {bare_id_bytes({1, 2, 200, 4}), llm_c_bytes({1, 200}), llm_c_bytes({1, 200}, 4)}},
           {"vocabulary",
            vocabulary_file,
            {R"({"kind":"char","tokens":["\n"," ","a","é"],"merges":[]})",

@@ -85,7 +85,6 @@ TEST_CASE("text that cannot be used is refused with its cause", "[text]") {
 
   const std::string good = folder.write("good.txt", "abc");
   CHECK_THROWS_WITH(load_corpus(folder / "absent.txt"), Catch::Contains("absent.txt"));
-  CHECK_THROWS_WITH(load_corpus(folder.path()), Catch::Contains("no train.txt"));
   CHECK_THROWS_WITH(load_corpus(good, "chars"), Catch::Contains("unknown tokenizer 'chars'"));
   CHECK_THROWS_WITH(load_corpus(good, "word"), Catch::Contains("no word is seen 5 times"));
   CHECK_THROWS_WITH(load_tokens(folder.write("new.txt", "abé"), *load_corpus(good).tokenizer),

@@ -77,7 +77,7 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
 
 /// Without what differs between the seeds of a row, or between machines that train the same trial.
 internal::RunConfig essentials_of(internal::RunConfig config) {
-  config.set_texts({});
+  config.set_data({.reader = 1});
   config.threads = 1;
   config.recipe.seed = 0;
   config.recipe.save_every = 0;
@@ -127,6 +127,12 @@ std::string inputs_of(internal::RunConfig config) {
   const std::string weights = std::exchange(config.from_fingerprint, "");
   return fmt::format("{:016x}{}", Random(0).fork(internal::serialised(essentials_of(config))).word(),
                      weights);
+}
+
+void require_no_pipe(const internal::DataRequest& data) {
+  if (const std::optional<std::string> pipe = data.pipe())
+    fail("'{}' is a pipe, which can be read only once, and every run reads the data; save it to a file",
+         *pipe);
 }
 
 Words expand_variants(const std::string& list) {
@@ -179,6 +185,7 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
           comparison.seeds);
   require(rank_count() == 1,
           "compare starts its own processes; run it without mpirun, and spread it with --shard");
+  require_no_pipe(comparison.train.data_request());
   const Words names = expand_variants(comparison.attention);
   std::set<std::string> named;
   for (const std::string& name : names)

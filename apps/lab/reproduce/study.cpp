@@ -4,6 +4,7 @@
 
 #include "apps/check/first_use.h"
 #include "apps/lab/compare/display.h"
+#include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/statistics.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -74,7 +75,7 @@ std::string against(const Seeds& a, const Seeds& b) {
 std::string percent(const Seeds& shares) { return fmt::format("{:.1f}%", 100 * seed_mean(shares)); }
 
 std::vector<Flag> StudyOptions::flags(const std::string& usual_out) {
-  return {{"--data", &data, "A text file, or a folder with train.txt and valid.txt (the built-in text)"},
+  return {{"--data", &data, "A file or a folder, as for `train` (the built-in text)"},
           {"--out", &out, fmt::format("The folder for the runs and the report ({})", usual_out)},
           {"--steps", &steps, "Train everything for this many steps"},
           {"--seeds", &seeds, "Run every comparison on this many seeds"},
@@ -86,8 +87,12 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
   require(options_.steps.value_or(1) >= 1 && options_.seeds.value_or(1) >= 1,
           "--steps and --seeds must be 1 or more");
   // The language models come last, and a text that will not do must not wait for them to be refused.
+  require_no_pipe({options_.data.values});
   if (options_.data)
-    internal::load_joined_corpus(options_.data.values).require_windows(full() ? 4096 : quick() ? 128 : 512);
+    internal::load_requested_corpus({options_.data.values})
+        .require_windows(full()    ? 4096
+                         : quick() ? 128
+                                   : 512);
   claim_report_folder(options_.out.value());
   if (quick()) {
     options_.steps = options_.steps.value_or(4);
