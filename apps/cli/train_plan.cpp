@@ -9,6 +9,7 @@
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "nn/data/readers/byte_stream.h"
+#include "nn/data/readers/file_name.h"
 #include "nn/train/presets.h"
 
 namespace tacet::apps {
@@ -40,7 +41,13 @@ internal::DataRequest data_of_flags(const TrainFlags& flags) {
   return request;
 }
 
-/// The run's data, or the same in another place.
+bool has_compressed_file(const internal::DataRequest& request) {
+  return std::any_of(request.data.begin(), request.data.end(), [](const std::string& path) {
+    return internal::FileName(path).compression != internal::Compression::none;
+  });
+}
+
+/// The run's data, or the same in another place, where it may have been compressed since.
 internal::DataRequest data_to_resume(const std::string& folder, const internal::RunConfig& config,
                                      const TrainFlags& flags) {
   internal::DataRequest request = config.data_request();
@@ -54,6 +61,7 @@ internal::DataRequest data_to_resume(const std::string& folder, const internal::
   choose(request.data, given.data, "--data");
   choose(request.valid, given.valid, "--valid");
   choose(request.test, given.test, "--test");
+  if (has_compressed_file(request) && !has_compressed_file(config.data_request())) request.reader = 2;
   if (flags.text_key) request.text_key = given.text_key;
   return request;
 }

@@ -86,7 +86,7 @@ std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {
   if (vocabulary.kind == "char") return internal::character_tokenizer(std::move(vocabulary.tokens));
   if (vocabulary.kind == "word") return internal::word_tokenizer(std::move(vocabulary.tokens));
   if (vocabulary.kind == "ids") return internal::id_tokenizer(vocabulary.tokens.size());
-  require(vocabulary.kind == "bpe", "its kind is not char, byte, word or bpe");
+  require(vocabulary.kind == "bpe", "its kind is not char, byte, word, ids or bpe");
   return internal::byte_pair_tokenizer(std::move(vocabulary));
 }
 

@@ -15,7 +15,7 @@ class Tokenizer {
  public:
   virtual ~Tokenizer() = default;
 
-  /// "char", "byte", "word" or "bpe".
+  /// "char", "byte", "word" or "bpe"; or "ids", for token files with no tokenizer.
   virtual std::string kind() const = 0;
   /// Ids run from 0 to size − 1.
   virtual Index size() const = 0;

@@ -60,7 +60,9 @@ TEST_CASE_METHOD(DataFixture, "A run of plain text stores no new setting, and ke
   CHECK_THAT(read("whole/config.json"), !Contains("reader") && Contains("\"format_version\": 1"));
   trained("--data @sums.txt --out @parts --stop-after 4");
   edit("parts/config.json", "sums.txt", "sums.jsonl");
-  json("train --resume --out @parts");
+  json("train --resume --out @parts --stop-after 8");
+  write("sums.txt.gz", read("sums.jsonl.gz"));
+  json("train --resume --out @parts --data @sums.txt.gz");
   CHECK(same_weights("whole", "parts"));
 }
 
