@@ -75,7 +75,7 @@ TEST_CASE_METHOD(BadDay, "A decimal comma is not a list", "[bad_day]") {
 }
 
 TEST_CASE_METHOD(BadDay, "A suggestion is made only when it is near", "[bad_day]") {
-  CHECK(run_tacet(train("--warmup 5")).refused("'--warmup'; see --help"));
+  CHECK(run_tacet(train("--momentum 5")).refused("'--momentum'; see --help"));
   CHECK(run_tacet(train("--setps 5")).refused("did you mean '--steps'"));
   CHECK(run_tacet(words("sample @run --temp=1")).refused("did you mean '--temperature'"));
   CHECK(run_tacet({"finetune"}).refused("'finetune'; there are train"));
