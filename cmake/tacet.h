@@ -15,6 +15,7 @@
 #include "engine/tape.h"
 #include "nn/data/corpus.h"
 #include "nn/layers/block.h"
+#include "nn/models/calibration.h"
 #include "nn/models/generate.h"
 #include "nn/runs/open_run.h"
 #include "nn/train/trainer.h"

@@ -116,25 +116,54 @@ bool flag_is_given(const Flag& flag) {
       flag.value);
 }
 
+std::vector<std::string> flag_words(TrainFlags flags) {
+  std::vector<std::string> words;
+  for (const Flag& flag : flags.flags()) {
+    const auto add = [&]<class Value>(const Value* value) {
+      if constexpr (std::is_same_v<Value, bool>) {
+        if (*value) words.push_back(flag.name);
+      } else if constexpr (std::is_same_v<Value, Repeated>) {
+        for (const std::string& text : value->values) words.insert(words.end(), {flag.name, text});
+      } else if constexpr (requires { value->has_value(); }) {
+        if (*value) words.insert(words.end(), {flag.name, fmt::format("{}", **value)});
+      }
+    };
+    std::visit(add, flag.value);
+  }
+  return words;
+}
+
 TaskRequest TrainFlags::task_request(const std::string& attention, const Context& context) const {
   TrainFlags others = *this;
+  std::vector<std::string> taken{"--task", "--steps", "--batch", "--lr", "--layers"};
+  for (const Flag& flag : others.task_options.flags()) taken.push_back(flag.name);
+  if (task == "mqar") {
+    taken.insert(taken.end(), {"--heads", "--kv-heads", "--width", "--length"});
+    for (const Flag& flag : others.model_flags()) taken.push_back(flag.name);
+  }
+  for (const Flag& flag : others.flags()) {
+    require(!flag_is_given(flag) || std::ranges::count(taken, flag.name) > 0,
+            "{} has no meaning with --task {}; leave one out", flag.name, task.value());
+  }
+  TaskRequest request{.task = task.value(),
+                      .attention = attention,
+                      .seed = context.seed,
+                      .device = context.device,
+                      .steps = steps,
+                      .batch = batch,
+                      .rate = rate,
+                      .layers = layers,
+                      .options = task_options};
+  if (task != "mqar") return request;
+  Recipe& recipe = request.recipe.emplace(applied_to(mqar_recipe()));
+  recipe.model.attention = attention;
+  recipe.model.vocabulary = task_options.vocabulary.value_or(recipe.model.vocabulary);
   others.task.reset();
   others.steps.reset();
   others.batch.reset();
   others.rate.reset();
-  others.layers.reset();
-  others.task_options = {};
-  for (const Flag& flag : others.flags())
-    require(!flag_is_given(flag), "{} has no meaning with --task; leave one out", flag.name);
-  return {.task = task.value(),
-          .attention = attention,
-          .seed = context.seed,
-          .device = context.device,
-          .steps = steps,
-          .batch = batch,
-          .rate = rate,
-          .layers = layers,
-          .options = task_options};
+  for (const std::string& word : flag_words(others)) request.recipe_flags += " " + word;
+  return request;
 }
 
 internal::DataRequest TrainFlags::data_request() const {
@@ -143,7 +172,7 @@ internal::DataRequest TrainFlags::data_request() const {
 }
 
 Recipe TrainFlags::applied_to(Recipe recipe) const {
-  require(!task_options.any_given(), "--outliers and --irregular belong to --task track");
+  task_options.require_fit_for(task.value_or(""));
   require(steps.value_or(1) >= 1, "--steps must be 1 or more, not {}", steps.value_or(1));
   require(rate.value_or(0) >= 0, "--lr cannot be negative");
   const auto set = [](auto& setting, const auto& given) { setting = given.value_or(setting); };

@@ -34,5 +34,7 @@ struct TrainFlags {
 };
 
 bool flag_is_given(const Flag& flag);
+/// The flags that are set, as the words of a command line.
+std::vector<std::string> flag_words(TrainFlags flags);
 
 }  // namespace tacet::apps

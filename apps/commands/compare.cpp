@@ -1,5 +1,4 @@
 // `tacet compare`: is this attention better, beyond seed noise?
-#include <charconv>
 #include <deque>
 #include <nlohmann/json.hpp>
 
@@ -21,6 +20,9 @@ class CompareCommand final : public Command {
         {"--seeds", &comparison_.seeds, "How many seeds, from --seed on (3)"},
         {"--out", &comparison_.out, "The folder for the runs and the report (runs/compare)"},
         {"--shard", &shard_, "I/N: train only the I-th of N shares of the runs; count from 0 or from 1"},
+        {"--jobs", &comparison_.jobs,
+         "Runs side by side (as many as fit); it changes no run's threads or numbers"},
+        {"--eval-length", &comparison_.eval_lengths, "Also evaluate every run in windows of these lengths"},
         {"--force", &comparison_.force, "Train finished runs again"}};
     // Every number that `train` takes becomes a list, and so does every choice about the model.
     const std::vector<Flag> of_model = comparison_.train.model_flags();
@@ -40,7 +42,7 @@ class CompareCommand final : public Command {
   }
 
   Json run(const Context& context) override {
-    read_shard();
+    comparison_.shard = Shard::named(shard_);
     comparison_.attention = listed(attention_.values, ",");
     check_commas("--attention", comparison_.attention);
     warn_of_idle_formulas(comparison_.attention);
@@ -76,21 +78,6 @@ class CompareCommand final : public Command {
       return all;
     }
   };
-
-  /// Slurm's arrays usually count from 0 and GNU parallel from 1, so share N is share 0.
-  void read_shard() {
-    std::vector<Index> numbers;
-    for (const std::string& piece : split(shard_, '/')) {
-      Index& number = numbers.emplace_back(-1);
-      if (std::from_chars(piece.data(), piece.data() + piece.size(), number).ptr !=
-          piece.data() + piece.size())
-        number = -1;
-    }
-    require(numbers.size() == 2 && numbers[0] >= 0 && numbers[0] <= numbers[1] && numbers[1] >= 1,
-            "--shard needs I/N with I from 0 to N−1, or from 1 to N, as in 2/4; not '{}'", shard_);
-    comparison_.shard = numbers[0] % numbers[1];
-    comparison_.shards = numbers[1];
-  }
 
   Comparison comparison_{.out = "runs/compare"};
   Repeated attention_;

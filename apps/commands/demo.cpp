@@ -13,7 +13,7 @@ class DemoCommand final : public Command {
   Json run(const Context& context) override {
     options_.out = options_.out.value_or("runs/demo");
     Study study(options_, context);
-    Page page("Tacet: attention that can stay silent");
+    Page page = study.new_page("Tacet: attention that can stay silent");
     const auto show = [&](const std::string& name, const char* story, const Comparison& comparison) {
       context.print(fmt::format("\n{}: {}\n", name, story));
       page.paragraph(fmt::format("{}: {}", name, story));

@@ -6,9 +6,12 @@
 #include "apps/check/first_use.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/run_flags.h"
+#include "apps/lab/tokens/positions.h"
+#include "apps/lab/tokens/token_table.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/data/corpus.h"
+#include "nn/models/calibration.h"
 #include "nn/models/causality.h"
 #include "nn/train/evaluate.h"
 
@@ -31,7 +34,11 @@ class EvalCommand final : public Command {
          {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
          {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
          {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
-         {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"}});
+         {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"},
+         {"--per-token", &per_token_,
+          "Write a CSV with each token's loss and entropy, and every head's mass"},
+         {"--calibration", &calibration_,
+          "Ask whether the heads' masses foretell a wrong token better than the output does"}});
     return all;
   }
 
@@ -40,6 +47,8 @@ class EvalCommand final : public Command {
     const Run run = run_.open(context);
     const Transformer& model = *run.model;
     check_lengths(model.config());
+    require(!per_token_ || lengths_.size() == 1, "--per-token takes one --length, not a list");
+    if (per_token_) table_.emplace(*per_token_, model.config(), *run.tokenizer);
     const TokenSequence tokens = text(run, context);
     const Pass pass{.window = window_, .int8 = int8_};
     const bool leaks = model.config().causal && reads_future(model, pass);
@@ -49,6 +58,7 @@ class EvalCommand final : public Command {
     Json rows = Json::array();
     for (const Index length : lengths_) rows.push_back(measure(model, tokens, {length, pass}, leaks));
     if (leaks) warn(future_warning(model));
+    if (table_) table_->finish();
     context.print(loss_table(rows));
     Json result = rows[0];
     result["attention"] = model.config().attention;
@@ -87,8 +97,7 @@ class EvalCommand final : public Command {
     return corpus.valid;
   }
 
-  Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options,
-               bool leaks) const {
+  Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options, bool leaks) {
     std::optional<Progress> progress;
     options.progress = [&](Index done, Index windows) {
       if (!progress) progress.emplace("window", windows, done);
@@ -112,10 +121,30 @@ class EvalCommand final : public Command {
       row["gap"] =
           finite(evaluate(model, shuffled(tokens, model.config().vocabulary), options).loss) - score.loss;
     row["tokens"] = score.tokens;
+    if (table_ || calibration_) row.update(token_by_token(model, tokens, options));
+    row["by_position"] = loss_by_position(score);
     return row;
   }
 
-  static std::string loss_table(const Json& rows) {
+  /// Only a calibration needs all the scores at once.
+  Json token_by_token(const Transformer& model, const TokenSequence& tokens,
+                      const EvaluationOptions& options) {
+    TokenScores scores;
+    each_evaluation_batch(model, tokens, options, [&](const Batch& batch, const Pass& pass) {
+      if (!calibration_) scores = {};
+      const Index first = scores.size();
+      scores.add(model, batch.ids, batch.targets, pass);
+      if (table_) table_->add(scores, first);
+    });
+    if (!calibration_) return Json::object();
+    const Calibration found = calibrate(scores);
+    return {{"auroc_confidence", found.auroc_confidence},
+            {"auroc_mass", found.auroc_mass},
+            {"auroc_both", found.auroc_both}};
+  }
+
+  static std::string loss_table(Json rows) {
+    for (Json& row : rows) row.erase("by_position");
     std::vector<std::vector<std::string>> cells(1);
     for (const auto& item : rows[0].items()) cells[0].push_back(item.key());
     for (const Json& row : rows) {
@@ -132,7 +161,9 @@ class EvalCommand final : public Command {
   std::optional<std::string> documents_;
   std::vector<Index> lengths_;
   std::optional<Index> window_;
-  bool int8_ = false, gap_ = false;
+  bool int8_ = false, gap_ = false, calibration_ = false;
+  std::optional<std::string> per_token_;
+  std::optional<TokenTable> table_;
 };
 
 }  // namespace

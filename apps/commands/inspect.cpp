@@ -4,7 +4,6 @@
 #include "apps/cli/run_flags.h"
 #include "apps/lab/inspect/show.h"
 #include "engine/check.h"
-#include "engine/io/files.h"
 #include "nn/data/stories.h"
 
 namespace tacet::apps {
@@ -32,25 +31,21 @@ class InspectCommand final : public Command {
     const Run run = run_.open(context);
     const std::vector<std::vector<std::int32_t>> windows = read_windows(run);
 
-    std::vector<std::string> labels;
-    for (const std::int32_t id : windows[0]) {
-      if (static_cast<Index>(labels.size()) < shown_) labels.push_back(token_label(run.tokenizer->bytes(id)));
-    }
-    const std::vector<LayerFindings> layers =
-        inspect_model(*run.model, windows, static_cast<Index>(labels.size()));
+    std::vector<std::string> pieces;
+    for (const std::int32_t id : windows[0]) pieces.push_back(run.tokenizer->bytes(id));
+    const Index shown = std::min<Index>(shown_, std::ssize(pieces));
+    const std::vector<LayerFindings> layers = inspect_model(*run.model, windows, shown);
 
     const std::size_t tokens = windows[0].size() * (windows.size() - 1) + windows.back().size();
     const std::string source =
         fmt::format("{}, {} weights, over {} tokens in {} window{}", run_.folder, run_.weights, tokens,
                     windows.size(), windows.size() == 1 ? "" : "s");
-    Page page("Inside " + run.model->config().attention);
+    Page page("Inside " + run.model->config().attention, path);
     page.paragraph(
-        fmt::format("{}. The maps show the first {} tokens of this text, with a row for each query "
-                    "and a column for each key. The tables are at the end.",
-                    source, labels.size()));
+        fmt::format("{}. This is the first window, and the maps show its first {} tokens.", source, shown));
     page.code(run.tokenizer->decode(windows[0]));
-    add_findings(page, layers, labels);
-    internal::write_file(path, page.html());
+    add_findings(page, layers, pieces, shown);
+    page.save();
 
     context.print(fmt::format("{}\n\n{}\nattention maps, plots and the columns' meanings: {}\n", source,
                               findings_as_text(layers), path));

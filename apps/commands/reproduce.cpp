@@ -1,4 +1,5 @@
 // `tacet reproduce`: a paper's claims, ours beside the published figure.
+#include "apps/lab/reproduce/league.h"
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
 
@@ -17,7 +18,9 @@ const std::vector<PaperEntry>& paper_entries() {
       {"xsa", "Exclusive Self Attention", reproduce_xsa},
       {"oattention", "From Attention Masks to Inert Zero-Vector Tokens", reproduce_oattention},
       {"fourierqk", "FourierQK: Filter Shape, Admissibility and the Leakage-Coverage Law",
-       reproduce_fourierqk}};
+       reproduce_fourierqk},
+      {"silence", "Does silence tell anything that confidence does not?", reproduce_silence},
+      {"league", "The league of attentions", nullptr}};
   return entries;
 }
 
@@ -25,19 +28,24 @@ class ReproduceCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
     std::vector<Flag> all{
-        {"PAPER", &paper_, "Whose claims to test", names_of(paper_entries())},
+        {"PAPER", &paper_, "Whose claims to test; silence and league are studies of our own",
+         names_of(paper_entries())},
         {"--full", &options_.full, "The paper's own sizes: hours on a GPU, and days on a CPU"}};
     for (const Flag& flag : options_.flags("runs/PAPER")) all.push_back(flag);
+    for (const Flag& flag : league_.flags()) all.push_back(flag);
     return all;
   }
 
   Json run(const Context& context) override {
     const PaperEntry& paper = *find_entry(paper_entries(), paper_);
     options_.out = options_.out.value_or("runs/" + paper_);
+    if (paper.reproduce == nullptr) return run_league(options_, league_, context);
+    for (const Flag& flag : league_.flags())
+      require(!flag_is_given(flag), "{} has a meaning only for the league; leave it out", flag.name);
     Study study(options_, context);
     paper.reproduce(study);
     Json result{{"paper", paper_}};
-    result.update(study.finish(Page("Reproducing “" + paper.title + "”")));
+    result.update(study.finish(study.new_page("Reproducing “" + paper.title + "”")));
     context.print(fmt::format("\n{}\n\n{}\nreport: {}\n", paper.title, study.text(),
                               result["report"].get<std::string>()));
     return result;
@@ -46,6 +54,7 @@ class ReproduceCommand final : public Command {
  private:
   std::string paper_;
   StudyOptions options_;
+  LeagueOptions league_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "engine/check.h"
 #include "nn/data/unicode.h"
 #include "nn/models/generate.h"
+#include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
@@ -17,6 +18,12 @@ std::int32_t opening_token(const Tokenizer& tokenizer) {
     }
   }
   return 0;
+}
+
+Json rows_json(const Tensor& matrix) {
+  Json rows = Json::array();
+  for (Index row = 0; row < matrix.size(0); ++row) rows.push_back(slice(matrix, 0, row, 1).values());
+  return rows;
 }
 
 class SampleCommand final : public Command {
@@ -49,14 +56,30 @@ class SampleCommand final : public Command {
       text += piece;
     };
     context.print(prompt_);
-    generate(*opened.model, prompt_ids, tokens_, tokenizer.size(), sampling_,
-             Random(context.seed).fork("sample"), [&](std::int32_t id) {
-               ids.push_back(id);
-               show(stream.add(tokenizer.bytes(id)));
-             });
+    const auto take = [&](std::int32_t id) {
+      ids.push_back(id);
+      show(stream.add(tokenizer.bytes(id)));
+    };
+    const Random random = Random(context.seed).fork("sample");
+    Json log_probabilities = Json::array();
+    Json masses = Json::array();
+    if (context.json) {
+      generate_with_masses(*opened.model, prompt_ids, tokens_, tokenizer.size(), sampling_, random,
+                           [&](const DrawnToken& token) {
+                             take(token.id);
+                             log_probabilities.push_back(token.log_probability);
+                             masses.push_back(rows_json(token.masses));
+                           });
+    } else {
+      generate(*opened.model, prompt_ids, tokens_, tokenizer.size(), sampling_, random, take);
+    }
     show(stream.finish());
     context.print("\n");
-    return {{"text", text}, {"ids", ids}, {"prompt_ids", prompt_ids}};
+    return {{"text", text},
+            {"ids", ids},
+            {"prompt_ids", prompt_ids},
+            {"logprobs", log_probabilities},
+            {"mass", masses}};
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
+#include "apps/lab/train_report.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
@@ -97,6 +98,7 @@ class TrainCommand final : public Command {
     result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     if (result["finished"] == false && out_)
       note("halted before the end; the same command with --resume, and without --stop-after, continues");
+    if (out_) write_train_report(*out_, result.value("attention", attention_.value_or("sm")));
     context.print(result_table(result));
     return result;
   }

@@ -20,10 +20,9 @@ constexpr std::string_view canvas_style =
     ".plot .middle{text-anchor:middle}.plot .end{text-anchor:end}"
     ".plot .line,.plot .grid{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:round}"
     ".plot .grid{stroke-width:1;opacity:.15}.plot .band{opacity:.18}.plot circle{opacity:.75}"
-    ".plot .dashed{stroke-dasharray:5 3}"
+    ".plot .dashed{stroke-dasharray:5 3}.plot .zero{stroke-width:1}.plot .unseen{opacity:.13}"
     ".plot .c0{color:#0072b2}.plot .c1{color:#e69f00}.plot .c2{color:#009e73}.plot .c3{color:#d55e00}"
     ".plot .c4{color:#cc79a7}.plot .c5{color:#56b4e9}.plot .c6{color:#8c8c8c}";
-constexpr std::size_t canvas_colours = 7;
 
 /// 1, 2 or 5 times a power of ten, so that about five fit in `span`.
 double round_tick_step(double span) {
@@ -70,10 +69,16 @@ std::string Canvas::svg(std::string_view title, double width, double height) con
 }
 
 std::string series_colour(std::size_t n) {
-  return fmt::format("c{}{}", n % canvas_colours, n / canvas_colours % 2 == 1 ? " dashed" : "");
+  return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
 }
 
 double label_width(std::string_view text) { return 6.8 * static_cast<double>(text_columns(text)); }
+
+double widest_label(const std::vector<std::string>& labels) {
+  double widest = 0;
+  for (const std::string& label : labels) widest = std::max(widest, label_width(label));
+  return widest;
+}
 
 Axis::Axis(const std::vector<double>& values, bool logarithmic, double from, double to)
     : logarithmic_(logarithmic), from_(from), to_(to) {

@@ -7,6 +7,9 @@
 
 namespace tacet::apps {
 
+/// Above this lies a picture's title.
+inline constexpr double plot_top = 34;
+
 struct Pixel {
   double x, y;
 };
@@ -28,10 +31,14 @@ class Canvas {
   std::string body_;
 };
 
+inline constexpr std::size_t series_colours = 7;
+inline constexpr std::size_t grey_series = 6;
+
 /// The class that gives the n-th series its colour.
 std::string series_colour(std::size_t n);
 /// Roughly, in pixels.
 double label_width(std::string_view text);
+double widest_label(const std::vector<std::string>& labels);
 
 /// Spans the values that it is given, between the pixels `from` and `to`.
 class Axis {

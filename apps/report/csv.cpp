@@ -1,6 +1,8 @@
 #include "apps/report/csv.h"
 
+#include <fmt/core.h>
 #include <charconv>
+#include <cmath>
 #include <string_view>
 
 #include "engine/check.h"
@@ -33,5 +35,7 @@ std::string format_csv(const std::vector<std::vector<std::string>>& rows) {
   }
   return text;
 }
+
+std::string csv_number(double value) { return std::isfinite(value) ? fmt::format("{:.7g}", value) : ""; }
 
 }  // namespace tacet::apps

@@ -9,4 +9,7 @@ namespace tacet::apps {
 /// apostrophe; numbers stay as they are.
 std::string format_csv(const std::vector<std::vector<std::string>>& rows);
 
+/// Seven digits, or nothing for a value that is not finite.
+std::string csv_number(double value);
+
 }  // namespace tacet::apps

@@ -1,7 +1,11 @@
 #include "apps/report/page.h"
 
 #include <fmt/core.h>
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
 
+#include "engine/io/files.h"
 #include "nn/data/unicode.h"
 
 namespace tacet::apps {
@@ -21,7 +25,14 @@ th, td { padding: .3em .8em; border-bottom: 1px solid var(--rule); text-align: l
 th { background: var(--shade) }
 .figures { display: flex; flex-wrap: wrap; gap: 16px; align-items: flex-start; margin: 1em 0 }
 .figures svg { max-width: 100%; height: auto }
+figure { margin: 0; max-width: 100% }
+figcaption { font-size: 11px; opacity: .65; overflow-wrap: anywhere }
+.answer { font-size: 19px }
+details { margin: .8em 0 }
+summary { cursor: pointer; font-weight: 600 }
 )";
+
+constexpr std::string_view page_mark = R"(<meta name="generator" content="Tacet">)";
 
 /// The length of the character that `text` starts with; 0 if it is broken, or one that XML forbids.
 std::size_t markup_character_length(std::string_view text) {
@@ -67,6 +78,9 @@ std::string escape_markup(std::string_view text) {
   return safe;
 }
 
+Page::Page(std::string title, const std::string& path)
+    : Page(std::move(title), path, std::filesystem::path(path).stem().string() + "-figures/") {}
+
 void Page::heading(std::string_view text) { body_ += fmt::format("<h2>{}</h2>\n", escape_markup(text)); }
 void Page::paragraph(std::string_view text) { body_ += fmt::format("<p>{}</p>\n", escape_markup(text)); }
 void Page::code(std::string_view text) { body_ += fmt::format("<pre>{}</pre>\n", escape_markup(text)); }
@@ -82,18 +96,72 @@ void Page::table(const std::vector<std::vector<std::string>>& rows) {
   body_ += "</table></div>\n";
 }
 
-void Page::figures(const std::vector<std::string>& pictures) {
+void Page::answer(std::string_view text) {
+  body_ += fmt::format("<p class=\"answer\">{}</p>\n", escape_markup(text));
+}
+
+void Page::shaded_text(const std::vector<ShadedPiece>& pieces) {
+  body_ += "<pre>";
+  for (const ShadedPiece& piece : pieces) {
+    const auto opacity = static_cast<int>(200 * std::clamp(piece.shade, 0.0, 1.0));
+    body_ += fmt::format(R"(<span style="background:#e69f00{:02x}">{}</span>)", opacity,
+                         escape_markup(piece.text));
+  }
+  body_ += "</pre>\n";
+}
+
+void Page::figures(const std::vector<Figure>& figures) {
   body_ += "<div class=\"figures\">\n";
-  for (const std::string& picture : pictures) body_ += picture;
+  for (const Figure& figure : figures) {
+    const std::string name = unused_name(figure.title);
+    figures_[name] = figure;
+    body_ += fmt::format("<figure>{}<figcaption>{}{}.svg and .csv</figcaption></figure>\n", figure.svg,
+                         escape_markup(figure_prefix_), name);
+  }
   body_ += "</div>\n";
 }
 
-std::string Page::html() const {
-  return fmt::format(
-      "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-      "<title>{0}</title>\n<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n{2}</body>\n</html>\n",
-      escape_markup(title_), page_style, body_);
+void Page::fold(std::string_view summary, const std::function<void()>& fill) {
+  body_ += fmt::format("<details><summary>{}</summary>\n", escape_markup(summary));
+  fill();
+  body_ += "</details>\n";
+}
+
+/// The title's letters and digits, with dashes between its words.
+std::string Page::unused_name(const std::string& title) const {
+  std::string stem;
+  for (const unsigned char letter : title.substr(0, 80)) {
+    if (std::isalnum(letter) != 0) {
+      stem += static_cast<char>(std::tolower(letter));
+    } else if (!stem.empty() && stem.back() != '-') {
+      stem += '-';
+    }
+  }
+  if (stem.ends_with('-')) stem.pop_back();
+  std::string name = stem;
+  for (int copy = 2; name.empty() || figures_.contains(name); ++copy) name = fmt::format("{}-{}", stem, copy);
+  return name;
+}
+
+bool Page::may_replace() const {
+  return !internal::path_exists(path_) || internal::read_file(path_).find(page_mark) != std::string::npos;
+}
+
+void Page::save() const {
+  internal::write_file(
+      path_,
+      fmt::format(
+          "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n{3}\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<title>{0}</title>\n<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n{2}</body>\n</html>\n",
+          escape_markup(title_), page_style, body_, page_mark));
+  const std::filesystem::path prefix = std::filesystem::absolute(path_).parent_path() / figure_prefix_;
+  if (!figures_.empty()) internal::make_folder(prefix.parent_path());
+  for (const auto& [name, figure] : figures_) {
+    const std::string stem = prefix.string() + name;
+    internal::write_file(stem + ".svg", figure.svg);
+    internal::write_file(stem + ".csv", figure.csv);
+  }
 }
 
 }  // namespace tacet::apps

@@ -1,9 +1,11 @@
-// Plots as SVG text that works both inside a page and as a file. Labels are plain text, and are escaped.
+// Plots as SVG that works both inside a page and as a file. Labels are plain text, and are escaped.
 // Values that are not finite are left out.
 #pragma once
 
 #include <string>
 #include <vector>
+
+#include "apps/report/figure.h"
 
 namespace tacet::apps {
 
@@ -25,24 +27,16 @@ struct DotRow {
   std::string label;
   std::vector<double> values;
   double mean = 0, low = 0, high = 0;
+  std::string colour_name;  // for the palette; else the label
 };
 
 struct DotPlot {
   std::string title, x_label;
   std::vector<DotRow> rows;
+  bool marks_zero = false;
 };
 
-/// Zero is blank. Positive values shade towards blue and negative ones towards red, fully so at the largest
-/// magnitude.
-struct HeatMap {
-  std::string title;
-  std::size_t columns = 0;
-  std::vector<double> values;                          // row by row
-  std::vector<std::string> row_labels, column_labels;  // optional; cells grow so that these can be read
-};
-
-std::string draw(const LinePlot& plot);
-std::string draw(const DotPlot& plot);
-std::string draw(const HeatMap& map);
+Figure draw(const LinePlot& plot, Palette& palette);
+Figure draw(const DotPlot& plot, Palette& palette);
 
 }  // namespace tacet::apps

@@ -111,6 +111,8 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
   if (pass.probes != nullptr && !pass.probes->traces.empty())
     options.trace = &pass.probes->traces.at(config_.layer).attention;
 
+  if (pass.masses != nullptr) options.mass = &pass.masses->emplace_back();
+
   const Tensor update = project(out_, merge_heads(attention_(inputs, options, step, x)));
   return present ? present * update : update;
 }

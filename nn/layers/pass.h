@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "ops/dropout.h"
 
@@ -23,6 +24,8 @@ struct Pass {
   Tensor warm_step;                    // internal: as in AttentionOptions
 
   Tensor segment;  // [B, T] of integers: each run of equal numbers is a document, and is attended to alone
+  /// If given, each layer adds its row masses to it: [B, H, T], as in AttentionOptions.
+  std::vector<Tensor>* masses = nullptr;
 };
 
 }  // namespace tacet

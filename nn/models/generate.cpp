@@ -7,8 +7,10 @@
 #include "engine/check.h"
 #include "nn/layers/probes.h"
 #include "nn/layers/rounded_weights.h"
+#include "nn/models/token_scores.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/matmul.h"
+#include "ops/tokens.h"
 #include "ops/view.h"
 
 namespace tacet {
@@ -27,7 +29,10 @@ void require_causal(const ModelConfig& config) {
   }
 }
 
-Decoder::Decoder(const Transformer& model) : model_(model), probes_(std::make_unique<internal::Probes>()) {
+Decoder::Decoder(const Transformer& model) : Decoder(model, false) {}
+
+Decoder::Decoder(const Transformer& model, bool keeps_masses)
+    : model_(model), probes_(std::make_unique<internal::Probes>()), keeps_masses_(keeps_masses) {
   require_causal(model.config());
   probes_->caches.resize(model.config().layers);
 }
@@ -52,8 +57,12 @@ Tensor Decoder::feed(const std::vector<std::int32_t>& ids) {
 
   const NoRecording no_recording;
   const std::vector<std::int32_t> fresh(context_.end() - unread, context_.end());
-  const Tensor hidden =
-      model_.hidden(Tensor::from(fresh, {1, unread}, model_.device()), {.probes = probes_.get()});
+  std::vector<Tensor> by_layer;
+  const Pass pass{.probes = probes_.get(), .masses = keeps_masses_ ? &by_layer : nullptr};
+  const Tensor hidden = model_.hidden(Tensor::from(fresh, {1, unread}, model_.device()), pass);
+  if (keeps_masses_)
+    masses_ =
+        reshape(slice(internal::masses_by_token(by_layer), 1, unread - 1, 1), {config.layers, config.heads});
   const Tensor logits = linear(slice(hidden, 1, unread - 1, 1), model_.output_weight());
   return reshape(logits, {config.vocabulary}).copy(DType::f32, Device::cpu);
 }
@@ -89,16 +98,39 @@ std::int32_t Sampling::draw(const std::vector<float>& logits, Random& random) co
   return ids[std::upper_bound(sums.begin(), last, random.uniform() * *last) - sums.begin()];
 }
 
+namespace {
+
+/// Calls `emit(id, logits, decoder)` for each token.
+void draw_tokens(const Transformer& model, bool keeps_masses, const std::vector<std::int32_t>& prompt,
+                 Index count, Index vocabulary, const Sampling& sampling, Random random, const auto& emit) {
+  const internal::RoundedWeights rounded(model.parameters(), model.dtype());
+  Decoder decoder(model, keeps_masses);
+  std::vector<std::int32_t> unread = prompt;
+  for (Index made = 0; made < count; ++made) {
+    const Tensor logits = decoder.feed(unread);
+    unread = {sampling.draw(slice(logits, 0, 0, vocabulary).values<float>(), random)};
+    emit(unread[0], logits, decoder);
+  }
+}
+
+}  // namespace
+
 void generate(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
               Index vocabulary, const Sampling& sampling, Random random,
               const std::function<void(std::int32_t)>& emit) {
-  const internal::RoundedWeights rounded(model.parameters(), model.dtype());
-  Decoder decoder(model);
-  std::vector<std::int32_t> unread = prompt;
-  for (Index made = 0; made < count; ++made) {
-    unread = {sampling.draw(slice(decoder.feed(unread), 0, 0, vocabulary).values<float>(), random)};
-    emit(unread[0]);
-  }
+  draw_tokens(model, false, prompt, count, vocabulary, sampling, random,
+              [&](std::int32_t id, const Tensor&, const Decoder&) { emit(id); });
+}
+
+void generate_with_masses(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
+                          Index vocabulary, const Sampling& sampling, Random random,
+                          const std::function<void(const DrawnToken&)>& emit) {
+  draw_tokens(model, true, prompt, count, vocabulary, sampling, random,
+              [&](std::int32_t id, const Tensor& logits, const Decoder& decoder) {
+                const double loss =
+                    cross_entropy(unsqueeze(logits, 0), Tensor::from(std::vector{id}, {1})).item();
+                emit({id, -loss, decoder.masses()});
+              });
 }
 
 }  // namespace tacet

@@ -17,17 +17,23 @@ class Decoder {
  public:
   /// The model must outlive the decoder. It must be causal.
   explicit Decoder(const Transformer& model);
+  /// With `keeps_masses`, attention costs twice as much.
+  Decoder(const Transformer& model, bool keeps_masses);
   ~Decoder();
 
   /// Appends one or more ids, and returns the logits of the token after them: [vocabulary], f32 on the CPU.
   Tensor feed(const std::vector<std::int32_t>& ids);
   /// The ids that the model sees now.
   const std::vector<std::int32_t>& context() const { return context_; }
+  /// The sum of each head's weights in the row that gave the last logits: [layers, heads], f32 on the CPU.
+  const Tensor& masses() const { return masses_; }
 
  private:
   const Transformer& model_;
   std::unique_ptr<internal::Probes> probes_;
   std::vector<std::int32_t> context_;
+  bool keeps_masses_;
+  Tensor masses_;
 };
 
 struct Sampling {
@@ -45,5 +51,16 @@ struct Sampling {
 void generate(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
               Index vocabulary, const Sampling& sampling, Random random,
               const std::function<void(std::int32_t)>& emit);
+
+struct DrawnToken {
+  std::int32_t id;
+  double log_probability;  // under the model itself, before temperature, top-k and top-p
+  Tensor masses;           // as the decoder's
+};
+
+/// Draws the same tokens, and tells more of each.
+void generate_with_masses(const Transformer& model, const std::vector<std::int32_t>& prompt, Index count,
+                          Index vocabulary, const Sampling& sampling, Random random,
+                          const std::function<void(const DrawnToken&)>& emit);
 
 }  // namespace tacet

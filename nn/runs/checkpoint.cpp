@@ -26,6 +26,7 @@ Tensor validation_tensor(const Corpus& corpus) {
 void save_progress(const std::string& draft, const LoopState& state, const Optimiser& optimiser,
                    const std::string& more_metrics) {
   write_file(draft + "/" + run_files::metrics, state.metrics + more_metrics);
+  if (!state.log.empty()) write_file(draft + "/" + run_files::log, state.log);
   std::map<std::string, Tensor> tensors = optimiser.state();
   tensors["loss_sum"] = Tensor::from(std::vector{state.loss_sum}, {});
   tensors["loss_count"] = Tensor::from(std::vector{state.loss_count}, {});
@@ -55,6 +56,8 @@ LoopState restore_progress(const std::string& folder, const Optimiser& optimiser
   if (path_exists(metrics))
     state.metrics = read_file(metrics).substr(0, stored("metrics_bytes", {}, DType::i64).values<Index>()[0]);
   state.metrics.erase(state.metrics.rfind('\n') + 1);  // a line that was cut short cannot be continued
+  if (const std::string log = run_file(folder, run_files::log); path_exists(log)) state.log = read_file(log);
+  state.log.erase(state.log.rfind('\n') + 1);
   return state;
 }
 

@@ -18,9 +18,9 @@ namespace tacet {
 namespace internal {
 namespace {
 
-constexpr std::array all_run_files{run_files::vocabulary, run_files::config,   run_files::validation,
-                                   run_files::latest,     run_files::best,     run_files::resume,
-                                   run_files::metrics,    run_files::diverged, run_files::task_result};
+constexpr std::array all_run_files{
+    run_files::vocabulary, run_files::config,  run_files::validation, run_files::latest,      run_files::best,
+    run_files::resume,     run_files::metrics, run_files::diverged,   run_files::task_result, run_files::log};
 
 std::string draft_in(const std::string& folder) { return folder + "/.tacet-saving"; }
 std::string finished_save_in(const std::string& folder) { return folder + "/.tacet-saved"; }

@@ -18,6 +18,7 @@ inline constexpr const char* latest = "model.safetensors";
 inline constexpr const char* best = "best.safetensors";
 inline constexpr const char* resume = "resume.safetensors";
 inline constexpr const char* metrics = "metrics.jsonl";
+inline constexpr const char* log = "log.jsonl";
 inline constexpr const char* diverged = "diverged.json";
 inline constexpr const char* task_result = "result.json";
 }  // namespace run_files

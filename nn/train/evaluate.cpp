@@ -30,16 +30,27 @@ struct EvaluationPlan {
   }
 };
 
-/// Adds to the sum of losses, not yet to a mean.
-void add_losses(const Transformer& model, const Batch& batch, Pass pass, Score& total) {
-  const NoRecording no_recording;
+Pass pass_for(const Transformer& model, const Batch& batch, Pass pass) {
   if (batch.segment) pass.segment = to_device(batch.segment, model.device());
+  return pass;
+}
+
+/// Adds to the sum of losses, not yet to a mean.
+void add_losses(const Transformer& model, const Batch& batch, const Pass& pass, Score& total) {
+  const NoRecording no_recording;
   const Tensor hidden = model.hidden(to_device(batch.ids, model.device()), pass);
-  const Tensor targets = to_device(batch.targets, model.device());
-  for (const double loss : linear_token_losses(hidden, model.output_weight(), targets).values())
-    total.loss += loss;
-  for (const std::int32_t target : batch.targets.values<std::int32_t>())
-    total.tokens += target != null_token ? 1 : 0;
+  const std::vector<double> losses =
+      linear_token_losses(hidden, model.output_weight(), to_device(batch.targets, model.device())).values();
+  const std::vector<std::int32_t> targets = batch.targets.values<std::int32_t>();
+  const auto length = static_cast<std::size_t>(batch.ids.size(1));
+  total.places.resize(std::max(total.places.size(), length));
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i] == null_token) continue;
+    total.loss += losses[i];
+    ++total.tokens;
+    total.places[i % length].loss_sum += losses[i];
+    ++total.places[i % length].tokens;
+  }
 }
 
 Batch validation_windows(const Transformer& model, const TokenSequence& tokens, Index start, Index count,
@@ -72,19 +83,26 @@ Batch sampled_places(const TokenSequence& tokens, const EvaluationPlan& plan, In
 
 }  // namespace
 
-Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options) {
+void each_evaluation_batch(const Transformer& model, const TokenSequence& tokens,
+                           const EvaluationOptions& options,
+                           const std::function<void(const Batch&, const Pass&)>& visit) {
   const EvaluationPlan plan(model, tokens, options);
   const Index windows = plan.places / plan.length, rest = plan.places % plan.length;
-  Score total;
+  const auto hand_over = [&](const Batch& batch) { visit(batch, pass_for(model, batch, options.pass)); };
   for (Index first = 0; first < windows; first += plan.rows) {
     const Index count = std::min(plan.rows, windows - first);
-    add_losses(model, validation_windows(model, tokens, first * plan.length, count, plan.length),
-               options.pass, total);
+    hand_over(validation_windows(model, tokens, first * plan.length, count, plan.length));
     if (options.progress) options.progress(first + count, windows);
   }
-  if (rest > 0)
-    add_losses(model, validation_windows(model, tokens, plan.places - rest, 1, rest), options.pass, total);
-  return {total.loss / static_cast<double>(total.tokens), total.tokens};
+  if (rest > 0) hand_over(validation_windows(model, tokens, plan.places - rest, 1, rest));
+}
+
+Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options) {
+  Score total;
+  each_evaluation_batch(model, tokens, options,
+                        [&](const Batch& batch, const Pass& pass) { add_losses(model, batch, pass, total); });
+  total.loss /= static_cast<double>(total.tokens);
+  return total;
 }
 
 double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
@@ -100,8 +118,10 @@ double hidden_future_loss(const Transformer& model, const TokenSequence& tokens,
   Score hidden, shown;
   for (Index first = 0; first < windows; first += plan.rows) {
     const Index count = std::min(plan.rows, windows - first);
-    add_losses(model, sampled_places(tokens, plan, first, count, true), options.pass, hidden);
-    add_losses(model, sampled_places(tokens, plan, first, count, false), options.pass, shown);
+    for (const bool hide : {true, false}) {
+      const Batch batch = sampled_places(tokens, plan, first, count, hide);
+      add_losses(model, batch, pass_for(model, batch, options.pass), hide ? hidden : shown);
+    }
     if (options.progress) options.progress(first + count, windows);
   }
   // Only the rise is sampled. Whether the chosen places are easy or hard cancels out of it, so the result

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nn/data/token_sequence.h"
-#include "nn/models/transformer.h"
+#include "nn/train/trainer.h"
 
 namespace tacet {
 
@@ -16,9 +16,20 @@ struct EvaluationOptions {
 struct Score {
   double loss = 0;   // the mean, in nats a token
   Index tokens = 0;  // how many were scored
+
+  struct Place {
+    double loss_sum = 0;
+    Index tokens = 0;
+  };
+  std::vector<Place> places;  // of a window
 };
 
-/// Over the whole text, in windows that do not overlap, the last partial one included.
+/// Hands over the whole text, in windows that do not overlap, the last partial one included.
+void each_evaluation_batch(const Transformer& model, const TokenSequence& tokens,
+                           const EvaluationOptions& options,
+                           const std::function<void(const Batch&, const Pass&)>& visit);
+
+/// Over those batches.
 Score evaluate(const Transformer& model, const TokenSequence& tokens, const EvaluationOptions& options = {});
 
 /// The loss at one random place of each window, with every later token replaced by unrelated text. For a

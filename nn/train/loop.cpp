@@ -14,6 +14,9 @@ namespace {
 
 Index next_multiple(Index after, Index of) { return (after / of + 1) * of; }
 
+/// A few hundred lines in all.
+Index log_every(const Loop& loop) { return std::max<Index>(loop.steps / 200, 10); }
+
 /// Losses and norms stay on the device until the last of these steps, so the host waits only once.
 /// Returns the last loss.
 double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state, Index count) {
@@ -35,6 +38,7 @@ double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state
     state.loss_sum += values[i];
     ++state.loss_count;
   }
+  if (loop.log && state.step % log_every(loop) == 0) state.log += loop.log(values[count - 1], values.back());
   return values[count - 1];
 }
 
@@ -75,8 +79,9 @@ LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& sta
   LoopResult result;
   if (owes_report(loop, state)) result.interrupted = take_stock(loop, state, end);
   while (state.step < end && !result.interrupted) {
-    const Index until = std::min({state.step + stretch, end, next_multiple(state.step, loop.report_every),
-                                  next_multiple(state.step, loop.save_every)});
+    const Index until =
+        std::min({state.step + stretch, end, next_multiple(state.step, loop.report_every),
+                  next_multiple(state.step, loop.save_every), next_multiple(state.step, log_every(loop))});
     const auto started = std::chrono::steady_clock::now();
     const double loss = take_steps(loop, optimiser, state, until - state.step);
     spent += std::chrono::steady_clock::now() - started;

@@ -15,6 +15,7 @@ struct LoopState {
   double loss_sum = 0;  // of the steps since the last report
   Index loss_count = 0;
   std::string metrics;  // a line for each report
+  std::string log;      // and for every few steps
 
   double train_loss() const { return loss_sum / static_cast<double>(loss_count); }
 };
@@ -35,6 +36,7 @@ struct Loop {
   std::function<std::string()> report;
 
   // These may be left empty.
+  std::function<std::string(double loss, double gradient_norm)> log;  // returns a line about the last step
   std::function<void()> save;
   std::function<void(double loss, double ms_per_step)> after_steps;
   std::function<bool()> interrupted;  // asked between steps; if it is true on any rank, all save and stop

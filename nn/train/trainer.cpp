@@ -6,18 +6,14 @@
 #include "ops/view.h"
 
 namespace tacet {
-namespace {
-
-std::unique_ptr<AdamW> optimiser_for(const Transformer& model, const TrainerConfig& config) {
-  if (config.method == Method::adamw) return std::make_unique<AdamW>(model.parameters(), config.optimiser);
-  return std::make_unique<internal::Muon>(model.parameters(), config.optimiser, model.block_matrices(),
-                                          model.dtype());
+std::unique_ptr<AdamW> internal::optimiser_for(const Transformer& model, const AdamWConfig& config,
+                                               Method method) {
+  if (method == Method::adamw) return std::make_unique<AdamW>(model.parameters(), config);
+  return std::make_unique<Muon>(model.parameters(), config, model.block_matrices(), model.dtype());
 }
 
-}  // namespace
-
 Trainer::Trainer(Transformer& model, TrainerConfig config)
-    : model_(model), optimiser_(optimiser_for(model, config)) {
+    : model_(model), optimiser_(internal::optimiser_for(model, config.optimiser, config.method)) {
   const auto loss = [this, config](const internal::StepInputs& inputs) {
     const Dropout noise{.seed = config.seed,
                         .clock = optimiser_->clock(),

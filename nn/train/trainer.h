@@ -18,6 +18,10 @@ struct Batch {
 /// `muon`: Muon for the blocks' matrices, and AdamW for the rest, at the same rate.
 enum class Method { adamw, muon };
 
+namespace internal {
+std::unique_ptr<AdamW> optimiser_for(const Transformer& model, const AdamWConfig& config, Method method);
+}
+
 struct TrainerConfig {
   AdamWConfig optimiser;
   std::uint64_t seed = 0;  // of dropout

@@ -1,6 +1,7 @@
 #include "nn/train/training.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
@@ -8,6 +9,7 @@
 #include "nn/models/causality.h"
 #include "nn/train/evaluate.h"
 #include "nn/train/memory.h"
+#include "ops/reduce.h"
 
 namespace tacet {
 namespace {
@@ -82,6 +84,7 @@ TrainingResult Training::train(std::optional<Index> stop_after) {
     keep_if_best(*latest);
     return metrics_line(*latest);
   };
+  loop.log = [&](double loss, double gradient_norm) { return log_line(loss, gradient_norm); };
   loop.save = [&] { save_if_healthy(); };
   loop.after_steps = [&](double loss, double ms_per_step) {
     if (hooks_.after_steps) hooks_.after_steps(record_.step, loss, tokens_per_s(ms_per_step));
@@ -136,6 +139,20 @@ std::string Training::metrics_line(const Validation& validation) const {
   if (validation.hidden_future_loss)
     line += fmt::format(R"(, "hidden_future_loss": {})", *validation.hidden_future_loss);
   return line + "}\n";
+}
+
+/// A learned tensor is given by its mean.
+std::string Training::log_line(double loss, double gradient_norm) const {
+  const NoRecording no_recording;
+  nlohmann::ordered_json line{{"step", record_.step},
+                              {"lr", trainer_.optimiser().rate_at(record_.step - 1)},
+                              {"train_loss", loss},
+                              {"gradient_norm", gradient_norm}};
+  for (Index layer = 0; layer < recipe_.model.layers; ++layer) {
+    for (const auto& [name, values] : model_->attention(layer).learned())
+      line["learned"][name][std::to_string(layer)] = mean(values).item();
+  }
+  return line.dump() + '\n';
 }
 
 void Training::keep_if_best(const Validation& validation) {

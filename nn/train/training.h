@@ -56,6 +56,7 @@ class Training {
   EvaluationOptions interruptible() const;
   Validation validate();
   std::string metrics_line(const Validation& validation) const;
+  std::string log_line(double loss, double gradient_norm) const;
   void keep_if_best(const Validation& validation);
   void save_if_healthy();
   void test(TrainingResult& result);

@@ -10,6 +10,25 @@ namespace tacet {
 
 using internal::Part;
 
+namespace {
+
+Tensor row_masses(internal::AttentionCall call) {
+  const NoRecording no_recording;
+  call.options.dropout = {};
+  call.options.trace = nullptr;
+  if (call.options.cache != nullptr) call.options.cache = &call.options.cache->for_masses();
+  Tensor masses;
+  if (call.base.masses) {
+    masses = call.base.masses(call);
+  } else {
+    call.v = Tensor::full(call.v.shape().with(3, 1), 1, call.v.dtype(), call.v.device());
+    masses = call.base.attend(call);
+  }
+  return reshape(cast(masses, wide(masses.dtype())), {masses.size(0), masses.size(1), masses.size(2)});
+}
+
+}  // namespace
+
 Tensor attend(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options) {
   internal::AttentionCall call(variant, inputs, options);
   for (const Part* part : call.parts) {
@@ -17,6 +36,7 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
     call.pack_rows();
   }
 
+  if (options.mass != nullptr) *options.mass = row_masses(call);
   Tensor y = call.base.attend(call);
   if (call.base.after) y = call.base.after(call, y);
   if (options.trace != nullptr) {

@@ -33,6 +33,10 @@ struct AttentionOptions {
   internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the reference
   Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
                      // that step.
+
+  /// If given, it receives each row's mass, [B, H, Tq]: the sum of its weights, before dropout. The kernels
+  /// then run a second time, on values that are all 1, so no weight matrix is ever held. It has no gradient.
+  Tensor* mass = nullptr;
 };
 
 /// Returns y: [B, H, Tq, Dv]. A row that sees no key gives zeros.

@@ -7,8 +7,10 @@
 
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/statistics.h"
+#include "apps/lab/compare/verdicts.h"
 #include "apps/lab/reproduce/study.h"
 #include "apps/report/csv.h"
+#include "apps/report/heat_map.h"
 #include "apps/report/plot.h"
 #include "engine/check.h"
 #include "tests/support/program.h"
@@ -66,12 +68,102 @@ TEST_CASE("text stays text in a page, a plot and a spreadsheet", "[compare]") {
   CHECK(apps::format_csv({{"=1+1", "-1.5e-3", "-x", "a,\"b\"", ""}}) ==
         "'=1+1,-1.5e-3,'-x,\"a,\"\"b\"\"\",\n");
   const double nan = std::nan("");
-  for (const std::string& svg :
-       {draw(apps::LinePlot{"<i>", "<i>", "<i>", {{"<i>", {1, 2, 3}, {0, nan, HUGE_VAL}}}, true, true}),
-        draw(apps::DotPlot{"<i>", "<i>", {{"<i>", {1, 1, nan}, 1, 1, 1}, {"empty"}}}),
+  apps::Palette palette;
+  for (const apps::Figure& figure :
+       {draw(apps::LinePlot{"<i>", "<i>", "<i>", {{"<i>", {1, 2, 3}, {0, nan, HUGE_VAL}}}, true, true},
+             palette),
+        draw(apps::DotPlot{"<i>", "<i>", {{"<i>", {1, 1, nan}, 1, 1, 1}, {"empty"}}}, palette),
         draw(apps::HeatMap{"<i>", 2, {0, nan, -1, 1}, {"<i>", "b"}, {"<i>", "b"}})}) {
-    for (const char* wrong : {"<i>", "nan", "inf"}) CHECK_THAT(svg, !Catch::Contains(wrong));
+    for (const char* wrong : {"<i>", "nan", "inf"}) CHECK_THAT(figure.svg, !Catch::Contains(wrong));
   }
+}
+
+TEST_CASE("a name keeps its colour, and seven names share none", "[compare]") {
+  apps::Palette palette;
+  const std::string first = palette.colour_of("pn");
+  std::set<std::string> colours;
+  for (const char* name : {"a", "b", "sm", "c", "d", "e", "pn"}) colours.insert(palette.colour_of(name));
+  CHECK(colours.size() == 7);
+  CHECK(palette.colour_of("pn") == first);
+}
+
+TEST_CASE("p-values are Student's and Holm's, and the seeds needed are those of a power table", "[compare]") {
+  CHECK(apps::p_value({1, 2, 6}) == Approx(0.18850).margin(1e-5));  // t = 1.964, with 2 degrees of freedom
+  CHECK(apps::p_value({0, 0}) == 1);
+  CHECK_THAT(apps::holm_corrected({0.04, 0.01, 0.03, 0.9}),
+             Catch::Approx(std::vector{0.09, 0.04, 0.09, 0.9}));
+  // A mean of half a standard deviation takes 34 pairs.
+  CHECK(apps::seeds_to_resolve({-1, 1, 3}, 1).value() == Approx(34).margin(1));
+  CHECK(apps::seeds_to_resolve({-1, 1, 3}, 10) > 50);
+  CHECK_FALSE(apps::seeds_to_resolve({-1, 1}, 1));
+  const apps::Json share = apps::interval_json("accuracy", {1, 1, 0.1});
+  CHECK((share["low"] == 0 && share["high"] == 1));
+}
+
+TEST_CASE("a verdict that one comparison earns is lost among many, or by answering nothing", "[compare]") {
+  const auto first_verdict = [](int rows, double accuracy) {
+    apps::Json table{{{"attention", "sm"}, {"diverged", 0}}};
+    for (int row = 1; row <= rows; ++row) {
+      const std::vector<double> differences{-0.2, row == 1 ? -0.3 : 0.3, -0.25};  // p is 0.013 for the first
+      table.push_back(
+          {{"attention", std::to_string(row)},
+           {"diverged", 0},
+           {"accuracy", {{"mean", accuracy}}},
+           {"hallucination", {{"difference", apps::difference_json("hallucination", differences)}}}});
+    }
+    apps::add_verdicts(table, "hallucination");
+    return table[1]["hallucination"]["difference"]["verdict"].get<std::string>();
+  };
+  CHECK(first_verdict(3, 0.9) == "better");
+  CHECK(first_verdict(4, 0.9) == "no clear difference");
+  CHECK(first_verdict(1, 0.01).starts_with("no verdict"));
+}
+
+TEST_CASE("other lengths are measured on the runs that are there, however many jobs made them", "[compare]") {
+  const TempFolder folder, other;
+  const std::string line = "compare --attention sm_rope,alibi --steps 6 --seeds 2";
+  const apps::Json before = run_tacet_json(on_small_model(line, folder));
+  const Outcome outcome = run_tacet(on_small_model(line + " --eval-length 8,32 --json", folder));
+  CHECK_THAT(outcome.err, Catch::Contains("nothing to train"));
+  const apps::Json row = apps::Json::parse(outcome.out)["rows"][1];
+  CHECK(row["loss_at_8"]["seeds"] == row["best_valid_loss"]["seeds"]);
+  CHECK(row["loss_at_32"]["seeds"][1] ==
+        run_tacet_json({"eval", row["runs"][1], "--length", "32", "--threads", "1"})["loss"]);
+  CHECK(row["loss_at_32"]["by_position"]["mean"].size() == 32);
+  CHECK(row["loss_at_32"]["difference"].contains("p"));
+  CHECK(row["parameters"] > 0);
+  CHECK(std::filesystem::exists(folder / "out/report-figures/loss-by-position-in-windows-of-32.csv"));
+  CHECK(run_tacet(on_small_model("compare --attention sm --eval-length 9", folder))
+            .refused("--positions rope"));
+
+  const apps::Json together = run_tacet_json(on_small_model(line + " --jobs 3", other));
+  CHECK(together["rows"][1]["valid_loss"] == before["rows"][1]["valid_loss"]);
+  CHECK(together["hardware"] == before["hardware"]);
+}
+
+TEST_CASE("an overfitted run is judged by its best weights, and flagged", "[compare]") {
+  const TempFolder folder;
+  const std::string other_order = folder.write("valid.txt", "peehs 0 .peehs 1 .peehs 4 .peehs 9 .peehs");
+  const apps::Json result = run_tacet_json(on_small_model(
+      "compare --attention sm --steps 60 --eval-every 5 --lr 3e-2 --seeds 1 --valid " + other_order, folder));
+  CHECK(result["metric"] == "best_valid_loss");
+  CHECK(result["rows"][0]["overfitted_seeds"] == apps::Json::array({0}));
+  CHECK_THAT(folder.read("out/report.html"), Catch::Contains("overfitted"));
+}
+
+TEST_CASE("the league's shards make up one table, from rates chosen on a seed of their own", "[compare]") {
+  const TempFolder folder;
+  const auto league = [&](const std::string& shard) {
+    return run_tacet_json({"reproduce", "league", "--quick", "--attention", "alibi", "--shard", shard,
+                           "--out", folder.path()})["rows"];
+  };
+  CHECK(league("1/2")[0]["pending"] == 1);
+  const apps::Json rows = league("2/2");
+  CHECK(rows[1]["finished_seeds"] == apps::Json::array({1}));
+  CHECK(rows[1]["loss_at_64"].contains("difference"));
+  CHECK(apps::Json::parse(folder.read("rates/results.json"))["rows"][1]["finished_seeds"] ==
+        apps::Json::array({0}));
+  CHECK(internal::config_of_run(rows[1]["runs"][0]).recipe.optimiser.rate == rows[1]["lr"]);
 }
 
 TEST_CASE("compare pairs the runs that train would make, and reuses only those that match", "[compare]") {
@@ -116,7 +208,11 @@ TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no o
   CHECK(result["rows"][4]["diverged"] == 1);
   CHECK_FALSE(result["rows"][4].contains("valid_loss"));
   for (const apps::Json& row : result["best_rates"]) CHECK(row["lr"] == 1e-2);
-  CHECK(result["best_rates"][1]["valid_loss"]["difference"] == result["rows"][3]["valid_loss"]["difference"]);
+  CHECK(result["best_rates"][1]["valid_loss"]["difference"]["mean"] ==
+        result["rows"][3]["valid_loss"]["difference"]["mean"]);
+  CHECK((result["best_rates_chooser"] == "first_half_loss" &&
+         result["best_rates_metric"] == "second_half_loss"));
+  CHECK(result["best_rates"][0]["rate_on_edge"] == false);
   CHECK_THAT(folder.read("out/results.csv"), Catch::Contains("sm,1e+30,0,diverged"));
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/error.h"
+#include "nn/models/token_scores.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/view.h"
 
@@ -25,7 +26,7 @@ void check_decoding(const ModelConfig& config, const std::vector<Index>& pieces)
   Transformer model(config);
   start_lively(model);
   const NoRecording no_recording;
-  Decoder decoder(model);
+  Decoder decoder(model, true);
   Random random(4);
   Index wrong = 0;
   for (const Index count : pieces) {
@@ -33,9 +34,12 @@ void check_decoding(const ModelConfig& config, const std::vector<Index>& pieces)
     for (std::int32_t& id : ids) id = static_cast<std::int32_t>(random.below(config.vocabulary));
     const std::vector<double> cached = decoder.feed(ids).values();
     const auto length = static_cast<Index>(decoder.context().size());
-    const std::vector<double> whole =
-        slice(model.logits(Tensor::from(decoder.context(), {1, length})), 1, length - 1, 1).values();
+    std::vector<Tensor> masses;
+    const Tensor logits = model.logits(Tensor::from(decoder.context(), {1, length}), {.masses = &masses});
+    const std::vector<double> whole = slice(logits, 1, length - 1, 1).values();
     for (std::size_t i = 0; i < whole.size(); ++i) wrong += std::abs(cached.at(i) - whole[i]) < 1e-6 ? 0 : 1;
+    const std::vector<double> last = slice(internal::masses_by_token(masses), 1, length - 1, 1).values();
+    CHECK_THAT(decoder.masses().values(), Catch::Approx(last).margin(1e-6));
   }
   CHECK(wrong == 0);
 }

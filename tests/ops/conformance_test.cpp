@@ -99,6 +99,23 @@ TEST_CASE("the suite covers the whole catalogue", "[conformance]") {
     CHECK_THAT(names, Catch::VectorContains(std::string(name)));
 }
 
+TEST_CASE("every variant's fused masses are the row sums of its reference", "[conformance]") {
+  for (const std::string& name : all_variants()) {
+    const AttentionCase made(name, {2, 4, 2, 30, 37, 6}, {.window = 9, .dropout = {0.25, 1}});
+    INFO(made.describe());
+    internal::AttentionTrace trace;
+    AttentionOptions traced = made.options;
+    traced.trace = &trace;
+    apps::attend_named(made.variant, made.inputs, traced);
+    Tensor mass;
+    AttentionOptions weighed = made.options;
+    weighed.mass = &mass;
+    const Tensor y = apps::attend_named(made.variant, made.inputs, weighed);
+    CHECK(largest_in(unsqueeze(mass, 3) - sum(trace.weights, 3)) < 1e-9);
+    CHECK(y.values() == apps::attend_named(made.variant, made.inputs, made.options).values());
+  }
+}
+
 TEST_CASE("every variant's gradients match finite differences", "[conformance]") {
   for (const std::string& name : all_variants()) {
     for (const AttentionCase& made :

@@ -4,6 +4,8 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
+#include "apps/lab/compare/measure.h"
+#include "apps/lab/compare/report.h"
 #include "apps/lab/compare/schedule.h"
 #include "apps/lab/compare/summary.h"
 #include "engine/check.h"
@@ -15,28 +17,31 @@ namespace {
 
 Json comparison_result(const Comparison& comparison, const std::vector<PlannedRow>& rows,
                        const Context& context) {
-  Json result{{"command", shell_command(comparison.words(context))},
-              {"seeds", comparison.seeds},
-              {"swept", Json::array()},
-              {"report", comparison.out + "/report.html"}};
+  Json result{
+      {"command", comparison.command.empty() ? shell_command(comparison.words(context)) : comparison.command},
+      {"seeds", comparison.seeds},
+      {"swept", Json::array()},
+      {"eval_lengths", comparison.eval_lengths},
+      {"report", comparison.out + "/report.html"}};
   for (const auto& setting : rows[0].settings) result["swept"].push_back(setting.first);
   result.update(summarise_trials(rows));
+  result["answer"] = comparison_answer(result);
+  result["basis"] = comparison_basis(result);
   return result;
 }
 
 void write_comparison(const Comparison& comparison, const Json& result) {
   const TrainFlags& train = comparison.train;
   Page page("Attention compared on " +
-            (train.task ? "the task " + *train.task : internal::name_of_texts(train.data.values)));
-  page.paragraph(
-      "Every variant had the same seeds, the same data in the same order, and the same start for the weights "
-      "that it shares with the others. Differences are taken seed by seed; ± is their 95% interval.");
-  add_comparison(page, result, true);
-  internal::write_file(comparison.out + "/report.html", page.html());
+                (train.task ? "the task " + *train.task : internal::name_of_texts(train.data.values)),
+            result["report"]);
+  add_comparison(page, result);
+  page.save();
   internal::write_file(comparison.out + "/results.csv", comparison_csv(result));
   internal::write_file(comparison.out + "/results.json",
                        result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-  internal::write_file(comparison.out + "/seeds.svg", draw(seed_dots(result, result["metric"])));
+  internal::write_file(comparison.out + "/seeds.svg",
+                       draw(seed_dots(result["rows"], result["metric"]), page.palette()).svg);
 }
 
 }  // namespace
@@ -55,6 +60,9 @@ Words Comparison::words(const Context& context) const {
     all.insert(all.end(), {sweep.flag, listed(values, ",")});
   }
   all.insert(all.end(), {"--attention", attention, "--seeds", std::to_string(seeds)});
+  Words lengths;
+  for (const Index length : eval_lengths) lengths.push_back(std::to_string(length));
+  if (!lengths.empty()) all.insert(all.end(), {"--eval-length", listed(lengths, ",")});
   if (context.seed != 0) all.insert(all.end(), {"--seed", std::to_string(context.seed)});
   if (context.device_given) all.insert(all.end(), {"--device", to_string(context.device)});
   all.insert(all.end(), {"--out", out});
@@ -75,7 +83,9 @@ void claim_report_folder(const std::string& folder) {
 
 Json run_comparison(const Comparison& comparison, const Context& context) {
   const std::vector<PlannedRow> rows = plan_comparison(comparison, context);
-  const std::string trouble = train_trials(comparison, rows, context);
+  std::string trouble = train_trials(comparison, rows, context);
+  if (!trouble.starts_with("interrupted") && !measure_trials(rows, context))
+    trouble = "interrupted while measuring the runs; the same command continues from here";
   // Another shard may finish while this one writes, and its fuller report must not be the one that is lost.
   Json result, latest;
   while ((latest = comparison_result(comparison, rows, context)) != result)

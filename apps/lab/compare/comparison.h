@@ -1,12 +1,15 @@
 // A comparison: every variant, at every setting, on every seed.
 //   plan.cpp     checks the request and lists its trials
 //   schedule.cpp trains those that are not yet done, and records how each ended
-//   summary.cpp  turns the records into means, intervals and verdicts
-//   display.cpp  shows them as text, CSV and HTML
+//   measure.cpp  evaluates the finished ones at other lengths
+//   summary.cpp  turns the records into rows, and verdicts.cpp judges those
+//   display.cpp  shows them as text and CSV, and report.cpp as a page
 #pragma once
 
+#include <map>
 #include "apps/cli/train_flags.h"
 #include "apps/lab/compare/child.h"
+#include "apps/lab/compare/shard.h"
 
 namespace tacet::apps {
 
@@ -27,8 +30,15 @@ struct Comparison {
   std::vector<Sweep> sweeps;
   Index seeds = 3;  // from the context's on
   std::string out;
-  Index shard = 0, shards = 1;  // this process trains the trials whose number leaves this remainder
-  bool force = false;           // train finished trials again
+  Shard shard;                      // of the trials
+  bool force = false;               // train finished trials again
+  std::optional<Index> jobs;        // trials side by side; else as many as fit
+  std::vector<Index> eval_lengths;  // at which every run is also evaluated
+
+  // For the league, whose command line is its own.
+  std::map<std::string, double> rates;                  // by variant, in the place of --lr
+  std::function<bool(const std::string&)> trains_here;  // if set, other variants are only reported on
+  std::string command;
 
   /// The arguments of `tacet` that ask for the whole of this comparison.
   Words words(const Context& context) const;

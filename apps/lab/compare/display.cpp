@@ -2,32 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <nlohmann/json.hpp>
 
-#include "apps/lab/compare/statistics.h"
-#include "apps/lab/compare/summary.h"
+#include "apps/lab/compare/plan.h"
+#include "apps/lab/compare/verdicts.h"
 #include "apps/report/csv.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
-#include "engine/io/files.h"
 
 namespace tacet::apps {
 namespace {
-
-using TextRows = std::vector<Words>;
-
-/// The ranking metric, and those that belong beside it.
-Words main_metrics(const Json& result) {
-  Words shown{result["metric"]};
-  const bool leaks = shown[0] == "hidden_future_loss";
-  for (const char* name : {"valid_loss", leaks ? "test_hidden_future_loss" : "test_loss", "hallucination",
-                           "mass_unanswerable", "error_ratio"}) {
-    if (name != shown[0] && std::count(result["metrics"].begin(), result["metrics"].end(), name) > 0)
-      shown.emplace_back(name);
-  }
-  return shown;
-}
 
 std::string interval_cell(const Json& found) {
   if (found["seeds"].size() < 2) return "";
@@ -38,150 +22,116 @@ std::string mean_cell(const Json& row, const std::string& metric) {
   return row.contains(metric) ? format_figure(row[metric]["mean"]) : "-";
 }
 
-/// "mean ± reach", and the verdict.
-Words difference_cells(const Json& found) {
-  if (!found.contains("difference")) return {"", ""};
-  const Json& difference = found["difference"];
-  const double mean = difference["mean"], high = difference["high"];
+/// The mean, and how far its interval reaches.
+std::string difference_text(const Json& difference) {
+  const double mean = difference["mean"];
+  const double reach =
+      std::max(difference["high"].get<double>() - mean, mean - difference["low"].get<double>());
   const std::string size = (mean >= 0 ? "+" : "") + format_figure(mean);
-  if (difference["seeds"].size() < 2) return {size, "no clear difference (one seed)"};
-  return {size + " ± " + format_figure(high - mean), difference["verdict"]};
+  return difference["seeds"].size() < 2 ? size : size + " ± " + format_figure(reach);
 }
 
-/// The ranking metric's table also has the ranks and the costs.
-TextRows metric_table(const Json& rows, const std::string& metric, bool ranking) {
-  TextRows table{
-      {"attention", metric, "95% interval", "against " + rows[0]["attention"].get<std::string>(), ""}};
-  if (ranking) table[0].insert(table[0].end(), {"rank", "ms/step", "peak MiB"});
-  for (const Json& row : rows) {
-    Words& line = table.emplace_back(Words{row["label"], mean_cell(row, metric)});
-    if (!row.contains(metric)) {
-      line.emplace_back(row["diverged"] > 0 ? "diverged" : "not yet run");
-      continue;
-    }
-    line.push_back(interval_cell(row[metric]));
-    for (const std::string& cell : difference_cells(row[metric])) line.push_back(cell);
-    if (ranking)
-      line.insert(line.end(),
-                  {row["rank"].dump(), mean_cell(row, "ms_per_step"), mean_cell(row, "peak_mib")});
+std::string verdict_text(const Json& difference) {
+  std::string verdict = difference["verdict"];
+  if (verdict != unclear_verdict) return verdict;
+  if (difference["seeds"].size() < 2) return verdict + " (one seed)";
+  if (!difference.contains("seeds_needed")) return verdict;
+  return fmt::format("{} (try about {} seeds)", verdict, difference["seeds_needed"].dump());
+}
+
+Words difference_cells(const Json& found, Columns columns) {
+  Words cells{"", "", ""};
+  if (found.contains("difference")) {
+    const Json& difference = found["difference"];
+    const std::string p =
+        difference.contains("p") ? fmt::format("{:.2g}", difference["p"].get<double>()) : "";
+    cells = {difference_text(difference), p, verdict_text(difference)};
   }
-  return table;
+  cells.resize(columns == Columns::differences ? 1 : 3);
+  return cells;
 }
 
 bool has_seed(const Json& seeds, const Json& seed) {
   return std::count(seeds.begin(), seeds.end(), seed) > 0;
 }
 
-Words comparison_notes(const Json& result) {
-  const std::string metric = result["metric"];
-  Words notes;
-  if (metric == "hidden_future_loss") {
-    notes.emplace_back(
-        "Where valid_loss differs from hidden_future_loss the model reads the future, and valid_loss is not "
-        "a real loss. So the ranking is by hidden_future_loss.");
+/// "a", "a and b", "a, b and c"
+std::string in_prose(Words items) {
+  const std::string last = items.back();
+  items.pop_back();
+  return items.empty() ? last : listed(items) + " and " + last;
+}
+
+/// "a (−0.1 ± 0.02) is better", or of many rows just their number. Empty if no row has such a verdict.
+std::string clause_for(const Headline& headline, const std::string& verdict, const char* of_one,
+                       const char* of_many) {
+  constexpr std::size_t most_named = 4;
+  Words named;
+  for (const Json& row : headline.rows) {
+    if (!row.value("verdict", "").starts_with(verdict)) continue;
+    const std::string label = row["label"];
+    named.push_back(verdict == "no verdict"
+                        ? label
+                        : fmt::format("{} ({})", label, difference_text(row[headline.metric]["difference"])));
   }
-  for (const Json& row : result["rows"]) {
-    const auto add = [&](const char* count, const std::string& what) {
-      if (row[count] > 0)
-        notes.push_back(fmt::format("{}: {} of {} seeds {}", row["label"].get<std::string>(),
-                                    row[count].dump(), result["seeds"].dump(), what));
-    };
-    Words collapsed, diverged;
-    for (std::size_t i = 0; i < row["finished_seeds"].size(); ++i) {
-      const Json& seed = row["finished_seeds"][i];
-      if (has_seed(row["collapsed_seeds"], seed))
-        collapsed.push_back(fmt::format("{} (seed {})", format_figure(row[metric]["seeds"][i]), seed.dump()));
-    }
-    for (const Json& seed : row["diverged_seeds"]) diverged.push_back(seed.dump());
-    add("collapsed", fmt::format("collapsed, and count in the mean: {} {}", metric, listed(collapsed)));
-    add("diverged", fmt::format("diverged, and are not in the mean: seed {}", listed(diverged)));
-    add("pending", "have not finished yet");
-    for (const std::string warning : row["warnings"]) {
-      if (warning.find("reads the future") == std::string::npos)  // said once, above
-        notes.push_back(row["label"].get<std::string>() + ": " + warning);
-    }
+  if (named.empty()) return "";
+  const std::string subject =
+      named.size() > most_named ? fmt::format("{} rows", named.size()) : in_prose(named);
+  return subject + " " + (named.size() == 1 ? of_one : of_many);
+}
+
+std::string meaning_of(const std::string& metric) {
+  const std::map<std::string, std::string> meanings{
+      {"best_valid_loss",
+       "the validation loss of each run's best weights, in nats a token. That text also chose those weights; "
+       "a test split would not have"},
+      {"test_loss", "the test loss, in nats a token, of the weights that were best on validation"},
+      {"hidden_future_loss",
+       "the validation loss of each run's last weights with the future hidden, since some variant reads it "
+       "and its valid_loss is not real"},
+      {"test_hidden_future_loss",
+       "the test loss of each run's best weights with the future hidden, since some variant reads it and its "
+       "test_loss is not real"},
+      {second_half_loss,
+       "the loss of each run's best weights on the second half of the validation text, in nats a token"},
+      {"accuracy", "the share of fresh test questions that each run's last weights answer right"},
+      {"error", "the squared error of each run's last weights on fresh test sequences"}};
+  return meanings.at(metric);
+}
+
+Words notes_on_row(const Json& row, const Json& result) {
+  const std::string metric = result["metric"];
+  const std::string label = row["label"];
+  Words notes;
+  const auto add = [&](std::size_t count, const std::string& what) {
+    if (count > 0)
+      notes.push_back(fmt::format("{}: {} of {} seeds {}", label, count, result["seeds"].dump(), what));
+  };
+  Words collapsed, diverged;
+  for (std::size_t i = 0; i < row["finished_seeds"].size(); ++i) {
+    const Json& seed = row["finished_seeds"][i];
+    if (has_seed(row["collapsed_seeds"], seed))
+      collapsed.push_back(fmt::format("{} (seed {})", format_figure(row[metric]["seeds"][i]), seed.dump()));
+  }
+  for (const Json& seed : row["diverged_seeds"]) diverged.push_back(seed.dump());
+  add(collapsed.size(), fmt::format("collapsed, and count in the mean: {} {}", metric, listed(collapsed)));
+  add(diverged.size(), fmt::format("diverged, and are not in the mean: seed {}", listed(diverged)));
+  add(row["overfitted_seeds"].size(),
+      fmt::format("overfitted: the validation loss ends at {} on average, after a best of {}",
+                  mean_cell(row, "valid_loss"), mean_cell(row, "best_valid_loss")));
+  add(row["pending"], "have not finished yet");
+  for (const std::string warning : row["warnings"]) {
+    if (warning.find("reads the future") == std::string::npos)  // the basis says so, once
+      notes.push_back(fmt::format("{}: {}", label, warning));
   }
   return notes;
 }
 
-/// The mean over seeds, in a band from the lowest seed to the highest.
-Series learning_curve(const Json& row, const std::string& metric) {
-  std::map<double, std::vector<double>> by_step;
-  for (const std::string folder : row["runs"]) {
-    if (!internal::path_exists(folder + "/metrics.jsonl")) continue;
-    for (const std::string& line : split(internal::read_file(folder + "/metrics.jsonl"), '\n')) {
-      const Json point = Json::parse(line, nullptr, false);
-      const std::string key =
-          metric == "hidden_future_loss" && !point.contains(metric) ? "valid_loss" : metric;
-      if (point.contains("step") && point.contains(key)) by_step[point["step"]].push_back(point[key]);
-    }
-  }
-  Series curve{.name = row["label"], .mark = by_step.size() < 12 ? Series::Mark::both : Series::Mark::line};
-  for (const auto& [step, values] : by_step) {
-    curve.x.push_back(step);
-    curve.y.push_back(Interval::of(values).mean);
-    curve.low.push_back(*std::min_element(values.begin(), values.end()));
-    curve.high.push_back(*std::max_element(values.begin(), values.end()));
-  }
-  return curve;
-}
-
-/// One plot for each setting of the swept flags.
-Words draw_learning_curves(const Json& result) {
-  const std::string ranking = result["metric"], metric = ranking.ends_with("_loss") ? ranking : "train_loss";
-  std::vector<LinePlot> plots;
-  for (const Json& row : result["rows"]) {
-    const std::string attention = row["attention"];
-    const std::string setting = row["label"].get<std::string>().substr(attention.size());
-    if (attention == result["rows"][0]["attention"])
-      plots.push_back({.title = "Learning curves" + setting,
-                       .x_label = "step (bands: lowest to highest seed)",
-                       .y_label = metric,
-                       .log_y = true});
-    plots.back().series.push_back(learning_curve(row, metric));
-    plots.back().series.back().name = attention;
-  }
-  Words pictures;
-  for (const LinePlot& plot : plots) pictures.push_back(draw(plot));
-  return pictures;
-}
-
-LinePlot sweep_plot(const Json& result, const std::string& flag) {
-  const std::string metric = result["metric"];
-  LinePlot plot{
-      .title = metric + " against " + flag, .x_label = flag, .y_label = metric, .log_x = flag == "lr"};
-  for (const Json& row : result["rows"]) {
-    auto series = std::find_if(plot.series.begin(), plot.series.end(),
-                               [&](const Series& s) { return row["attention"] == s.name; });
-    if (series == plot.series.end())
-      series = plot.series.insert(series, {.name = row["attention"], .mark = Series::Mark::both});
-    if (row.contains(metric)) {
-      series->x.push_back(row[flag]);
-      series->y.push_back(row[metric]["mean"]);
-    }
-  }
-  return plot;
-}
-
-Words draw_comparison(const Json& result) {
-  Words pictures;
-  for (const std::string& metric : main_metrics(result)) pictures.push_back(draw(seed_dots(result, metric)));
-  const bool sweeps_one_number =
-      result["swept"].size() == 1 && std::ranges::all_of(result["rows"], [&](const Json& row) {
-        return row[result["swept"][0].get<std::string>()].is_number();
-      });
-  if (sweeps_one_number) pictures.push_back(draw(sweep_plot(result, result["swept"][0])));
-  for (const std::string& picture : draw_learning_curves(result)) pictures.push_back(picture);
-  for (const Json& row : result["rows"]) {
-    const std::string path = row["runs"].empty() ? "" : row["runs"][0].get<std::string>() + "/trajectory.svg";
-    if (internal::path_exists(path)) pictures.push_back(internal::read_file(path));
-  }
-  return pictures;
-}
-
-constexpr const char* best_rates_title = "Each variant at its best rate, chosen on validation:";
-
 }  // namespace
+
+Headline::Headline(const Json& result)
+    : rows(result[result.contains("best_rates") ? "best_rates" : "rows"]),
+      metric(result[result.contains("best_rates") ? "best_rates_metric" : "metric"]) {}
 
 std::string format_figure(double value) {
   const double size = std::abs(value);
@@ -189,32 +139,99 @@ std::string format_figure(double value) {
   return fmt::format("{:.{}f}", value, size < 10 ? 4 : size < 100 ? 2 : size < 1000 ? 1 : 0);
 }
 
-DotPlot seed_dots(const Json& result, const std::string& metric) {
-  const int direction = better_direction(metric);
-  DotPlot plot{metric + (direction > 0   ? " (higher is better)"
-                         : direction < 0 ? " (lower is better)"
-                                         : ""),
-               "a dot for each seed; the mean in its 95% interval"};
-  for (const Json& row : result["rows"]) {
-    DotRow& dots = plot.rows.emplace_back(DotRow{row["label"]});
-    if (!row.contains(metric)) continue;
-    const Json& found = row[metric];
-    dots = {dots.label, found["seeds"].get<std::vector<double>>(), found["mean"], found["low"],
-            found["high"]};
+std::string comparison_answer(const Json& result) {
+  const Headline headline(result);
+  const Json& first = headline.rows[0];
+  Words clauses{
+      clause_for(headline, "better", "is better", "are better"),
+      clause_for(headline, "worse", "is worse", "are worse"),
+      clause_for(headline, unclear_verdict, "shows no clear difference", "show no clear difference"),
+      clause_for(headline, "no verdict", "gets no verdict, as seeds diverged",
+                 "get no verdict, as seeds diverged")};
+  std::erase(clauses, "");
+  if (clauses.empty() && !first.contains(headline.metric))
+    return "There is nothing to compare: no run of the baseline has finished.";
+  const std::string seeds = fmt::format("{} seed{}", result["seeds"].dump(), result["seeds"] == 1 ? "" : "s");
+  const bool is_partial =
+      std::ranges::any_of(headline.rows, [](const Json& row) { return row["pending"] > 0; });
+  const std::string opening = fmt::format("In {}{}, over {}{}", headline.metric,
+                                          result.contains("best_rates") ? " at each variant's best rate" : "",
+                                          is_partial ? "those finished of " : "", seeds);
+  if (clauses.empty())
+    return fmt::format("{}, {} reaches {}.", opening, first["label"].get<std::string>(),
+                       mean_cell(first, headline.metric));
+  return fmt::format("{}, against {}: {}.", opening, first["attention"].get<std::string>(),
+                     listed(clauses, "; "));
+}
+
+std::string comparison_basis(const Json& result) {
+  std::string basis = fmt::format("The verdicts rest on {}.", meaning_of(Headline(result).metric));
+  if (result.contains("best_rates")) {
+    basis += fmt::format(" Each variant's rate was chosen by {}, on other data.",
+                         result["best_rates_chooser"].get<std::string>());
   }
-  return plot;
+  return basis +
+         " Differences are taken seed by seed, and ± is their 95% interval. A verdict needs p under 0.05, "
+         "after Holm's correction for the rows of its table.";
+}
+
+Words comparison_notes(const Json& result) {
+  Words notes;
+  for (const Json& row : result["rows"]) {
+    for (const std::string& note : notes_on_row(row, result)) notes.push_back(note);
+  }
+  for (const Json& row : result.value("best_rates", Json::array())) {
+    if (row["rate_on_edge"] == true)
+      notes.push_back(
+          row["label"].get<std::string>() +
+          ": this best rate lies on the edge of the sweep, so a better one may lie beyond; widen --lr");
+  }
+  return notes;
+}
+
+Words further_metrics(const Json& result) {
+  Words found;
+  for (const std::string metric : result["metrics"]) {
+    if (metric == "hallucination" || metric == "mass_unanswerable" || metric.starts_with("loss_at_"))
+      found.push_back(metric);
+  }
+  return found;
+}
+
+TextRows metric_table(const Json& rows, const std::string& metric, Columns columns) {
+  TextRows table{{"attention", metric, "95% interval", "against " + rows[0]["attention"].get<std::string>()}};
+  if (columns >= Columns::verdicts) table[0].insert(table[0].end(), {"p", "verdict"});
+  if (columns == Columns::ranks)
+    table[0].insert(table[0].end(), {"rank", "parameters", "ms/step", "peak MiB"});
+  for (const Json& row : rows) {
+    Words& line = table.emplace_back(Words{row["label"], mean_cell(row, metric)});
+    if (!row.contains(metric)) {
+      line.emplace_back(row["diverged"] > 0  ? "diverged"
+                        : row["pending"] > 0 ? "not yet run"
+                                             : "not measured");
+      continue;
+    }
+    line.push_back(interval_cell(row[metric]));
+    for (const std::string& cell : difference_cells(row[metric], columns)) line.push_back(cell);
+    if (columns != Columns::ranks) continue;
+    line.insert(line.end(), {row["rank"].dump(), row.contains("parameters") ? row["parameters"].dump() : "",
+                             mean_cell(row, "ms_per_step"), mean_cell(row, "peak_mib")});
+  }
+  return table;
 }
 
 std::string comparison_text(const Json& result) {
-  const std::string ranking = result["metric"];
+  const Headline headline(result);
   Words blocks;
-  for (const std::string& metric : main_metrics(result))
-    blocks.push_back(format_table(metric_table(result["rows"], metric, metric == ranking)));
   if (result.contains("best_rates"))
-    blocks.push_back(fmt::format("{}\n{}", best_rates_title,
-                                 format_table(metric_table(result["best_rates"], ranking, true))));
+    blocks = {format_table(metric_table(result["rows"], result["metric"], Columns::differences)),
+              "Each variant at its best rate:"};
+  blocks.push_back(format_table(metric_table(headline.rows, headline.metric, Columns::ranks)));
+  for (const std::string& metric : further_metrics(result))
+    blocks.push_back(format_table(metric_table(headline.rows, metric, Columns::verdicts)));
   if (const Words notes = comparison_notes(result); !notes.empty())
     blocks.push_back(listed(notes, "\n") + '\n');
+  blocks.push_back(comparison_answer(result) + '\n');
   return listed(blocks, "\n");
 }
 
@@ -244,25 +261,6 @@ std::string comparison_csv(const Json& result) {
     }
   }
   return format_csv(table);
-}
-
-void add_comparison(Page& page, const Json& result, bool every_metric) {
-  const std::string ranking = result["metric"];
-  page.code(result["command"].get<std::string>());
-  page.paragraph(
-      fmt::format("Seeds: {}. Hardware: {}.", result["seeds"].dump(), result["hardware"].get<std::string>()));
-  page.table(metric_table(result["rows"], ranking, true));
-  if (result.contains("best_rates")) {
-    page.paragraph(best_rates_title);
-    page.table(metric_table(result["best_rates"], ranking, true));
-  }
-  for (const std::string& line : comparison_notes(result)) page.paragraph(line);
-  page.figures(draw_comparison(result));
-  if (!every_metric) return;
-  page.heading("The other metrics");
-  for (const std::string metric : result["metrics"]) {
-    if (metric != ranking) page.table(metric_table(result["rows"], metric, false));
-  }
 }
 
 }  // namespace tacet::apps

@@ -1,23 +1,39 @@
-// The result of `run_comparison`, for people.
+// The result of `run_comparison` in words and tables.
 #pragma once
 
-#include "apps/cli/command.h"
-#include "apps/report/page.h"
-#include "apps/report/plot.h"
+#include "apps/lab/compare/child.h"
 
 namespace tacet::apps {
 
-/// Tables of the main metrics, and a line for everything that a mean would hide.
+using TextRows = std::vector<Words>;
+
+/// The rows and the metric that a comparison's answer rests on: after a sweep over the rate, each variant's
+/// best.
+struct Headline {
+  const Json& rows;
+  std::string metric;
+
+  explicit Headline(const Json& result);
+};
+
+/// What the comparison has found, in a sentence.
+std::string comparison_answer(const Json& result);
+/// What that rests on, in a few more.
+std::string comparison_basis(const Json& result);
+/// A line for everything that a mean would hide.
+Words comparison_notes(const Json& result);
+
+/// The metrics that measure something else than the ranking one does, and so have verdicts of their own.
+Words further_metrics(const Json& result);
+
+enum class Columns { differences, verdicts, ranks };  // each has those before it
+TextRows metric_table(const Json& rows, const std::string& metric, Columns columns);
+
+/// For the terminal: the main tables, the notes and the answer.
 std::string comparison_text(const Json& result);
 
 /// One line for each run.
 std::string comparison_csv(const Json& result);
-
-/// The main table, plots and command, and with `every_metric` a table for each of the others.
-void add_comparison(Page& page, const Json& result, bool every_metric);
-
-/// A dot for each seed.
-DotPlot seed_dots(const Json& result, const std::string& metric);
 
 /// Four decimals for a small number, and fewer for a large one.
 std::string format_figure(double value);

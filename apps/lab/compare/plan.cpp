@@ -91,9 +91,30 @@ struct CheckedRow {
   std::string files;  // the hashes of the text and of --from, which all rows share
 };
 
+std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow& row,
+                                  const TrainPlan& plan) {
+  const ModelConfig& model = plan.config.recipe.model;
+  std::vector<Measure> measures;
+  for (const Index length : comparison.eval_lengths) {
+    require(length >= 1 && length < plan.corpus.valid.size(),
+            "--eval-length must be from 1 to {}, to fit the validation text, not {}",
+            plan.corpus.valid.size() - 1, length);
+    require(
+        length <= model.length || !model.has_position_table(),
+        "{} learns {} positions, so --eval-length cannot be {}; add --positions rope, or use --preset modern",
+        row.attention, model.length, length);
+    measures.push_back({fmt::format("loss_at_{}", length), length});
+  }
+  const auto is_rate = [](const auto& setting) { return setting.first == "lr"; };
+  if (std::ranges::any_of(row.settings, is_rate) && plan.corpus.test.empty() && plan.corpus.valid.size() >= 4)
+    measures.insert(measures.end(), {{first_half_loss}, {second_half_loss}});
+  return measures;
+}
+
 /// Throws if the row cannot be trained.
-CheckedRow check_row(PlannedRow& row, const Context& context) {
+CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Context& context) {
   if (row.train.task) {
+    require(comparison.eval_lengths.empty(), "--eval-length has no meaning with --task; leave one out");
     check_task(row.train.task_request(row.attention, context));
     return {listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device) +
             formulas_of_task(row.attention)};
@@ -101,6 +122,7 @@ CheckedRow check_row(PlannedRow& row, const Context& context) {
   const TrainPlan plan = plan_new_run(row.train, row.attention, context);
   internal::RunConfig config = essentials_of(plan.config);
   plan.corpus.require_windows(config.recipe.model.length);
+  row.measures = measures_for(comparison, row, plan);
   row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
   if (row.train
           .from) {  // that run may have been trained further since. Stored folders are named by its time.
@@ -163,26 +185,14 @@ Words expand_variants(const std::string& list) {
   return names;
 }
 
-Words flag_words(TrainFlags flags) {
-  Words words;
-  for (const Flag& flag : flags.flags()) {
-    const auto add = [&]<class Value>(const Value* value) {
-      if constexpr (std::is_same_v<Value, bool>) {
-        if (*value) words.push_back(flag.name);
-      } else if constexpr (std::is_same_v<Value, Repeated>) {
-        for (const std::string& text : value->values) words.insert(words.end(), {flag.name, text});
-      } else if constexpr (requires { value->has_value(); }) {
-        if (*value) words.insert(words.end(), {flag.name, fmt::format("{}", **value)});
-      }
-    };
-    std::visit(add, flag.value);
-  }
-  return words;
-}
-
 std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context) {
   require(comparison.seeds >= 1 && comparison.seeds <= 10000, "--seeds must be from 1 to 10000, not {}",
           comparison.seeds);
+  require(comparison.jobs.value_or(1) >= 1 && comparison.jobs.value_or(1) <= 1024,
+          "--jobs must be from 1 to 1024");
+  const std::vector<Index>& lengths = comparison.eval_lengths;
+  require(std::set(lengths.begin(), lengths.end()).size() == lengths.size(),
+          "--eval-length lists a value twice; drop one");
   require(rank_count() == 1,
           "compare starts its own processes; run it without mpirun, and spread it with --shard");
   require_no_pipe(comparison.train.data_request());
@@ -202,7 +212,9 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
       PlannedRow& row = rows.emplace_back(setting);
       row.attention = name;
       row.label = name + row.label;
-      const CheckedRow checked = check_row(row, context);
+      if (comparison.rates.contains(name)) row.train.rate = comparison.rates.at(name);
+      row.is_trained_here = !comparison.trains_here || comparison.trains_here(name);
+      const CheckedRow checked = check_row(comparison, row, context);
       if (rows.size() == 1) files = checked.files;
       require(checked.files == files,
               "the text or the --from run is being changed; wait until it is not, or use a copy");

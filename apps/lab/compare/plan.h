@@ -17,6 +17,16 @@ struct PlannedTrial {
   std::string outcome_file() const { return folder + "/outcome.json"; }
 };
 
+/// A loss that is measured after training, with the best weights, on the validation text.
+struct Measure {
+  std::string name;
+  Index length = 0;  // of a window; 0: as trained
+};
+
+/// Without a test split, one half of the validation text chooses a rate, and the other reports on it.
+inline constexpr const char* first_half_loss = "first_half_loss";
+inline constexpr const char* second_half_loss = "second_half_loss";
+
 /// One variant at one setting of the swept flags.
 struct PlannedRow {
   std::string attention, label;
@@ -24,6 +34,8 @@ struct PlannedRow {
   TrainFlags train;
   std::vector<PlannedTrial> trials;
   double guessing_loss = 0;  // of a language model that knows only the size of its vocabulary
+  std::vector<Measure> measures;
+  bool is_trained_here = true;
 };
 
 /// Rows in the order of the settings, and within a setting in the order of the variants. Writes nothing.
@@ -37,8 +49,5 @@ void require_no_pipe(const internal::DataRequest& data);
 
 /// `sm,pn:p=4,10:gamma=0,1` as the five names that it stands for.
 Words expand_variants(const std::string& list);
-
-/// The flags that are set, as the words of a command line.
-Words flag_words(TrainFlags flags);
 
 }  // namespace tacet::apps

@@ -62,7 +62,7 @@ class Scheduler {
     Index number = 0;
     for (Index seed = 0; seed < comparison.seeds; ++seed) {
       for (const PlannedRow& row : rows) {
-        if (number++ % comparison.shards == comparison.shard) admit({&row, &row.trials[seed]});
+        if (comparison.shard.has(number++) && row.is_trained_here) admit({&row, &row.trials[seed]});
       }
     }
     // Every trial gets the same threads, so that step times compare. Trials that shared a GPU would not.
@@ -70,6 +70,7 @@ class Scheduler {
     slots_ = context.device == Device::cpu ? std::clamp<Index>(trials, 1, cores) : 1;
     threads_each_ = cores / slots_;
     estimate();
+    slots_ = comparison.jobs.value_or(slots_);
   }
 
   std::string run() {
@@ -179,8 +180,7 @@ class Scheduler {
       failures_.push_back(ending);
     } else {
       outcome["inputs"] = inputs;
-      internal::write_file(job.trial->outcome_file(),
-                           outcome.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+      write_outcome(*job.trial, outcome);
     }
     done_ += job.seconds;
     note(fmt::format("[{}/{}] {}: {}", ++ended_, jobs_.size(), name, ending));
@@ -215,6 +215,11 @@ class Scheduler {
 std::string train_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows,
                          const Context& context) {
   return Scheduler(comparison, rows, context).run();
+}
+
+void write_outcome(const PlannedTrial& trial, const Json& outcome) {
+  internal::write_file(trial.outcome_file(),
+                       outcome.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 Json read_outcome(const PlannedTrial& trial) {

@@ -12,5 +12,6 @@ std::string train_trials(const Comparison& comparison, const std::vector<Planned
 
 /// Null if the trial has none, or if its file is damaged, so that the trial is run again.
 Json read_outcome(const PlannedTrial& trial);
+void write_outcome(const PlannedTrial& trial, const Json& outcome);
 
 }  // namespace tacet::apps

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 namespace tacet::apps {
@@ -14,5 +15,16 @@ struct Interval {
 
 /// The t within ±t of zero of which 95% of Student's distribution lies.
 double student_t_95(int degrees);
+
+/// The two-sided p-value of Student's test that two or more differences have a mean of 0.
+double p_value(const std::vector<double>& differences);
+
+/// Holm's correction. Where a corrected value is under 0.05, the chance that any such finding among them all
+/// is false is under 5%.
+std::vector<double> holm_corrected(const std::vector<double>& p_values);
+
+/// About how many seeds would show a difference of this mean and spread four times in five, as one of that
+/// many comparisons. Empty if ten thousand would not.
+std::optional<int> seeds_to_resolve(const std::vector<double>& differences, std::size_t comparisons);
 
 }  // namespace tacet::apps

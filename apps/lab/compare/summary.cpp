@@ -8,6 +8,7 @@
 
 #include "apps/lab/compare/schedule.h"
 #include "apps/lab/compare/statistics.h"
+#include "apps/lab/compare/verdicts.h"
 #include "engine/check.h"
 
 namespace tacet::apps {
@@ -31,6 +32,8 @@ struct RowRecord {
   std::map<std::string, BySeed> metrics;
   std::vector<std::uint64_t> finished, diverged;
   Words folders, warnings;
+  std::optional<Index> parameters;
+  std::map<std::string, std::vector<Json>> by_position;  // of each measure, for each seed
 
   const BySeed& operator[](const std::string& metric) const {
     static const BySeed none;
@@ -71,25 +74,37 @@ std::vector<std::uint64_t> collapsed_seeds(const RowRecord& row, const std::stri
   return seeds;
 }
 
-Json interval_json(const std::vector<double>& values) {
-  const Interval interval = Interval::of(values);
-  return {{"mean", interval.mean}, {"low", interval.low}, {"high", interval.high}, {"seeds", values}};
+/// Seeds whose last weights are clearly worse than their best.
+std::vector<std::uint64_t> overfitted_seeds(const RowRecord& row) {
+  constexpr double clear_rise = 0.01;  // nats
+  std::vector<std::uint64_t> seeds;
+  for (const auto& [seed, best] : row["best_valid_loss"]) {
+    if (row["valid_loss"].at(seed) > best + clear_rise) seeds.push_back(seed);
+  }
+  return seeds;
 }
 
-/// Seed by seed, which cancels the luck that two variants share. Null if they have no seed in common.
-Json paired_difference(const BySeed& ours, const BySeed& theirs, int direction) {
+/// Seed by seed, which cancels the luck that two variants share.
+std::vector<double> paired_differences(const BySeed& ours, const BySeed& theirs) {
   std::vector<double> differences;
   for (const auto& [seed, value] : ours) {
     if (theirs.contains(seed)) differences.push_back(value - theirs.at(seed));
   }
-  if (differences.empty()) return {};
-  Json json = interval_json(differences);
-  const bool higher = json["low"] > 0, clear = differences.size() > 1 && (higher || json["high"] < 0);
-  json["verdict"] = !clear                      ? "no clear difference"
-                    : direction == 0            ? (higher ? "higher" : "lower")
-                    : higher == (direction > 0) ? "better"
-                                                : "worse";
-  return json;
+  return differences;
+}
+
+/// The seeds' mean at each position, and the lowest and highest of them.
+Json positions_json(const std::vector<Json>& seeds) {
+  Json found{{"position", seeds[0]["position"]}};
+  for (std::size_t i = 0; i < found["position"].size(); ++i) {
+    std::vector<double> losses;
+    losses.reserve(seeds.size());
+    for (const Json& seed : seeds) losses.push_back(seed["loss"].at(i));
+    found["mean"].push_back(Interval::of(losses).mean);
+    found["lowest"].push_back(std::ranges::min(losses));
+    found["highest"].push_back(std::ranges::max(losses));
+  }
+  return found;
 }
 
 Json setting_json(const Setting& setting) {
@@ -105,12 +120,8 @@ class Summary {
       records_.push_back({&row});
       for (const PlannedTrial& trial : row.trials) read(records_.back(), trial);
     }
-    const std::optional<std::string>& task = plan[0].train.task;
-    const bool leaks = std::count(metrics_.begin(), metrics_.end(), "hidden_future_loss") > 0;
-    metric_ = task == "track" ? "error" : task ? "accuracy" : leaks ? "hidden_future_loss" : "valid_loss";
-    // A task's batches are always fresh, so its last training loss is a validation loss.
-    chooser_ = task ? "train_loss" : metric_;
-    if (leaks) stand_in_for_hidden_future_losses();
+    if (has_metric("hidden_future_loss")) stand_in_for_hidden_future_losses();
+    choose_metrics(plan[0]);
   }
 
   Json json() const {
@@ -125,16 +136,41 @@ class Summary {
     Json json{{"metric", metric_},
               {"metrics", metrics_},
               {"hardware", listed(hardware_, "; ")},
-              {"rows", rows_json(all)}};
+              {"rows", rows_json(all, metric_)}};
     if (chooser_ != "train_loss") json["guessing_loss"] = records_[0].plan->guessing_loss;
     // Until every rate has been tried, a variant's best could be set against another's worst.
     const auto finished = [](const Json& row) { return row["pending"] == 0; };
-    if (best.size() < all.size() && std::all_of(json["rows"].begin(), json["rows"].end(), finished))
-      json["best_rates"] = rows_json(best);
+    if (best.size() == all.size() || !std::all_of(json["rows"].begin(), json["rows"].end(), finished))
+      return json;
+    json["best_rates"] = rows_json(best, best_rates_metric_);
+    json["best_rates_metric"] = best_rates_metric_;
+    json["best_rates_chooser"] = chooser_;
+    for (std::size_t i = 0; i < best.size(); ++i)
+      json["best_rates"][i]["rate_on_edge"] = has_rate_on_edge(*best[i]);
     return json;
   }
 
  private:
+  bool has_metric(const std::string& name) const { return std::ranges::count(metrics_, name) > 0; }
+
+  /// A language model is judged by its best weights, on the test split if there is one. A rate is chosen on
+  /// other data than it is judged on. A task's batches are always fresh, so its last training loss is such
+  /// data.
+  void choose_metrics(const PlannedRow& row) {
+    if (row.train.task) {
+      metric_ = best_rates_metric_ = row.train.task == "track" ? "error" : "accuracy";
+      chooser_ = "train_loss";
+      return;
+    }
+    const bool leaks = has_metric("hidden_future_loss");
+    chooser_ = leaks ? "hidden_future_loss" : "best_valid_loss";
+    const char* on_test = leaks ? "test_hidden_future_loss" : "test_loss";
+    metric_ = best_rates_metric_ = has_metric("test_loss") ? on_test : chooser_;
+    if (!has_metric(second_half_loss)) return;
+    chooser_ = first_half_loss;
+    best_rates_metric_ = second_half_loss;
+  }
+
   void read(RowRecord& row, const PlannedTrial& trial) {
     const Json outcome = read_outcome(trial);
     if (outcome.is_null()) return;
@@ -150,6 +186,15 @@ class Summary {
       if (!item.value().is_number_float() || item.key() == "seconds" || untimed) continue;
       row.metrics[item.key()][trial.seed] = item.value();
       add_once(metrics_, item.key());
+    }
+    if (outcome["metrics"].contains("parameters")) row.parameters = outcome["metrics"]["parameters"];
+    for (const Measure& measure : row.plan->measures) {
+      const Json found = outcome.value("measured", Json::object()).value(measure.name, Json::object());
+      if (!found.contains("loss")) continue;
+      row.metrics[measure.name][trial.seed] = found["loss"];
+      add_once(metrics_, measure.name);
+      if (measure.length > 0 && found.contains("by_position"))
+        row.by_position[measure.name].push_back(found["by_position"]);
     }
   }
 
@@ -170,16 +215,29 @@ class Summary {
     return best;
   }
 
+  /// Whether no higher rate was tried, or no lower one.
+  bool has_rate_on_edge(const RowRecord& row) const {
+    std::set<std::optional<double>> rates;
+    for (const RowRecord& other : records_) rates.insert(other.plan->train.rate);
+    return row.plan->train.rate == *rates.begin() || row.plan->train.rate == *rates.rbegin();
+  }
+
   /// Each row is set against the latest row of the first variant, which is the one with its settings.
-  Json rows_json(const std::vector<const RowRecord*>& rows) const {
+  Json rows_json(const std::vector<const RowRecord*>& rows, const std::string& ranking_metric) const {
     std::multiset<std::pair<double, double>> ranking;
-    for (const RowRecord* row : rows) ranking.insert(row->badness(metric_));
+    for (const RowRecord* row : rows) ranking.insert(row->badness(ranking_metric));
     Json json = Json::array();
     const RowRecord* baseline = rows[0];
     for (const RowRecord* row : rows) {
       if (row->plan->attention == rows[0]->plan->attention) baseline = row;
-      json.push_back(row_json(
-          *row, *baseline, 1 + std::distance(ranking.begin(), ranking.lower_bound(row->badness(metric_)))));
+      const Index ahead = std::distance(ranking.begin(), ranking.lower_bound(row->badness(ranking_metric)));
+      json.push_back(row_json(*row, *baseline, 1 + ahead));
+    }
+    for (const std::string& metric : metrics_) add_verdicts(json, metric);
+    for (Json& row : json) {
+      if (!row.contains(ranking_metric) || !row[ranking_metric].contains("difference")) continue;
+      const std::string verdict = row[ranking_metric]["difference"]["verdict"];
+      row["verdict"] = verdict;
     }
     return json;
   }
@@ -188,16 +246,20 @@ class Summary {
     Json json{{"attention", row.plan->attention}, {"label", row.plan->label}};
     for (const auto& [flag, value] : row.plan->settings) json[flag] = setting_json(value);
     if (!row.finished.empty()) json["rank"] = rank;
+    if (row.parameters) json["parameters"] = *row.parameters;
     for (const std::string& metric : metrics_) {
       if (row[metric].empty()) continue;
-      json[metric] = interval_json(seed_values(row[metric]));
-      const Json difference = paired_difference(row[metric], baseline[metric], better_direction(metric));
-      if (&row != &baseline && !difference.is_null()) json[metric]["difference"] = difference;
+      json[metric] = interval_json(metric, seed_values(row[metric]));
+      const std::vector<double> differences = paired_differences(row[metric], baseline[metric]);
+      if (&row != &baseline && !differences.empty())
+        json[metric]["difference"] = difference_json(metric, differences);
     }
+    for (const auto& [metric, seeds] : row.by_position) json[metric]["by_position"] = positions_json(seeds);
     const std::vector<std::uint64_t> collapsed = collapsed_seeds(row, metric_);
     json.update({{"finished_seeds", row.finished},
                  {"collapsed", collapsed.size()},
                  {"collapsed_seeds", collapsed},
+                 {"overfitted_seeds", overfitted_seeds(row)},
                  {"diverged", row.diverged.size()},
                  {"diverged_seeds", row.diverged},
                  {"pending", row.plan->trials.size() - row.finished.size() - row.diverged.size()},
@@ -208,18 +270,12 @@ class Summary {
 
   std::vector<RowRecord> records_;
   Words metrics_, hardware_;
-  std::string metric_, chooser_;  // by which rows are ranked, and by which a rate is chosen
+  std::string metric_;                       // by which rows are ranked and judged
+  std::string chooser_, best_rates_metric_;  // by which a rate is chosen, and then judged
 };
 
 }  // namespace
 
 Json summarise_trials(const std::vector<PlannedRow>& plan) { return Summary(plan).json(); }
-
-int better_direction(const std::string& metric) {
-  if (metric == "accuracy" || metric == "tokens_per_s" || metric.starts_with("decoy")) return 1;
-  const std::set<std::string> bad{"error",     "error_ratio", "hallucination", "mass_unanswerable",
-                                  "dead_rows", "ms_per_step", "peak_mib"};
-  return bad.contains(metric) || metric.ends_with("_loss") ? -1 : 0;
-}
 
 }  // namespace tacet::apps

@@ -29,12 +29,16 @@ struct HeadTrace {
         weights(slice(trace.weights, 1, head, 1).values()),
         mixed(slice(trace.mixed, 1, head, 1).values()),
         own(slice(trace.own, 1, head, 1).values()) {}
+
+  double mass(Index row) const {
+    return std::accumulate(weights.begin() + row * length, weights.begin() + (row + 1) * length, 0.0);
+  }
 };
 
 void measure_rows(const HeadTrace& trace, HeadFindings& found) {
   for (Index i = 0; i < trace.length; ++i) {
     const double* row = &trace.weights[i * trace.length];
-    const double mass = std::accumulate(row, row + trace.length, 0.0);
+    const double mass = trace.mass(i);
     found.row_mass.add(mass);
     found.dead_rows.add(mass == 0 ? 1 : 0);
     if (i == 0) continue;  // a causal first row has only itself to look at
@@ -90,8 +94,11 @@ void measure_layer(const internal::LayerTrace& trace, Index shown, LayerFindings
     if (!findings.map.empty()) continue;
     for (const auto& [name, values] : trace.attention.token_values)
       findings.learned[name] = slice(values, 1, static_cast<Index>(head), 1).values();
-    for (Index pair = 0; pair < shown * shown; ++pair)
-      findings.map.push_back(own.weights[pair / shown * own.length + pair % shown]);
+    for (Index i = 0; i < own.length; ++i) findings.masses.push_back(own.mass(i));
+    for (Index cell = 0; cell < shown * shown; ++cell) {
+      const Index pair = cell / shown * own.length + cell % shown;
+      findings.map.push_back(own.seen[pair] != 0 ? own.weights[pair] : NAN);
+    }
   }
 }
 

@@ -42,7 +42,8 @@ struct HeadFindings {
   Average own_cosine, value_cosine;  // of y_i and v_i before `xsa`; of v_i and v_j
   Distribution scores;
   std::vector<float> first_scores;  // enough for a histogram
-  std::vector<double> map;          // the weights among the tokens that are shown, row by row
+  std::vector<double> map;     // the weights among the tokens that are shown, row by row; NaN where hidden
+  std::vector<double> masses;  // of each row of the first window
   std::map<std::string, std::vector<double>> learned;  // a token value, as it is in the first window
 };
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "apps/report/heat_map.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/data/unicode.h"
@@ -93,13 +94,42 @@ Cells learned_cells(const std::vector<LayerFindings>& layers) {
   return rows;
 }
 
-/// By the weights themselves, a long row's would all be too pale to tell from zero.
-std::string draw_attention_map(const HeadFindings& head, std::size_t number,
-                               const std::vector<std::string>& labels) {
-  HeatMap map{fmt::format("Head {}, square root of the weight", number), labels.size(), head.map, labels,
-              labels};
-  for (double& weight : map.values) weight = std::sqrt(weight);
+/// The heaviest weight on the page, but at least 1: all maps share this scale.
+double full_weight(const std::vector<LayerFindings>& layers) {
+  double full = 1;
+  for (const LayerFindings& layer : layers) {
+    for (const HeadFindings& head : layer.heads) {
+      for (const double weight : head.map) full = std::fmax(full, std::abs(weight));
+    }
+  }
+  return full;
+}
+
+/// A cell for each layer and head.
+Figure overview_of(const std::vector<LayerFindings>& layers, const std::string& title,
+                   Average HeadFindings::*measure) {
+  HeatMap map{.title = title, .columns = layers[0].heads.size()};
+  for (const LayerFindings& layer : layers) {
+    map.row_labels.push_back(fmt::format("layer {}", map.row_labels.size()));
+    for (const HeadFindings& head : layer.heads) map.values.push_back((head.*measure).value());
+  }
+  for (std::size_t head = 0; head < map.columns; ++head) map.column_labels.push_back(std::to_string(head));
+  map.full = std::max(1.0, std::ranges::max(map.values));
   return draw(map);
+}
+
+/// Each token is shaded by 1 − the mass of its own row. Bytes that end inside a character wait for the next
+/// token.
+void add_silences(Page& page, const LayerFindings& layer, const std::vector<std::string>& tokens) {
+  for (std::size_t number = 0; number < layer.heads.size(); ++number) {
+    const std::vector<double>& masses = layer.heads[number].masses;
+    if (std::ranges::min(masses) > 0.99) continue;
+    internal::Utf8Stream stream;
+    std::vector<ShadedPiece> pieces;
+    for (std::size_t t = 0; t < tokens.size(); ++t) pieces.push_back({stream.add(tokens[t]), 1 - masses[t]});
+    page.paragraph(fmt::format("Head {}: the darker a token, the more silent the head is there.", number));
+    page.shaded_text(pieces);
+  }
 }
 
 Json head_as_json(const HeadFindings& head) {
@@ -160,28 +190,53 @@ Json findings_as_json(const std::vector<LayerFindings>& layers) {
 }
 
 void add_findings(Page& page, const std::vector<LayerFindings>& layers,
-                  const std::vector<std::string>& labels) {
+                  const std::vector<std::string>& tokens, Index shown) {
+  page.heading("Every head at a glance");
+  page.figures({overview_of(layers, "Mass of a row", &HeadFindings::row_mass),
+                overview_of(layers, "Weight on the first token", &HeadFindings::first_token_mass),
+                overview_of(layers, "Weight on the token itself", &HeadFindings::diagonal_weight)});
+
+  page.heading("Layer by layer");
+  page.paragraph(
+      "A map has a row for each query and a column for each key. All share one scale. A head whose mass "
+      "stays above 0.99 gets no shaded text.");
+  HeatMap map{.columns = static_cast<std::size_t>(shown),
+              .full = full_weight(layers),
+              .square_root = true,
+              .row_sums = true};
+  for (Index t = 0; t < shown; ++t) map.row_labels.push_back(token_label(tokens[t]));
+  map.column_labels = map.row_labels;
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    page.heading(fmt::format("Layer {}: {}", i, layers[i].attention));
-    std::vector<std::string> maps, plots;
-    for (const HeadFindings& head : layers[i].heads)
-      maps.push_back(draw_attention_map(head, maps.size(), labels));
-    for (const auto& entry : layers[i].plots) plots.push_back(draw(entry.second));
-    page.figures(maps);
-    page.figures(plots);
+    std::vector<Figure> maps, plots;
+    for (const HeadFindings& head : layers[i].heads) {
+      map.title = fmt::format("Layer {}, head {}", i, maps.size());
+      map.values = head.map;
+      maps.push_back(draw(map));
+    }
+    for (auto [key, plot] : layers[i].plots) {
+      plot.title += fmt::format(", layer {}", i);
+      plots.push_back(draw(plot, page.palette()));
+    }
+    page.fold(fmt::format("Layer {}: {}", i, layers[i].attention), [&] {
+      add_silences(page, layers[i], tokens);
+      page.figures(maps);
+      page.figures(plots);
+    });
   }
-  page.heading("Outliers in the residual stream");
-  page.paragraph("After each layer. A Gaussian's kurtosis is 3; a few huge values make it far larger.");
-  page.table(layer_cells(layers));
-  page.heading("Heads");
-  page.table(head_cells(layers));
-  Cells meanings{{"column", "meaning"}};
-  for (const HeadMeasure& measure : head_measures) meanings.push_back({measure.column, measure.meaning});
-  page.table(meanings);
-  if (const Cells learned = learned_cells(layers); !learned.empty()) {
-    page.heading("Learned values");
-    page.table(learned);
-  }
+
+  page.heading("Tables");
+  page.fold("Outliers in the residual stream", [&] {
+    page.paragraph("After each layer. A Gaussian's kurtosis is 3; a few huge values make it far larger.");
+    page.table(layer_cells(layers));
+  });
+  page.fold("Heads", [&] {
+    page.table(head_cells(layers));
+    Cells meanings{{"column", "meaning"}};
+    for (const HeadMeasure& measure : head_measures) meanings.push_back({measure.column, measure.meaning});
+    page.table(meanings);
+  });
+  if (const Cells learned = learned_cells(layers); !learned.empty())
+    page.fold("Learned values", [&] { page.table(learned); });
 }
 
 }  // namespace tacet::apps

@@ -12,8 +12,9 @@ std::string token_label(std::string_view bytes);
 
 std::string findings_as_text(const std::vector<LayerFindings>& layers);
 Json findings_as_json(const std::vector<LayerFindings>& layers);
-/// `labels` are those of the tokens in the maps.
+/// An overview of all heads, and then each layer, folded away. `tokens` are the bytes of the first window's,
+/// and the maps cover the first `shown`.
 void add_findings(Page& page, const std::vector<LayerFindings>& layers,
-                  const std::vector<std::string>& labels);
+                  const std::vector<std::string>& tokens, Index shown);
 
 }  // namespace tacet::apps

@@ -66,7 +66,7 @@ void length_claims(Study& study) {
       line.y.push_back(seed_mean(perplexity(*answers, doublings)));
     }
   }
-  study.figure(draw(plot));
+  study.figure(plot);
 }
 
 }  // namespace

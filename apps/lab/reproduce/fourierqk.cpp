@@ -61,8 +61,7 @@ void coverage_claim(Study& study, const Json& result, const std::string& option,
   };
   Series line{.x = values, .mark = Series::Mark::both};
   for (const double value : values) line.y.push_back(seed_mean(leak(value)));
-  study.figure(
-      draw(LinePlot{"Leakage against " + option, option, "hidden_future_loss − valid_loss", {line}, true}));
+  study.figure({"Leakage against " + option, option, "hidden_future_loss − valid_loss", {line}, true});
   study.claim(fmt::format("more leaks at {}={} than at {}", option, values.back(), values.front()), "yes",
               against(leak(values.back()), leak(values.front())),
               is_lower(leak(values.front()), leak(values.back())));

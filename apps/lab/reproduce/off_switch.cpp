@@ -89,7 +89,7 @@ void sweep_power_and_width(Study& study) {
         best = {p, sigma};
     }
   }
-  study.figure(draw(plot));
+  study.figure(plot);
   const Seeds usual = accuracy(10, 2), top = accuracy(best.first, best.second);
   study.claim("abstain: p = 10, σ = 2 is the best of nine", not_in_paper,
               fmt::format("{}; p = {}, σ = {}: {}", percent(usual), best.first, best.second, percent(top)),
@@ -97,21 +97,14 @@ void sweep_power_and_width(Study& study) {
 }
 
 void depth_claims(Study& study) {
-  Comparison depths{"sm,sm_fir", {.task = "recall"}, {{"--layers", {1.0, 2.0}}}};
-  if (!study.full()) {
-    depths.train.steps = 400;
-    depths.train.batch = 32;
-    depths.seeds = 1;
-    study.limit("The transformers on recall see an eighteenth of the sequences, on one seed.");
-  }
-  const Json result = study.compare("depth", depths);
+  const Json result = study.compare("depth", {"sm,sm_fir", {.task = "mqar"}, {{"--layers", {1.0, 2.0}}}});
   const Seeds filtered = seeds_of(result, "sm_fir layers=1", "accuracy");
   const Seeds one = seeds_of(result, "sm layers=1", "accuracy");
   const Seeds two = seeds_of(result, "sm layers=2", "accuracy");
-  study.claim("recall: one layer does it with fir, not without", "yes",
+  study.claim("mqar: one layer does it with fir, not without", "yes",
               fmt::format("{} against {}", percent(filtered), percent(one)),
               holds_if(seed_mean(filtered) > 0.9 && seed_mean(one) < 0.6));
-  study.claim("recall: two layers of sm do it", "yes", percent(two), holds_if(seed_mean(two) > 0.9));
+  study.claim("mqar: two layers of sm do it", "yes", percent(two), holds_if(seed_mean(two) > 0.9));
 }
 
 /// The mean over the layers, for each run.
@@ -208,9 +201,9 @@ void reproduce_off_switch(Study& study) {
   recall_claims(study);
   decoy_claims(study);
   abstain_claims(study);
+  depth_claims(study);
   study.set_scaled_down(!study.full());
   sweep_power_and_width(study);
-  depth_claims(study);
   speed_claims(study);
   language_claims(study);
 }

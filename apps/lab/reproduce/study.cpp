@@ -5,6 +5,7 @@
 #include "apps/check/first_use.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
+#include "apps/lab/compare/report.h"
 #include "apps/lab/compare/statistics.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -102,13 +103,28 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
     limit(fmt::format("Everything was trained for {} steps, whatever the paper did.", *options_.steps));
 }
 
-TrainFlags Study::language_model(const std::string& preset) {
-  set_scaled_down(!full() || !options_.data);
+void Study::name_text() {
   limit(
       options_.data
           ? fmt::format("The language models read {}.", internal::name_of_texts(options_.data.values))
           : "The language models read the built-in text: stories from a small grammar, far easier than real "
             "text. Name a text with --data.");
+}
+
+TrainFlags StudyOptions::preset_model(const std::string& preset) const {
+  if (!quick) return {.data = data, .preset = preset};
+  return {.data = data, .preset = preset, .layers = 2, .heads = 1, .width = 8, .length = 16};
+}
+
+TrainFlags Study::preset_model(const std::string& preset) {
+  set_scaled_down(quick() || !options_.data);
+  name_text();
+  return options_.preset_model(preset);
+}
+
+TrainFlags Study::language_model(const std::string& preset) {
+  set_scaled_down(!full() || !options_.data);
+  name_text();
   if (full()) return {.data = options_.data, .preset = preset};
   limit(fmt::format(
       "They are scaled down, from the preset {} to a few hundred steps of a small model on characters; "
@@ -185,13 +201,15 @@ std::string Study::text() const {
 Json Study::finish(Page page) const {
   if (claims_.size() > 1) page.table(claims_);
   for (const std::string& line : limits_) page.paragraph(line);
-  page.figures(figures_);
+  std::vector<Figure> figures;
+  figures.reserve(plots_.size());
+  for (const LinePlot& plot : plots_) figures.push_back(draw(plot, page.palette()));
+  page.figures(figures);
   for (const auto& item : comparisons_.items()) {
     page.heading(item.key());
-    add_comparison(page, item.value(), false);
+    add_comparison(page, item.value());
   }
-  page.heading("The other commands that were run");
-  page.code(listed(commands_, "\n"));
+  page.fold("The other commands that were run", [&] { page.code(listed(commands_, "\n")); });
 
   const std::string& out = options_.out.value();
   Json result{{"claims", Json::array()},
@@ -203,7 +221,7 @@ Json Study::finish(Page page) const {
     for (std::size_t column = 0; column < claim->size(); ++column)
       entry[claims_[0][column]] = (*claim)[column];
   }
-  internal::write_file(out + "/report.html", page.html());
+  page.save();
   internal::write_file(out + "/results.json",
                        result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
   return result;

@@ -6,6 +6,7 @@
 #include <set>
 #include "apps/lab/compare/comparison.h"
 #include "apps/report/page.h"
+#include "apps/report/plot.h"
 
 namespace tacet::apps {
 
@@ -44,6 +45,8 @@ struct StudyOptions {
 
   /// All but --full.
   std::vector<Flag> flags(const std::string& usual_out);
+  /// On the text; a far smaller model if `quick`.
+  TrainFlags preset_model(const std::string& preset) const;
 };
 
 class Study {
@@ -55,6 +58,9 @@ class Study {
   bool quick() const { return options_.quick; }
   /// With --full the preset; else a model small enough to train in seconds. It notes that as a limit.
   TrainFlags language_model(const std::string& preset);
+
+  /// That preset as it is, unless the study is quick.
+  TrainFlags preset_model(const std::string& preset);
 
   /// Runs a comparison in a folder of this name, with the options' steps and seeds if they set any.
   Json compare(const std::string& name, Comparison comparison);
@@ -75,20 +81,24 @@ class Study {
                      Verdict verdict);
   /// Says where the study falls short of the paper.
   void limit(const std::string& text) { limits_.push_back(text); }
-  void figure(const std::string& svg) { figures_.push_back(svg); }
+  void figure(const LinePlot& plot) { plots_.push_back(plot); }
 
   /// The claims and limits so far, for the terminal.
   std::string text() const;
+  Page new_page(const std::string& title) const { return {title, options_.out.value() + "/report.html"}; }
   /// Adds all that was found to `page`, saves it, and returns `claims`, `limits`, `comparisons` and `report`.
   Json finish(Page page) const;
 
  private:
+  void name_text();
+
   StudyOptions options_;
   const Context& context_;
   bool scaled_ = false;
   std::set<std::string> learned_;  // labels, in the latest comparison
   std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
-  Words limits_, figures_, commands_;
+  Words limits_, commands_;
+  std::vector<LinePlot> plots_;
   Json comparisons_ = Json::object();
 };
 
@@ -98,5 +108,7 @@ void reproduce_afa(Study& study);
 void reproduce_xsa(Study& study);
 void reproduce_oattention(Study& study);
 void reproduce_fourierqk(Study& study);
+/// Our own question: does silence tell anything that the output's confidence does not?
+void reproduce_silence(Study& study);
 
 }  // namespace tacet::apps

@@ -35,6 +35,7 @@ AdamWConfig steady_adam(const TaskRequest& request, double decay) {
 }
 
 std::vector<Variant> task_variants(const TaskRequest& request) {
+  if (request.recipe) return request.recipe->model.variants();
   std::vector<Variant> variants;
   for (const std::string& name : split(request.attention, '/')) variants.emplace_back(name);
   return variants;
@@ -43,15 +44,21 @@ std::vector<Variant> task_variants(const TaskRequest& request) {
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
               const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
   AdamW adam(parameters, optimiser);
+  return fit_task(request, parameters, adam, draw, loss);
+}
+
+Json fit_task(const TaskRequest& request, const Parameters& parameters, internal::Optimiser& optimiser,
+              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
   reset_peak_memory(request.device);
   const Index own_batch = *request.batch / rank_count();
   internal::StepConfig config{.variants = task_variants(request), .first_sequence = own_batch * this_rank()};
   if (rank_count() > 1) config.average = average_over_ranks;
-  internal::TrainingStep take_step(parameters, loss, adam, config);
-  TaskRun run(request, parameters, adam);
+  internal::TrainingStep take_step(parameters, loss, optimiser, config);
+  TaskRun run(request, parameters, optimiser);
   internal::LoopState state = run.start();
 
-  const bool uses_formulas = !formulas_of_task(request.attention).empty();
+  const bool uses_formulas =
+      std::ranges::any_of(config.variants, [](const Variant& variant) { return !variant.formula().empty(); });
   internal::Loop loop{.steps = *request.steps,
                       .stop_after = request.stop_after,
                       .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
@@ -70,13 +77,14 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
     return Json{{"step", state.step}, {"train_loss", state.train_loss()}}.dump() + '\n';
   };
   loop.save = [&] { run.save(state); };
-  const internal::LoopResult done = internal::run_loop(loop, adam, state);
+  const internal::LoopResult done = internal::run_loop(loop, optimiser, state);
   if (done.interrupted)
     throw interrupted_at(state.step, request.out.empty() ? "" : "repeat the command with --resume");
 
   return {{"train_loss", recent_loss(state)},
           {"steps", state.step},
           {"finished", state.step == loop.steps},
+          {"parameters", parameters.count()},
           {"ms_per_step", done.ms_per_step},
           {"peak_mib", static_cast<double>(memory_use(request.device).peak) / (1 << 20)},
           {"device", to_string(request.device)}};

@@ -19,9 +19,11 @@ std::vector<Variant> task_variants(const TaskRequest& request);
 
 /// Minimises `loss` on batches that `draw` makes on the CPU, from the stream that it is given. The streams
 /// depend on the seed and the step alone, so every variant sees the same data. On the GPU a step is one
-/// graph. Returns `train_loss` (of the last few batches), `steps`, `finished`, `ms_per_step`, `peak_mib` and
-/// `device`. A model that has not finished is not tested.
+/// graph. Returns `train_loss` (of the last few batches), `steps`, `finished`, `parameters`, `ms_per_step`,
+/// `peak_mib` and `device`. A model that has not finished is not tested.
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
+              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
+Json fit_task(const TaskRequest& request, const Parameters& parameters, internal::Optimiser& optimiser,
               const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
 
 /// A batch for the trained model, at the step after training's last.
@@ -35,5 +37,7 @@ Json run_recall(const TaskRequest& request);
 Json run_decoy(const TaskRequest& request);
 Json run_abstain(const TaskRequest& request);
 Json run_track(const TaskRequest& request);
+Json run_mqar(const TaskRequest& request);
+void check_mqar(const TaskRequest& request);
 
 }  // namespace tacet::apps

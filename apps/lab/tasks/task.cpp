@@ -25,7 +25,7 @@ const TaskEntry& task_named(const std::string& name) {
 
 void check_task_variant(const TaskRequest& request) {
   if (request.layers) {
-    require(request.task == "recall", "--layers has a meaning only for the task recall; drop it");
+    require(request.task == "recall", "--layers has a meaning only for the task recall or mqar; drop it");
     ModelConfig{.vocabulary = recall_vocabulary, .layers = *request.layers, .attention = request.attention}
         .variants();
     return;
@@ -46,7 +46,19 @@ void check_task_variant(const TaskRequest& request) {
 
 std::vector<Flag> TaskOptions::flags() {
   return {{"--outliers", &outliers, "Task track: the share of measurements with ten times the noise (0)"},
-          {"--irregular", &irregular, "Task track: drop half of the measurements, and pass the time stamps"}};
+          {"--irregular", &irregular, "Task track: drop half of the measurements, and pass the time stamps"},
+          {"--pairs", &pairs, "Task mqar: keys and values in a sequence (4)"},
+          {"--vocabulary", &vocabulary, "Task mqar: tokens in all, half of them keys (256)"},
+          {"--absent", &absent, "Task mqar: the share of asked keys that the sequence lacks (0)"}};
+}
+
+void TaskOptions::require_fit_for(const std::string& task) const {
+  require(
+      task == "track" || (!outliers && !irregular),
+      "--outliers and --irregular have a meaning only for the task track; drop them, or give --task track");
+  require(task == "mqar" || (!pairs && !vocabulary && !absent),
+          "--pairs, --vocabulary and --absent have a meaning only for the task mqar; drop them, or give "
+          "--task mqar");
 }
 
 const std::vector<TaskEntry>& task_entries() {
@@ -58,6 +70,9 @@ const std::vector<TaskEntry>& task_entries() {
       {"abstain", "recall, but stay silent when the asked key is absent", 2000, 128, 5e-3, run_abstain},
       {"track", "predict a noisy spiral, against a Kalman filter; takes --outliers and --irregular", 1500, 16,
        1e-2, run_track},
+      {"mqar",
+       "recall several values through a whole transformer; takes --pairs, --absent and the model's flags",
+       mqar_recipe().optimiser.steps, mqar_recipe().batch, mqar_recipe().optimiser.rate, run_mqar},
   };
   return entries;
 }
@@ -69,8 +84,8 @@ void check_task(const TaskRequest& request) {
   require(request.batch.value_or(1) >= 1 && request.batch.value_or(1) <= 65536,
           "a task's --batch must be from 1 to 65536");
   require(request.rate.value_or(1) > 0, "--lr must be above 0");
-  require(request.task == "track" || !request.options.any_given(),
-          "--outliers and --irregular have a meaning only for the task track; drop them");
+  request.options.require_fit_for(request.task);
+  if (request.task == "mqar") return check_mqar(request);
   const double outliers = request.options.outliers.value_or(0);
   require(outliers >= 0 && outliers <= 1, "--outliers is a share, from 0 to 1, not {}", outliers);
   check_task_variant(request);
@@ -85,7 +100,8 @@ void check_task(const TaskRequest& request) {
 std::string formulas_of_task(const std::string& attention) {
   std::string flags;
   for (const std::string& name : split(attention, '/')) {
-    const Variant variant(name);
+    const Variant variant(
+        name.substr(0, name.find(':')));  // its options may belong to a part that a model adds
     if (!variant.formula().empty())
       flags += fmt::format(" --define '{}: {}'", variant.base(), variant.formula());
   }

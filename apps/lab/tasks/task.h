@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "apps/cli/command.h"
+#include "nn/train/recipe.h"
 
 namespace tacet::apps {
 
@@ -11,9 +12,12 @@ namespace tacet::apps {
 struct TaskOptions {
   std::optional<double> outliers;
   bool irregular = false;
+  std::optional<Index> pairs, vocabulary;
+  std::optional<double> absent;
 
   std::vector<Flag> flags();
-  bool any_given() const { return outliers.has_value() || irregular; }
+  /// Throws if a flag is given that belongs to another task. An empty name stands for a text.
+  void require_fit_for(const std::string& task) const;
 };
 
 struct TaskRequest {
@@ -24,6 +28,8 @@ struct TaskRequest {
   std::optional<double> rate;
   std::optional<Index> layers;  // `recall` only: a whole transformer this deep, instead of one head
   TaskOptions options;
+  std::optional<Recipe> recipe;  // `mqar` only: its model and training, with all flags applied
+  std::string recipe_flags;      // those flags, as typed
   /// If not empty, this folder receives the weights, the learning curve (metrics.jsonl), the metrics
   /// (result.json) and any picture. One that already holds a run is refused, unless it is replaced or
   /// resumed.
@@ -45,6 +51,9 @@ struct TaskEntry {
 };
 
 const std::vector<TaskEntry>& task_entries();
+
+/// Before any flag.
+Recipe mqar_recipe();
 
 /// Throws Error, with the reason, if the request has no meaning. It trains nothing and writes nothing.
 void check_task(const TaskRequest& request);

@@ -24,6 +24,7 @@ std::string flags_of(const TaskRequest& request) {
       fmt::format("--task {} --attention {} --seed {} --steps {} --batch {} --lr {}", request.task,
                   request.attention, request.seed, *request.steps, *request.batch, *request.rate);
   flags += formulas_of_task(request.attention);
+  if (request.recipe) return flags + request.recipe_flags;
   if (request.layers) flags += fmt::format(" --layers {}", *request.layers);
   if (request.options.outliers > 0) flags += fmt::format(" --outliers {}", *request.options.outliers);
   return request.options.irregular ? flags + " --irregular" : flags;
@@ -40,7 +41,7 @@ void require_room_for_task(const TaskRequest& request) {
       "{} already holds a run; continue it with --resume, replace it with --force, or choose another --out",
       request.out);
   for (const char* name : {run_files::task_result, run_files::metrics, run_files::resume, run_files::diverged,
-                           "trajectory.svg"}) {
+                           "trajectory.svg", "trajectory.csv"}) {
     require(request.overwrite || !holds(name),
             "{} already holds a run's {}; choose another --out, or add --force", request.out, name);
   }

@@ -64,8 +64,7 @@ std::vector<Point> points_of(const Tensor& batch, Index n) {
   return points;
 }
 
-std::string draw_trajectory(const Spiral& spiral, const std::string& name,
-                            const std::vector<Point>& predictions) {
+Figure draw_trajectory(const Spiral& spiral, const std::string& name, const std::vector<Point>& predictions) {
   const auto series = [](const std::string& label, const std::vector<Point>& points, Series::Mark mark) {
     Series made{.name = label, .mark = mark};
     for (const Point& point : points) {
@@ -76,13 +75,15 @@ std::string draw_trajectory(const Spiral& spiral, const std::string& name,
   };
   std::vector<Point> seen;
   for (const Index t : spiral.shown) seen.push_back(spiral.measurements[t]);
+  Palette palette;
   return draw(LinePlot{"A test trajectory: " + name,
                        "x₁",
                        "x₂",
                        {series("true state", spiral.states, Series::Mark::line),
                         series("measurements", seen, Series::Mark::dots),
                         series("Kalman filter", spiral.kalman_predictions(), Series::Mark::line),
-                        series("attention", predictions, Series::Mark::line)}});
+                        series("attention", predictions, Series::Mark::line)}},
+              palette);
 }
 
 }  // namespace
@@ -126,8 +127,9 @@ Json run_track(const TaskRequest& request) {
     kalman += spiral.error_of(spiral.kalman_predictions()) / tests;
     advanced += spiral.error_of(spiral.last_measurements_advanced()) / tests;
   }
-  save_task_file(request, "trajectory.svg",
-                 draw_trajectory(batch.spirals[0], request.attention, points_of(predictions, 0)));
+  const Figure trajectory = draw_trajectory(batch.spirals[0], request.attention, points_of(predictions, 0));
+  save_task_file(request, "trajectory.svg", trajectory.svg);
+  save_task_file(request, "trajectory.csv", trajectory.csv);
   Json metrics{{"error", error},
                {"kalman_error", kalman},
                {"error_ratio", error / kalman},

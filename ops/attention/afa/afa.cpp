@@ -77,8 +77,10 @@ Tensor length_of(const Tensor& x) { return sqrt(dot(x, x) + 1e-12); }
 
 bool is_scan(const Variant& variant) { return variant.has("afa") && variant.word("form") == "recursive"; }
 
-Tensor adaptive_filter_attention(AttentionCall& call) {
-  const std::string form = call.variant.word("form"), output = call.variant.word("output");
+namespace {
+
+/// Rotates q, k and v into the frame that turns with the system. Returns the queries' own rotations.
+Tensor enter_rotating_frame(AttentionCall& call) {
   const bool recursive = is_scan(call.variant);
   require(!recursive || (call.options.causal && call.options.window == 0 && !call.masking.mask),
           "{} folds every earlier token into one state, so it cannot take a mask or a window, or be "
@@ -87,33 +89,57 @@ Tensor adaptive_filter_attention(AttentionCall& call) {
 
   // Only the isotropic form runs on the tensor cores. The others compute in the wide type, so nothing is
   // rounded on the way there.
-  const DType real = wide(call.q.dtype());
-  if (form != "isotropic") {
-    for (Tensor* x : {&call.q, &call.k, &call.v}) *x = cast(*x, real);
+  if (call.variant.word("form") != "isotropic") {
+    for (Tensor* x : {&call.q, &call.k, &call.v}) *x = cast(*x, wide(x->dtype()));
   }
 
   // Each query head has its own speeds, so heads that share keys no longer do once these are rotated.
   const Tensor rotations = rotation_table(call, call.by_head("omega"), call.width);
-  const Tensor own_rotations = call.at_queries(rotations);
-  const Tensor values = repeat_heads(call.v, call.heads());
-  call.v = rotate(values, rotations, -1);
+  Tensor own_rotations = call.at_queries(rotations);
+  call.v = rotate(repeat_heads(call.v, call.heads()), rotations, -1);
   if (!recursive) {
     call.q = rotate(call.q, own_rotations, -1);
     call.k = call.with_cached("k", rotate(repeat_heads(call.k, call.heads()), rotations, -1));
   }
-  if (!recursive || call.options.plain) {  // the scan keeps its own state instead
+  return own_rotations;
+}
+
+Tensor estimate_state(AttentionCall& call) {
+  if (!is_scan(call.variant) || call.options.plain) {  // the scan keeps its own state instead
     call.v = call.with_cached("v", call.v);
     call.time = call.with_cached("time", call.time);
   }
+  return call.options.plain ? reference_estimate(call) : fused_estimate(call);
+}
 
-  Tensor y = call.options.plain ? reference_estimate(call) : fused_estimate(call);
+}  // namespace
+
+Tensor adaptive_filter_masses(AttentionCall& call) {
+  enter_rotating_frame(call);
+  const Tensor ones = Tensor::full(call.v.shape(), 1, call.v.dtype(), call.v.device());
+  if (!is_scan(call.variant)) {
+    call.v = ones;
+    return mean(estimate_state(call), 3);  // over the channels, where each has weights of its own
+  }
+  // The scan's weights depend on the values. So these stay, beside a constant too faint to surprise it.
+  constexpr double faint = 0x1p-40;
+  call.v = concatenate({call.v, faint * slice(ones, 3, 0, 1)}, 3);
+  return slice(estimate_state(call), 3, call.width, 1) / faint;
+}
+
+Tensor adaptive_filter_attention(AttentionCall& call) {
+  const std::string form = call.variant.word("form"), output = call.variant.word("output");
+  const DType real = wide(call.q.dtype());
+  const Tensor values = call.v;
+  const Tensor own_rotations = enter_rotating_frame(call);
+  Tensor y = estimate_state(call);
   if (form == "radial") y = geodesic_step(y, cast(call.at_queries(call.v), y.dtype()));
   const auto has_after = [](const Part* part) { return static_cast<bool>(part->after); };
   // If a further step follows, y is rounded only at the end.
   const bool goes_on = output != "estimate" || std::any_of(call.parts.begin(), call.parts.end(), has_after);
-  y = rotate(as_rows(y, goes_on ? real : values.dtype()), own_rotations);
+  y = rotate(as_rows(y, goes_on ? real : call.v.dtype()), own_rotations);
   if (output == "estimate") return y;
-  const Tensor own = cast(call.at_queries(values), real);
+  const Tensor own = repeat_heads(cast(call.at_queries(values), real), call.heads());
   return output == "predict" ? predict_next(call, y, own) : y - own;
 }
 

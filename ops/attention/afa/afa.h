@@ -7,9 +7,11 @@ namespace tacet::internal {
 
 Base describe_afa();
 
-/// Rotates q, k and v into the rotating frame, estimates the state there, rotations it back and forms the
+/// Rotates q, k and v into the rotating frame, estimates the state there, rotates it back and forms the
 /// output. That may have the wide type.
 Tensor adaptive_filter_attention(AttentionCall& call);
+/// The sum of each row's weights A·E.
+Tensor adaptive_filter_masses(AttentionCall& call);
 
 /// E and Σ, as [·, H, C, ·, ·]. C counts the softmaxes of a head: 1, d for `tensor`, or 2 for `radial`, whose
 /// two share one E.

@@ -122,6 +122,7 @@ Base describe_afa() {
   base.check = check_parts_of_afa;
   base.learned = afa_tensors;
   base.attend = adaptive_filter_attention;
+  base.masses = adaptive_filter_masses;
   return base;
 }
 

@@ -19,4 +19,11 @@ Tensor KvCache::extend(const std::string& name, const Tensor& x) {
   return slice(room, 2, 0, needed);
 }
 
+KvCache& KvCache::for_masses() {
+  require(for_masses_ || length == 0, "attend: the masses were not asked for with the earlier tokens");
+  if (!for_masses_) for_masses_ = std::make_shared<KvCache>();
+  for_masses_->length = length;
+  return *for_masses_;
+}
+
 }  // namespace tacet::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "engine/tensor.h"
@@ -17,10 +18,14 @@ class KvCache {
   /// A tensor that is replaced rather than extended, such as a recursive filter's. Undefined at first.
   Tensor& state(const std::string& name) { return kept_[name]; }
 
+  /// A second cache at the same place, for the call that sums the weights.
+  KvCache& for_masses();
+
   Index length = 0;  // tokens before the current call
 
  private:
   std::map<std::string, Tensor> kept_;
+  std::shared_ptr<KvCache> for_masses_;
 };
 
 }  // namespace tacet::internal

@@ -112,6 +112,10 @@ struct Base : Part {
   /// From q, k and v to y.
   std::function<Tensor(AttentionCall&)> attend;
 
+  /// Each row's sum of weights, [B, H, Tq, 1]. Only a base whose `attend` does more to v than weigh it needs
+  /// this.
+  std::function<Tensor(AttentionCall&)> masses;
+
   // Of a base that is a formula.
   std::shared_ptr<const formula::Definition> formula;
   std::string text;

@@ -1,0 +1,143 @@
+#include "apps/lab/reproduce/league.h"
+
+#include <algorithm>
+
+#include "apps/lab/compare/display.h"
+#include "apps/lab/compare/plan.h"
+#include "apps/lab/compare/report.h"
+#include "apps/report/table.h"
+#include "engine/check.h"
+#include "engine/io/files.h"
+#include "nn/train/presets.h"
+#include "ops/attention/core/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+Words league_variants(const LeagueOptions& league) {
+  Words names{"sm"};
+  const auto add = [&](const std::string& name) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  };
+  if (league.attention) {
+    for (const std::string& name : expand_variants(listed(league.attention.values, ","))) add(name);
+    return names;
+  }
+  for (const char* name :
+       {"sm_fir", "pn_fir_tau", "pn_fir_tau:start=-1:warm=300", "sink_fir", "sm_xsa", "sm_o", "sm_morlet"})
+    add(name);
+  for (const internal::Base& base : internal::all_bases()) add(base.name);
+  for (const auto& entry : internal::defined_formulas()) add(entry.first);
+  return names;
+}
+
+/// Of the variants whose rates have all been tried. One that diverged at them all gets the lowest.
+std::map<std::string, double> chosen_rates(const Json& sweep) {
+  std::map<std::string, std::pair<double, double>> best;  // the loss, and its rate
+  Words unfinished;
+  for (const Json& row : sweep["rows"]) {
+    const std::string name = row["attention"];
+    const std::pair<double, double> found{
+        row.contains("best_valid_loss") ? row["best_valid_loss"]["mean"].get<double>() : HUGE_VAL, row["lr"]};
+    best[name] = best.contains(name) ? std::min(best[name], found) : found;
+    if (row["pending"] > 0) unfinished.push_back(name);
+  }
+  std::map<std::string, double> rates;
+  for (const auto& [name, found] : best) rates[name] = found.second;
+  for (const std::string& name : unfinished) rates.erase(name);
+  return rates;
+}
+
+TextRows league_table(const Json& result, const std::string& longer) {
+  const std::string metric = result["metric"];
+  const Json& rows = result["rows"];
+  std::vector<Json> ranked(rows.begin(), rows.end());
+  std::erase_if(ranked, [](const Json& row) { return !row.contains("rank"); });
+  std::ranges::stable_sort(ranked, {}, [](const Json& row) { return row["rank"].get<Index>(); });
+  TextRows table{
+      {"attention", "rate", "seeds", metric, "against sm", longer, "against sm", "step time over sm's"}};
+  for (const Json& row : ranked) {
+    const std::string rate =
+        fmt::format("{}{}", row["lr"].dump(), row["rate_on_edge"] == true ? " (edge)" : "");
+    Words& line = table.emplace_back(Words{row["label"], rate, std::to_string(row["finished_seeds"].size())});
+    for (const std::string& name : {metric, longer}) {
+      const Json found = row.value(name, Json::object());
+      line.push_back(found.empty() ? "-" : format_figure(found["mean"]));
+      line.push_back(found.contains("difference") ? found["difference"]["verdict"] : "");
+    }
+    if (row.contains("ms_per_step") && rows[0].contains("ms_per_step"))
+      line.push_back(fmt::format(
+          "{:.2f}", row["ms_per_step"]["mean"].get<double>() / rows[0]["ms_per_step"]["mean"].get<double>()));
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Flag> LeagueOptions::flags() {
+  return {{"--attention", &attention, "League: these variants and sm, in the place of all"},
+          {"--shard", &shard, "League: I/N trains only the I-th of N shares of the variants"},
+          {"--jobs", &jobs, "League: runs side by side (as many as fit)"}};
+}
+
+Json run_league(const StudyOptions& study, const LeagueOptions& league, const Context& context) {
+  require(!study.full, "the league has one size; leave --full out");
+  const std::string& out = study.out.value();
+  const Words names = league_variants(league);
+  const Shard shard = Shard::named(league.shard.value_or("0/1"));
+  const auto is_ours = [&](const std::string& name) {
+    return shard.has(std::ranges::find(names, name) - names.begin());
+  };
+  TrainFlags model = study.preset_model("modern");
+  model.steps = study.quick ? study.steps.value_or(4) : study.steps;
+  const Recipe recipe = model.applied_to(find_preset("modern").recipe);
+  const double usual = recipe.optimiser.rate;
+  const Comparison sweep{.attention = listed(names, ","),
+                         .train = model,
+                         .sweeps = {{"--lr", {usual / 2, usual, usual * 2}}},
+                         .seeds = 1,
+                         .out = out + "/rates",
+                         .jobs = league.jobs,
+                         .trains_here = is_ours};
+  Comparison finals{.attention = sweep.attention,
+                    .train = model,
+                    .seeds = study.seeds.value_or(study.quick ? 1 : 5),
+                    .out = out + "/final",
+                    .jobs = league.jobs,
+                    .eval_lengths = {4 * recipe.model.length},
+                    .command = shell_command(context.arguments)};
+  Context fresh_seeds = context;
+  ++fresh_seeds.seed;
+  plan_comparison(finals, fresh_seeds);  // what it would refuse must not wait for the sweep
+  claim_report_folder(out);
+
+  finals.rates = chosen_rates(run_comparison(sweep, context));
+  finals.trains_here = is_ours;
+  Json result = run_comparison(finals, fresh_seeds);
+  for (Json& row : result["rows"]) {
+    if (!finals.rates.contains(row["attention"])) continue;
+    const double rate = finals.rates.at(row["attention"]);
+    row["lr"] = rate;
+    row["rate_on_edge"] = rate != usual;
+  }
+
+  const TextRows table = league_table(result, fmt::format("loss_at_{}", finals.eval_lengths[0]));
+  Page page("The league of attentions", out + "/report.html");
+  add_comparison(page, result);
+  page.heading("In order");
+  page.paragraph(
+      fmt::format("Each variant's rate is the best of {}, {} and {} on seed {}. The seeds that are reported "
+                  "come after that one. "
+                  "A variant whose rate is marked as on the edge might do better beyond it.",
+                  usual / 2, usual, usual * 2, context.seed));
+  page.table(table);
+  page.save();
+  result["report"] = page.path();
+  internal::write_file(out + "/results.json",
+                       result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  context.print(
+      fmt::format("\n{}\n{}\n\nreport: {}\n", format_table(table), comparison_answer(result), page.path()));
+  return result;
+}
+
+}  // namespace tacet::apps

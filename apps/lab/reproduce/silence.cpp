@@ -1,0 +1,55 @@
+// The off switch's real question: when a head falls silent, does that tell anything that the output's own
+// confidence does not? `eval --calibration` asks it of a text, and the task `mqar` of keys that are absent.
+#include "apps/lab/reproduce/study.h"
+#include "engine/check.h"
+
+namespace tacet::apps {
+namespace {
+
+/// Any sixteen numbers from inside a model tell a probe a little. Less than this is of no use to anyone.
+constexpr double useful_auroc = 0.01;
+
+void claim_gain(Study& study, const std::string& where, const std::string& name, const Seeds& confidence,
+                const Seeds& mass, const Seeds& both) {
+  Seeds enough = confidence;
+  for (double& value : enough) value += useful_auroc;
+  study.claim(fmt::format("{}: the mass of {} adds {} to the AUROC of confidence", where, name, useful_auroc),
+              not_in_paper, fmt::format("{}; mass alone {:.4f}", against(both, confidence), seed_mean(mass)),
+              is_lower(enough, both), {name});
+}
+
+/// The first is softmax, whose mass is always 1: it shows what confidence does alone.
+Words silent_variants(Index warm) {
+  return {"sm_fir", "pn_fir_tau", fmt::format("pn_fir_tau:start=-1:warm={}", warm), "sink_fir", "gated"};
+}
+
+void silence_on_text(Study& study) {
+  const Words names = silent_variants(300);
+  const Json result = study.compare("text", {listed(names, ","), study.preset_model("modern")});
+  for (const std::string& name : names) {
+    const std::vector<Json> probes = study.on_each_run(result, name, {"eval", "--calibration"});
+    claim_gain(study, "text", name, picked(probes, "/auroc_confidence"), picked(probes, "/auroc_mass"),
+               picked(probes, "/auroc_both"));
+  }
+}
+
+void silence_on_absent_keys(Study& study) {
+  const Words names = silent_variants(1200);
+  const Json result = study.compare("mqar", {listed(names, ","), {.task = "mqar"}});
+  for (const std::string& name : names) {
+    claim_gain(study, "mqar", name, seeds_of(result, name, "auroc_confidence"),
+               seeds_of(result, name, "auroc_mass"), seeds_of(result, name, "auroc_both"));
+  }
+}
+
+}  // namespace
+
+void reproduce_silence(Study& study) {
+  silence_on_absent_keys(study);
+  silence_on_text(study);
+  study.limit(
+      "On text the probes look for a wrong likeliest token. On mqar they look for an absent key, in models "
+      "that were trained without any.");
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,107 @@
+// `mqar`: the field's standard test of recall, through a whole transformer.
+#include <nlohmann/json.hpp>
+
+#include "apps/check/first_use.h"
+#include "apps/lab/tasks/fit.h"
+#include "apps/lab/tasks/mqar_data.h"
+#include "engine/check.h"
+#include "nn/models/calibration.h"
+#include "nn/train/memory.h"
+#include "ops/attention/core/catalogue.h"
+
+namespace tacet::apps {
+namespace {
+
+MqarSizes sizes_of(const TaskRequest& request) {
+  const ModelConfig& model = request.recipe.value().model;
+  return {model.vocabulary, model.length, request.options.pairs.value_or(4),
+          request.options.absent.value_or(0)};
+}
+
+/// On 2,000 fresh sequences, which depend on the seed alone.
+TokenScores test_on(const Transformer& model, const MqarSizes& sizes, std::uint64_t seed) {
+  Random random = Random(seed).fork("test");
+  TokenScores scores;
+  for (int part = 0; part < 100; ++part) {
+    const Batch batch = mqar_batch(sizes, random, 20);
+    scores.add(model, batch.ids, batch.targets);
+  }
+  return scores;
+}
+
+/// Among the keys that are absent, or among those that are not.
+double share_right(const TokenScores& scores, bool of_absent) {
+  double asked = 0;
+  double right = 0;
+  for (Index i = 0; i < scores.size(); ++i) {
+    if ((scores.ids[i] == mqar_nothing) != of_absent) continue;
+    ++asked;
+    right += scores.correct[i];
+  }
+  return right / std::max(asked, 1.0);
+}
+
+/// Absent keys are tested at a share of a half, whatever training had.
+Json test_mqar(const Transformer& model, const MqarSizes& trained, std::uint64_t seed) {
+  MqarSizes half_absent = trained;
+  half_absent.absent = 0.5;
+  const TokenScores mixed = test_on(model, half_absent, seed);
+  Json metrics{{"accuracy", share_right(test_on(model, trained, seed), false)},
+               {"hallucination", 1 - share_right(mixed, true)}};
+  if (trained.absent > 0) return metrics;
+  std::vector<std::uint8_t> is_absent;
+  is_absent.reserve(mixed.ids.size());
+  for (const std::int32_t target : mixed.ids) is_absent.push_back(target == mqar_nothing ? 1 : 0);
+  const Calibration found = calibrate(mixed, is_absent);
+  metrics.update({{"auroc_confidence", found.auroc_confidence},
+                  {"auroc_mass", found.auroc_mass},
+                  {"auroc_both", found.auroc_both}});
+  return metrics;
+}
+
+}  // namespace
+
+Recipe mqar_recipe() {
+  return {
+      .model =
+          {.vocabulary = 256, .length = 64, .layers = 2, .heads = 1, .width = 64, .mlp = nn::MlpKind::none},
+      .optimiser = {.rate = 3e-3, .last_rate = 0, .warm_up = 100, .steps = 3000},
+      .batch = 64};
+}
+
+void check_mqar(const TaskRequest& request) {
+  const Recipe& recipe = request.recipe.value();
+  recipe.check();
+  sizes_of(request).check();
+  for (const Variant& variant : recipe.model.variants()) {
+    require(!internal::part_that(&internal::Part::reads_future, variant),
+            "the task mqar is causal, and {} reads the future; morlet is the causal filter", variant.name());
+  }
+  require_right_kernels(request.device, use_of_model(recipe.model, DType::f32, true));
+}
+
+Json run_mqar(const TaskRequest& request) {
+  const Recipe& recipe = request.recipe.value();
+  const MqarSizes sizes = sizes_of(request);
+  Transformer model(recipe.model);
+  require_memory_to_train(model, recipe, 1, request.device);
+  model.initialise(request.seed, request.device);
+  const auto draw = [&](Random& random, Index) {
+    const Batch batch = mqar_batch(sizes, random, recipe.batch);
+    return NamedTensors{{"ids", batch.ids}, {"targets", batch.targets}};
+  };
+  const auto loss = [&](const StepInputs& inputs) {
+    model.set_steps_trained(inputs.step);
+    return model.loss(inputs.batch.at("ids"), inputs.batch.at("targets"), {.warm_step = inputs.warm_step});
+  };
+  const std::unique_ptr<AdamW> optimiser = internal::optimiser_for(model, recipe.optimiser, recipe.method);
+  Json cost = fit_task(request, model.parameters(), *optimiser, draw, loss);
+  if (cost["finished"] == false) return cost;
+
+  model.set_steps_trained(recipe.optimiser.steps);
+  Json metrics = test_mqar(model, sizes, request.seed);
+  metrics.update(cost);
+  return metrics;
+}
+
+}  // namespace tacet::apps

@@ -1,0 +1,26 @@
+// The CSV of `eval --per-token`.
+#pragma once
+
+#include "engine/io/files.h"
+#include "nn/data/tokenizer.h"
+#include "nn/models/token_scores.h"
+
+namespace tacet::apps {
+
+/// It is written as the scores come, and takes the place of any earlier one only at `finish`.
+class TokenTable {
+ public:
+  /// Throws if the path holds a file that is not such a table. The tokenizer must outlive this object.
+  TokenTable(const std::string& path, const ModelConfig& model, const Tokenizer& tokenizer);
+
+  /// The entries from `first` on.
+  void add(const TokenScores& scores, Index first);
+  void finish() { file_.commit(); }
+
+ private:
+  internal::AtomicFile file_;
+  const Tokenizer& tokenizer_;
+  Index heads_;
+};
+
+}  // namespace tacet::apps
