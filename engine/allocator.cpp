@@ -24,6 +24,7 @@ std::size_t block_size(std::size_t bytes) {
 }  // namespace
 
 std::shared_ptr<void> Allocator::allocate(std::size_t bytes) {
+  if (host_) return host_(std::max<std::size_t>(bytes, 1));  // an empty tensor has an address too
   const std::size_t size = block_size(bytes);
   const std::scoped_lock lock(mutex_);
   std::vector<void*>& spare = free_[size];

@@ -27,6 +27,11 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   /// The block returns to the cache with its last owner. Throws if the device is full.
   std::shared_ptr<void> allocate(std::size_t bytes);
 
+  /// From now on every block comes from a host program's allocator, which has a cache of its own. It must
+  /// align them to 256 bytes. They are not counted in `use`, and cannot be reserved.
+  using Lender = std::function<std::shared_ptr<void>(std::size_t bytes)>;
+  void borrow_from(Lender host) { host_ = std::move(host); }
+
   /// Runs `work`, then takes the blocks that it used and freed out of circulation until the result is
   /// dropped. A captured graph goes on writing to them.
   std::vector<std::shared_ptr<void>> reserve_blocks_of(const std::function<void()>& work);
@@ -44,6 +49,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
 
   Device device_;
   std::shared_ptr<kernels::Backend> source_;
+  Lender host_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<void*>> free_;  // by size
   std::set<void*>* touched_ = nullptr;

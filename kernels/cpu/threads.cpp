@@ -77,6 +77,25 @@ void leave_core(int core) {
   if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+/// One `share_out` on a host's team, which may turn out smaller than it was asked to be.
+struct TeamWork {
+  Index pieces;
+  int workers;
+  void (*job)(const void*, Index, int);
+  const void* context;
+  std::atomic<int> next_worker = 0;
+  std::atomic<Index> next_piece = 0;
+
+  static void join(void* shared) {
+    TeamWork& work = *static_cast<TeamWork*>(shared);
+    const int worker = work.next_worker++;
+    if (worker >= work.workers) return;
+    const KernelThread prepared;
+    for (Index piece = work.next_piece++; piece < work.pieces; piece = work.next_piece++)
+      work.job(work.context, piece, worker);
+  }
+};
+
 }  // namespace
 
 class ThreadPool::Helpers {
@@ -169,6 +188,10 @@ int ThreadPool::threads_for(Index work, Index pieces) const {
 }
 
 void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
+  if (workers > 1 && team_ != nullptr) {
+    TeamWork work{pieces, workers, job, context};
+    return team_(TeamWork::join, &work, threads(), 0);  // all of them, since OpenMP ends those left out
+  }
   const KernelThread prepared;
   if (workers > 1 && !helpers_->busy.test_and_set()) {
     const bool is_staffed = helpers_->hire(workers);

@@ -19,6 +19,11 @@ class ThreadPool {
   void set_threads(int count) { chosen_ = count; }
   int threads() const { return chosen_ > 0 ? chosen_ : available_; }
 
+  /// A host program's OpenMP threads spin between its regions, and would take the cores from our helpers. So
+  /// they can do the work instead. `team` is its runtime's GOMP_parallel, or null for our own helpers.
+  using Team = void (*)(void (*member)(void*), void* context, unsigned threads, unsigned flags);
+  void use_team(Team team) { team_ = team; }
+
   /// How many threads `work` (about one unit for each element touched) is worth, out of `pieces` at most.
   int threads_for(Index work, Index pieces) const;
 
@@ -39,6 +44,7 @@ class ThreadPool {
 
   int available_;
   int chosen_ = 0;
+  Team team_ = nullptr;
   std::unique_ptr<Helpers> helpers_;
 };
 

@@ -197,7 +197,8 @@ GpuSearch search(std::optional<CudaStream> stream) {
   }
 
   cudaDeviceProp card{};
-  if (const Launch launch = find_launch(); launch.ranks > 1)  // one GPU for each rank on this machine
+  // One GPU for each rank on this machine, unless a host program has chosen.
+  if (const Launch launch = find_launch(); launch.ranks > 1 && !stream)
     check(cudaSetDevice(launch.local_rank % cards), "choosing this rank's GPU");
   check(cudaGetDevice(&chosen), "choosing the GPU");
   check(cudaGetDeviceProperties(&card, chosen), "asking about the GPU");

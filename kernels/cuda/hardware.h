@@ -180,10 +180,9 @@ template <int shared_bytes = 0, class Kernel>
 void launch(cudaStream_t stream, const Kernel& kernel, Index blocks) {
   static_assert(shared_bytes <= 99 * 1024, "all that a block gets at compute capability 8.6");
   const auto* function = reinterpret_cast<const void*>(enter<Kernel>);  // all that every toolkit accepts
-  if constexpr (shared_bytes > 48 * 1024) {
-    static const cudaError_t raised =
-        cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
-    check(raised, "reserving shared memory");
+  if constexpr (shared_bytes > 48 * 1024) {  // every time, since it holds only for the current card
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+          "reserving shared memory");
   }
   if (blocks == 0) return;
   check(blocks <= 0x7FFFFFFF ? cudaSuccess : cudaErrorInvalidConfiguration, "launching 2^31 blocks or more");

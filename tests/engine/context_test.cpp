@@ -6,7 +6,9 @@
 #include <sched.h>
 
 #include <catch2/catch.hpp>
+#include <cstdlib>
 #include <limits>
+#include <thread>
 
 #include "engine/error.h"
 #include "kernels/cpu/threads.h"
@@ -56,6 +58,45 @@ TEST_CASE("the library leaves the host's threads, affinity and denormals as they
   CHECK(large_product() == 600);
   CHECK(settings() == before);
   openblas_set_num_threads(blas_threads);
+}
+
+TEST_CASE("a context can take its memory from the host", "[context]") {
+  int lent = 0;
+  internal::ExecutionContext context;
+  const internal::UseContext using_it(context);
+  context.allocator(Device::cpu).borrow_from([&lent](std::size_t bytes) {
+    ++lent;
+    return std::shared_ptr<void>(std::aligned_alloc(256, (bytes + 255) / 256 * 256), [&lent](void* block) {
+      --lent;
+      std::free(block);
+    });
+  });
+  {
+    const Tensor empty = Tensor::empty({0});
+    CHECK(empty);
+    CHECK(large_product() == 600);
+    CHECK(lent == 1);
+  }
+  CHECK(lent == 0);
+  CHECK(memory_use(Device::cpu).peak == 0);
+}
+
+TEST_CASE("the pool can work on the host's team, however many threads that gives", "[context]") {
+  static int members = 0;
+  static unsigned asked_for = 0;
+  members = GENERATE(1, 4);
+  kernels::ThreadPool pool;
+  pool.set_threads(4);
+  pool.use_team([](void (*member)(void*), void* context, unsigned threads, unsigned) {
+    asked_for = threads;
+    std::vector<std::jthread> team(members);
+    for (std::jthread& thread : team) thread = std::jthread(member, context);
+  });
+  std::vector<int> visits(1000);
+  pool.share_out(std::ssize(visits), 2,
+                 [&](Index piece, int worker) { visits[piece] += worker < 2 ? 1 : 9; });
+  CHECK(visits == std::vector<int>(1000, 1));
+  CHECK(asked_for == 4);
 }
 
 TEST_CASE("a borrowed tensor reads and writes its owner's memory in place", "[context]") {

@@ -1,0 +1,11 @@
+# TACET_CUDA=AUTO: on where there is both a GPU and nvcc 12 or later.
+execute_process(COMMAND nvidia-smi -L OUTPUT_VARIABLE cards ERROR_QUIET)
+set(TACET_CUDA OFF)
+if(cards MATCHES "(^|\n)GPU")
+  find_package(CUDAToolkit 12 QUIET)
+  if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+    set(TACET_CUDA ON)
+  else()
+    message(WARNING "Found a GPU but no nvcc 12 or later; install the CUDA Toolkit to use it.")
+  endif()
+endif()

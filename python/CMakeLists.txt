@@ -1,0 +1,25 @@
+# The Python package. pip builds it through pyproject.toml.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(tacet_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tacet ${native_sources})
+set_target_properties(tacet_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY tacet)
+target_compile_definitions(tacet_python PRIVATE TACET_HAS_CUDA=$<BOOL:${TACET_CUDA}>)
+target_link_libraries(tacet_python PRIVATE tacet_apps)
+target_link_options(tacet_python PRIVATE LINKER:--exclude-libs,ALL)  # so that our CUDA runtime never meets PyTorch's
+tacet_build_quickly(tacet_python FILES 12 OPTIMISE -O2)
+
+if(SKBUILD)
+  set_target_properties(tacet_python tacet_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tacet_python DESTINATION tacet)
+  install(TARGETS tacet_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()  # the package is whole in the build folder, for PYTHONPATH=build/python
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tacet/*.py tacet/*.pyi tacet/py.typed)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tacet)
+  foreach(module IN LISTS modules)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,31 @@
+// One call of attention on tensors that are known by name, with its results written into the caller's memory.
+#pragma once
+
+#include "apps/check/trial.h"
+
+namespace tacet::python {
+
+using apps::Named;
+
+struct Settings {
+  bool causal = true;
+  Index window = 0;
+  double dropout = 0;
+  std::uint64_t seed = 0;
+  bool stored = false;  // the learned tensors come as a model stores them, such as before a softplus
+  Index step = -1;      // of training, which only `warm` reads; -1 outside a model
+};
+
+/// The variant with the p that `warm` gives it at that step.
+Variant variant_at(const Variant& variant, Index step);
+
+/// The inputs that are variables get their gradients from `backward_into`, through the result.
+Tensor attend_into(const Tensor& y, const Variant& variant, const Named& inputs, const Settings& settings);
+
+/// `gradients` has a place for each variable among the inputs. It uses up the tape.
+void backward_into(const Named& gradients, const Named& inputs, const Tensor& result, const Tensor& dy);
+
+/// weights: [B, H, Tq, Tk]. The inputs may lack v.
+void weigh_into(const Tensor& weights, const Variant& variant, Named inputs, const Settings& settings);
+
+}  // namespace tacet::python

@@ -1,0 +1,92 @@
+#include "python/native/catalogue.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "ops/attention/core/catalogue.h"
+#include "ops/attention/formula/attend.h"
+#include "python/native/host.h"
+
+namespace tacet::python {
+namespace {
+
+namespace nb = nanobind;
+using internal::Part;
+
+struct Learned {
+  std::string name;
+  std::string stored_name;
+  std::vector<Index> shape;
+  std::vector<double> starts;
+  bool trains;
+  bool is_by_token;
+};
+
+std::vector<Learned> learned_of(const Variant& variant, Index heads, Index width, Index length) {
+  const nb::gil_scoped_release unlocked;
+  const Hosted hosted({}, variant);
+  require(width % 2 == 0 || !internal::part_that(&Part::rotates, variant),
+          "{} rotates pairs of numbers, so head_width must be even, not {}", variant.name(), width);
+  std::vector<Learned> all;
+  for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, length})) {
+    const std::vector<Index> shape(tensor.shape.begin(), tensor.shape.end());
+    all.push_back(
+        {name, tensor.stored_name, shape, tensor.starts().values(), tensor.trains, tensor.is_by_token});
+  }
+  return all;
+}
+
+/// `formula` is the text of the name's base, or empty for one that is built in.
+void make_variant(Variant* place, const std::string& name, const std::string& formula) {
+  Formulas formulas;
+  if (!formula.empty()) formulas[name.substr(0, name.find_first_of("_:"))] = formula;
+  std::construct_at(place, name, formulas);
+}
+
+std::string checked_formula(const std::string& name, const std::string& text) {
+  return internal::formula_base(name, text).text;
+}
+
+std::optional<double> presence_floor(const Variant& variant) {
+  if (!internal::part_that(&Part::reads_presence, variant)) return {};
+  return variant.number("floor");
+}
+
+/// Whether it counts from the first token, and not only from the query.
+bool reads_places(const Variant& variant) {
+  using namespace internal::formula;
+  const auto& definition = internal::base_of(variant).formula;
+  if (!definition) return false;
+  const Formula& formula = definition->formula;
+  return formula.reads(query_place) || formula.reads(key_place) || formula.uses(Op::cumsum);
+}
+
+template <bool Part::*constraint>
+bool has_part_that(const Variant& variant) {
+  return internal::part_that(constraint, variant) != nullptr;
+}
+
+}  // namespace
+
+void bind_catalogue(nb::module_& module) {
+  nb::class_<Learned>(module, "Learned")
+      .def_ro("name", &Learned::name)
+      .def_ro("stored_name", &Learned::stored_name)
+      .def_ro("shape", &Learned::shape)
+      .def_ro("starts", &Learned::starts)
+      .def_ro("trains", &Learned::trains)
+      .def_ro("is_by_token", &Learned::is_by_token);
+  nb::class_<Variant>(module, "Variant")
+      .def("__init__", make_variant)
+      .def("learned", learned_of)
+      .def_prop_ro("formula", &Variant::formula)
+      .def_prop_ro("warm_steps", internal::warm_steps)
+      .def_prop_ro("presence_floor", presence_floor)
+      .def_prop_ro("reads_places", reads_places)
+      .def_prop_ro("has_filter", has_part_that<&Part::is_filter>)
+      .def_prop_ro("filters_queries", has_part_that<&Part::filters_queries>);
+  module.def("checked_formula", checked_formula);
+}
+
+}  // namespace tacet::python

@@ -1,0 +1,27 @@
+"""Tacet's fused attention, for PyTorch and NumPy. docs/python.md is the manual."""
+
+import importlib as _importlib
+import sys as _sys
+import typing as _typing
+
+from ._catalogue import define
+from ._functions import attention, weights
+
+__all__ = ["Attention", "attention", "define", "patch", "weights"]
+
+if _typing.TYPE_CHECKING:
+    from ._layer import Attention
+    from ._patch import patch
+else:
+    _NEED_PYTORCH = {"Attention": "._layer", "patch": "._patch"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _NEED_PYTORCH:
+            raise AttributeError(f"module 'tacet' has no attribute '{name}'")
+        return getattr(_importlib.import_module(_NEED_PYTORCH[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+    if _sys.modules.get("torch"):  # so that a saved graph finds its ops
+        _importlib.import_module("._op", __name__)

@@ -1,0 +1,88 @@
+"""A call's arguments, and the checks of them that NumPy and PyTorch share. The library checks the shapes."""
+
+import numbers
+from typing import Any, NamedTuple, NoReturn
+
+from . import _native
+
+Inputs = dict[str, Any]
+PROJECTIONS = ("q", "k", "v")
+FLOATS = "float32, float64, bfloat16 or float16"
+_OURS_FOR_PYTORCHS = {
+    "attn_mask": "pass booleans as mask, or floats as score_bias",
+    "dropout_p": "call it dropout",
+    "enable_gqa": "k and v may always have fewer heads",
+    "is_causal": "call it causal",
+    "scale": "the option gain multiplies the usual scale, as in 'sm:gain=2'",
+}
+
+
+class Options(NamedTuple):
+    """All of a call but its arrays."""
+
+    variant: str
+    formula: str  # the text of its base, unless that is built in
+    causal: bool
+    window: int
+    dropout: float
+    stored: bool  # the learned tensors come as a model stores them, such as before a softplus
+
+    def settings(self, seed: int = 0, step: int = -1) -> _native.Settings:
+        return _native.Settings(self.causal, self.window, self.dropout, seed, self.stored, step)
+
+
+def checked_options(
+    variant: str, formula: str, causal: bool, window: int, dropout: float, stored: bool = False
+) -> Options:
+    if not isinstance(causal, bool):
+        raise TypeError(f"causal must be True or False, not {causal!r}")
+    if not isinstance(window, (int, numbers.Integral)) or isinstance(window, bool):
+        raise TypeError(f"window must be an int, not {window!r}")
+    if not 0 <= window < 2**31:
+        raise ValueError(f"window must be from 0 (none) to 2**31 - 1, not {window}")
+    if not isinstance(dropout, (float, numbers.Real)):
+        raise TypeError(f"dropout must be a float, not {dropout!r}")
+    if not 0 <= dropout < 1:
+        raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+    return Options(variant, formula, causal, int(window), float(dropout), stored)
+
+
+def refuse_pytorchs_names(learned: Inputs) -> None:
+    """Those of scaled_dot_product_attention would otherwise be taken for learned tensors."""
+    for name, value in learned.items():
+        is_formulas_own = name == "scale" and hasattr(value, "shape")
+        if name in _OURS_FOR_PYTORCHS and not is_formulas_own:
+            raise TypeError(f"there is no argument {name}; {_OURS_FOR_PYTORCHS[name]}")
+
+
+def with_given(inputs: Inputs, **optional: Any) -> Inputs:
+    return inputs | {name: x for name, x in optional.items() if x is not None}
+
+
+def is_number(name: str, x: object) -> bool:
+    """A learned tensor of one element may be given as one."""
+    is_learned = name not in ("v", "mask", "score_bias", "segment", "time", "presence")
+    return is_learned and isinstance(x, (int, float)) and not isinstance(x, bool)
+
+
+def require_four_axes(name: str, x: Any) -> None:
+    if x.ndim != 4:
+        raise ValueError(f"{name} has shape {list(x.shape)}, but must be [batch, heads, tokens, width]")
+
+
+def require_kind(name: str, dtype: object, is_float: bool, is_whole: bool) -> None:
+    """Of an input other than q, k and v. Booleans are whole."""
+    if name == "mask" and not is_whole:
+        refuse_type(
+            name, dtype, "booleans, true to keep a key; pass numbers to add to the scores as score_bias"
+        )
+    if name == "segment" and not is_whole:
+        refuse_type(name, dtype, "integers")
+    if name == "time" and not (is_float or is_whole):
+        refuse_type(name, dtype, "floats or integers")
+    if name not in ("mask", "segment", "time") and not is_float:
+        refuse_type(name, dtype, FLOATS + ("; pass booleans as mask" if name == "score_bias" else ""))
+
+
+def refuse_type(name: str, dtype: object, wanted: str) -> NoReturn:
+    raise TypeError(f"{name} holds {dtype}, but must hold {wanted}")

@@ -1,0 +1,51 @@
+"""Reads a patched model's learned tensors, which `from_pretrained` had no place for, from its checkpoint."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from torch import Tensor
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+
+
+def load_learned(model: Any, paths: list[str]) -> dict[str, dict[str, Tensor]]:
+    """By the attention module's path, and then by name."""
+    base = f"{model.base_model_prefix}."  # a checkpoint with a head has it, and one without does not
+    by_bare_path = {path.removeprefix(base): path for path in paths}
+    found: dict[str, dict[str, Tensor]] = {}
+    for file in _weight_files(model):
+        with safe_open(file, "pt") as tensors:
+            for key in tensors.keys():  # noqa: SIM118
+                bare_path, _, name = key.removeprefix(base).partition(".tacet.")
+                if bare_path in by_bare_path:
+                    found.setdefault(by_bare_path[bare_path], {})[name] = tensors.get_tensor(key)
+    if model.name_or_path and not found:
+        warnings.warn(
+            f"{model.name_or_path} holds none of the learned tensors that its config names, so they begin at "
+            "their start values; load_state_dict can still set them",
+            stacklevel=3,
+        )
+    return found
+
+
+def _weight_files(model: Any) -> list[str]:
+    """Only files that are here already: `from_pretrained` has just read them."""
+
+    def find(name: str) -> str | None:
+        revision = getattr(model.config, "_commit_hash", None)
+        try:
+            return cached_file(model.name_or_path, name, revision=revision, local_files_only=True)
+        except OSError:
+            return None
+
+    if not model.name_or_path:
+        return []
+    if whole := find(SAFE_WEIGHTS_NAME):
+        return [whole]
+    index = find(SAFE_WEIGHTS_INDEX_NAME)
+    if index is None:
+        return []
+    shards = json.loads(Path(index).read_text())["weight_map"]
+    return sorted({str(Path(index).with_name(shard)) for key, shard in shards.items() if ".tacet." in key})

@@ -1,0 +1,42 @@
+"""Lends the library PyTorch's threads, and on a GPU its stream and its memory."""
+
+import ctypes
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from . import _native
+
+Result = TypeVar("Result")
+
+
+def _find_team() -> int:
+    """GOMP_parallel of the very OpenMP runtime that PyTorch is linked with, since a process may hold several."""
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return 0 if entry is None else ctypes.cast(entry, ctypes.c_void_p).value or 0
+
+
+_TEAM = _find_team()
+
+
+def hosted(x: Tensor, work: Callable[..., Result], *arguments: object) -> Result:
+    """Calls `work` with these arguments, and then a Host for the device of x."""
+    host = _native.Host(torch.get_num_threads(), _TEAM)
+    if not x.is_cuda:
+        return work(*arguments, host)
+    if not _native.has_cuda:
+        raise ValueError(
+            f"q is on {x.device}, but this tacet has no CUDA; install it again with TACET_CUDA=1"
+        )
+    with torch.cuda.device(x.device):
+        if torch.cuda.is_current_stream_capturing():
+            raise NotImplementedError("tacet.attention cannot be captured in a CUDA graph")
+        return work(*arguments, host.on_gpu(x.device.index, torch.cuda.current_stream().cuda_stream, _lend))
+
+
+def _lend(size: int) -> object:
+    """On the current device and stream."""
+    return to_dlpack(torch.empty(size, dtype=torch.uint8, device="cuda"))

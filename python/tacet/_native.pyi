@@ -1,0 +1,50 @@
+"""The module of python/native/. An array is a DLPack capsule, or anything that can give one."""
+
+from collections.abc import Callable, Mapping
+
+has_cuda: bool
+
+class Learned:
+    name: str
+    stored_name: str
+    shape: list[int]
+    starts: list[float]
+    trains: bool
+    is_by_token: bool
+
+class Variant:
+    formula: str
+    warm_steps: int
+    presence_floor: float | None
+    reads_places: bool
+    has_filter: bool
+    filters_queries: bool
+    def __init__(self, name: str, formula: str, /) -> None: ...
+    def learned(self, heads: int, width: int, length: int, /) -> list[Learned]: ...
+
+class Settings:
+    def __init__(
+        self, causal: bool, window: int, dropout: float, seed: int, stored: bool, step: int, /
+    ) -> None: ...
+
+class Host:
+    def __init__(self, threads: int, team: int, /) -> None: ...
+    def on_gpu(self, card: int, stream: int, lend: Callable[[int], object], /) -> Host: ...
+
+class Tape:
+    def __init__(
+        self,
+        y: object,
+        variant: Variant,
+        inputs: Mapping[str, object],
+        tracked: set[str],
+        settings: Settings,
+        host: Host,
+        /,
+    ) -> None: ...
+    def backward(self, gradients: Mapping[str, object], dy: object, host: Host, /) -> None: ...
+
+def weigh(
+    weights: object, variant: Variant, inputs: Mapping[str, object], settings: Settings, host: Host, /
+) -> None: ...
+def checked_formula(name: str, text: str, /) -> str: ...

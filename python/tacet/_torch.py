@@ -1,0 +1,109 @@
+"""Calls on PyTorch's tensors. Conversions are ordinary ops round ours, so autograd and compilers follow them."""
+
+import torch
+from torch import Tensor
+
+from . import _op
+from ._arguments import (
+    FLOATS,
+    PROJECTIONS,
+    Inputs,
+    Options,
+    is_number,
+    refuse_type,
+    require_four_axes,
+    require_kind,
+)
+from ._kernels import SEED, STEP
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_READABLE_WHOLES = (torch.bool, torch.uint8, torch.int32, torch.int64)
+_WHOLES = (*_READABLE_WHOLES, torch.int8, torch.int16)
+
+
+def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
+    """`step` is that of training, for a variant that warms up."""
+    tensors, dtype = _readable(inputs)
+    if options.dropout:
+        tensors[SEED] = torch.randint(2**62, (), device="cpu")
+    if step is not None:
+        tensors[STEP] = step
+    tracked = [name for name, x in tensors.items() if x.requires_grad] if torch.is_grad_enabled() else []
+    y = _op.attend(list(tensors.values()), " ".join(tensors), " ".join(tracked), *options)
+    return _converted(y, dtype, inputs["q"].device)
+
+
+def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
+    tensors, dtype = _readable(inputs)
+    if step is not None:
+        tensors[STEP] = step
+    weights = _op.weights([x.detach() for x in tensors.values()], " ".join(tensors), *options)
+    return _converted(weights, dtype, inputs["q"].device)
+
+
+def _readable(inputs: Inputs) -> tuple[dict[str, Tensor], torch.dtype]:
+    """The inputs, checked, and converted only where the library cannot read them; and the result's type."""
+    q = inputs["q"]
+    _require_tensor("q", q)
+    home = q.device
+    if not (q.is_cpu or q.is_cuda or q.is_meta):
+        raise ValueError(f"q is on {home}, but the kernels run only on the CPU and on CUDA")
+    kind = "cuda" if q.is_cuda else "cpu"
+    lower = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+    dtype = _under_autocast(q.dtype, lower)
+    # The GPU has no f64 kernels, the CPU has no bf16 ones, and neither has f16.
+    device = torch.device("cpu") if dtype == torch.float64 and q.is_cuda else home
+    wide = torch.float64 if dtype == torch.float64 else torch.float32
+    data = dtype if dtype == torch.bfloat16 and q.is_cuda else wide
+
+    tensors = {}
+    for name, x in inputs.items():
+        if name not in PROJECTIONS and is_number(name, x):
+            x = torch.full((1,), x, dtype=wide, device=home)
+        _require_tensor(name, x)
+        if x.device != home and not (name == "time" and x.is_cpu):
+            raise ValueError(f"{name} is on {x.device}, but q is on {home}")
+        if name in PROJECTIONS:
+            _check_projection(name, x, dtype, lower)
+            is_ready = x.dtype == dtype == data and device is home
+            tensors[name] = x if is_ready else x.to(dtype).to(device, data)
+        else:
+            require_kind(name, x.dtype, x.dtype in _FLOATS, x.dtype in _WHOLES)
+            tensors[name] = _readable_extra(name, x, wide, device)
+    return tensors, dtype
+
+
+def _require_tensor(name: str, x: object) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
+    if x.layout != torch.strided or x.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, not a sparse or a nested one")
+
+
+def _check_projection(name: str, x: Tensor, dtype: torch.dtype, lower: torch.dtype | None) -> None:
+    require_four_axes(name, x)
+    if x.dtype not in _FLOATS:
+        refuse_type(name, x.dtype, FLOATS)
+    if x.dtype != dtype and _under_autocast(x.dtype, lower) != dtype:
+        refuse_type(name, x.dtype, f"{dtype}, as q does")
+
+
+def _under_autocast(dtype: torch.dtype, lower: torch.dtype | None) -> torch.dtype:
+    return dtype if lower is None or dtype == torch.float64 else lower
+
+
+def _readable_extra(name: str, x: Tensor, wide: torch.dtype, device: torch.device) -> Tensor:
+    if x.dtype in _WHOLES:
+        return _converted(x, x.dtype if x.dtype in _READABLE_WHOLES else torch.int64, device)
+    if name != "time":
+        return _converted(x, wide, device)
+    if x.requires_grad and torch.is_grad_enabled():
+        raise ValueError("time has no gradient; pass time.detach()")
+    if x.dtype == torch.float64 and not x.is_meta:
+        return x.cpu()  # a late stamp would lose its last digits in f32
+    return _converted(x, wide, device)
+
+
+def _converted(x: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`Tensor.to`, which takes microseconds to find that it has nothing to do."""
+    return x if x.dtype == dtype and x.device == device else x.to(device, dtype)

@@ -1,0 +1,97 @@
+"""Bad input raises an error that names the argument."""
+
+import pytest
+import tacet
+import torch
+
+X = torch.ones(2, 4, 6, 8)
+PAIRS = torch.ones(6, 6)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"q": [[1.0]]}, TypeError, "^q must be"),
+        ({"k": None}, TypeError, "^k must be a torch.Tensor"),
+        ({"q": X[0]}, ValueError, "^q has shape"),
+        ({"v": X[None]}, ValueError, "^v has shape"),
+        ({"q": X[:0], "k": X[:0], "v": X[:0]}, ValueError, "^k has shape .* no size may be 0"),
+        ({"k": X[..., :4]}, ValueError, "k has shape"),
+        ({"v": X[:, :, :5]}, ValueError, "v has shape"),
+        ({"k": X[:, :3], "v": X[:, :3]}, ValueError, "multiple of the 3 key heads"),
+        ({"q": X.long()}, TypeError, "^q holds torch.int64"),
+        ({"v": X.double()}, TypeError, "^v holds torch.float64, but must hold torch.float32"),
+        ({"k": X.to("meta")}, ValueError, "^k is on meta, but q is on cpu"),
+        ({"k": X.to_sparse()}, TypeError, "^k must be a dense"),
+        ({"variant": X}, TypeError, "^variant must be"),
+        ({"variant": "pn_fri"}, ValueError, "did you mean 'pn_fir'"),
+        ({"variant": "pn:p=0"}, ValueError, "p must be a number from 1"),
+        ({"variant": "pn_tau"}, ValueError, r"needs `tau`, of shape \[1\]"),
+        ({"variant": "pn_tau", "tau": torch.ones(4)}, ValueError, r"tau has shape \[4\]"),
+        ({"variant": "pn_tau", "tau": torch.ones(1).long()}, TypeError, "^tau holds"),
+        ({"variant": "pn_tau", "tau": "low"}, TypeError, "^tau must be"),
+        ({"variant": "sm_morlet", "width": torch.zeros(4)}, ValueError, "`width` holds 0"),
+        ({"variant": "sm_o"}, ValueError, "needs `presence`"),
+        ({"variant": "sm_o", "presence": -torch.ones(2, 6)}, ValueError, "`presence` holds -1"),
+        ({"presence": torch.ones(2, 6)}, ValueError, "does not read `presence`"),
+        ({"tau": torch.ones(1)}, ValueError, "does not read `tau`"),
+        ({"maks": PAIRS}, ValueError, "does not read `maks`"),
+        ({"attn_mask": PAIRS.bool()}, TypeError, "attn_mask.* mask"),
+        ({"is_causal": True}, TypeError, "is_causal.* causal"),
+        ({"scale": 0.5}, TypeError, "scale.* gain"),
+        ({"mask": 0 * PAIRS}, TypeError, "^mask holds torch.float32.* score_bias"),
+        ({"mask": -PAIRS.long()}, ValueError, "mask holds -1"),
+        ({"mask": PAIRS[:5].bool()}, ValueError, "mask has shape"),
+        ({"score_bias": PAIRS.bool()}, TypeError, "^score_bias holds torch.bool.* as mask"),
+        ({"segment": torch.ones(2, 6)}, TypeError, "^segment holds"),
+        ({"time": torch.ones(6)}, ValueError, "time has shape"),
+        ({"time": torch.ones(2, 6, requires_grad=True)}, ValueError, "^time has no gradient"),
+        ({"causal": "no"}, TypeError, "^causal must be"),
+        ({"window": 2.5}, TypeError, "^window must be"),
+        ({"window": -1}, ValueError, "^window must be"),
+        ({"dropout": 1.0}, ValueError, "^dropout must be"),
+        ({"dropout": float("nan")}, ValueError, "^dropout must be"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, dict) else "",
+)
+def test_attention(change, error, message):
+    with pytest.raises(error, match=message):
+        tacet.attention(**({"q": X, "k": X, "v": X} | change))
+
+
+def test_weights():
+    with pytest.raises(TypeError, match="^variant must be"):
+        tacet.weights(X, X, X)
+    with pytest.raises(ValueError, match="depend on `v`"):
+        tacet.weights(X, X, "afa:form=recursive")
+
+
+def test_define():
+    with pytest.raises(ValueError, match=r"(?s)column 18: unknown name 'smu'.*\n {17}\^"):
+        tacet.define("wrong", "u = relu(s); u / smu(u)")
+    with pytest.raises(ValueError, match="unknown attention 'wrong'"):
+        tacet.attention(X, X, X, "wrong")
+    with pytest.raises(ValueError, match="'my_own' cannot name a formula"):
+        tacet.define("my_own", "relu(s)")
+    with pytest.raises(ValueError, match="taken by a hand-written base"):
+        tacet.define("sm", "relu(s)")
+    with pytest.raises(TypeError, match="^formula must be a str"):
+        tacet.define("wrong", torch.relu)
+
+
+def test_a_layer():
+    with pytest.raises(ValueError, match="^heads must be"):
+        tacet.Attention("sm", 0, 8)
+    with pytest.raises(TypeError, match="^head_width must be"):
+        tacet.Attention("sm", 4, 8.0)
+    with pytest.raises(ValueError, match="head_width must be even"):
+        tacet.Attention("afa", 4, 7)
+    with pytest.raises(ValueError, match="^q has shape .* heads=6"):
+        tacet.Attention("sm", 6, 8)(X, X, X)
+    with pytest.raises(TypeError, match="x must be a tensor"):
+        tacet.Attention("fox", 4, 8)(X, X, X)
+    with pytest.raises(ValueError, match="^x has shape"):
+        tacet.Attention("fox", 4, 8)(X, X, X, x=torch.ones(2, 6, 30))
+    tacet.define("clashing", "training = learned(1); softmax(training * s)")
+    with pytest.raises(ValueError, match="'training' is an attribute"):
+        tacet.Attention("clashing", 4, 8)
