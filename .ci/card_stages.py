@@ -168,6 +168,16 @@ def oracle(machine: Machine) -> None:
         machine.result.outcome = f"passed: {lines[-1]}"
 
 
+def python(machine: Machine) -> None:
+    """The Python package's tests. The build folder holds the package, and pytest among its tools."""
+    path = f"PYTHONPATH={machine.setup.programs / 'python'}:{machine.setup.programs / 'tools'}"
+    words = ["-m", "pytest", "--quiet", "-p", "no:cacheprovider", f"--device={machine.setup.device}"]
+    suite = machine.setup.peers.parent / "python"
+    lines = machine.run("env", path, sys.executable, *words, suite, ours=False)
+    if machine.result.outcome == "passed":
+        machine.result.outcome = f"passed: {lines[-1]}"
+
+
 def compare(machine: Machine, what: str, ours: dict[str, Any], peers: dict[str, dict[str, float]]) -> None:
     """Sets each of our variants beside the fastest of PyTorch's ways to compute it."""
     times = {row["attention"]: row["ms"] for row in ours.get("rows", [])}
@@ -251,6 +261,7 @@ STAGES: dict[str, Callable[[Machine], None]] = {
     "racecheck": partial(sanitize, "racecheck", SPREAD),
     "synccheck": partial(sanitize, "synccheck", SPREAD),
     "oracle": oracle,
+    "python": python,
     **{
         f"attention-{shape}": partial(attention, shape)
         for shape in ("paper", "char", "gpt2", "long64", "long128")

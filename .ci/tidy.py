@@ -6,6 +6,7 @@ Sources are read through the build's unity files, so that shared headers are par
 read as the emulator compiles them. A source that the build leaves out borrows the flags of `apps`.
 """
 
+import importlib.util
 import json
 import os
 import re
@@ -13,12 +14,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Further compilations of sources that are read anyway, and code that is not ours.
-SKIPPED = re.compile(r"tacet_(baseline|avx512|snippets)\.dir|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/")
+SKIPPED = re.compile(r"tacet_(baseline|avx512|snippets)\.dir|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/|-o python/")
 
 TIDY = shutil.which("clang-tidy-14") or "clang-tidy"  # another release would have other findings
 
@@ -34,7 +37,20 @@ def sources_in(file: str) -> list[str]:
     return re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]
 
 
-def find_units(build: Path) -> list[Unit]:
+def binding_units(flags: list[str], folder: Path) -> list[Unit]:
+    """The Python module's sources as one unity file, since each would take long over nanobind's headers."""
+    nanobind = importlib.util.find_spec("nanobind")
+    if nanobind is None or nanobind.origin is None:
+        print("python/native is not checked: nanobind is not installed")
+        return []
+    unity = folder / "Unity/binding.cpp"
+    unity.parent.mkdir()
+    unity.write_text("".join(f'#include "{source}"\n' for source in sorted(ROOT.glob("python/native/*.cpp"))))
+    headers = [str(Path(nanobind.origin).parent / "include"), sysconfig.get_path("include")]
+    return [(str(unity), [*flags, "-DTACET_HAS_CUDA=0", *(f"-isystem{each}" for each in headers)])]
+
+
+def find_units(build: Path, folder: Path) -> list[Unit]:
     built = json.loads((build / "compile_commands.json").read_text())
     units = [
         (each["file"], flags_of(each["command"])) for each in built if not SKIPPED.search(each["command"])
@@ -52,13 +68,13 @@ def find_units(build: Path) -> list[Unit]:
         ["git", "ls-files", "*.cpp", "*.cu"], cwd=ROOT, text=True
     ).splitlines():
         needs_toolkit = name.startswith(("kernels/cuda/", "kernels/ranks/nccl/"))
-        if str(ROOT / name) in covered:
+        if str(ROOT / name) in covered or name.startswith("python/"):
             continue
         if name.startswith("kernels/ranks/mpi/") or (needs_toolkit and not nvcc):
             print(f"{name} is not checked: its library is not installed")
         else:
             units.append((str(ROOT / name), borrowed + (toolkit if needs_toolkit else [])))
-    return units
+    return units + binding_units(borrowed, folder)
 
 
 def findings(unit: Unit) -> list[str]:
@@ -73,9 +89,10 @@ def findings(unit: Unit) -> list[str]:
     return re.split(r"(?m)^(?=\S+:\d+:\d+: error: )", done.stdout or f"{file}: {done.stderr}\n")
 
 
-def main() -> int:
+def main(folder: Path) -> int:
     pattern = re.compile(sys.argv[2] if len(sys.argv) > 2 else "")
-    units = [unit for unit in find_units(Path(sys.argv[1])) if any(map(pattern.search, sources_in(unit[0])))]
+    units = find_units(Path(sys.argv[1]), folder)
+    units = [unit for unit in units if any(map(pattern.search, sources_in(unit[0])))]
     shown = {""}  # a finding in a header comes once from each file that includes it
     with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", os.cpu_count() or 1))) as pool:
         for found in pool.map(findings, units):
@@ -89,4 +106,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))

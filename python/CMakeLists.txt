@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(tacet_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tacet ${native_sources})
+nanobind_add_module(tacet_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tacet ${native_sources})
 set_target_properties(tacet_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY tacet)
 target_compile_definitions(tacet_python PRIVATE TACET_HAS_CUDA=$<BOOL:${TACET_CUDA}>)
 target_link_libraries(tacet_python PRIVATE tacet_apps)

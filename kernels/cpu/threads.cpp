@@ -11,6 +11,7 @@
 #include <chrono>
 #include <deque>
 #include <thread>
+#include <vector>
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -77,23 +78,42 @@ void leave_core(int core) {
   if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-/// One `share_out` on a host's team, which may turn out smaller than it was asked to be.
-struct TeamWork {
-  Index pieces;
-  int workers;
-  void (*job)(const void*, Index, int);
-  const void* context;
-  std::atomic<int> next_worker = 0;
-  std::atomic<Index> next_piece = 0;
-
-  static void join(void* shared) {
-    TeamWork& work = *static_cast<TeamWork*>(shared);
-    const int worker = work.next_worker++;
-    if (worker >= work.workers) return;
-    const KernelThread prepared;
-    for (Index piece = work.next_piece++; piece < work.pieces; piece = work.next_piece++)
-      work.job(work.context, piece, worker);
+/// One `share_out` on a host's team, which may turn out smaller than it was asked to be. The pieces are cut
+/// into one run for each worker, as the host cuts its own loops, so that a thread finds its rows in its
+/// core's cache. Whoever has finished its run helps with the others.
+class TeamWork {
+ public:
+  TeamWork(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context)
+      : runs_(workers), job_(job), context_(context) {
+    for (int run = 0; run < workers; ++run) {
+      runs_[run].next = pieces * run / workers;
+      runs_[run].end = pieces * (run + 1) / workers;
+    }
   }
+
+  static void join(void* shared) { static_cast<TeamWork*>(shared)->work(); }
+
+ private:
+  struct alignas(128) Run {
+    std::atomic<Index> next;
+    Index end;
+  };
+
+  void work() {
+    const int worker = arrivals_++;
+    if (worker >= std::ssize(runs_)) return;
+    const KernelThread prepared;
+    const std::size_t own = omp_get_thread_num();  // 0 for all, if the host has another runtime
+    for (std::size_t turn = 0; turn < runs_.size(); ++turn) {
+      Run& run = runs_[(own + turn) % runs_.size()];
+      for (Index piece = run.next++; piece < run.end; piece = run.next++) job_(context_, piece, worker);
+    }
+  }
+
+  std::vector<Run> runs_;
+  void (*job_)(const void*, Index, int);
+  const void* context_;
+  std::atomic<int> arrivals_ = 0;
 };
 
 }  // namespace
@@ -189,7 +209,7 @@ int ThreadPool::threads_for(Index work, Index pieces) const {
 
 void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
   if (workers > 1 && team_ != nullptr) {
-    TeamWork work{pieces, workers, job, context};
+    TeamWork work(pieces, workers, job, context);
     return team_(TeamWork::join, &work, threads(), 0);  // all of them, since OpenMP ends those left out
   }
   const KernelThread prepared;

@@ -15,13 +15,15 @@ using LearnedTensors = std::map<std::string, LearnedTensor>;
 
 /// A misspelt `mask` would otherwise change the result without a word.
 void refuse_unread(const Variant& variant, const Named& inputs, const LearnedTensors& learned) {
-  std::vector<std::string> read{"q", "k", "v", "mask", "score_bias", "segment", "time"};
-  if (internal::part_that(&internal::Part::reads_presence, variant)) read.emplace_back("presence");
-  for (const auto& entry : learned) read.push_back(entry.first);
+  static const std::vector<std::string> read_by_all{"q", "k", "v", "mask", "score_bias", "segment", "time"};
+  const auto reads_presence = [&] { return internal::part_that(&internal::Part::reads_presence, variant); };
   for (const auto& [name, x] : inputs) {
-    if (std::ranges::count(read, name) == 0)
-      fail("{} does not read `{}`{} it takes {}", variant.name(), name, did_you_mean(name, read),
-           listed(read));
+    if (std::ranges::count(read_by_all, name) > 0 || learned.contains(name)) continue;
+    if (name == "presence" && reads_presence()) continue;
+    std::vector<std::string> read = read_by_all;
+    if (reads_presence()) read.emplace_back("presence");
+    for (const auto& entry : learned) read.push_back(entry.first);
+    fail("{} does not read `{}`{} it takes {}", variant.name(), name, did_you_mean(name, read), listed(read));
   }
 }
 

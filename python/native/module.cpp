@@ -1,7 +1,7 @@
 // tacet._native, whose names python/tacet/_native.pyi lists. It knows arrays, and nothing of PyTorch.
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "engine/check.h"
 #include "ops/attention/formula/define.h"
@@ -26,7 +26,7 @@ Named all_borrowed(const Arrays& arrays) {
 /// A forward pass, which its constructor runs, with what its one backward pass needs.
 class Tape {
  public:
-  Tape(const Array& y, const Variant& variant, Arrays arrays, const std::set<std::string>& tracked,
+  Tape(const Array& y, const Variant& variant, Arrays arrays, const std::vector<std::string>& tracked,
        const Settings& settings, const Host& host)
       : variant_(variant), arrays_(std::move(arrays)), inputs_(all_borrowed(arrays_)) {
     const nb::gil_scoped_release unlocked;
@@ -58,6 +58,7 @@ void weigh(const Array& weights, const Variant& variant, const Arrays& arrays, c
   const nb::gil_scoped_release unlocked;
   const Hosted hosted(host, variant);
   weigh_into(borrowed(weights, "the weights"), variant, inputs, settings);
+  internal::allocator(Device::cpu).release_cache();  // of whole matrices, which no fused call will want
 }
 
 /// `lend(bytes)` returns an array of that size on the card. It is borrowed: the caller keeps it alive.
@@ -89,7 +90,7 @@ void bind(nb::module_& module) {
   nb::class_<Settings>(module, "Settings").def(nb::init<bool, Index, double, std::uint64_t, bool, Index>());
   nb::class_<Host>(module, "Host").def(nb::init<int, std::uintptr_t>()).def("on_gpu", on_gpu);
   nb::class_<Tape>(module, "Tape")
-      .def(nb::init<const Array&, const Variant&, Arrays, const std::set<std::string>&, const Settings&,
+      .def(nb::init<const Array&, const Variant&, Arrays, const std::vector<std::string>&, const Settings&,
                     const Host&>())
       .def("backward", &Tape::backward);
   module.def("weigh", weigh);

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def _find_team() -> int:
-    """GOMP_parallel of the very OpenMP runtime that PyTorch is linked with, since a process may hold several."""
+    """GOMP_parallel of the OpenMP runtime that PyTorch is linked with; a process may hold several."""
     entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     return 0 if entry is None else ctypes.cast(entry, ctypes.c_void_p).value or 0
 

@@ -24,21 +24,23 @@ class Attention(nn.Module):
     warm_steps: Tensor  # how many optimiser steps it has had, if it warms up
 
     def __init__(
-        self, variant: str, heads: int, head_width: int, *, token_width: int | None = None, length: int = 0
+        self,
+        variant: str,
+        heads: int,
+        head_width: int,
+        *,
+        token_width: int | None = None,
+        length: int = 0,
+        _formula: str | None = None,  # the text of its base, whatever `define` has said
     ) -> None:
         super().__init__()
-        self._build(variant, defined_formula(variant), heads, head_width, token_width, length)
-
-    def _build(
-        self, variant: str, formula: str, heads: int, head_width: int, token_width: int | None, length: int
-    ) -> None:
         self._heads = _checked_size("heads", heads, 1)
         self._head_width = _checked_size("head_width", head_width, 1)
         self._token_width = (
             heads * head_width if token_width is None else _checked_size("token_width", token_width, 1)
         )
         self._length = _checked_size("length", length, 0)
-        facts = parsed(variant, formula)
+        facts = parsed(variant, defined_formula(variant) if _formula is None else _formula)
         self._variant = variant
         self._formula = facts.formula
         self._presence_floor = facts.presence_floor
@@ -147,22 +149,12 @@ class Attention(nn.Module):
         return x
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         if self._warms:
             _warm.count_steps_of(self)
 
     def extra_repr(self) -> str:
         return f"{self._variant!r}, heads={self._heads}, head_width={self._head_width}"
-
-
-def with_formula(
-    variant: str, formula: str, heads: int, head_width: int, token_width: int, length: int
-) -> Attention:
-    """An Attention whose base has this text, whatever `define` has said."""
-    layer = Attention.__new__(Attention)
-    nn.Module.__init__(layer)
-    layer._build(variant, formula, heads, head_width, token_width, length)
-    return layer
 
 
 class _TokenMap(nn.Module):

@@ -37,7 +37,7 @@ class Tape:
         y: object,
         variant: Variant,
         inputs: Mapping[str, object],
-        tracked: set[str],
+        tracked: list[str],
         settings: Settings,
         host: Host,
         /,

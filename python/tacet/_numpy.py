@@ -28,7 +28,7 @@ def attend(inputs: Inputs, options: Options) -> NDArray[Any]:
     y = np.empty((*q.shape[:3], v.shape[3]), q.dtype)
     seed = int(np.random.randint(2**62)) if options.dropout else 0
     variant = parsed(options.variant, options.formula)
-    _native.Tape(y, variant, arrays, set(), options.settings(seed), _OWN_THREADS)
+    _native.Tape(y, variant, arrays, [], options.settings(seed), _OWN_THREADS)
     return y.astype(inputs["q"].dtype.type, copy=False)
 
 

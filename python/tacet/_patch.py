@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from . import _transformers
 from ._catalogue import defined_formula, parsed
 from ._checkpoint import load_learned
-from ._layer import Attention, with_formula
+from ._layer import Attention
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -34,7 +34,8 @@ def patch(model: Model, variant: str | None = None) -> Model:
         path: _layer_for(module, name, formula)
         for (path, module), name, formula in zip(modules.items(), names, formulas, strict=True)
     }
-    if all(hasattr(module, "tacet") for module in modules.values()):
+    is_patched = all(hasattr(module, "tacet") for module in modules.values())
+    if is_patched:
         for path, module in modules.items():
             _carry_over(module.tacet.state_dict(), layers[path])
     elif saved is not None and saved["has_tensors"]:
@@ -47,6 +48,8 @@ def patch(model: Model, variant: str | None = None) -> Model:
         raise ValueError(f"model is a {type(model).__name__}, which does not let its attention be replaced")
     for path, module in modules.items():
         _transformers.attach(module, layers[path])
+    if not is_patched:
+        model.base_model.register_forward_pre_hook(_transformers.before_model, with_kwargs=True)
     has_tensors = any(layer.state_dict() for layer in layers.values())
     model.config.tacet = {"variants": names, "formulas": formulas, "has_tensors": has_tensors}
     return model
@@ -94,7 +97,9 @@ def _layer_for(module: Any, variant: str, formula: str) -> Attention:
         module, "qk_head_dim", config.hidden_size // heads
     )
     length = getattr(config, "max_position_embeddings", 0)
-    layer = with_formula(variant, formula, heads, head_width, config.hidden_size, length)
+    layer = Attention(
+        variant, heads, head_width, token_width=config.hidden_size, length=length, _formula=formula
+    )
     beside = next(module.parameters())
     dtype = torch.float64 if beside.dtype == torch.float64 else torch.float32  # bf16 would lose small updates
     layer.to(beside.device, dtype).train(module.training).reset_parameters()
@@ -113,6 +118,6 @@ def _unshare_config(model: PreTrainedModel) -> None:
     """Models that were made from one config share it, and the others must keep their attention."""
     shared = model.config
     own = copy.deepcopy(shared)
-    for module in model.modules():
-        if getattr(module, "config", None) is shared:
-            module.config = own
+    sharers: list[Any] = [module for module in model.modules() if getattr(module, "config", None) is shared]
+    for module in sharers:
+        module.config = own

@@ -1,9 +1,9 @@
-"""Calls on PyTorch's tensors. Conversions are ordinary ops round ours, so autograd and compilers follow them."""
+"""Calls on PyTorch's tensors. Conversions are ordinary ops round ours, so autograd follows them."""
 
 import torch
 from torch import Tensor
 
-from . import _op
+from . import _eager, _op
 from ._arguments import (
     FLOATS,
     PROJECTIONS,
@@ -14,7 +14,7 @@ from ._arguments import (
     require_four_axes,
     require_kind,
 )
-from ._kernels import SEED, STEP
+from ._passes import SEED, STEP
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _READABLE_WHOLES = (torch.bool, torch.uint8, torch.int32, torch.int64)
@@ -29,7 +29,7 @@ def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tens
     if step is not None:
         tensors[STEP] = step
     tracked = [name for name, x in tensors.items() if x.requires_grad] if torch.is_grad_enabled() else []
-    y = _op.attend(list(tensors.values()), " ".join(tensors), " ".join(tracked), *options)
+    y = _eager.attend(tensors, tracked, options)
     return _converted(y, dtype, inputs["q"].device)
 
 
@@ -37,7 +37,7 @@ def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tenso
     tensors, dtype = _readable(inputs)
     if step is not None:
         tensors[STEP] = step
-    weights = _op.weights([x.detach() for x in tensors.values()], " ".join(tensors), *options)
+    weights = _op.weigh({name: x.detach() for name, x in tensors.items()}, options)
     return _converted(weights, dtype, inputs["q"].device)
 
 

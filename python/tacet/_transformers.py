@@ -38,10 +38,13 @@ def attach(module: Any, layer: Attention) -> None:
     module._tacet_filters_queries = facts.filters_queries
 
 
+def before_model(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Some models keep `output_attentions` from their layers."""
+    return args, (kwargs | {"tacet_wants_weights": True} if kwargs.get("output_attentions") else kwargs)
+
+
 def _before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Sends on what the module would keep from its attention function."""
-    if kwargs.get("output_attentions"):
-        kwargs = kwargs | {"tacet_wants_weights": True}
+    """Makes a formula's token values, since the attention function never sees the tokens."""
     if module.tacet._token_names:
         values = module.tacet._token_values(args[0] if args else kwargs["hidden_states"])
         kwargs = kwargs | {"tacet_token_values": values}
@@ -52,7 +55,7 @@ def _before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 
 
 def _mask(
-    *, q_length: int, kv_length: int, q_offset: int | Tensor = 0, kv_offset: int = 0, **rest: Any
+    *, q_length: int, kv_length: int, q_offset: Any = 0, kv_offset: int = 0, **rest: Any
 ) -> Tensor | None:
     """True to keep a key. It ends at the last query's own key, though a static cache has room for more."""
     keys = int(q_offset) + q_length - kv_offset

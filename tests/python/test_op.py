@@ -1,14 +1,13 @@
 """tacet.attention as an op of PyTorch's."""
 
-import gc
+import contextlib
 import weakref
 
 import pytest
 import tacet
 import torch
 import torch.nn.functional as F
-from support import assert_same, with_gradients
-from tacet import _kernels
+from support import assert_same, run_python, with_gradients
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -30,7 +29,8 @@ class OurCalls(TorchDispatchMode):
 
 
 def test_sm_is_pytorchs_attention(qkv):
-    theirs = F.scaled_dot_product_attention(*qkv, is_causal=True, enable_gqa=True)
+    q, k, v = qkv
+    theirs = F.scaled_dot_product_attention(q, *(x.repeat_interleave(2, 1) for x in (k, v)), is_causal=True)
     assert_same(with_gradients(tacet.attention(*qkv), qkv), with_gradients(theirs, qkv), 1e-5)
 
 
@@ -83,6 +83,23 @@ def test_it_compiles_whole_and_runs_forward_once(dynamic, tau, device, forward_p
         forward_passes.clear()
         assert_same(with_gradients(compiled(packed), [packed, tau]), expected, 1e-4)
         assert len(forward_passes) == 1
+
+
+def test_the_first_call_may_be_compiled_and_under_autocast(tmp_path):
+    run_python(
+        tmp_path,
+        """
+        import tacet, torch
+
+        def model(x):
+            with torch.autocast("cpu", torch.bfloat16):
+                return tacet.attention(x, x, x, "pn_fir_tau", tau=0.1)
+
+        x = torch.randn(2, 2, 9, 8)
+        y = torch.compile(model, fullgraph=True, backend="aot_eager")(x)
+        assert y.dtype == torch.bfloat16 and torch.equal(y, model(x))
+        """,
+    )
 
 
 def test_a_compiled_graph_follows_a_new_definition_and_draws_new_dropout(qkv):
@@ -202,6 +219,11 @@ def copying_what_is_saved(work, *inputs):
         return work(*inputs)
 
 
+def through_the_dispatcher(work, *inputs):
+    with OurCalls():
+        return work(*inputs)
+
+
 def after_one_backward(work, *inputs):
     y = work(*inputs)
     torch.autograd.grad(y.sum(), inputs, retain_graph=True)
@@ -213,11 +235,12 @@ def after_one_backward(work, *inputs):
     [
         (lambda work, *inputs: work(*inputs), 1),
         (lambda work, *inputs: work(*inputs).add_(0), 1),
+        (through_the_dispatcher, 1),
         (lambda work, *inputs: checkpoint(work, *inputs, use_reentrant=False), 2),
         (copying_what_is_saved, 2),
         (after_one_backward, 2),
     ],
-    ids=["plain", "changed in place", "checkpoint", "offloaded", "twice"],
+    ids=["plain", "changed in place", "dispatched", "checkpoint", "offloaded", "twice"],
 )
 def test_backward_repeats_the_forward_only_if_it_must(way, passes, qkv, tau, forward_passes):
     def results(way):
@@ -250,20 +273,32 @@ def test_changing_the_result_is_harmless_and_changing_an_input_is_refused(qkv):
 
 
 @pytest.mark.parametrize("goes_backward", [False, True])
-def test_nothing_outlives_the_graph(goes_backward, qkv):
-    gc.collect()
-    tickets = len(_kernels._tickets)
+@pytest.mark.parametrize("way", [contextlib.nullcontext, OurCalls], ids=["short", "dispatched"])
+def test_nothing_outlives_the_graph(way, goes_backward, qkv):
     k = qkv[1].clone()
     memory = weakref.ref(k.untyped_storage())
-    y = tacet.attention(qkv[0], k, qkv[2])
-    del k
+    with way() as seen:
+        y = tacet.attention(qkv[0], k, qkv[2])
+    del k, seen
     assert memory() is not None
     if goes_backward:
         y.sum().backward()
     else:
         del y
     assert memory() is None
-    assert len(_kernels._tickets) == tickets
+
+
+def test_checkpointing_frees_the_tape(qkv):
+    memory = []
+
+    def work(q, k, v):
+        k = 2 * k
+        memory.append(weakref.ref(k.untyped_storage()))
+        return tacet.attention(q, k, v)
+
+    y = checkpoint(work, *qkv, use_reentrant=False)
+    assert y.requires_grad
+    assert memory[0]() is None
 
 
 def test_a_second_derivative_is_refused(qkv):

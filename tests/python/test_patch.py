@@ -88,6 +88,23 @@ def test_a_cache_and_left_padding_change_nothing(family, variant, device):
         assert_same(generated(model, **left_padded(device), **cache), torch.cat(alone), 1e-3)
 
 
+@pytest.mark.parametrize("variant", ["sm_xsa", "gated/alibi"])
+def test_a_cache_with_a_sliding_window(variant, device):
+    model = trained_a_little(tacet.patch(small("windowed", device), variant))
+    uncached = generated(model, **left_padded(device), use_cache=False)
+    for cache in ({}, {"cache_implementation": "static", "disable_compile": True}):
+        assert_same([generated(model, **left_padded(device), **cache)], [uncached], 1e-3)
+
+
+def test_an_encoder_and_a_position_bias(device):
+    theirs = transformers.BertModel(transformers.BertConfig(**SIZES, intermediate_size=48)).to(device).eval()
+    ours, padded = tacet.patch(copy.deepcopy(theirs), "sm"), left_padded(device)
+    biased = padded | {"position_bias": torch.randn(1, 4, 9, 9, device=device)}
+    for inputs in (padded, {"input_ids": padded["input_ids"]}, biased):
+        assert_same([ours(**inputs).last_hidden_state], [theirs(**inputs).last_hidden_state], 1e-4)
+    assert not torch.allclose(ours(**biased).last_hidden_state, ours(**padded).last_hidden_state)
+
+
 def test_token_values_follow_their_beams(device):
     model = trained_a_little(tacet.patch(small("llama", device), "fox"))
     cached, uncached = (
