@@ -112,8 +112,8 @@ TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") 
 }
 
 TEST_CASE("Every kind of block has the gradient of finite differences", "[trainer]") {
-  ModelConfig config =
-      small_model(GENERATE("sm:theta=50", "pn_fir_tau:p=3:start=-1", "sm_o/afa:dynamics=learned", "fox/sink_xsa"), 0.1);
+  ModelConfig config = small_model(
+      GENERATE("sm:theta=50", "pn_fir_tau:p=3:start=-1", "sm_o/afa:dynamics=learned", "fox/sink_xsa"), 0.1);
   config.wide_start = true;
   config.positions = ModelConfig::Positions::rope;
   config.norm = Norm::rms;

@@ -21,8 +21,8 @@ from torch import Tensor
 Tensors = dict[str, Tensor]
 DEFAULTS = {
     "gain": 1.0, "p": 10.0, "gamma": 0.5, "alpha": 1.5, "taps": 7, "sigma": 2.0, "per": "layer",
-    "theta": 10000.0, "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1, "strength": "fixed",
-    "form": "isotropic", "weight": "student", "kappa": 0.0, "output": "estimate",
+    "theta": 10000.0, "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1,
+    "strength": "fixed", "form": "isotropic", "weight": "student", "kappa": 0.0, "output": "estimate",
     # These matter only in a model.
     "start": 0.0, "warm": 0, "period": 64.0, "floor": 1e-6, "closure": "all", "dynamics": "fixed",
 }  # fmt: skip

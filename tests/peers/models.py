@@ -55,7 +55,9 @@ class Checker:
         self.passed &= report(passed, finding)
 
     def same_logits(self, run: Path, folder: Path, tokens: list[int], label: str) -> None:
-        model, loading = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+        model, loading = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True
+        )
         self.note(not any(loading.values()), f"{label}: transformers finds just the tensors that it needs")
         ids = torch.tensor([tokens[: min(200, model.config.max_position_embeddings)]])
         save_file({"ids": ids}, self.scratch / "in.safetensors")
@@ -83,7 +85,9 @@ class Checker:
         self.same_logits(first, folder, tokens, label)
         self.tacet("import", self.export(first, label), "--out", second, "--force")
         before, after = (load_file(run / "model.safetensors") for run in (first, second))
-        same = before.keys() == after.keys() and all(torch.equal(before[name], after[name]) for name in before)
+        same = before.keys() == after.keys() and all(
+            torch.equal(before[name], after[name]) for name in before
+        )
         self.note(same, f"{label}: imported again, it has the same weights")
 
     def random_model(self, model_type: str, dtype: torch.dtype, settings: dict, tokenizer: Path) -> None:

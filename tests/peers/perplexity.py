@@ -20,7 +20,9 @@ ids = torch.tensor(tokenizer.encode(arguments.text.read_text(encoding="utf-8"), 
 model = AutoModelForCausalLM.from_pretrained(arguments.folder, dtype=torch.float32).eval()
 total = 0.0
 with torch.no_grad():
-    for inputs, targets in zip(ids[:-1].split(arguments.length), ids[1:].split(arguments.length), strict=True):
+    for inputs, targets in zip(
+        ids[:-1].split(arguments.length), ids[1:].split(arguments.length), strict=True
+    ):
         logits = model(inputs[None]).logits[0]
         total += torch.nn.functional.cross_entropy(logits, targets, reduction="sum").item()
 loss = total / (len(ids) - 1)
