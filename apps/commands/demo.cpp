@@ -30,15 +30,10 @@ class DemoCommand final : public Command {
          "cannot hold back, and without fir it learns never to answer. Power norm with a\n"
          "threshold (pn, tau) can do both, but some seeds get stuck; start and warm cure that.",
          {"sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200,sm", {.task = "abstain"}});
-    TrainFlags model = study.language_model("tiny");
-    model.preset = "modern";
-    model.rate.reset();
-    model.steps = 800;
-    model.eval_every = 200;
     const Json text = show("text",
                            "the same attention in a small language model with today's recipe, the\npreset "
                            "modern. sm_fir is the rival to beat.",
-                           {"sm,sm_fir,pn_fir_tau:start=-1:warm=300", model});
+                           {"sm,sm_fir,pn_fir_tau:start=-1:warm=300", study.small_language_model()});
 
     const std::string folder = text["rows"][2]["runs"].at(0);
     const std::string sample =
@@ -50,7 +45,7 @@ class DemoCommand final : public Command {
     context.print(
         fmt::format("\nWhat the pn_fir_tau model writes:\n{}\n\nNext, on a text of your own:\n  ./run "
                     "compare --data book.txt "
-                    "--attention sm,sm_fir,pn_fir_tau\n\nreport: {}\n",
+                    "--preset modern --attention sm,sm_fir,pn_fir_tau\n\nreport: {}\n",
                     sample, result["report"].get<std::string>()));
     return result;
   }

@@ -79,12 +79,13 @@ std::map<std::string, Tensor> their_tensors(const Family& family, const Transfor
 
 nlohmann::json their_config(const Family& family, const ModelConfig& wider, const Tokenizer& tokenizer) {
   nlohmann::json file = family.write(wider);
+  const std::optional<std::int32_t> begin = tokenizer.begin_of_text();
   const std::optional<std::int32_t> end = tokenizer.end_of_text();
   file["vocab_size"] = wider.vocabulary;
   file["tie_word_embeddings"] = wider.tied;
   file["dtype"] = "float32";
-  file["bos_token_id"] = end ? nlohmann::json(*end) : nullptr;
-  file["eos_token_id"] = file["bos_token_id"];
+  file["eos_token_id"] = end ? nlohmann::json(*end) : nullptr;
+  file["bos_token_id"] = begin ? nlohmann::json(*begin) : file["eos_token_id"];
   return file;
 }
 

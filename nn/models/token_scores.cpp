@@ -1,6 +1,8 @@
 #include "nn/models/token_scores.h"
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "engine/check.h"
 #include "nn/train/evaluate.h"
@@ -26,12 +28,13 @@ void add_predictions(TokenScores& scores, const Tensor& logits, const std::int32
     if (target == null_token) continue;
     require(target >= 0 && target < logits.size(1), "TokenScores: there is no token {} among {}", target,
             logits.size(1));
-    const float own = all[row * logits.size(1) + target];
+    const std::span<const float> of_row(&all[row * logits.size(1)], logits.size(1));
+    const float own = of_row[target];
     scores.ids.push_back(target);
     scores.loss.push_back(std::log(sums[row]) - own);
     scores.entropy.push_back(std::log(sums[row]) - moments[row] / sums[row]);
     scores.top_probability.push_back(1 / sums[row]);
-    scores.correct.push_back(own == 0 ? 1 : 0);
+    scores.correct.push_back(std::ranges::max_element(of_row) - of_row.begin() == target ? 1 : 0);
   }
 }
 

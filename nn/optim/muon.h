@@ -5,6 +5,7 @@
 //   W = (1 − rate·decay)·W − rate·0.2·√(longer side)·X
 //
 // That scale gives the update the size of AdamW's (Liu et al., arXiv 2502.16982), so one rate serves both.
+// A packed weight counts as one matrix: q, k and v together, and SwiGLU's gates with its values.
 #pragma once
 
 #include "nn/optim/adamw.h"

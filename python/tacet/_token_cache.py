@@ -6,6 +6,12 @@ import torch
 from torch import Tensor
 
 
+def _with_rest(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """x rounded to that type, and beside it what the rounding lost."""
+    rounded = x.to(dtype)
+    return torch.cat([rounded, (x - rounded).to(dtype)], -1)
+
+
 class TokenCache:
     """Stands in for the cache during one call of an attention module.
 
@@ -18,12 +24,13 @@ class TokenCache:
         self._values = values
 
     def update(self, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        key_heads = v.shape[1]
-        columns = [x.unflatten(1, (key_heads, -1)).transpose(2, 3).to(v.dtype) for x in self._values.values()]
+        by_key_head = [x.unflatten(1, (v.shape[1], -1)).transpose(2, 3) for x in self._values.values()]
+        columns = [_with_rest(x, v.dtype) for x in by_key_head]
         all_k, widened = self._cache.update(k, torch.cat([v, *columns], 3), *args, **kwargs)
         all_v, *all_columns = widened.split([x.shape[3] for x in (v, *columns)], 3)
         for name, x in zip(list(self._values), all_columns, strict=True):
-            self._values[name] = x.transpose(2, 3).flatten(1, 2)
+            rounded, rest = x.to(self._values[name].dtype).chunk(2, 3)
+            self._values[name] = (rounded + rest).transpose(2, 3).flatten(1, 2)
         return all_k, all_v
 
     def __getattr__(self, name: str) -> Any:

@@ -39,6 +39,13 @@ struct DataFixture : SmallTraining {
   const std::string sums = "--data @sums.jsonl --text-key body ";
 };
 
+TEST_CASE_METHOD(DataFixture, "compare keeps documents apart at other lengths too", "[data]") {
+  const std::string model = "--layers 1 --heads 1 --width 8 --length 16 --steps 20 --lr 3e-2 --seeds 1 ";
+  const Json row = json("compare --attention sm --documents separate --eval-length 16 --out @table " + sums +
+                        model)["rows"][0];
+  CHECK(row["loss_at_16"]["mean"].get<double>() == Approx(row["best_valid_loss"]["mean"].get<double>()));
+}
+
 TEST_CASE_METHOD(DataFixture, "A run remembers its splits, its key and its documents", "[data]") {
   const std::string flags = sums + "--valid @sums.jsonl.gz --test @text.txt --documents separate ";
   const Json whole = trained(flags + "--out @whole");

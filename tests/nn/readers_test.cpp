@@ -213,6 +213,10 @@ TEST_CASE_METHOD(Files, "Names give a folder's splits", "[readers]") {
   CHECK(splits({{plain}, {other + "/x", other + "/y"}, {other}}) == "a|a\n\nc|d");
   CHECK_THROWS_WITH(splits({{plain}, {other}}), Contains("no validation split"));
   CHECK_THROWS_WITH(text(lettered({"the_train_robbery", "other"})), Contains("named as training data"));
+  std::vector<std::string> books{"trainspotting", "valley_of_fear"};
+  for (int number = 0; number < 11; ++number) books.push_back("book" + std::to_string(number));
+  CHECK_THROWS_WITH(text(lettered(books)), Contains("11 files name no split"));
+  CHECK_THROWS_WITH(splits({{other + "/x", other + "/y"}, {other + "/y"}}), Contains("name it once"));
   CHECK_THROWS_WITH(text(lettered({"train_val.txt"})), Contains("more than one split"));
   CHECK_THROWS_WITH(text(lettered({"val.txt"})), Contains("no training data"));
 }

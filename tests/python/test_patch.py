@@ -6,6 +6,7 @@ import pytest
 import tacet
 import torch
 from support import assert_same, run_python
+from tacet._token_cache import TokenCache
 
 transformers = pytest.importorskip("transformers")
 
@@ -111,6 +112,13 @@ def test_token_values_follow_their_beams(device):
         generated(model, **left_padded(device), num_beams=3, use_cache=on) for on in (True, False)
     )
     assert_same([cached], [uncached], 1e-3)
+
+
+def test_a_narrow_cache_does_not_round_token_values():
+    wide = 3 + torch.randn(1, 4, 5) / 100
+    values, v = {"f": wide}, torch.zeros(1, 2, 5, 8, dtype=torch.bfloat16)
+    TokenCache(transformers.DynamicCache(), values).update(v, v, 0)
+    assert_same([values["f"]], [wide], 1e-4)
 
 
 @pytest.mark.parametrize("variant", ["pn_fir_tau", "fox"])

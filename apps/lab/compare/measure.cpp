@@ -35,7 +35,8 @@ void measure_trial(const PlannedRow& row, const PlannedTrial& trial, const Conte
   const auto is_missing = [&](const Measure& measure) { return !outcome["measured"].contains(measure.name); };
   if (!outcome.contains("metrics") || std::ranges::none_of(row.measures, is_missing)) return;
   const Run run = load_run(trial.folder, {.device = context.device});
-  const TokenSequence tokens = validation_tokens(trial.folder);
+  TokenSequence tokens = validation_tokens(trial.folder);
+  if (run.recipe.documents == Documents::separate) tokens = tokens.separated(run.tokenizer->end_of_text());
   for (const Measure& measure : row.measures) {
     if (is_missing(measure)) outcome["measured"][measure.name] = measured(*run.model, tokens, measure);
   }

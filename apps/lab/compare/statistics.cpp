@@ -45,6 +45,12 @@ double p_value(const std::vector<double>& differences) {
   return 2 * cdf(complement(student, size / error));
 }
 
+double p_value_of_counts(const std::vector<double>& differences) {
+  const double size = std::abs(mean_of(differences));
+  const bool are_equal = size > 0 && deviation_of(differences) < 1e-4 * size;  // but for rounding
+  return are_equal ? std::pow(0.5, static_cast<double>(differences.size() - 1)) : p_value(differences);
+}
+
 std::vector<double> holm_corrected(const std::vector<double>& p_values) {
   std::vector<std::size_t> order(p_values.size());
   std::iota(order.begin(), order.end(), 0);

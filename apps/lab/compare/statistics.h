@@ -19,6 +19,10 @@ double student_t_95(int degrees);
 /// The two-sided p-value of Student's test that two or more differences have a mean of 0.
 double p_value(const std::vector<double>& differences);
 
+/// The same for shares of a test set. Those can differ by the very same count on a few seeds by chance, and
+/// then show no spread; there this is the sign test's.
+double p_value_of_counts(const std::vector<double>& differences);
+
 /// Holm's correction. Where a corrected value is under 0.05, the chance that any such finding among them all
 /// is false is under 5%.
 std::vector<double> holm_corrected(const std::vector<double>& p_values);

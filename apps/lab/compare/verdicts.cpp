@@ -72,7 +72,8 @@ void add_verdicts(Json& rows, const std::string& metric) {
     difference["verdict"] = objection.empty() ? unclear_verdict : objection;
     if (!objection.empty() || difference["seeds"].size() < 2) continue;
     tested.push_back(&difference);
-    p_values.push_back(p_value(difference["seeds"]));
+    const std::vector<double> by_seed = difference["seeds"];
+    p_values.push_back(is_share(metric) ? p_value_of_counts(by_seed) : p_value(by_seed));
   }
   const std::vector<double> corrected = holm_corrected(p_values);
   for (std::size_t i = 0; i < tested.size(); ++i) {

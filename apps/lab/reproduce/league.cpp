@@ -52,7 +52,7 @@ TextRows league_table(const Json& result, const std::string& longer) {
   const std::string metric = result["metric"];
   const Json& rows = result["rows"];
   std::vector<Json> ranked(rows.begin(), rows.end());
-  std::erase_if(ranked, [](const Json& row) { return !row.contains("rank"); });
+  std::erase_if(ranked, [](const Json& row) { return !row.contains("rank") || !row.contains("lr"); });
   std::ranges::stable_sort(ranked, {}, [](const Json& row) { return row["rank"].get<Index>(); });
   TextRows table{
       {"attention", "rate", "seeds", metric, "against sm", longer, "against sm", "step time over sm's"}};
@@ -111,9 +111,14 @@ Json run_league(const StudyOptions& study, const LeagueOptions& league, const Co
   plan_comparison(finals, fresh_seeds);  // what it would refuse must not wait for the sweep
   claim_report_folder(out);
 
-  finals.rates = chosen_rates(run_comparison(sweep, context));
   finals.trains_here = is_ours;
-  Json result = run_comparison(finals, fresh_seeds);
+  Json result;
+  std::map<std::string, double> rates = chosen_rates(run_comparison(sweep, context));
+  do {
+    finals.rates = rates;
+    result = run_comparison(finals, fresh_seeds);
+    rates = chosen_rates(run_comparison(sweep, context));  // other shards may have chosen theirs meanwhile
+  } while (rates != finals.rates);
   for (Json& row : result["rows"]) {
     if (!finals.rates.contains(row["attention"])) continue;
     const double rate = finals.rates.at(row["attention"]);

@@ -123,22 +123,25 @@ TrainFlags Study::preset_model(const std::string& preset) {
 }
 
 TrainFlags Study::language_model(const std::string& preset) {
-  set_scaled_down(!full() || !options_.data);
+  if (full()) return preset_model(preset);
+  TrainFlags small = small_language_model();
+  limit(fmt::format("`reproduce --full` trains the preset {} instead.", preset));
+  return small;
+}
+
+TrainFlags Study::small_language_model() {
+  set_scaled_down(true);
   name_text();
-  if (full()) return {.data = options_.data, .preset = preset};
-  limit(fmt::format(
-      "They are scaled down, from the preset {} to a few hundred steps of a small model on characters; "
-      "`reproduce --full` uses the preset.",
-      preset));
+  limit("They are scaled down: two narrow layers on characters, with the recipe of the preset modern.");
   return {.data = options_.data,
-          .steps = 400,
+          .preset = "modern",
+          .steps = 800,
           .layers = 2,
           .heads = quick() ? 1 : 4,
           .width = quick() ? 8 : 64,
           .length = quick() ? 16 : 64,
           .batch = 8,
-          .eval_every = 200,
-          .rate = 3e-3};
+          .eval_every = 200};
 }
 
 Json Study::compare(const std::string& name, Comparison comparison) {

@@ -56,9 +56,10 @@ class Study {
 
   bool full() const { return options_.full; }
   bool quick() const { return options_.quick; }
-  /// With --full the preset; else a model small enough to train in seconds. It notes that as a limit.
+  /// One that learns in seconds. Its size is noted as a limit.
+  TrainFlags small_language_model();
+  /// With --full the preset; else the small one.
   TrainFlags language_model(const std::string& preset);
-
   /// That preset as it is, unless the study is quick.
   TrainFlags preset_model(const std::string& preset);
 

@@ -79,6 +79,7 @@ class FolderReader {
     const bool has_splits =
         named.contains(DataSplit::train) && named.size() - named.count(DataSplit::none) >= 2;
     if (has_splits) {
+      require_most_are_named(named);
       leave_out(named[DataSplit::none], "the other files' names give the splits");
     } else {
       named = by_split(false);
@@ -140,6 +141,16 @@ class FolderReader {
     return named;
   }
 
+  /// Among many books, two may be called "trainspotting" and "valley_of_fear" by chance.
+  void require_most_are_named(std::map<DataSplit, FileNames>& named) const {
+    constexpr std::size_t few = 10;
+    const std::size_t unnamed = named[DataSplit::none].size();
+    require(unnamed <= few || unnamed <= files_.size() / 2,
+            "in '{}', {} is named as training data and {} files name no split; rename the first to read all, "
+            "or else name the files that you mean",
+            folder_, a_few_of(named[DataSplit::train]), unnamed);
+  }
+
   /// For a folder in which no training files stand beside another split.
   void train_on_unnamed(std::map<DataSplit, FileNames>& named) {
     if (!named.contains(DataSplit::none)) return;
@@ -151,8 +162,9 @@ class FolderReader {
     named[DataSplit::train] = named[DataSplit::none];
     for (const auto& [split, use] : {std::pair(DataSplit::valid, "validation"), {DataSplit::test, "test"}}) {
       if (named.contains(split))
-        warnings_.add(fmt::format("in '{}', the {} split is {}, by name; the other files are for training",
-                                  folder_, use, a_few_of(named[split])));
+        warnings_.add(
+            fmt::format("in '{}', the {} split is {}, by name; the other files are its training split",
+                        folder_, use, a_few_of(named[split])));
     }
   }
 

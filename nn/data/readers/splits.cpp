@@ -22,7 +22,13 @@ Splits::Splits(DataRequest request, bool as_bytes) : request_(std::move(request)
   require_pipes_once();
   name_by_hand(request_.valid, valid);
   name_by_hand(request_.test, test);
-  for (const Source* source : all()) named_by_hand_.insert(true_path(source->path()));
+  for (const Source& source : valid) named_by_hand_.insert(true_path(source.path()));
+  named_by_hand_.erase("");
+  for (const Source& source : test) {
+    if (named_by_hand_.contains(true_path(source.path())))
+      warnings.add(fmt::format("'{}' both chooses the best weights and tests them", source.path()));
+  }
+  for (const Source& source : test) named_by_hand_.insert(true_path(source.path()));
   named_by_hand_.erase("");
   for (const std::string& path : request_.data) add_data(path);
   if (request_.data.empty()) add_data("");
@@ -47,7 +53,7 @@ std::vector<Source*> Splits::all() {
 
 bool Splits::is_plain() {
   const std::vector<Source*> sources = all();
-  return !has_new_folder_ && request_.valid.empty() && request_.test.empty() &&
+  return !has_walked_folder_ && request_.valid.empty() && request_.test.empty() &&
          std::all_of(sources.begin(), sources.end(), std::mem_fn(&Source::is_plain_file));
 }
 
@@ -61,6 +67,8 @@ void Splits::require_pipes_once() const {
 
 void Splits::add_data(const std::string& path) {
   if (path == "-" || !is_folder(path)) {
+    require(!named_by_hand_.contains(true_path(path)),
+            "'{}' is named both as training data and as held out; name it once", path);
     train.emplace_back(path, request_, as_bytes_, warnings);
     return;
   }
@@ -101,12 +109,12 @@ void Splits::name_by_hand(const std::vector<std::string>& paths, Sources& split)
 }
 
 void Splits::add_files(const std::string& folder, const std::vector<std::string>& files, Sources& split) {
-  const bool is_new = !is_plain_folder(folder);
-  has_new_folder_ = has_new_folder_ || is_new;
+  const bool is_walked = !is_plain_folder(folder);
+  has_walked_folder_ = has_walked_folder_ || is_walked;
   for (const std::string& file : files) {
     require(!is_pipe(file), "'{}' is a pipe inside a folder; name it by itself, or remove it", file);
     Source& source = split.emplace_back(file, request_, as_bytes_, warnings);
-    if (is_new) source.allow_empty();
+    if (is_walked) source.allow_empty();
   }
 }
 

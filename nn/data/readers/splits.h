@@ -29,7 +29,7 @@ class Splits {
   void require_pipes_once() const;
 
   DataRequest request_;
-  bool as_bytes_, has_new_folder_ = false;
+  bool as_bytes_, has_walked_folder_ = false;
   std::set<std::string> named_by_hand_;  // as canonical paths
 };
 
