@@ -149,7 +149,7 @@ class Attention(nn.Module):
         return x
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        nn.Module.__setstate__(self, state)
         if self._warms:
             _warm.count_steps_of(self)
 

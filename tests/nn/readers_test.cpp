@@ -240,8 +240,8 @@ TEST_CASE_METHOD(Files, "Token files give their ids, across shards", "[readers]"
   CHECK_THROWS_AS(shards.tokenizer->encode("128256"), Error);
 
   const DataRequest mixed{{write("hi.bin", bare_id_bytes({'h', 'i'})), write("a.txt", "a")},
-                          {*this / "a.txt"}};
-  CHECK(splits(mixed, "byte") == "hi\n\na|a|");
+                          {write("b.txt", "b")}};
+  CHECK(splits(mixed, "byte") == "hi\n\na|b|");
   CHECK_THROWS_WITH(splits(mixed), Contains("a.txt' is text"));
   CHECK(text(write("words.bin", "only text")) == "only text");
 }
@@ -309,8 +309,9 @@ TEST_CASE_METHOD(Files, "An epoch over a token file takes each fixed window once
 }
 
 TEST_CASE_METHOD(Files, "A separator starts the document after it", "[readers]") {
-  const auto segment = [](const std::string& path, const std::string& tokenizer, Index start, Index length) {
-    Corpus corpus = internal::load_requested_corpus({{path}, {path}}, tokenizer);
+  const std::string held_out = write("held-out.txt", "abc");
+  const auto segment = [&](const std::string& path, const std::string& tokenizer, Index start, Index length) {
+    Corpus corpus = internal::load_requested_corpus({{path}, {held_out}}, tokenizer);
     CHECK_FALSE(segment_of_windows(corpus.train, {start}, length));
     corpus.separate_documents();
     return segment_of_windows(corpus.train.part(1, start + length), {start}, length).values<std::int32_t>();

@@ -70,10 +70,10 @@ def train(weights: dict[str, Tensor], variant: str, text: str, seed: int) -> lis
     """The validation loss after each 250 steps."""
     ids = {letter: number for number, letter in enumerate(sorted(set(text)))}
     tokens, valid = torch.tensor([ids[letter] for letter in text]).tensor_split([int(0.9 * len(text))])
-    groups = [
-        {"params": [tensor.requires_grad_()], "weight_decay": 0.1 * (tensor.dim() == 2 and "centre" not in name)}
-        for name, tensor in weights.items()
-    ]
+    groups = []
+    for name, tensor in weights.items():
+        decays = tensor.dim() == 2 and "centre" not in name
+        groups.append({"params": [tensor.requires_grad_()], "weight_decay": 0.1 if decays else 0.0})
     adam = torch.optim.AdamW(groups, betas=(0.9, 0.99))
     losses = []
     for step in range(STEPS):

@@ -162,7 +162,7 @@ TEST_CASE_METHOD(CardFolder, "Where cuBLASLt refuses, cuBLAS gives the same resu
        {"cublasLtMatmulAlgoGetHeuristic=0", "cublasLtMatmulAlgoGetHeuristic=7", "cublasLtMatmul=15"}) {
     INFO(fault);
     CHECK(json(train, fault).at("valid_loss").get<double>() == Approx(loss).epsilon(1e-3));
-    CHECK(replays_with("cublasGemmEx") == 2 + 3);  // of the first-use check, and of the training
+    CHECK(replays_with("cublasGemmEx") == 2 + 2 + 3);  // the checks of Muon and of products; the training
   }
   const std::string sample = "sample run --dtype f32 --temperature 0 --prompt 3 --tokens 8 --device ";
   CHECK(json(sample + "cuda").at("ids") == json(sample + "cpu").at("ids"));  // biases, and a side of 1
