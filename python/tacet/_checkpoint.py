@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
@@ -14,20 +15,35 @@ def load_learned(model: Any, paths: list[str]) -> dict[str, dict[str, Tensor]]:
     """By the attention module's path, and then by name."""
     base = f"{model.base_model_prefix}."  # a checkpoint with a head has it, and one without does not
     by_bare_path = {path.removeprefix(base): path for path in paths}
+    witness_name, witness = next(model.get_submodule(paths[0]).named_parameters(paths[0].removeprefix(base)))
     found: dict[str, dict[str, Tensor]] = {}
     for file in _weight_files(model):
         with safe_open(file, "pt") as tensors:
             for key in tensors.keys():  # noqa: SIM118
+                if key.removeprefix(base) == witness_name and _differs(witness, tensors.get_tensor(key)):
+                    _warn(f"the model's weights are not those of {file}")
+                    return {}
                 bare_path, _, name = key.removeprefix(base).partition(".tacet.")
                 if bare_path in by_bare_path:
                     found.setdefault(by_bare_path[bare_path], {})[name] = tensors.get_tensor(key)
     if model.name_or_path and not found:
-        warnings.warn(
-            f"{model.name_or_path} holds none of the learned tensors that its config names, so they begin at "
-            "their start values; load_state_dict can still set them",
-            stacklevel=3,
-        )
+        _warn(f"{model.name_or_path} holds none of the learned tensors in its plain checkpoint")
     return found
+
+
+def _differs(weight: Tensor, saved: Tensor) -> bool:
+    """Beyond a change of type. A model does not record which of a folder's checkpoints it read, if any."""
+    if weight.is_meta or not weight.is_floating_point():  # offloaded or quantised: there is no telling
+        return False
+    dtypes = (saved.dtype, torch.bfloat16, torch.float16)
+    return not any(torch.equal(saved.to(dtype).to(weight), weight) for dtype in dtypes)
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(
+        f"{cause}, so the learned tensors begin at their start values; load_state_dict can still set them",
+        stacklevel=4,
+    )
 
 
 def _weight_files(model: Any) -> list[str]:
@@ -48,4 +64,4 @@ def _weight_files(model: Any) -> list[str]:
     if index is None:
         return []
     shards = json.loads(Path(index).read_text())["weight_map"]
-    return sorted({str(Path(index).with_name(shard)) for key, shard in shards.items() if ".tacet." in key})
+    return sorted({str(Path(index).with_name(shard)) for shard in shards.values()})

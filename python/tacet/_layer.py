@@ -104,17 +104,36 @@ class Attention(nn.Module):
         x, [B, Tk, token_width], holds the keys' tokens. A formula's token values are made from it, and so is
         the presence that `o` needs, unless that is given. Other variants ignore it.
         """
+        inputs = with_given(
+            {"q": q, "k": k, "v": v}, mask=mask, score_bias=score_bias, segment=segment, time=time
+        )
+        return self._run(_torch.attend, inputs | self._of_tokens(x, presence), causal, window, dropout)
+
+    def weights(
+        self,
+        q: Tensor,
+        k: Tensor,
+        *,
+        x: Tensor | None = None,
+        causal: bool = True,
+        window: int = 0,
+        mask: Tensor | None = None,
+        score_bias: Tensor | None = None,
+        segment: Tensor | None = None,
+        time: Tensor | None = None,
+        presence: Tensor | None = None,
+        v: Tensor | None = None,
+    ) -> Tensor:
+        """`tacet.weights` with the learned tensors filled in."""
+        inputs = with_given(
+            {"q": q, "k": k}, v=v, mask=mask, score_bias=score_bias, segment=segment, time=time
+        )
+        return self._run(_torch.weigh, inputs | self._of_tokens(x, presence), causal, window, 0.0)
+
+    def _of_tokens(self, x: Tensor | None, presence: Tensor | None) -> Inputs:
         if presence is None and self._presence_floor is not None:
             presence = _presence_of(self._checked_tokens(x), self._presence_floor)
-        inputs = with_given(
-            {"q": q, "k": k, "v": v},
-            mask=mask,
-            score_bias=score_bias,
-            segment=segment,
-            time=time,
-            presence=presence,
-        )
-        return self._run(_torch.attend, inputs | self._token_values(x), causal, window, dropout)
+        return with_given({}, presence=presence) | self._token_values(x)
 
     def _run(self, path: Any, inputs: Inputs, causal: bool, window: int, dropout: float) -> Tensor:
         q = inputs["q"]
@@ -127,7 +146,7 @@ class Attention(nn.Module):
                 f"q has shape {list(q.shape)}, but the layer has heads={self._heads} and "
                 f"head_width={self._head_width}: [batch, heads, tokens, head_width]"
             )
-        if self._warms and self.training:
+        if self._warms and self.training and path is _torch.attend:
             self._has_trained = True
         options = checked_options(
             self._variant, self._formula, causal, window, dropout if self.training else 0.0, stored=True

@@ -16,11 +16,11 @@ from ._layer import Attention
 Model = TypeVar("Model", bound=nn.Module)
 
 
-def patch(model: Model, variant: str | None = None) -> Model:
+def patch(model: Model, variant: str | None = None, *, length: int = 0) -> Model:
     """Replaces a transformers model's attention in place, and returns the model.
 
     `variant` is one name, or one for each layer joined by "/". Each attention module gains a child `tacet`
-    that owns the learned tensors, so make the optimiser afterwards.
+    that owns the learned tensors, so make the optimiser afterwards. `length` is as for `Attention`.
 
     `save_pretrained` keeps the variant and those tensors. After `from_pretrained`, `patch(model)` brings
     both back.
@@ -31,7 +31,7 @@ def patch(model: Model, variant: str | None = None) -> Model:
     saved = getattr(model.config, "tacet", None)
     names, formulas = _chosen(variant, saved, len(modules))
     layers = {
-        path: _layer_for(module, name, formula)
+        path: _layer_for(module, name, formula, length)
         for (path, module), name, formula in zip(modules.items(), names, formulas, strict=True)
     }
     is_patched = all(hasattr(module, "tacet") for module in modules.values())
@@ -88,7 +88,10 @@ def _chosen(variant: str | None, saved: dict[str, Any] | None, count: int) -> tu
     return names, [parsed(name, defined_formula(name) or kept.get(name, "")).formula for name in names]
 
 
-def _layer_for(module: Any, variant: str, formula: str) -> Attention:
+def _layer_for(module: Any, variant: str, formula: str, length: int) -> Attention:
+    old: Attention | None = getattr(module, "tacet", None)
+    if old is not None and (old._variant, old._formula) == (variant, formula):
+        return old  # an optimiser may hold its parameters
     if parsed(variant, formula).presence_floor is not None:
         raise ValueError(f"variant '{variant}' has the part 'o', which changes a whole block; drop it")
     config = module.config
@@ -96,7 +99,6 @@ def _layer_for(module: Any, variant: str, formula: str) -> Attention:
     head_width = getattr(module, "head_dim", None) or getattr(
         module, "qk_head_dim", config.hidden_size // heads
     )
-    length = getattr(config, "max_position_embeddings", 0)
     layer = Attention(
         variant, heads, head_width, token_width=config.hidden_size, length=length, _formula=formula
     )

@@ -65,6 +65,14 @@ def test_presence_comes_from_x(floor, qkv, device):
     assert_same(with_gradients(y, [x]), with_gradients(by_hand, [x]), 1e-5)
 
 
+@pytest.mark.parametrize("variant", ["sm_morlet", "pn_tau:warm=1200", "fox"])
+def test_a_layers_weights_give_its_result(variant, device):
+    q, k, v = torch.randn(3, 2, 4, 6, 8, device=device)
+    x = torch.randn(2, 6, 32, device=device)
+    layer = disturbed(tacet.Attention(variant, 4, 8)).to(device)
+    torch.testing.assert_close(layer.weights(q, k, x=x) @ v, layer(q, k, v, x=x))
+
+
 def test_no_dropout_in_evaluation(qkv):
     layer = tacet.Attention("sm", 4, 16)
     assert not torch.equal(layer(*qkv, dropout=0.5), layer(*qkv))

@@ -187,6 +187,29 @@ def test_lost_tensors_are_reported(tmp_path):
         tacet.patch(transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "second"))
 
 
+def test_another_checkpoints_tensors_are_not_taken(tmp_path):
+    trained_a_little(tacet.patch(small("llama", "cpu"), "pn_tau")).save_pretrained(tmp_path)
+    fresh = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(tmp_path))
+    with pytest.warns(UserWarning, match="not those of"):
+        tacet.patch(fresh)
+    assert fresh.model.layers[0].self_attn.tacet.tau == 0
+    rounded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).bfloat16().float()
+    assert tacet.patch(rounded).model.layers[0].self_attn.tacet.tau != 0
+
+
+def test_the_same_patch_again_keeps_the_optimisers_parameters():
+    model = tacet.patch(small("llama", "cpu"), "pn_tau")
+    before = list(model.parameters())
+    assert all(old is new for old, new in zip(before, tacet.patch(model, "pn_tau").parameters(), strict=True))
+
+
+def test_fourier_learns_on_windows_far_shorter_than_the_models_limit():
+    model = tacet.patch(small("llama", "cpu", max_position_embeddings=4096), "sm_fourier")
+    ids = torch.tensor(PROMPTS[:1])
+    model(ids, labels=ids, use_cache=False).loss.backward()
+    assert model.model.layers[0].self_attn.q_proj.weight.grad.any()
+
+
 def test_patching_again_keeps_what_it_can_and_spares_a_twin(device):
     model = small("llama", device)
     twin = type(model)(model.config).to(device)
