@@ -90,6 +90,8 @@ TEST_CASE("a name keeps its colour, and seven names share none", "[compare]") {
 TEST_CASE("p-values are Student's and Holm's, and the seeds needed are those of a power table", "[compare]") {
   CHECK(apps::p_value({1, 2, 6}) == Approx(0.18850).margin(1e-5));  // t = 1.964, with 2 degrees of freedom
   CHECK(apps::p_value({0, 0}) == 1);
+  CHECK(apps::seed_difference(0.999999992, 0.999999989) == 0);  // two sums of softmax's weights
+  CHECK(apps::seed_difference(3e-9, 1e-9) == Approx(2e-9));
   CHECK(apps::p_value_of_counts({1 - 0.9995, 0.9995 - 0.999}) == 0.5);  // one sequence in 2,000, twice
   CHECK(apps::p_value_of_counts({1, 2, 6}) == apps::p_value({1, 2, 6}));
   CHECK_THAT(apps::holm_corrected({0.04, 0.01, 0.03, 0.9}),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 namespace tacet::apps {
@@ -35,6 +36,11 @@ Interval Interval::of(const std::vector<double>& values) {
   const double reach =
       values.size() > 1 ? student_t_95(static_cast<int>(values.size()) - 1) * standard_error(values) : 0;
   return {mean, mean - reach, mean + reach};
+}
+
+double seed_difference(double ours, double theirs) {
+  const double resolution = std::numeric_limits<float>::epsilon() * std::abs(theirs);
+  return std::abs(ours - theirs) < resolution ? 0 : ours - theirs;
 }
 
 double p_value(const std::vector<double>& differences) {

@@ -16,6 +16,10 @@ struct Interval {
 /// The t within ±t of zero of which 95% of Student's distribution lies.
 double student_t_95(int degrees);
 
+/// `ours` less `theirs`, or 0 where f32 cannot tell them apart. Rounding errs much the same way on every
+/// seed, so a test would take it for a finding.
+double seed_difference(double ours, double theirs);
+
 /// The two-sided p-value of Student's test that two or more differences have a mean of 0.
 double p_value(const std::vector<double>& differences);
 

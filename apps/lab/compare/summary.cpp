@@ -88,7 +88,7 @@ std::vector<std::uint64_t> overfitted_seeds(const RowRecord& row) {
 std::vector<double> paired_differences(const BySeed& ours, const BySeed& theirs) {
   std::vector<double> differences;
   for (const auto& [seed, value] : ours) {
-    if (theirs.contains(seed)) differences.push_back(value - theirs.at(seed));
+    if (theirs.contains(seed)) differences.push_back(seed_difference(value, theirs.at(seed)));
   }
   return differences;
 }
