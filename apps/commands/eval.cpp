@@ -32,7 +32,9 @@ class EvalCommand final : public Command {
           "Whether attention runs on from one document into the next (as trained)",
           {"joined", "separate"}},
          {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
-         {"--window", &window_, "Drop the keys this many places away or more (as trained; 0: none)"},
+         {"--window", &window_,
+          "Replaces every layer's window: drops the keys this many places away or more (as trained; 0: "
+          "none)"},
          {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
          {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"},
          {"--per-token", &per_token_,

@@ -177,9 +177,9 @@ class TrainCommand final : public Command {
 
     const Transformer& model = training.model();
     const Index steps = plan.config.recipe.optimiser.steps;
-    note(fmt::format("training {} ({} parameters) on {} ({} tokens), {}", model.config().attention,
-                     model.parameters().count(), plan.corpus.name, plan.corpus.train.size(),
-                     describe(model.device())));
+    note(fmt::format("training {} ({} parameters) on {} ({} tokens, from a vocabulary of {}), {}",
+                     model.config().attention, model.parameters().count(), plan.corpus.name,
+                     plan.corpus.train.size(), plan.corpus.tokenizer->size(), describe(model.device())));
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
     if (!out_) note("the model will not be saved; --out FOLDER would keep it");
     TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));

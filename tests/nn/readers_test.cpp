@@ -199,12 +199,14 @@ TEST_CASE_METHOD(Files, "Names give a folder's splits", "[readers]") {
   CHECK(splits({{lettered({"x_train_02", "x_train_01", "x_val_00"})}}) == "b\n\na|c|");
   CHECK(splits({{lettered({"train/test.txt", "validation/a.txt"})}}) == "a|b|");
   CHECK(splits({{lettered({"traindata", "valdata", "testdata"})}}) == "a|b|c");
+  CHECK(splits({{lettered({"myTrain", "myVal", "myTest"})}}) == "a|b|c");
+  CHECK(splits({{lettered({"trainset", "evalset"})}}) == "a|b|");
   CHECK(splits({{lettered({"shard0", "shard1", "wiki.valid.raw"})}}) == "a\n\nb|c|");
   CHECK(splits({{lettered({"train-0", "train-1"})}}) == "a\n\n|b|");
 
   const std::string with_notes = lettered({"train.md", "val.md", "notes.txt"});
   CHECK(splits({{with_notes}}) == "a|b|");
-  CHECK_THAT(warnings(with_notes), Contains("left out") && Contains("notes.txt"));
+  CHECK_THAT(warnings(with_notes), Contains("notes.txt; ") && Contains("only train.md trains"));
   const std::string plain = lettered({"train.txt", "valid.txt", "train2.txt", "notes.txt"});
   CHECK(splits({{plain}}) == "a|b|");
   CHECK_THAT(warnings(plain), Contains("': train2.txt; "));

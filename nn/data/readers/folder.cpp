@@ -80,7 +80,9 @@ class FolderReader {
         named.contains(DataSplit::train) && named.size() - named.count(DataSplit::none) >= 2;
     if (has_splits) {
       require_most_are_named(named);
-      leave_out(named[DataSplit::none], "the other files' names give the splits");
+      leave_out(named[DataSplit::none],
+                fmt::format("the other files' names give the splits, and only {} trains",
+                            a_few_of(named[DataSplit::train])));
     } else {
       named = by_split(false);
       train_on_unnamed(named);
@@ -168,7 +170,7 @@ class FolderReader {
     }
   }
 
-  void leave_out(const FileNames& names, const char* reason) {
+  void leave_out(const FileNames& names, const std::string& reason) {
     if (!names.empty())
       warnings_.add(fmt::format("left out of '{}': {}; {}", folder_, a_few_of(names), reason));
   }

@@ -59,8 +59,8 @@ const std::vector<KnownFormat>& known_formats() {
        {zip, old_office},
        python_for_table("pandas", "pandas.read_excel(sys.argv[1], dtype=str).fillna('')")},
       {"a word processor's file",
-       {".docx", ".odt", ".epub"},
-       {zip},
+       {".docx", ".odt", ".epub", ".rtf"},
+       {zip, "{\\rtf1"},
        "convert it with: pandoc FILE -t plain -o data.txt"},
       {"a PDF", {".pdf"}, {"%PDF-"}, "convert it with: pdftotext FILE data.txt"},
       {"a NumPy array", {".npy"}, {"\x93NUMPY"}, python_for_ids("numpy.load(sys.argv[1])")},
@@ -129,8 +129,10 @@ std::string command_for_bare_ids(const std::string& path, std::string_view type)
 }
 
 std::string command_for_csv(const std::string& path) {
+  // Left to guess the separator, pandas splits a single column at some letter.
   const char* table =
-      "pandas.read_csv(sys.argv[1], sep=None, engine='python', encoding='utf-8-sig', dtype=str).fillna('')";
+      "pandas.read_csv(sys.argv[1], dtype=str, sep=max(',;\\t', key=lambda mark: "
+      "pandas.read_csv(sys.argv[1], sep=mark, nrows=0).shape[1])).fillna('')";
   return cure_for_file(python_for_table("pandas", table), path);
 }
 

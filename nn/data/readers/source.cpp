@@ -122,7 +122,10 @@ void Source::warn_of_markup(std::string_view text) const {
 }
 
 void Source::read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit) const {
-  TextCleaner cleaner;
+  TextCleaner cleaner =
+      is_pipe(path_) ? TextCleaner(fmt::format("name a token file by its path; pipe text as UTF-8, or {}",
+                                               cures::use_bytes))
+                     : TextCleaner();
   std::string text;
   std::size_t unsettled = 0;
   bool starts = true;

@@ -87,8 +87,9 @@ void TokenFile::require_bare_ids() const {
   if (const std::optional<ForeignFormat> format = foreign_format(path_, bytes_))
     fail("'{}' is {}, not a token file; {}", path_, format->name, format->cure);
   require(bytes_.size() % 2 == 0,
-          "'{}' has an odd number of bytes, so it does not hold 16-bit token ids; make or download it again",
-          path_);
+          "'{}' has an odd number of bytes, so it does not hold 16-bit token ids; download it again, or if "
+          "its ids are 8-bit, {}",
+          path_, command_for_bare_ids(path_, "u1"));
   require(!looks_like_ids_of<std::uint64_t>(bytes_),
           "'{}' seems to hold 64-bit ids, but a token file with no header has 16-bit ones; {}", path_,
           command_for_bare_ids(path_, "<i8"));
