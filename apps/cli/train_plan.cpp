@@ -209,8 +209,10 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
   if (const std::string name = redefined_in(config.recipe.model); !name.empty())
     change = fmt::format("another formula '{}' than --define gives", name);
   if (flags.from && config.from.empty()) change = "no --from";
-  require(change.empty(), "'{}' was started with {}; leave that flag out, or begin a new run", folder,
-          change);
+  require(change.empty(),
+          "'{}' was started with {}; leave that flag out, or begin a new run; if the model stays the same, "
+          "--from keeps its weights",
+          folder, change);
 
   const internal::DataRequest data = data_to_resume(folder, config, flags);
   config.set_data(with_full_paths(data));
