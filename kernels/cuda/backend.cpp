@@ -1,9 +1,11 @@
 // The GPU as a back end: finding the card, its memory, and graphs.
 #include "kernels/backend.h"
 
+#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -58,10 +60,19 @@ class OutsideCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+/// Code for sm_90a runs on compute capability 9.0 alone. TACET_HOPPER=1 turns it on.
+bool may_use_warpgroups(const cudaDeviceProp& card) {
+  const char* wish = std::getenv("TACET_HOPPER");
+  return card.major == 9 && card.minor == 0 && wish != nullptr && std::string_view(wish) == "1";
+}
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const cudaDeviceProp& card, SharedStream stream)
-      : name_(card.name), memory_(card.totalGlobalMem), stream_(std::move(stream)) {}
+      : name_(card.name),
+        memory_(card.totalGlobalMem),
+        has_warpgroups_(may_use_warpgroups(card)),
+        stream_(std::move(stream)) {}
   ~CudaBackend() override { cudaStreamSynchronize(stream()); }  // it may still read the staging ring
 
   std::string describe() const override { return name_; }
@@ -111,11 +122,11 @@ class CudaBackend final : public Backend {
     launch_scatter(scatter, {stream(), scratch});
   }
   void attend(const Attention& call, const Scratch& scratch) override {
-    launch_attention(call, nullptr, {stream(), scratch});
+    launch_attention(call, nullptr, {stream(), scratch, has_warpgroups_});
   }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    launch_attention(call, &gradients, {stream(), scratch});
+    launch_attention(call, &gradients, {stream(), scratch, has_warpgroups_});
   }
 
   const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
@@ -160,6 +171,7 @@ class CudaBackend final : public Backend {
 
   std::string name_;
   std::size_t memory_;
+  bool has_warpgroups_;
   SharedStream stream_;
   StagingRing staging_{stream()};
   Blas blas_{stream()};
@@ -211,7 +223,8 @@ GpuSearch search(std::optional<CudaStream> stream) {
                 std::to_string(card.major * 10 + card.minor),
             true};
   }
-  return {std::make_shared<CudaBackend>(card, stream_of(stream)), "", true, software_versions(driver)};
+  return {std::make_shared<CudaBackend>(card, stream_of(stream)), "", true,
+          software_versions(driver) + (may_use_warpgroups(card) ? ", warpgroups" : "")};
 }
 
 }  // namespace

@@ -1,33 +1,13 @@
-// Only the driver loads PTX in every toolkit that we support. The runtime finds its functions for us, so the
-// program is not linked with it.
 #include "kernels/cuda/compiled_rule.h"
-
-#include <cuda.h>
 
 #include <stdexcept>
 
+#include "kernels/cuda/driver.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/cuda/nvrtc.h"
-#include "kernels/cuda/runtime.h"
 
 namespace tacet::kernels::cuda {
 namespace {
-
-void* driver_symbol(const char* name) {
-  void* symbol = nullptr;
-#if CUDART_VERSION >= 12050
-  check(cudaGetDriverEntryPointByVersion(name, &symbol, 12000, cudaEnableDefault, nullptr),
-        "finding the driver");
-#else
-  check(cudaGetDriverEntryPoint(name, &symbol, cudaEnableDefault, nullptr), "finding the driver");
-#endif
-  if (symbol == nullptr) throw std::runtime_error(std::string("the driver has no ") + name);
-  return symbol;
-}
-#define TACET_DRIVER(function) reinterpret_cast<decltype(&(function))>(driver_symbol(#function))
-
-/// The driver and the runtime number their errors alike.
-void check_driver(CUresult result, const char* doing) { check(static_cast<cudaError_t>(result), doing); }
 
 CUfunction kernel_in(CUmodule module, int number) {
   constexpr int most_shared_bytes = 99 * 1024;  // as for every other kernel

@@ -27,6 +27,8 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know nvcc's flag
 endif()
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cu ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+file(GLOB hopper_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/attention/hopper/*.cu)
+list(REMOVE_ITEM cuda_sources ${hopper_sources})
 add_library(tacet_cuda OBJECT ${cuda_sources})
 target_include_directories(tacet_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
@@ -49,6 +51,16 @@ target_compile_options(tacet_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--keep;--k
 set(attention_sources ${cuda_sources})
 list(FILTER attention_sources INCLUDE REGEX "/attention/[^/]*$")
 set_source_files_properties(${attention_sources} PROPERTIES COMPILE_OPTIONS --prec-div=false)
+
+# Hopper's own instructions need a target of their own, which no other card runs.
+if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all)")
+  add_library(tacet_hopper OBJECT ${hopper_sources})
+  set_target_properties(tacet_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(tacet_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a --ftz=true --prec-div=false
+                                              $<$<BOOL:${TACET_WERROR}>:--Werror=all-warnings>)
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/attention/choose.cu PROPERTY COMPILE_DEFINITIONS TACET_HAS_HOPPER_KERNELS)
+  target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_hopper>)
+endif()
 
 # The static runtime looks for the driver only when it is first called, so the program starts without one.
 target_sources(tacet PRIVATE $<TARGET_OBJECTS:tacet_cuda>)

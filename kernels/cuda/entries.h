@@ -10,6 +10,7 @@ namespace tacet::kernels::TACET_GPU {
 struct Queue {
   CudaStream stream;
   const Scratch& scratch;
+  bool has_warpgroups = false;  // whether attention may take the kernels of attention/hopper/
 };
 
 void launch_f32_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid);

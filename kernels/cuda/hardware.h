@@ -25,9 +25,9 @@ namespace tacet::kernels::cuda {
 TACET_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 TACET_DEVICE unsigned block_index() { return blockIdx.x; }
 
-/// The block's shared memory, aligned to 128 bytes. It starts with whatever the last block left there.
+/// The block's shared memory, aligned to 1,024 bytes. It starts with whatever the last block left there.
 TACET_DEVICE void* shared_memory() {
-  extern __shared__ __align__(128) unsigned char bytes[];
+  extern __shared__ __align__(1024) unsigned char bytes[];
   return bytes;
 }
 
@@ -178,7 +178,6 @@ __global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks)
 #ifndef __CUDACC_RTC__
 template <int shared_bytes = 0, class Kernel>
 void launch(cudaStream_t stream, const Kernel& kernel, Index blocks) {
-  static_assert(shared_bytes <= 99 * 1024, "all that a block gets at compute capability 8.6");
   const auto* function = reinterpret_cast<const void*>(enter<Kernel>);  // all that every toolkit accepts
   if constexpr (shared_bytes > 48 * 1024) {  // every time, since it holds only for the current card
     check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),

@@ -108,11 +108,11 @@ class EmulatorBackend final : public Backend {
     launch_scatter(scatter, {nullptr, scratch});
   }
   void attend(const Attention& call, const Scratch& scratch) override {
-    launch_attention(call, nullptr, {nullptr, scratch});
+    launch_attention(call, nullptr, {nullptr, scratch, testing::EmulatingHopper::is_on});
   }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    launch_attention(call, &gradients, {nullptr, scratch});
+    launch_attention(call, &gradients, {nullptr, scratch, testing::EmulatingHopper::is_on});
   }
   const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
     return load_rule(source_of_rule(printed, dtype, width));

@@ -4,7 +4,8 @@ file(GLOB_RECURSE emulator_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kerne
 list(FILTER emulator_kernels EXCLUDE REGEX "/runtime\\.cu$")
 file(GLOB emulator_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 add_library(tacet_emulator OBJECT ${emulator_kernels} ${emulator_sources})
-target_compile_definitions(tacet_emulator PRIVATE TACET_GPU=emulator TACET_EMULATED_HARDWARE="tests/emulator/hardware.h")
+target_compile_definitions(tacet_emulator PRIVATE TACET_GPU=emulator TACET_EMULATED_HARDWARE="tests/emulator/hardware.h"
+                           TACET_EMULATED_HOPPER="tests/emulator/hopper.h" TACET_HAS_HOPPER_KERNELS)
 target_compile_definitions(tacet_emulator PRIVATE TACET_COMPILER="${CMAKE_CXX_COMPILER}" TACET_SOURCES="${PROJECT_SOURCE_DIR}")
 target_compile_options(tacet_emulator PRIVATE -fno-strict-aliasing -fno-math-errno)
 target_link_libraries(tacet_emulator PRIVATE tacet)

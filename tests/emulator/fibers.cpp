@@ -45,6 +45,7 @@ namespace tacet::kernels::emulator {
 namespace {
 
 constexpr int lanes_of_warp = 32;
+constexpr int threads_of_warpgroup = 128;
 constexpr std::size_t stack_bytes = 128 << 10;
 
 /// A place where a thread can stop and go on.
@@ -82,19 +83,26 @@ struct Scheduler {
   Context host, fibers[most_threads];
   std::unique_ptr<char[]> stacks[most_threads];
   const std::function<void()>* thread = nullptr;
-  int current = -1, previous = -1, unfinished = 0;  // −1 is the host
-  int ready[most_threads] = {}, ready_count = 0;    // the last one runs next
-  Meeting of_lanes[most_threads], of_block;         // by first thread
+  int current = -1, previous = -1, unfinished = 0;                        // −1 is the host
+  int ready[most_threads] = {}, ready_count = 0;                          // the last one runs next
+  Meeting of_lanes[most_threads], of_warpgroups[most_threads], of_block;  // by first thread
   void* operands[most_threads] = {};
   const char* trouble = nullptr;
   std::uint64_t draws = 0;
 
   Context& context(int index) { return index < 0 ? host : fibers[index]; }
 
+  Meeting& meeting_of(int first, int count) {
+    if (count <= lanes_of_warp) return of_lanes[first];
+    return count <= threads_of_warpgroup ? of_warpgroups[first] : of_block;
+  }
+
   /// Lets threads go on, warp by warp. A random xor shuffles both the warps and the lanes.
   void release(int first, int count) {
-    const auto shuffle = static_cast<int>(random_word(0, draws++) & static_cast<unsigned>(count - 1));
-    for (int i = 0; i < count; ++i) ready[ready_count++] = first + (i ^ shuffle);
+    const auto draw = static_cast<int>(random_word(0, draws++) % static_cast<unsigned>(count));
+    const int shuffle = draw % (count & -count);
+    const int turn = draw - shuffle;  // of three warpgroups, which no xor would keep in range
+    for (int i = 0; i < count; ++i) ready[ready_count++] = first + ((i ^ shuffle) + turn) % count;
   }
 
   /// `for_good`: the running thread will never go on.
@@ -140,13 +148,14 @@ void prepare_fiber(int index) {
 #endif
   fiber.prepare(stack.get(), start_fiber);
   scheduler.of_lanes[index] = {};
+  scheduler.of_warpgroups[index] = {};
 }
 
 }  // namespace
 
 void run_threads(int count, const std::function<void()>& thread) {
-  if (count < lanes_of_warp || count > most_threads || (count & (count - 1)) != 0)
-    throw std::logic_error("the emulator runs blocks of 32, 64, 128 or 256 threads");
+  if (count < lanes_of_warp || count > most_threads || count % lanes_of_warp != 0)
+    throw std::logic_error("the emulator runs blocks of 1 to 16 whole warps");
   for (int index = 0; index < count; ++index) prepare_fiber(index);
   scheduler.thread = &thread;
   scheduler.unfinished = count;
@@ -162,7 +171,7 @@ void run_threads(int count, const std::function<void()>& thread) {
 int current_thread() { return scheduler.current; }
 
 void meet(int first, int count, Instruction instruction, void* operand) {
-  Meeting& meeting = count > lanes_of_warp ? scheduler.of_block : scheduler.of_lanes[first];
+  Meeting& meeting = scheduler.meeting_of(first, count);
   if (meeting.arrived == 0) meeting = {instruction, count, 0};
   if (meeting.instruction != instruction || meeting.count != count)
     fault("threads that must act together run different instructions");
@@ -174,6 +183,9 @@ void meet(int first, int count, Instruction instruction, void* operand) {
   }
   scheduler.run_next(false);
 }
+
+void sleep() { scheduler.run_next(false); }
+void wake(int thread) { scheduler.release(thread, 1); }
 
 void fault(const char* reason) {
   scheduler.trouble = reason;

@@ -9,7 +9,7 @@
 
 namespace tacet::kernels::emulator {
 
-inline constexpr int most_threads = 256;
+inline constexpr int most_threads = 512;
 
 /// Calls `thread` once for each of `count` threads. Throws std::logic_error after a fault or a deadlock.
 void run_threads(int count, const std::function<void()>& thread);
@@ -22,6 +22,10 @@ using Instruction = void (*)(void* const* operands, int count);
 
 /// Waits until `count` threads, from `first` on, have all come with the same instruction.
 void meet(int first, int count, Instruction instruction, void* operand);
+
+/// The running thread stops until another wakes it.
+void sleep();
+void wake(int thread);
 
 /// Stops the block, as the hardware would.
 [[noreturn]] void fault(const char* reason);

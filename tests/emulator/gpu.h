@@ -12,4 +12,14 @@ kernels::Backend& use_test_gpu();
 /// The kernels of kernels/cuda/, run on the host.
 kernels::Backend& emulator_backend();
 
+/// While one lives, the emulator is a Hopper. A real card stays what it is.
+struct EmulatingHopper {
+  static inline bool is_on = false;
+
+  EmulatingHopper() { is_on = true; }
+  ~EmulatingHopper() { is_on = false; }
+  EmulatingHopper(const EmulatingHopper&) = delete;
+  EmulatingHopper& operator=(const EmulatingHopper&) = delete;
+};
+
 }  // namespace tacet::testing

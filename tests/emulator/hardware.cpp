@@ -11,8 +11,6 @@
 namespace tacet::kernels::emulator {
 namespace {
 
-constexpr int poison = 0xFF;  // NaN, as f32 and as bf16
-
 struct PendingCopy {
   void* to;
   const void* from;  // null for zeros
@@ -28,12 +26,6 @@ struct RunningBlock {
 
 std::vector<std::function<void()>>* recording = nullptr;
 
-bool is_shared(const void* address, int bytes) {
-  const auto offset =
-      reinterpret_cast<std::intptr_t>(address) - reinterpret_cast<std::intptr_t>(block.shared);
-  return offset >= 0 && offset + bytes <= block.shared_bytes;
-}
-
 /// The kernels use only masks of 2ⁿ neighbouring lanes.
 void meet_lanes(unsigned lanes, Instruction instruction, void* operand) {
   const int lane = thread_index() % 32, count = std::popcount(lanes), first = lane & -count;
@@ -43,13 +35,6 @@ void meet_lanes(unsigned lanes, Instruction instruction, void* operand) {
 }
 
 void only_wait(void* const*, int) {}
-
-/// Each operand is 0 or 1, and becomes a set with one bit for each thread, folded to 32.
-void vote(void* const* operands, int count) {
-  unsigned all = 0;
-  for (int i = 0; i < count; ++i) all |= *static_cast<unsigned*>(operands[i]) << (i % 32);
-  for (int i = 0; i < count; ++i) *static_cast<unsigned*>(operands[i]) = all;
-}
 
 struct ShuffleOperands {
   float given, taken;
@@ -123,7 +108,7 @@ void multiply_warp(void* const* operands, int) {
 void run_blocks(const Launch& shape, const void* kernel) {
   const testing::FlushDenormals flush;
   const std::unique_ptr<char, void (*)(void*)> shared(
-      static_cast<char*>(std::aligned_alloc(128, round_up(shape.shared_bytes + 1, 128))), std::free);
+      static_cast<char*>(std::aligned_alloc(1024, round_up(shape.shared_bytes + 1, 1024))), std::free);
   block.threads = shape.threads;
   block.shared = shared.get();
   block.shared_bytes = shape.shared_bytes;
@@ -140,6 +125,18 @@ void run_blocks(const Launch& shape, const void* kernel) {
 }
 
 }  // namespace
+
+bool is_shared(const void* address, int bytes) {
+  const auto offset =
+      reinterpret_cast<std::intptr_t>(address) - reinterpret_cast<std::intptr_t>(block.shared);
+  return offset >= 0 && offset + bytes <= block.shared_bytes;
+}
+
+void vote(void* const* operands, int count) {
+  unsigned all = 0;
+  for (int i = 0; i < count; ++i) all |= *static_cast<unsigned*>(operands[i]) << (i % 32);
+  for (int i = 0; i < count; ++i) *static_cast<unsigned*>(operands[i]) = all;
+}
 
 unsigned block_index() { return block.index; }
 void* shared_memory() { return block.shared; }
@@ -206,9 +203,12 @@ void multiply_fragments(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_
 
 void launch_bytes(const Launch& shape, const void* kernel, std::size_t bytes) {
   if (shape.blocks < 0 || shape.blocks > 0x7FFFFFFF) throw std::logic_error("GPU emulator: too many blocks");
-  const auto* first = static_cast<const char*>(kernel);
-  enqueue(
-      [shape, arguments = std::vector<char>(first, first + bytes)] { run_blocks(shape, arguments.data()); });
+  struct alignas(64) Line {  // as a tensor map must be
+    char bytes[64];
+  };
+  std::vector<Line> arguments(ceil_div(static_cast<Index>(bytes), sizeof(Line)));
+  std::memcpy(arguments.data(), kernel, bytes);
+  enqueue([shape, arguments] { run_blocks(shape, arguments.data()); });
 }
 
 void enqueue(std::function<void()> work) {

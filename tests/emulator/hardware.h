@@ -18,6 +18,11 @@
 
 namespace tacet::kernels::emulator {
 
+inline constexpr int poison = 0xFF;  // NaN, as f32 and as bf16
+bool is_shared(const void* address, int bytes);
+/// An Instruction. Each operand is 0 or 1, and becomes a set with one bit for each thread, folded to 32.
+void vote(void* const* operands, int count);
+
 inline int thread_index() { return current_thread(); }
 unsigned block_index();
 void* shared_memory();
@@ -90,7 +95,7 @@ void launch_bytes(const Launch& shape, const void* kernel, std::size_t bytes);
 
 template <int shared_bytes = 0, class Kernel>
 void launch(CudaStream, const Kernel& kernel, Index blocks) {
-  static_assert(shared_bytes <= 99 * 1024 && sizeof(Kernel) <= 4096 && std::is_trivially_copyable_v<Kernel>);
+  static_assert(sizeof(Kernel) <= 4096 && std::is_trivially_copyable_v<Kernel>);
   static_assert(Kernel::threads * Kernel::resident_blocks <= 1536, "all that fit at compute capability 8.6");
   const auto enter = [](const void* arguments) { (*static_cast<const Kernel*>(arguments))(); };
   launch_bytes({enter, blocks, Kernel::threads, shared_bytes}, &kernel, sizeof kernel);

@@ -225,6 +225,49 @@ TEST_CASE("Lengths around a tile, and widths between the mma policies, match the
   }
 }
 
+TEST_CASE("Hopper's kernels match the CPU", "[gpu][gpu_attention][hopper]") {
+  const EmulatingHopper hopper;
+  const Layout layouts[] = {
+      {"more than once round the ring of stages", 400, 400},
+      {"one whole tile", 64, 64},
+      {"fewer queries than keys", 65, 200},
+      {"queries that see no key", 260, 30},
+      {.name = "window", .queries = 330, .keys = 330, .window = 9},
+      {.name = "documents", .queries = 150, .keys = 200, .causal = false, .document = 70},
+      {.name = "a mask, and a bias",
+       .queries = 140,
+       .keys = 150,
+       .causal = false,
+       .mask = true,
+       .bias = true},
+      {.name = "grouped heads",
+       .queries = 70,
+       .keys = 70,
+       .batch = 2,
+       .heads = 4,
+       .key_heads = 2,
+       .dropout = true},
+      {.name = "shift and threshold",
+       .queries = 80,
+       .keys = 80,
+       .heads = 2,
+       .shift = true,
+       .threshold = true},
+      {.name = "split keys that are their own values", .queries = 70, .keys = 800, .keys_are_values = true},
+      {.name = "silent tiles", .queries = 70, .keys = 430, .quiet = true},
+      {.name = "unaligned, which is left to the other kernels", .queries = 70, .keys = 70, .skew = 4},
+  };
+  for (const Index width : {64, 128}) {
+    compare_rules(DType::bf16, {.name = "every rule", .queries = 70, .keys = 70, .width = width});
+    compare_rules(DType::bf16, {"narrow keys", 70, 70, 24, width - 8}, {"sm"});
+    compare_rules(DType::bf16, {"narrow values", 70, 70, width - 8, 8}, {"sm"});
+    for (Layout layout : layouts) {
+      layout.width = layout.value_width = width;
+      compare_rules(DType::bf16, layout, {"sm_o", "pn"});
+    }
+  }
+}
+
 TEST_CASE("Time stamps match the CPU", "[gpu][gpu_attention]") {
   const Layout layout{.name = "stamps", .queries = 40, .keys = 70, .batch = 2, .heads = 2, .stamps = true};
   for (const DType dtype : {DType::bf16, DType::f32}) compare_rules(dtype, layout, {"afa"});

@@ -10,12 +10,14 @@ namespace tacet::kernels::TACET_GPU {
 template <class Note, int queries>
 struct QueryNoteSource {
   using Notes = Note[queries];
+  static constexpr bool copies = true;
   const Note* notes;
 
+  template <int threads>
   TACET_DEVICE void fetch(Notes& to, int first) const {
     constexpr int chunks = queries * sizeof(Note) / sizeof(Chunk);
     TACET_UNROLLED
-    for (int done = 0; done < chunks; done += block_threads) {
+    for (int done = 0; done < chunks; done += threads) {
       const int own = done + thread_index();
       if (own >= chunks) break;
       copy_async<16>(reinterpret_cast<Chunk*>(to) + own, reinterpret_cast<const Chunk*>(notes + first) + own,
@@ -27,12 +29,12 @@ struct QueryNoteSource {
 template <class Rule, class Mma>
 class BackwardKeys {
  public:
-  static constexpr int columns = 32;  // two sums, dk and dv, leave room for no more
+  static constexpr int columns = Mma::least_columns;  // two sums, dk and dv, leave room for no more
   using Note = QueryNote<Rule>;
   using NoteSource = QueryNoteSource<Note, Mma::stage_rows>;
   static constexpr int matrices = Mma::adds_key_rest ? 3 : 2;  // k, v, and k's rest
   using Memory = BlockMemory<Mma, typename NoteSource::Notes,
-                             typename Mma::template WarpMemory<backward_rows, matrices>>;
+                             typename Mma::template GroupMemory<backward_rows, matrices>>;
 
   TACET_DEVICE BackwardKeys(const Job& job, const AttentionGradients& gradients)
       : job_(job),
@@ -47,11 +49,12 @@ class BackwardKeys {
     const unsigned first_head = own_.h * job_.group.value;
     TACET_ROLLED
     for (unsigned h = first_head; h < first_head + job_.group.value; ++h) {
-      const Pipeline<Mma, NoteSource> pipeline(
-          Memory::stages(), job_.matrix<Mma>(call_.q, own_.b, h, call_.queries, call_.width),
-          job_.matrix<Mma>(gradients_.dy, own_.b, h, call_.queries, call_.value_width),
-          {notes_of_head(notes, call_, own_.b, h)}, own_.block_columns(job_), own_.warp_columns(job_), false);
-      pipeline.restart();
+      const Pipeline pipeline(Memory::stages(), queries_of(h), {notes_of_head(notes, call_, own_.b, h)});
+      if (h == first_head) {
+        pipeline.start();
+      } else {
+        pipeline.restart();
+      }
       Head head = start_head(rule, h);
       if (h == first_head) {  // only now, so that k and v travel together with the first queries
         k_.wait();
@@ -69,6 +72,7 @@ class BackwardKeys {
  private:
   using Scores = RegisterTile<backward_rows, columns>;
   using Queries = Step<Mma, typename NoteSource::Notes>;
+  using Pipeline = typename Mma::template Pipeline<Mma, NoteSource>;
   using WarpRows = typename Mma::template WarpRows<backward_rows>;
 
   /// What changes from one query head to the next.
@@ -84,8 +88,18 @@ class BackwardKeys {
   TACET_DEVICE GlobalMatrix by_key(const Rows& tensor, Index width) const {
     return job_.matrix<Mma>(tensor, own_.b, own_.h, call_.keys, width);
   }
+  TACET_DEVICE Streams queries_of(unsigned h) const {
+    return {.for_scores = job_.matrix<Mma>(call_.q, own_.b, h, call_.queries, call_.width),
+            .for_values = job_.matrix<Mma>(gradients_.dy, own_.b, h, call_.queries, call_.value_width),
+            .maps = job_.streamed,
+            .b = static_cast<int>(own_.b),
+            .h = static_cast<int>(h),
+            .of_block = own_.block_columns(job_),
+            .of_group = own_.group_columns(job_),
+            .one_matrix = 0};
+  }
   TACET_DEVICE WarpRows fetch_rows(int place, const GlobalMatrix& matrix) const {
-    return {Memory::of_warp()[place], matrix, own_.first, own_.slice * Mma::output_width};
+    return {Memory::of_group()[place], matrix, own_.first, own_.slice * Mma::output_width};
   }
   TACET_DEVICE ForKeyRest<Mma, WarpRows> fetch_key_rest() const {
     if constexpr (Mma::adds_key_rest) {
@@ -107,8 +121,11 @@ class BackwardKeys {
   }
 
   TACET_DEVICE void add_tile(Head& head, const Queries& queries) {
+    Scores a;
+    if constexpr (Mma::is_asynchronous) v_.start_scores(a, queries.for_values, false);
     Scores dots = Scores::of([&](int, int) { return head.minus_threshold; });
     k_.add_scores(dots, queries.for_scores);
+    if constexpr (Mma::is_asynchronous) Mma::settle_all(a);
     if constexpr (Mma::adds_key_rest) {
       if (call_.k_rest) k_rest_.add_scores(dots, queries.for_scores);
     }
@@ -121,24 +138,24 @@ class BackwardKeys {
     head.mask.hide(s, queries.first);
     if (is_silent(queries, s)) return;
 
-    Scores a{};
-    v_.add_scores(a, queries.for_values);
-    Scores dropout_factors;
-    if (call_.dropout.active()) {
-      dropout_factors = draw_dropout(head, queries);
-      Scores::each([&](int i, int j) { a(i, j) *= dropout_factors(i, j); });
-    }
+    if constexpr (!Mma::is_asynchronous) v_.add_scores(a = {}, queries.for_values);
+
     Scores weights;
     Scores d_dots;
-    Scores::each([&](int i, int j) {
+    const auto differentiate = [&](int i, int j, float dropout_factor) {
       RowGradients<float> unused{};  // the first half has summed these
-      const PairGradient<float> gradient = head.rule.backward(
-          dots(i, j), s(i, j), a(i, j), pair(head, queries, i, j), queries.note(j).saved, unused);
-      weights(i, j) = gradient.weight;
+      const PairGradient<float> gradient =
+          head.rule.backward(dots(i, j), s(i, j), a(i, j) * dropout_factor, pair(head, queries, i, j),
+                             queries.note(j).saved, unused);
+      weights(i, j) = gradient.weight * dropout_factor;
       d_dots(i, j) = gradient.d_dot;
       if constexpr (Rule::reads_key) head.d_keys[i] += gradient.d_key;
-    });
-    if (call_.dropout.active()) Scores::each([&](int i, int j) { weights(i, j) *= dropout_factors(i, j); });
+    };
+    if (call_.dropout.active()) {
+      Scores::each([&](int i, int j) { differentiate(i, j, dropout_factor(head, queries, i, j)); });
+    } else {
+      Scores::each([&](int i, int j) { differentiate(i, j, 1); });
+    }
     v_.add_mix(dv_, weights, queries.for_values);
     k_.add_mix(dk_, d_dots, queries.for_scores);
   }
@@ -154,15 +171,12 @@ class BackwardKeys {
     if (!Rule::has_silence) return false;
     bool loud = false;
     Scores::each([&](int i, int j) { loud |= s(i, j) > queries.note(j).quiet_level; });
-    return !any_in_warp(loud);
+    return !Mma::any_in_group(loud);
   }
 
-  TACET_DEVICE Scores draw_dropout(const Head& head, const Queries& queries) const {
-    return Scores::of([&](int i, int j) {
-      return call_.dropout.keeps(queries.note(j).facts.dropout_key, head.facts[i].dropout_key)
-                 ? job_.dropout_gain
-                 : 0;
-    });
+  TACET_DEVICE float dropout_factor(const Head& head, const Queries& queries, int i, int j) const {
+    const bool kept = call_.dropout.keeps(queries.note(j).facts.dropout_key, head.facts[i].dropout_key);
+    return kept ? job_.dropout_gain : 0;
   }
 
   TACET_DEVICE void write_key_sums(const Head& head) const {
@@ -177,7 +191,7 @@ class BackwardKeys {
   const Job& job_;
   const Attention& call_;
   const AttentionGradients& gradients_;
-  const OwnRows<backward_rows> own_;
+  const OwnRows<Mma, backward_rows> own_;
   WarpRows k_, v_;
   ForKeyRest<Mma, WarpRows> k_rest_;
   RegisterTile<backward_rows, Mma::output_width> dk_{}, dv_{};

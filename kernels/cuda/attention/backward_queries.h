@@ -32,7 +32,7 @@ template <class Rule, class Mma>
 class BackwardQueries {
  public:
   /// A whole stage at a time, unless the rule needs the registers for numbers of its own.
-  static constexpr int columns = Rule::reads_key || Rule::balances ? 32 : Mma::stage_rows;
+  static constexpr int columns = Rule::reads_key || Rule::balances ? Mma::least_columns : Mma::stage_rows;
   using Block = QueryBlock<Rule, Mma, backward_rows, columns, 2>;
 
   TACET_DEVICE BackwardQueries(const Job& job, const Rule& rule, const AttentionGradients& gradients)
@@ -47,8 +47,8 @@ class BackwardQueries {
       const bool has_state = call.saved && block_.exists(i);
       states_[i] = has_state ? load_row_state<Rule>(Access::row(call.saved, block_.at(i)))
                              : first_row_state<Rule, float>();
-      if constexpr (reads_output<Rule>) deltas[i] = delta(i);
     });
+    if constexpr (reads_output<Rule>) find_deltas(deltas);
     block_.q.wait();
     dy_.wait();
     if constexpr (Rule::balances) balance(deltas);
@@ -81,26 +81,39 @@ class BackwardQueries {
   static constexpr int own_rows = Scores::own_rows;
 
   /// Δ = dy·y
-  TACET_DEVICE float delta(int i) const {
+  TACET_DEVICE void find_deltas(float (&deltas)[own_rows]) const {
     const Attention& call = block_.call;
     const GlobalMatrix dy = block_.by_query(gradients_.dy, call.value_width);
-    float total = 0;
-    TACET_ROLLED
-    for (int half = 0; half < (call.y_rest ? 2 : 1); ++half)
-      total += row_product(dy, block_.by_query(half == 0 ? call.y : call.y_rest, call.value_width),
-                           block_.own.row(i));
-    return total;
+    const GlobalMatrix y = block_.by_query(call.y, call.value_width);
+    const GlobalMatrix rest = block_.by_query(call.y_rest ? call.y_rest : call.y, call.value_width);
+    if (Mma::only_bf16 && dy.moves_in_chunks() && y.moves_in_chunks() && rest.moves_in_chunks()) {
+      // With no branch or loop between them, all the loads wait for memory together.
+      Scores::each_row([&](int i) {
+        const float of_y = product_by_chunks<Mma::output_width>(dy, y, block_.own.row(i));
+        const float of_rest = product_by_chunks<Mma::output_width>(dy, rest, block_.own.row(i));
+        deltas[i] = call.y_rest ? of_y + of_rest : of_y;
+      });
+      Scores::each_row([&](int i) { deltas[i] = quad_sum(deltas[i]); });
+      return;
+    }
+    Scores::each_row([&](int i) {
+      deltas[i] = product_by_elements(dy, y, block_.own.row(i));
+      if (call.y_rest) deltas[i] += product_by_elements(dy, rest, block_.own.row(i));
+    });
   }
 
   /// Calls visit(keys, dots, scores, a), with a = dy·v.
   template <class Visit>
   TACET_DEVICE void each_loud_tile(Visit visit) const {
     block_.each_key_tile([&](const Keys& keys) {
+      Scores a;
+      // Products that need not wait for each other start together, though a silent tile wastes this one.
+      if constexpr (Mma::is_asynchronous) dy_.start_scores(a, keys.for_values, false);
       const Scores dots = block_.dots(keys);
+      if constexpr (Mma::is_asynchronous) Mma::settle_all(a);
       const Scores s = block_.scores(keys, dots);
       if (block_.is_silent(s, states_)) return;
-      Scores a{};
-      dy_.add_scores(a, keys.for_values);
+      if constexpr (!Mma::is_asynchronous) dy_.add_scores(a = {}, keys.for_values);
       block_.drop(keys, a, block_.job.dropout_gain);
       visit(keys, dots, s, a);
     });
@@ -127,7 +140,7 @@ class BackwardQueries {
     RowGradients<float> start{};
     saved_[i] = block_.rule.prepare_backward(states_[i], delta, start);
     sums_[i] = leads_quad() ? start : RowGradients<float>{};  // the quad's four sums are added at the end
-    if (!block_.own.writes()) return;
+    if (!block_.own.writes() || block_.own.row(i) >= round_up(block_.call.queries, padding_rows)) return;
     float quiet_level = 0;
     if constexpr (Rule::has_silence) quiet_level = block_.rule.quiet_level(states_[i]);
     notes_of_head(notes, block_.call, block_.own.b, block_.own.h)[block_.own.row(i)] = {

@@ -2,6 +2,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "kernels/cuda/attention/hopper/attend.h"
 #include "kernels/cuda/attention/mask_blocks.h"
 #include "kernels/cuda/entries.h"
 #include "kernels/math/rule_table.h"
@@ -64,7 +65,13 @@ void launch_attention(const Attention& call, const AttentionGradients* gradients
     throw std::length_error("attention on the GPU takes at most 2^28 queries in a sequence");
   const bool has_irregular_lags =
       call.time && call.rule == rule_index<AdaptiveFilter<float>>;  // no other rule reads time
-  switch (has_irregular_lags ? 0 : tensor_core_width(call.dtype, greater(call.width, call.value_width))) {
+  const int width =
+      has_irregular_lags ? 0 : tensor_core_width(call.dtype, greater(call.width, call.value_width));
+#ifdef TACET_HAS_HOPPER_KERNELS
+  if (queue.has_warpgroups && width == 64 && attend_on_hopper<64>(call, gradients, queue)) return;
+  if (queue.has_warpgroups && width == 128 && attend_on_hopper<128>(call, gradients, queue)) return;
+#endif
+  switch (width) {
     case 16:
       return attend_with<TensorCores<16>>(call, gradients, queue);
     case 32:

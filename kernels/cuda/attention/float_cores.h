@@ -3,18 +3,18 @@
 // several blocks, and each of them works out the same scores.
 #pragma once
 
-#include "kernels/cuda/attention/global_matrix.h"
+#include "kernels/cuda/attention/single_warps.h"
 
 namespace tacet::kernels::TACET_GPU {
 
-struct FloatCores {
+struct FloatCores : SingleWarps {
   static constexpr bool only_bf16 = false;
   static constexpr bool takes_time_stamps = true;
   static constexpr bool adds_key_rest = false;
   static constexpr int output_width = 64;
   static constexpr int most_warp_rows = 16;
   static constexpr int stage_rows = 32;
-  static constexpr bool keeps_rows_in_registers = false;
+  static constexpr bool borrows_stage = false;
 
   /// Nothing is staged for the block: each warp brings in a piece of 32 columns at a time, as it needs them.
   static constexpr int piece = warp_lanes;
@@ -30,7 +30,7 @@ struct FloatCores {
     float right[stage_rows][piece + 4];
   };
   template <int rows, int matrices>
-  struct WarpMemory {
+  struct GroupMemory {
     Pieces pieces;
     TACET_DEVICE Pieces& operator[](int) { return pieces; }
   };

@@ -48,7 +48,11 @@ class Forward {
 
   template <class Tile>
   TACET_DEVICE static Tile lost_in_rounding(const Tile& tile) {
-    return Tile::of([&](int i, int j) { return tile(i, j) - Bf16(tile(i, j)); });
+    return Tile::of([&](int i, int j) {
+      const std::uint32_t both =
+          pack_bf16(tile(i, j & ~1), tile(i, j | 1));  // far quicker than one at a time
+      return tile(i, j) - (j % 2 == 0 ? low_bf16(both) : high_bf16(both));
+    });
   }
 
   TACET_DEVICE Output first_output() const {

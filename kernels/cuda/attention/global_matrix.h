@@ -36,22 +36,30 @@ struct GlobalMatrix {
   }
 };
 
-/// The product of one row of a with the same row of b, by the quad that owns that row.
-TACET_DEVICE float row_product(const GlobalMatrix& a, const GlobalMatrix& b, int row) {
+/// This lane's part in the product of one row of a with the same row of b, which its quad shares out. Both
+/// move in chunks, and have at most `most_width` columns.
+template <int most_width>
+TACET_DEVICE float product_by_chunks(const GlobalMatrix& a, const GlobalMatrix& b, int row) {
   float total = 0;
-  if (a.moves_in_chunks() && b.moves_in_chunks()) {
-    TACET_ROLLED
-    for (int column = 8 * (lane_index() & 3); a.holds(row, column); column += 32) {
-      const auto x = load_aligned<Chunk>(a.row(row) + sizeof(Bf16) * column);
-      const auto y = load_aligned<Chunk>(b.row(row) + sizeof(Bf16) * column);
-      TACET_UNROLLED
-      for (int i = 0; i < 4; ++i)
-        total += low_bf16(x.at[i]) * low_bf16(y.at[i]) + high_bf16(x.at[i]) * high_bf16(y.at[i]);
-    }
-    return quad_sum(total);
+  TACET_UNROLLED
+  for (int first = 0; first < most_width; first += 32) {
+    const int column = first + 8 * (lane_index() & 3);
+    const bool real = a.holds(row, column);
+    const auto x = load_aligned<Chunk>(real ? a.row(row) + sizeof(Bf16) * column : a.data);
+    const auto y = load_aligned<Chunk>(real ? b.row(row) + sizeof(Bf16) * column : b.data);
+    float part = 0;
+    TACET_UNROLLED
+    for (int i = 0; i < 4; ++i)
+      part += low_bf16(x.at[i]) * low_bf16(y.at[i]) + high_bf16(x.at[i]) * high_bf16(y.at[i]);
+    total += real ? part : 0;
   }
-  // This is the order in which FloatCores sums a = dy·v, so where one key has all the weight a − Δ is exactly
-  // 0.
+  return total;
+}
+
+/// The whole product. This is the order in which FloatCores sums a = dy·v, so where one key has all the
+/// weight a − Δ is exactly 0.
+TACET_DEVICE float product_by_elements(const GlobalMatrix& a, const GlobalMatrix& b, int row) {
+  float total = 0;
   TACET_ROLLED
   for (int column = 0; column < a.width; ++column) total += a.read(row, column) * b.read(row, column);
   return total;

@@ -4,6 +4,7 @@
 #include "kernels/attention.h"
 #include "kernels/cuda/attention/global_matrix.h"
 #include "kernels/cuda/divisor.h"
+#include "kernels/cuda/tensor_map.h"
 
 namespace tacet::kernels::TACET_GPU {
 
@@ -43,6 +44,7 @@ struct Job {
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
   // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
   float* partial_rows = nullptr;
+  TensorMap streamed[2] = {};  // k and v, or q and dy, where the copy engine fetches them
 
   Index blocks() const { return call.batch * heads.value * row_blocks.value * slices.value * splits.value; }
 
@@ -82,9 +84,10 @@ struct Job {
 };
 
 /// The rows of a job that this block and this warp own.
-template <int warp_rows>
+template <class Mma, int warp_rows>
 struct OwnRows {
-  static constexpr int block_rows = warp_rows * block_warps;
+  static constexpr int block_rows = warp_rows * Mma::block_warps;
+  static constexpr int group_rows = warp_rows * Mma::group_warps;
   unsigned b, h, split;
   int slice, block_first, first;
 
@@ -112,9 +115,10 @@ struct OwnRows {
     const int start = begin + static_cast<int>(split) * length;
     return {start, clamp(start + length, 0, all.end)};
   }
-  /// Those that the warp is sure to need. Under a mask it asks tile by tile.
-  TACET_DEVICE Span<int> warp_columns(const Job& job) const {
-    return job.call.mask ? Span<int>{0, 0} : job.reach(b, first, warp_rows);
+  /// Those that this group of warps is sure to need. Under a mask it asks tile by tile.
+  TACET_DEVICE Span<int> group_columns(const Job& job) const {
+    if (job.call.mask) return {0, 0};
+    return job.reach(b, block_first + Mma::group_index() * group_rows, group_rows);
   }
 };
 

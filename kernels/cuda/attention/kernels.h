@@ -12,20 +12,24 @@ namespace tacet::kernels::TACET_GPU {
 /// resident blocks leave a thread 128, 168 and 255. `elements` counts the floats that a warp keeps at once:
 /// its tiles of scores, its sums, and its own rows, whose bf16 count half. What addresses and the rule need
 /// beside them was read from the compiled kernels.
-template <class Rule>
+template <class Rule, class Mma>
 constexpr int resident_blocks_for(int elements) {
-  if (Rule::lag_values > 0) return 2;
-  const int beside_tiles = Rule::searches || Rule::reads_key ? 100 : 80;
-  const int registers = elements / warp_lanes + beside_tiles;
-  return clamp(65536 / block_threads / registers, 2, 4);
+  if constexpr (requires { Mma::resident_blocks; }) {
+    return Mma::resident_blocks;
+  } else {
+    if (Rule::lag_values > 0) return 2;
+    const int beside_tiles = Rule::searches || Rule::reads_key ? 100 : 80;
+    const int registers = elements / warp_lanes + beside_tiles;
+    return clamp(65536 / (Mma::block_warps * warp_lanes) / registers, 2, 4);
+  }
 }
 
 template <class Rule, class Mma>
 struct ForwardKernel {
   using Work = Forward<Rule, Mma>;
-  static constexpr int threads = block_threads;
+  static constexpr int threads = Mma::block_warps * warp_lanes;
   static constexpr int resident_blocks =
-      resident_blocks_for<Rule>(Work::rows * (Work::columns + Mma::output_width * 3 / 2));
+      resident_blocks_for<Rule, Mma>(Work::rows * (Work::columns + Mma::output_width * 3 / 2));
   Job job;
   Rule rule;
   TACET_DEVICE void operator()() const { Work(job, rule).run(); }
@@ -33,8 +37,8 @@ struct ForwardKernel {
 
 template <class Rule, class Mma>
 struct BackwardQueriesKernel {
-  static constexpr int threads = block_threads;
-  static constexpr int resident_blocks = resident_blocks_for<Rule>(
+  static constexpr int threads = Mma::block_warps * warp_lanes;
+  static constexpr int resident_blocks = resident_blocks_for<Rule, Mma>(
       backward_rows * (2 * BackwardQueries<Rule, Mma>::columns + 2 * Mma::output_width));
   Job job;
   Rule rule;
@@ -45,8 +49,8 @@ struct BackwardQueriesKernel {
 
 template <class Rule, class Mma>
 struct BackwardKeysKernel {
-  static constexpr int threads = block_threads;
-  static constexpr int resident_blocks = resident_blocks_for<Rule>(
+  static constexpr int threads = Mma::block_warps * warp_lanes;
+  static constexpr int resident_blocks = resident_blocks_for<Rule, Mma>(
       backward_rows * (3 * BackwardKeys<Rule, Mma>::columns + 3 * Mma::output_width));
   Job job;
   Rule rule;

@@ -30,13 +30,17 @@ Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Ind
           .band = narrowed(call.band()),
           .heads = Divisor(call.heads),
           .group = Divisor(call.group()),
-          .row_blocks = Divisor(ceil_div(call.queries, warp_rows * block_warps)),
+          .row_blocks = Divisor(ceil_div(call.queries, warp_rows * Mma::block_warps)),
           .slices = Divisor(ceil_div(width, Mma::output_width)),
           .dropout_gain = call.dropout.active() ? static_cast<float>(call.dropout.gain) : 1,
           .dots_per_score = static_cast<float>(1 / call.settings.scale),
           .bias_gain = static_cast<float>(call.bias_gain),
           .shifts_products = call.score_bias || call.shift,
           .mask_blocks = summarise_mask(call, queue)};
+  if constexpr (Mma::is_asynchronous) {
+    job.streamed[0] = make_tensor_map({call.k, call.batch, call.key_heads, call.keys, call.width});
+    job.streamed[1] = make_tensor_map({call.v, call.batch, call.key_heads, call.keys, call.value_width});
+  }
   if constexpr (Rule::lag_values > 0) {
     if (call.time) return job;
     const Index entries = call.heads * job.lag_count();
@@ -50,13 +54,18 @@ Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Ind
 
 /// The same call, for blocks that own keys.
 template <class Mma>
-Job job_of_keys(Job job) {
+Job job_of_keys(const Job& of_queries, const Rows& dy) {
+  Job job = of_queries;
   const Attention& call = job.call;
   job.band = job.band.transposed();
   job.heads = Divisor(call.key_heads);
-  job.row_blocks = Divisor(ceil_div(call.keys, OwnRows<backward_rows>::block_rows));
+  job.row_blocks = Divisor(ceil_div(call.keys, OwnRows<Mma, backward_rows>::block_rows));
   job.slices = Divisor(ceil_div(greater(call.width, call.value_width), Mma::output_width));
   job.heavy_last = false;
+  if constexpr (Mma::is_asynchronous) {
+    job.streamed[0] = make_tensor_map({call.q, call.batch, call.heads, call.queries, call.width});
+    job.streamed[1] = make_tensor_map({dy, call.batch, call.heads, call.queries, call.value_width});
+  }
   return job;
 }
 
@@ -88,18 +97,19 @@ void launch_forward(const Attention& call, const Rule& rule, const Queue& queue)
   }
 }
 
-template <class Mma, class Rule>
+/// The second half may share out the card in another way, but its products must have the same bits.
+template <class Mma, class KeysMma = Mma, class Rule>
 void launch_backward(const Attention& call, const Rule& rule, const AttentionGradients& gradients,
                      const Queue& queue) {
   const Job first = job_of_queries<Mma>(call, rule, backward_rows, call.width, queue);
-  const Job second = job_of_keys<Mma>(first);
+  const Job second = job_of_keys<KeysMma>(first, gradients.dy);
   const Index rows = call.batch * call.heads * round_up(call.queries, padding_rows);
   auto* notes = static_cast<QueryNote<Rule>*>(queue.scratch(rows * sizeof(QueryNote<Rule>)));
   launch_for_rule<BackwardQueries<Rule, Mma>::Block::Memory::bytes, Rule>(
       backward_queries_kernel, queue, BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes},
       first.blocks());
-  launch_for_rule<BackwardKeys<Rule, Mma>::Memory::bytes, Rule>(
-      backward_keys_kernel, queue, BackwardKeysKernel<Rule, Mma>{second, rule, gradients, notes},
+  launch_for_rule<BackwardKeys<Rule, KeysMma>::Memory::bytes, Rule>(
+      backward_keys_kernel, queue, BackwardKeysKernel<Rule, KeysMma>{second, rule, gradients, notes},
       second.blocks());
 }
 

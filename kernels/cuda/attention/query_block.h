@@ -6,10 +6,11 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-/// Fetches the KeyFacts that a call needs, one key to a thread, and the keys' rest.
+/// Fetches the KeyFacts that a call needs, and the keys' rest.
 template <class Mma, bool with_value>
 struct KeyFactSource {
   static constexpr int keys = Mma::stage_rows;
+  static constexpr bool copies = with_value;
 
   /// An array for each fact, so that one load reads a fact of two neighbouring keys.
   struct alignas(16) Notes {
@@ -26,12 +27,17 @@ struct KeyFactSource {
   TACET_DEVICE KeyFactSource(const Attention& of, Index sequence, Index head, const GlobalMatrix& rest)
       : call(of), b(sequence), h(head), rest_copier(rest) {}
 
+  template <int threads>
   TACET_DEVICE void fetch(Notes& to, int first) const {
     if constexpr (Mma::adds_key_rest) {
       if (call.k_rest) rest_copier.fetch(to.rest, first);
     }
-    const int own = thread_index();
-    if (own >= keys) return;
+    TACET_UNROLLED
+    for (int done = 0; done < keys; done += threads) {
+      if (done + thread_index() < keys) fetch_one(to, first, done + thread_index());
+    }
+  }
+  TACET_DEVICE void fetch_one(Notes& to, int first, int own) const {
     if (call.dropout.active()) to.dropout_key[own] = DropoutMask::column_key<std::uint32_t>(first + own);
     const bool real = first + own < call.keys;
     const Index key = real ? first + own : 0;
@@ -47,16 +53,16 @@ template <class Rule, class Mma, int rows, int columns, int matrices>
 struct QueryBlock {
   using FactSource = KeyFactSource<Mma, Rule::reads_key>;
   using Memory =
-      BlockMemory<Mma, typename FactSource::Notes, typename Mma::template WarpMemory<rows, matrices>>;
+      BlockMemory<Mma, typename FactSource::Notes, typename Mma::template GroupMemory<rows, matrices>>;
   using WarpRows = typename Mma::template WarpRows<rows>;
   using Keys = Step<Mma, typename FactSource::Notes>;
   using Scores = RegisterTile<rows, columns>;
 
   const Job& job;
   const Attention& call;
-  const OwnRows<rows> own;
+  const OwnRows<Mma, rows> own;
   WarpRows q;
-  const Pipeline<Mma, FactSource> pipeline;
+  const typename Mma::template Pipeline<Mma, FactSource> pipeline;
   const TileMask<rows, columns, false> mask;
   const Rule rule;
   // It is 0 in a thread that has only padding. Were it the same in all lanes, the compiler might keep it in a
@@ -70,9 +76,8 @@ struct QueryBlock {
         call(whole.call),
         own(whole),
         q(fetch_rows(0, by_query(call.q, call.width))),
-        pipeline(Memory::stages(), by_key(call.k, call.width), by_key(call.v, call.value_width),
-                 {call, own.b, own.h, by_key(job.key_rest(), call.width)}, own.block_columns(job),
-                 own.warp_columns(job), call.keys_are_values()),
+        pipeline(Memory::stages(), keys_and_values(),
+                 {call, own.b, own.h, by_key(job.key_rest(), call.width)}),
         mask(job, own.b, own.h, own.first),
         rule(call.rule_of_head<float>(general_rule, own.h)),
         minus_threshold(exists(0) ? job.minus_threshold(own.h) : 0) {
@@ -97,8 +102,18 @@ struct QueryBlock {
   TACET_DEVICE GlobalMatrix by_key(const Rows& tensor, Index width) const {
     return job.matrix<Mma>(tensor, own.b, job.group.quotient(own.h), call.keys, width);
   }
+  TACET_DEVICE Streams keys_and_values() const {
+    return {.for_scores = by_key(call.k, call.width),
+            .for_values = by_key(call.v, call.value_width),
+            .maps = job.streamed,
+            .b = static_cast<int>(own.b),
+            .h = static_cast<int>(job.group.quotient(own.h)),
+            .of_block = own.block_columns(job),
+            .of_group = own.group_columns(job),
+            .one_matrix = opaque(call.keys_are_values() ? 1U : 0U)};
+  }
   TACET_DEVICE WarpRows fetch_rows(int place, const GlobalMatrix& matrix) const {
-    return {Memory::of_warp()[place], matrix, own.first, first_output_column()};
+    return {Memory::of_group()[place], matrix, own.first, first_output_column()};
   }
 
   /// Skips those that the mask hides.
@@ -134,12 +149,12 @@ struct QueryBlock {
     return s;
   }
 
-  /// Whether the warp may skip a tile, because no score in it is above its row's quiet level.
+  /// Whether this group of warps may skip a tile, because no score in it is above its row's quiet level.
   TACET_DEVICE bool is_silent(const Scores& s, const RowState<float> (&states)[Scores::own_rows]) const {
     if constexpr (Rule::has_silence) {
       bool loud = false;
       Scores::each_row([&](int i) { loud |= s.own_max(i) > rule.quiet_level(states[i]); });
-      return !any_in_warp(loud);
+      return !Mma::any_in_group(loud);
     } else {
       return false;
     }

@@ -5,9 +5,6 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-inline constexpr int block_warps = 4;
-inline constexpr int block_threads = warp_lanes * block_warps;
-
 /// Four neighbouring lanes, a *quad*, share every eighth row of a tile, and each has a quarter of its
 /// columns. So a thread's element (i, j) lies at row_of(i) and column_of(j).
 TACET_DEVICE int row_of(int i) { return (lane_index() >> 2) + 8 * i; }

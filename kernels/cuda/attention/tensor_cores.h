@@ -10,11 +10,12 @@
 
 #include "kernels/attention.h"
 #include "kernels/cuda/attention/shared_tile.h"
+#include "kernels/cuda/attention/single_warps.h"
 
 namespace tacet::kernels::TACET_GPU {
 
 template <int width>
-struct TensorCores {
+struct TensorCores : SingleWarps {
   static constexpr bool only_bf16 = true;
   static constexpr bool takes_time_stamps = false;
   static constexpr bool adds_key_rest = width <= widest_key_rest;
@@ -23,17 +24,15 @@ struct TensorCores {
   static constexpr int stage_rows = width <= 64 ? 64 : 32;  // 64 of the widest would not fit every card
   /// Whether a warp's own rows move on from shared memory to registers. The widest sums leave no room.
   static constexpr bool keeps_rows_in_registers = width <= 64;
+  static constexpr bool borrows_stage = keeps_rows_in_registers;
 
   /// Streamed rows, which the whole block fetches and reads.
   using StageTile = SharedTile<stage_rows, width>;
-  using StageCopier = TileCopier<width, block_threads>;
+  using StageCopier = TileCopier<width, block_warps * warp_lanes>;
 
   /// The shared memory of one warp that owns rows of `matrices` matrices.
   template <int rows, int matrices>
-  struct WarpMemory {
-    SharedTile<rows, width> tiles[matrices];
-    TACET_DEVICE SharedTile<rows, width>& operator[](int matrix) { return tiles[matrix]; }
-  };
+  using GroupMemory = SharedTile<rows, width>[matrices];
 
   template <int rows>
   class WarpRows {

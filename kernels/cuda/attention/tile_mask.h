@@ -84,11 +84,13 @@ class TileMask {
     return {job_, unhoisted(b_), unhoisted(h_), static_cast<int>(unhoisted(first_row_)), first_column};
   }
 
-  /// Whether the call has a mask, and that leaves the warp something of a tile.
+  /// Whether the call has a mask, and that leaves this group of warps something of a tile.
+  template <class Mma>
   TACET_DEVICE bool shows_some(int first_column) const {
     if (!job_.call.mask) return false;
     const auto tile = place(first_column);
-    return tile.meets_band() && tile.mask_has(shown_pair);
+    const bool shows = tile.meets_band() && tile.mask_has(shown_pair);
+    return Mma::group_warps == 1 ? shows : Mma::any_in_group(shows);
   }
 
   /// Only a tile on an edge pays for more than the first test.
