@@ -20,6 +20,9 @@ Json bounded_interval(const std::string& metric, const std::vector<double>& valu
     interval.low = std::max(interval.low, least_share);
     interval.high = std::min(interval.high, 1.0);
   }
+  // A mass may pass 1, and only a formula's can be negative.
+  if (metric.starts_with("mass") && least_share == 0 && interval.mean >= 0)
+    interval.low = std::max(interval.low, 0.0);
   return {{"mean", interval.mean}, {"low", interval.low}, {"high", interval.high}, {"seeds", values}};
 }
 

@@ -34,7 +34,7 @@ void retrofit_claim(Study& study) {
   const Seeds after = picked(study.on_each_run(result, "sm", {"eval", "--attention", "sm_o"}), "/loss");
   const double margin = 0.005 * seed_mean(before);
   study.claim("put under trained weights, it moves the loss by under 0.5%", "+0.09%, +0.18%",
-              fmt::format("{:+.5f}%", 100 * (seed_mean(after) / seed_mean(before) - 1)),
+              fmt::format("{:+.2g}%", 100 * seed_mean(seed_differences(after, before)) / seed_mean(before)),
               both(is_no_higher(after, before, margin), is_no_higher(before, after, margin)), {"sm"});
 }
 

@@ -55,7 +55,7 @@ double seed_mean(const Seeds& values) { return Interval::of(values).mean; }
 
 Seeds seed_differences(Seeds a, const Seeds& b) {
   if (a.size() != b.size()) return {seed_mean(a) - seed_mean(b)};  // a seed diverged, so they no longer pair
-  for (std::size_t i = 0; i < a.size(); ++i) a[i] -= b[i];
+  for (std::size_t i = 0; i < a.size(); ++i) a[i] = seed_difference(a[i], b[i]);
   return a;
 }
 

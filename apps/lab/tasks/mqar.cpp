@@ -65,8 +65,9 @@ Recipe mqar_recipe() {
   return {
       .model =
           {.vocabulary = 256, .length = 64, .layers = 2, .heads = 1, .width = 64, .mlp = nn::MlpKind::none},
-      .optimiser = {.rate = 3e-3, .last_rate = 0, .warm_up = 100, .steps = 3000},
-      .batch = 64};
+      .optimiser = {.rate = 3e-3, .last_rate = 0, .warm_up = 100, .steps = 1500},
+      .batch = 64,
+      .method = Method::muon};  // under AdamW, softmax's jump takes twice as long to come, and may not finish
 }
 
 void check_mqar(const TaskRequest& request) {
