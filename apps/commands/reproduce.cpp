@@ -45,7 +45,9 @@ class ReproduceCommand final : public Command {
     Study study(options_, context);
     paper.reproduce(study);
     Json result{{"paper", paper_}};
-    result.update(study.finish(study.new_page("Reproducing “" + paper.title + "”")));
+    Page page = study.new_page(paper_ == "silence" ? paper.title : "Reproducing “" + paper.title + "”");
+    page.answer(study.tally());
+    result.update(study.finish(page));
     context.print(fmt::format("\n{}\n\n{}\nreport: {}\n", paper.title, study.text(),
                               result["report"].get<std::string>()));
     return result;

@@ -73,7 +73,7 @@ std::string training_answer(const std::vector<Json>& metrics) {
   if (*best < losses.y.back())
     answer += fmt::format("; its lowest was {}, at step {}", format_figure(*best),
                           losses.x[best - losses.y.begin()]);
-  return answer + ". This is one seed; `tacet compare` gives error bars.";
+  return answer + ". This is one seed; the command compare gives error bars.";
 }
 
 }  // namespace

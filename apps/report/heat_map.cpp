@@ -24,8 +24,10 @@ int shade_of(const HeatMap& map, double value) {
 
 std::string shaded_path(const std::string& steps, int shade) {
   if (shade == hidden_shade) return fmt::format(R"(<path d="{}" class="unseen"/>)", steps);
+  constexpr double faintest = 0.08;  // the least weight must not look like none
+  const double opacity = faintest + (1 - faintest) * std::abs(shade) / map_shades;
   return fmt::format(R"(<path d="{}" style="fill:{}" opacity="{:.3f}"/>)", steps,
-                     shade > 0 ? "#1f77e0" : "#d55e00", static_cast<double>(std::abs(shade)) / map_shades);
+                     shade > 0 ? "#1f77e0" : "#d55e00", shade == 0 ? 0 : opacity);
 }
 
 std::string box(Pixel corner, double width, double height) {
@@ -61,6 +63,7 @@ void draw_row_sums(Canvas& canvas, const HeatMap& map, Pixel corner, double cell
   canvas.shape(fmt::format(R"(<path d="{}" opacity=".55"/>)", bars));
   canvas.path({{corner.x + room, corner.y}, {corner.x + room, top}}, "grid");
   canvas.text({corner.x + room / 2, top + 8}, "mass", "small middle");
+  canvas.text({corner.x + room / 2, top + 19}, fmt::format("0–{:.2g}", map.full), "small middle");
 }
 
 /// Returns its right edge.
@@ -76,11 +79,19 @@ double draw_colour_bar(Canvas& canvas, const HeatMap& map, Pixel corner) {
     const double value = map.full * (map.square_root ? share * std::abs(share) : share);
     canvas.text({place(shade) + step / 2, corner.y + 18}, fmt::format("{:.3g}", value), "small middle");
   }
-  const double right = place(map_shades) + 24;
-  if (std::ranges::none_of(map.values, [](double value) { return std::isnan(value); })) return right;
-  canvas.shape(shaded_path(box({right, corner.y}, 10, 10), hidden_shade));
-  canvas.text({right + 14, corner.y + 5}, "hidden", "small");
-  return right + 56;
+  if (map.square_root) canvas.text({corner.x, corner.y + 31}, "square-root scale", "small");
+  double right = place(map_shades) + 24;
+  const auto add_key = [&](int shade, const char* name) {
+    if (std::ranges::none_of(map.values, [&](double value) { return shade_of(map, value) == shade; })) return;
+    const std::string swatch = box({right, corner.y}, 10, 10);
+    canvas.shape(shade == 0 ? fmt::format(R"(<path d="{}" class="grid"/>)", swatch)
+                            : shaded_path(swatch, shade));
+    canvas.text({right + 14, corner.y + 5}, name, "small");
+    right += 26 + label_width(name);
+  };
+  add_key(0, "exactly 0");
+  add_key(hidden_shade, "hidden");
+  return right;
 }
 
 /// A hidden cell is empty.
@@ -125,7 +136,7 @@ Figure draw(const HeatMap& map) {
   }
   const double foot = bottom + (upright ? 12 : tallest) + 14;
   const double bar_end = draw_colour_bar(canvas, map, {corner.x, foot});
-  return {map.title, canvas.svg(map.title, std::max(right + bars + 8, bar_end), foot + 30), map_data(map)};
+  return {map.title, canvas.svg(map.title, std::max(right + bars + 8, bar_end), foot + 42), map_data(map)};
 }
 
 }  // namespace tacet::apps

@@ -95,12 +95,15 @@ Figure draw(const LinePlot& plot, Palette& palette) {
   }
   const Axis x(xs, plot.log_x, left, plot_right), y(ys, plot.log_y, bottom, plot_top);
   Canvas canvas;
-  draw_x_axis(canvas, x, plot.x_label, left, plot_right, bottom);
+  const auto titled = [](const std::string& label, bool is_log) {
+    return is_log ? label + ", log scale" : label;
+  };
+  draw_x_axis(canvas, x, titled(plot.x_label, plot.log_x), left, plot_right, bottom);
   for (const double tick : y.ticks()) {
     canvas.path({{left, y(tick)}, {plot_right, y(tick)}}, "grid");
     canvas.text({left - 6, y(tick)}, fmt::format("{:g}", tick), "end");
   }
-  canvas.text({12, (plot_top + bottom) / 2}, plot.y_label, "middle", -90);
+  canvas.text({12, (plot_top + bottom) / 2}, titled(plot.y_label, plot.log_y), "middle", -90);
   for (const Series& series : plot.series) draw_series(canvas, series, x, y, palette.colour_of(series.name));
   const double last_line = draw_legend(canvas, plot.series, palette, 12, bottom + 52);
   return {plot.title, canvas.svg(plot.title, plot_width, last_line + 14), line_data(plot)};

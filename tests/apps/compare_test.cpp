@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/statistics.h"
 #include "apps/lab/compare/verdicts.h"
@@ -102,6 +103,9 @@ TEST_CASE("p-values are Student's and Holm's, and the seeds needed are those of 
   CHECK_FALSE(apps::seeds_to_resolve({-1, 1}, 1));
   const apps::Json share = apps::interval_json("accuracy", {1, 1, 0.1});
   CHECK((share["low"] == 0 && share["high"] == 1));
+  const apps::Json mass = apps::interval_json("mass_unanswerable", {0, 0, 1.5});
+  CHECK((mass["low"] == 0 && mass["high"] > 1));
+  CHECK(apps::difference_json("mass_unanswerable", {0, 0, 1.5})["low"] < 0);
 }
 
 TEST_CASE("a verdict that one comparison earns is lost among many, or by answering nothing", "[compare]") {
@@ -121,6 +125,22 @@ TEST_CASE("a verdict that one comparison earns is lost among many, or by answeri
   CHECK(first_verdict(3, 0.9) == "better");
   CHECK(first_verdict(4, 0.9) == "no clear difference");
   CHECK(first_verdict(1, 0.01).starts_with("no verdict"));
+}
+
+TEST_CASE("the answer sets apart a row whose interval leaves out zero, but which Holm does not pass",
+          "[compare]") {
+  const auto row = [](const char* name, const std::vector<double>& differences) {
+    return apps::Json{{"label", name},
+                      {"pending", 0},
+                      {"verdict", apps::unclear_verdict},
+                      {"error", {{"difference", apps::difference_json("error", differences)}}}};
+  };
+  const apps::Json baseline{{"attention", "sm"}, {"pending", 0}};
+  const apps::Json rows{baseline, row("steady", {2, 3, 2.5}), row("noisy", {-2, 3, 1})};
+  CHECK_THAT(
+      apps::comparison_answer({{"metric", "error"}, {"seeds", 3}, {"rows", rows}}),
+      Catch::Matches(
+          R"(.*: steady \(.*\) differs, but not clearly .*; noisy \(.*\) shows no clear difference.)"));
 }
 
 TEST_CASE("other lengths are measured on the runs that are there, however many jobs made them", "[compare]") {

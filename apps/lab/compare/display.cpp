@@ -62,13 +62,23 @@ std::string in_prose(Words items) {
   return items.empty() ? last : listed(items) + " and " + last;
 }
 
+/// The verdict that a row gets in the answer. Where Holm's correction alone has kept it from a clear one, "no
+/// clear difference" would seem to contradict its interval.
+std::string verdict_in_answer(const Headline& headline, const Json& row) {
+  std::string verdict = row.value("verdict", "");
+  if (verdict != unclear_verdict) return verdict;
+  const Json& difference = row[headline.metric]["difference"];
+  const bool leaves_out_zero = difference["low"] > 0 || difference["high"] < 0;
+  return leaves_out_zero && difference["seeds"].size() > 1 && headline.rows.size() > 2 ? "leans" : verdict;
+}
+
 /// "a (−0.1 ± 0.02) is better", or of many rows just their number. Empty if no row has such a verdict.
 std::string clause_for(const Headline& headline, const std::string& verdict, const char* of_one,
                        const char* of_many) {
   constexpr std::size_t most_named = 4;
   Words named;
   for (const Json& row : headline.rows) {
-    if (!row.value("verdict", "").starts_with(verdict)) continue;
+    if (!verdict_in_answer(headline, row).starts_with(verdict)) continue;
     const std::string label = row["label"];
     named.push_back(verdict == "no verdict"
                         ? label
@@ -145,6 +155,8 @@ std::string comparison_answer(const Json& result) {
   Words clauses{
       clause_for(headline, "better", "is better", "are better"),
       clause_for(headline, "worse", "is worse", "are worse"),
+      clause_for(headline, "leans", "differs, but not clearly once the number of comparisons is allowed for",
+                 "differ, but not clearly once the number of comparisons is allowed for"),
       clause_for(headline, unclear_verdict, "shows no clear difference", "show no clear difference"),
       clause_for(headline, "no verdict", "gets no verdict, as seeds diverged",
                  "get no verdict, as seeds diverged")};
@@ -171,8 +183,9 @@ std::string comparison_basis(const Json& result) {
                          result["best_rates_chooser"].get<std::string>());
   }
   return basis +
-         " Differences are taken seed by seed, and ± is their 95% interval. A verdict needs p under 0.05, "
-         "after Holm's correction for the rows of its table.";
+         " Differences are taken seed by seed, and ± is their 95% interval for one row alone. A verdict asks "
+         "more: "
+         "p under 0.05 after Holm's correction for all the rows of its table.";
 }
 
 Words comparison_notes(const Json& result) {
@@ -190,8 +203,13 @@ Words comparison_notes(const Json& result) {
 }
 
 Words further_metrics(const Json& result) {
+  // A model that never met an absent key in training makes up every answer, and a table of that says nothing.
+  const bool all_hallucinate = std::ranges::all_of(result["rows"], [](const Json& row) {
+    return row.contains("auroc_mass") && row["hallucination"]["mean"] == 1;
+  });
   Words found;
   for (const std::string metric : result["metrics"]) {
+    if (metric == "hallucination" && all_hallucinate) continue;
     if (metric == "hallucination" || metric == "mass_unanswerable" || metric.starts_with("loss_at_"))
       found.push_back(metric);
   }

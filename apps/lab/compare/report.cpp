@@ -36,7 +36,7 @@ Series learning_curve(const Json& row, const std::string& metric) {
       if (point.contains("step") && point.contains(key)) by_step[point["step"]].push_back(point[key]);
     }
   }
-  Series curve{.name = row["label"], .mark = by_step.size() < 12 ? Series::Mark::both : Series::Mark::line};
+  Series curve{.name = row["label"], .mark = Series::Mark::both};
   for (const auto& [step, values] : by_step) {
     curve.x.push_back(step);
     curve.y.push_back(Interval::of(values).mean);
@@ -64,7 +64,7 @@ std::vector<LinePlot> learning_curves(const Json& result) {
   std::string metric = ranking.ends_with("_loss") ? "valid_loss" : "train_loss";
   if (ranking.ends_with("hidden_future_loss")) metric = "hidden_future_loss";
   const LinePlot empty{.title = "Learning curves",
-                       .x_label = "step (bands: lowest to highest seed)",
+                       .x_label = "step (measured at the dots; bands: lowest to highest seed)",
                        .y_label = metric,
                        .log_y = true};
   return plot_by_setting(result["rows"], empty, [&](const Json& row) { return learning_curve(row, metric); });
@@ -133,7 +133,7 @@ DotPlot seed_dots(const Json& rows, const std::string& metric) {
 DotPlot difference_dots(const Json& rows, const std::string& metric) {
   DotPlot plot{.title = fmt::format("{}, less that of {}{}", metric, rows[0]["attention"].get<std::string>(),
                                     direction_text(metric)),
-               .x_label = "a dot for each seed; the mean in its 95% interval",
+               .x_label = "a dot for each seed; the mean in its 95% interval, uncorrected",
                .marks_zero = true};
   for (const Json& row : rows) {
     if (row.contains(metric) && row[metric].contains("difference"))

@@ -25,7 +25,7 @@ struct HeadMeasure {
 constexpr HeadMeasure head_measures[] = {
     {"row_mass", "mass", "The mean sum of a row's weights. Softmax always gives 1.", [](const HeadFindings& h) { return h.row_mass.value(); }},
     {"dead_rows", "dead", "The share of rows with no weight at all.", [](const HeadFindings& h) { return h.dead_rows.value(); }},
-    {"silent_tiles", "silent", "The share of visible 16 × 16 tiles with no weight at all.", [](const HeadFindings& h) { return h.silent_tiles.value(); }},
+    {"silent_tiles", "empty tiles", "The share of visible 16 × 16 tiles with no weight at all.", [](const HeadFindings& h) { return h.silent_tiles.value(); }},
     {"first_token_mass", "first", "The mean weight on a window's first token: the attention sink.", [](const HeadFindings& h) { return h.first_token_mass.value(); }},
     {"diagonal_weight", "self", "The mean weight of a token on itself.", [](const HeadFindings& h) { return h.diagonal_weight.value(); }},
     {"own_cosine", "cos(y,v)", "The mean cosine of a head's output, before xsa, and the token's own value.", [](const HeadFindings& h) { return h.own_cosine.value(); }},
@@ -126,7 +126,11 @@ void add_silences(Page& page, const LayerFindings& layer, const std::vector<std:
     if (std::ranges::min(masses) > 0.99) continue;
     internal::Utf8Stream stream;
     std::vector<ShadedPiece> pieces;
-    for (std::size_t t = 0; t < tokens.size(); ++t) pieces.push_back({stream.add(tokens[t]), 1 - masses[t]});
+    for (std::size_t t = 0; t < tokens.size(); ++t) {
+      const std::string text = stream.add(tokens[t]);
+      pieces.push_back(
+          {text.starts_with('\n') ? "↵" + text : text, 1 - masses[t]});  // or it has no width to shade
+    }
     page.paragraph(fmt::format("Head {}: the darker a token, the more silent the head is there.", number));
     page.shaded_text(pieces);
   }
@@ -192,14 +196,17 @@ Json findings_as_json(const std::vector<LayerFindings>& layers) {
 void add_findings(Page& page, const std::vector<LayerFindings>& layers,
                   const std::vector<std::string>& tokens, Index shown) {
   page.heading("Every head at a glance");
+  page.paragraph("A row for each layer, and a column for each of its heads.");
   page.figures({overview_of(layers, "Mass of a row", &HeadFindings::row_mass),
                 overview_of(layers, "Weight on the first token", &HeadFindings::first_token_mass),
                 overview_of(layers, "Weight on the token itself", &HeadFindings::diagonal_weight)});
 
   page.heading("Layer by layer");
   page.paragraph(
-      "A map has a row for each query and a column for each key. All share one scale. A head whose mass "
-      "stays above 0.99 gets no shaded text.");
+      "A map has a row for each query and a column for each key. All share one scale. A blank cell is a "
+      "weight of exactly 0, and a "
+      "hidden one is a key that the query may not see. A head whose mass stays above 0.99 gets no shaded "
+      "text.");
   HeatMap map{.columns = static_cast<std::size_t>(shown),
               .full = full_weight(layers),
               .square_root = true,

@@ -1,5 +1,6 @@
 // The off switch's real question: when a head falls silent, does that tell anything that the output's own
 // confidence does not? `eval --calibration` asks it of a text, and the task `mqar` of keys that are absent.
+#include "apps/lab/compare/statistics.h"
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
 
@@ -9,13 +10,27 @@ namespace {
 /// Any sixteen numbers from inside a model tell a probe a little. Less than this is of no use to anyone.
 constexpr double useful_auroc = 0.01;
 
-void claim_gain(Study& study, const std::string& where, const std::string& name, const Seeds& confidence,
-                const Seeds& mass, const Seeds& both) {
+DotPlot gains_plot(const std::string& where) {
+  return {
+      .title = fmt::format("On {}: the AUROC of confidence and mass, less that of confidence alone", where),
+      .x_label = "a dot for each seed; the mean in its 95% interval",
+      .marks_zero = true};
+}
+
+/// Returns the gain, for a plot.
+DotRow claim_gain(Study& study, const std::string& where, const std::string& name, const Seeds& confidence,
+                  const Seeds& mass, const Seeds& both) {
   Seeds enough = confidence;
   for (double& value : enough) value += useful_auroc;
-  study.claim(fmt::format("{}: the mass of {} adds {} to the AUROC of confidence", where, name, useful_auroc),
-              not_in_paper, fmt::format("{}; mass alone {:.4f}", against(both, confidence), seed_mean(mass)),
+  const Seeds gains = seed_differences(both, confidence);
+  const Interval gain = Interval::of(gains);
+  study.claim(fmt::format("{}: the mass of {} adds at least {} to the AUROC of confidence", where, name,
+                          useful_auroc),
+              not_in_paper,
+              fmt::format("{:+.4f} ± {:.4f} on confidence's {:.4f}; mass alone {:.4f}", gain.mean,
+                          gain.high - gain.mean, seed_mean(confidence), seed_mean(mass)),
               is_lower(enough, both), {name});
+  return {name, gains, gain.mean, gain.low, gain.high};
 }
 
 /// The first is softmax, whose mass is always 1: it shows what confidence does alone.
@@ -26,20 +41,25 @@ Words silent_variants(Index warm) {
 void silence_on_text(Study& study) {
   const Words names = silent_variants(300);
   const Json result = study.compare("text", {listed(names, ","), study.preset_model("modern")});
+  DotPlot gains = gains_plot("text");
   for (const std::string& name : names) {
     const std::vector<Json> probes = study.on_each_run(result, name, {"eval", "--calibration"});
-    claim_gain(study, "text", name, picked(probes, "/auroc_confidence"), picked(probes, "/auroc_mass"),
-               picked(probes, "/auroc_both"));
+    gains.rows.push_back(claim_gain(study, "text", name, picked(probes, "/auroc_confidence"),
+                                    picked(probes, "/auroc_mass"), picked(probes, "/auroc_both")));
   }
+  study.figure(gains);
 }
 
 void silence_on_absent_keys(Study& study) {
   const Words names = silent_variants(1200);
   const Json result = study.compare("mqar", {listed(names, ","), {.task = "mqar"}});
+  DotPlot gains = gains_plot("mqar");
   for (const std::string& name : names) {
-    claim_gain(study, "mqar", name, seeds_of(result, name, "auroc_confidence"),
-               seeds_of(result, name, "auroc_mass"), seeds_of(result, name, "auroc_both"));
+    gains.rows.push_back(claim_gain(study, "mqar", name, seeds_of(result, name, "auroc_confidence"),
+                                    seeds_of(result, name, "auroc_mass"),
+                                    seeds_of(result, name, "auroc_both")));
   }
+  study.figure(gains);
 }
 
 }  // namespace
@@ -50,6 +70,7 @@ void reproduce_silence(Study& study) {
   study.limit(
       "On text the probes look for a wrong likeliest token. On mqar they look for an absent key, in models "
       "that were trained without any.");
+  study.limit("gated is as published, without fir, so it differs from sm_fir in two ways.");
 }
 
 }  // namespace tacet::apps

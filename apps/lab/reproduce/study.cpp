@@ -197,16 +197,37 @@ void Study::claim_of_code(const std::string& what, const std::string& published,
   claims_.push_back({what, published, ours, word + (scaled_ || options_.steps ? " (scaled down)" : "")});
 }
 
+/// A study of our own has no column of published figures.
+std::vector<Words> Study::claims_table() const {
+  std::vector<Words> table = claims_;
+  const auto is_own = [](const Words& claim) { return claim[1] == not_in_paper; };
+  if (std::all_of(table.begin() + 1, table.end(), is_own)) {
+    for (Words& line : table) line.erase(line.begin() + 1);
+  }
+  return table;
+}
+
+std::string Study::tally() const {
+  std::map<std::string, int> counts;
+  for (auto claim = claims_.begin() + 1; claim != claims_.end(); ++claim) ++counts[claim->back()];
+  Words parts;
+  for (const auto& [verdict, count] : counts) parts.push_back(fmt::format("“{}” for {}", verdict, count));
+  return fmt::format(
+      "Of {} claims, the verdict is {}. Each is judged by itself, with no correction for their number.",
+      claims_.size() - 1, listed(parts));
+}
+
 std::string Study::text() const {
-  return (claims_.size() > 1 ? format_table(claims_) + "\n" : "") + listed(limits_, "\n") + "\n";
+  return (claims_.size() > 1 ? format_table(claims_table()) + "\n" : "") + listed(limits_, "\n") + "\n";
 }
 
 Json Study::finish(Page page) const {
-  if (claims_.size() > 1) page.table(claims_);
+  if (claims_.size() > 1) page.table(claims_table());
   for (const std::string& line : limits_) page.paragraph(line);
   std::vector<Figure> figures;
   figures.reserve(plots_.size());
-  for (const LinePlot& plot : plots_) figures.push_back(draw(plot, page.palette()));
+  for (const auto& plot : plots_)
+    figures.push_back(std::visit([&](const auto& each) { return draw(each, page.palette()); }, plot));
   page.figures(figures);
   for (const auto& item : comparisons_.items()) {
     page.heading(item.key());

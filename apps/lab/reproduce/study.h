@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <set>
+#include <variant>
 #include "apps/lab/compare/comparison.h"
 #include "apps/report/page.h"
 #include "apps/report/plot.h"
@@ -82,16 +83,20 @@ class Study {
                      Verdict verdict);
   /// Says where the study falls short of the paper.
   void limit(const std::string& text) { limits_.push_back(text); }
-  void figure(const LinePlot& plot) { plots_.push_back(plot); }
+  void figure(const LinePlot& plot) { plots_.emplace_back(plot); }
+  void figure(const DotPlot& plot) { plots_.emplace_back(plot); }
 
   /// The claims and limits so far, for the terminal.
   std::string text() const;
+  /// How many claims got each verdict, in a sentence.
+  std::string tally() const;
   Page new_page(const std::string& title) const { return {title, options_.out.value() + "/report.html"}; }
   /// Adds all that was found to `page`, saves it, and returns `claims`, `limits`, `comparisons` and `report`.
   Json finish(Page page) const;
 
  private:
   void name_text();
+  std::vector<Words> claims_table() const;
 
   StudyOptions options_;
   const Context& context_;
@@ -99,7 +104,7 @@ class Study {
   std::set<std::string> learned_;  // labels, in the latest comparison
   std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
   Words limits_, commands_;
-  std::vector<LinePlot> plots_;
+  std::vector<std::variant<LinePlot, DotPlot>> plots_;
   Json comparisons_ = Json::object();
 };
 
