@@ -70,6 +70,8 @@ class Machine:
         settings = dict(os.environ)
         # Training alone stops for a kernel that differs. The other stages are there to say how far it does.
         settings["TACET_GPU_CHECK"] = "1" if self.stage.startswith(("wiki-", "char-")) else "0"
+        if self.stage.startswith("hopper-"):
+            settings["TACET_HOPPER"] = "1"
         if not self.on_gpu:
             settings["CUDA_VISIBLE_DEVICES"] = ""
         if ours:
@@ -128,6 +130,8 @@ class Machine:
 
     def figure(self, what: str, ours: float | None, peer: float | None, which: str) -> None:
         numbers = ["" if number is None else f"{number:.5g}" for number in (ours, peer)]
+        if self.stage.startswith("hopper-"):
+            what = f"with Hopper's kernels: {what}"
         self.result.figures.append([what, *numbers, which])
 
 
@@ -274,4 +278,9 @@ STAGES: dict[str, Callable[[Machine], None]] = {
     "wiki-cure": partial(wiki, CURE, None),
     "char-sm": partial(char, "sm", 1.47),
     "char-pn_fir_tau": partial(char, "pn_fir_tau", None),
+    "hopper-tests": tests,
+    "hopper-memcheck": partial(sanitize, "memcheck", "[hopper]"),
+    "hopper-attention-gpt2": partial(attention, "gpt2"),
+    "hopper-attention-long128": partial(attention, "long128"),
+    "hopper-step-gpt2": partial(step, "gpt2"),
 }
