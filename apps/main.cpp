@@ -7,6 +7,7 @@
 #include "apps/cli/command.h"
 #include "kernels/cpu/blas_memory.h"
 
+#ifdef __linux__
 namespace {
 
 /// As OpenBLAS counts them. `getenv` does not work this early.
@@ -32,5 +33,6 @@ void require_room_to_start(int, char**, char** environment) {
 [[gnu::section(".preinit_array"), gnu::used]] constexpr auto before_libraries = require_room_to_start;
 
 }  // namespace
+#endif
 
 int main(int count, char** words) { return tacet::apps::run_command_line({words + 1, words + count}); }

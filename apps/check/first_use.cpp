@@ -12,6 +12,7 @@
 #include "engine/device.h"
 #include "engine/random.h"
 #include "kernels/cache_folder.h"
+#include "kernels/cpu/system.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/formula/attend.h"
 
@@ -24,7 +25,7 @@ namespace fs = std::filesystem;
 fs::path verdict_file() {
   const fs::path folder = kernels::cache_folder();
   if (folder.empty()) return {};
-  const fs::path program = "/proc/self/exe";
+  const fs::path program = kernels::own_program();
   const std::string meeting = fmt::format("{} {} {} {}", fs::file_size(program),
                                           fs::last_write_time(program).time_since_epoch().count(),
                                           describe(Device::cuda), internal::current_context().gpu().software);

@@ -1,35 +1,16 @@
 #include "kernels/backend.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/matmul.h"
+#include "kernels/cpu/system.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/threads.h"
 
 namespace tacet::kernels {
 namespace {
-
-std::string processor_name() {
-  std::ifstream facts("/proc/cpuinfo");
-  for (std::string line; std::getline(facts, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "CPU";
-}
-
-std::size_t usable_memory() {
-  const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
-  std::size_t allowed = 0;  // a container's or a batch job's limit, if there is one
-  std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
-  return allowed > 0 && allowed < installed ? allowed : installed;
-}
 
 /// Each thread owns the table rows that are congruent to its number, and visits the ids in order.
 template <class Real>
@@ -57,13 +38,11 @@ class CpuBackend final : public Backend {
   }
   std::size_t total_memory() const override { return memory_; }
 
-  /// A large block asks for huge pages. Faulting it in by small ones takes longer than reading a model into
-  /// it.
   void* allocate(std::size_t bytes) override {
     constexpr Index huge_page = 2 << 20;
     const Index alignment = bytes >= huge_page ? huge_page : 256;
     void* block = std::aligned_alloc(alignment, round_up(static_cast<Index>(bytes), alignment));
-    if (block != nullptr && alignment == huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+    if (block != nullptr && alignment == huge_page) ask_for_huge_pages(block, bytes);
     return block;
   }
   void release(void* block) override { std::free(block); }

@@ -4,20 +4,25 @@
 #include "kernels/cpu/threads.h"
 
 #include <omp.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
 #include <deque>
+#include <new>
+#include <system_error>
 #include <thread>
 #include <vector>
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
-#include <new>
-#include <system_error>
 #endif
+
+#include "kernels/cpu/census.h"
+#include "kernels/cpu/system.h"
 
 namespace tacet::kernels {
 
@@ -25,30 +30,42 @@ enum class Offer { none, open, taken, leave };  // of work, to a helper
 
 namespace {
 
+// The register that holds a thread's floating-point modes, and its bits that flush denormals to zero.
+#if defined(__SSE2__)
+constexpr std::uint64_t flush_denormals = 0x8040;
+std::uint64_t float_modes() { return _mm_getcsr(); }
+void set_float_modes(std::uint64_t modes) { _mm_setcsr(static_cast<unsigned>(modes)); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t flush_denormals = 1 << 24;
+std::uint64_t float_modes() {
+  std::uint64_t modes = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(modes));
+  return modes;
+}
+void set_float_modes(std::uint64_t modes) { asm volatile("msr fpcr, %0" : : "r"(modes) : "memory"); }
+#else
+constexpr std::uint64_t flush_denormals = 0;
+std::uint64_t float_modes() { return 0; }
+void set_float_modes(std::uint64_t) {}
+#endif
+
 /// Sets the calling thread up for kernels, and hands it back as it was.
 class KernelThread {
  public:
   KernelThread() {
     omp_set_num_threads(1);  // OpenBLAS's OpenMP build would start threads of its own
-#ifdef __SSE2__
-    constexpr unsigned flush_inputs_and_results = 0x8040;
-    _mm_setcsr(control_ | flush_inputs_and_results);
-#endif
+    set_float_modes(modes_ | flush_denormals);
   }
   ~KernelThread() {
     omp_set_num_threads(threads_);
-#ifdef __SSE2__
-    _mm_setcsr(control_);
-#endif
+    set_float_modes(modes_);
   }
   KernelThread(const KernelThread&) = delete;
   KernelThread& operator=(const KernelThread&) = delete;
 
  private:
   int threads_ = omp_get_max_threads();
-#ifdef __SSE2__
-  unsigned control_ = _mm_getcsr();
-#endif
+  std::uint64_t modes_ = float_modes();
 };
 
 /// Waits until `offer` is no longer `old`. Kernels follow each other within microseconds, so it polls for a
@@ -65,17 +82,20 @@ void await_change(const std::atomic<Offer>& offer, Offer old) {
 }
 
 /// Linux tends to wake a thread on its waker's core, and may leave the two there for a second while another
-/// core idles. Banning that core for a moment moves the calling helper at once, and pins nothing.
-void leave_core(int core) {
-  thread_local std::chrono::steady_clock::time_point
-      next_try;  // with more threads than cores, it cannot help
-  if (core < 0 || sched_getcpu() != core || std::chrono::steady_clock::now() < next_try) return;
+/// core idles.
+void avoid_core(int core) {
+  // With more threads than cores, moving cannot help.
+  thread_local std::chrono::steady_clock::time_point next_try;
+  if (core < 0 || current_core() != core || std::chrono::steady_clock::now() < next_try) return;
   next_try = std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+  leave_core(core);
+}
+
+/// OpenMP's count follows the cores that the process may use, but knows nothing of a quota.
+int default_threads() {
+  const int of_openmp = omp_get_max_threads();
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return of_openmp;
+  return std::min(of_openmp, cores_in_quota().value_or(of_openmp));
 }
 
 /// One `share_out` on a host's team, which may turn out smaller than it was asked to be. The pieces are cut
@@ -148,7 +168,7 @@ class ThreadPool::Helpers {
     job_ = job;
     context_ = context;
     next_ = workers;
-    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
+    callers_core_.store(current_core(), std::memory_order_relaxed);
     for (int worker = 1; worker < workers; ++worker) helpers_[worker - 1].post(Offer::open);
     work(0);
     for (int worker = 1; worker < workers; ++worker) {
@@ -184,7 +204,7 @@ class ThreadPool::Helpers {
     for (;;) {
       await_change(helper.offer, Offer::none);
       if (helper.offer == Offer::leave) return;
-      leave_core(callers_core_.load(std::memory_order_relaxed));
+      avoid_core(callers_core_.load(std::memory_order_relaxed));
       if (!helper.settle(Offer::taken)) continue;
       work(worker);
       helper.post(Offer::none);
@@ -199,12 +219,15 @@ class ThreadPool::Helpers {
   std::atomic<int> callers_core_ = -1;
 };
 
-ThreadPool::ThreadPool() : available_(omp_get_max_threads()), helpers_(std::make_unique<Helpers>()) {}
+ThreadPool::ThreadPool() : available_(default_threads()), helpers_(std::make_unique<Helpers>()) {}
 ThreadPool::~ThreadPool() = default;
 
+/// The caller wakes its helpers one by one, so n threads take about work/n + n·waking. That is least at
+/// n = √(work/waking).
 int ThreadPool::threads_for(Index work, Index pieces) const {
-  constexpr Index least_work = 8192;  // waking a thread costs about this much
-  return static_cast<int>(std::clamp<Index>(std::min(work / least_work, pieces), 1, threads()));
+  constexpr double waking = 4096;
+  const auto best = static_cast<Index>(std::sqrt(static_cast<double>(work) / waking));
+  return static_cast<int>(std::clamp<Index>(std::min(best, pieces), 1, threads()));
 }
 
 void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, int), const void* context) {
@@ -213,7 +236,9 @@ void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, 
     return team_(TeamWork::join, &work, threads(), 0);  // all of them, since OpenMP ends those left out
   }
   const KernelThread prepared;
-  if (workers > 1 && !helpers_->busy.test_and_set()) {
+  if (workers > 1 && census_ != nullptr) {
+    census_->take(pieces, workers, [&](Index piece, int worker) { job(context, piece, worker); });
+  } else if (workers > 1 && !helpers_->busy.test_and_set()) {
     const bool is_staffed = helpers_->hire(workers);
     if (is_staffed) helpers_->run(pieces, workers, job, context);
     helpers_->busy.clear();

@@ -11,10 +11,12 @@
 #include <thread>
 
 #include "engine/error.h"
+#include "kernels/cpu/system.h"
 #include "kernels/cpu/threads.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
+#include "tests/support/temp_folder.h"
 
 namespace tacet::testing::hosted {
 namespace {
@@ -22,6 +24,20 @@ namespace {
 double large_product() {
   const Tensor ones = Tensor::full({600, 600}, 1);
   return mean(matmul(ones, ones)).item();
+}
+
+TEST_CASE("a container's quota is read in both versions of control groups", "[context]") {
+  const TempFolder groups;
+  CHECK_FALSE(kernels::cores_in_quota(groups.path()));
+  groups.write("cpu/cpu.cfs_period_us", "100000\n");
+  groups.write("cpu/cpu.cfs_quota_us", "-1\n");
+  CHECK_FALSE(kernels::cores_in_quota(groups.path()));
+  groups.write("cpu.max", "max 100000\n");
+  CHECK_FALSE(kernels::cores_in_quota(groups.path()));
+  groups.write("cpu/cpu.cfs_quota_us", "50000\n");
+  CHECK(kernels::cores_in_quota(groups.path()) == 1);
+  groups.write("cpu.max", "250000 100000\n");
+  CHECK(kernels::cores_in_quota(groups.path()) == 3);
 }
 
 TEST_CASE("a context has its own threads and memory, and its tensors outlive it", "[context]") {

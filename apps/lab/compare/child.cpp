@@ -1,7 +1,5 @@
 #include "apps/lab/compare/child.h"
 
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +13,7 @@
 
 #include "apps/cli/interruption.h"
 #include "engine/check.h"
+#include "kernels/cpu/system.h"
 
 namespace tacet::apps {
 namespace {
@@ -29,7 +28,7 @@ Words lines_starting_with(const std::string& text, const std::string& start) {
 
 }  // namespace
 
-Child::Capture::Capture() : descriptor(memfd_create("tacet", MFD_CLOEXEC)) {
+Child::Capture::Capture() : descriptor(kernels::open_nameless_file()) {
   if (descriptor < 0)
     throw std::system_error(errno, std::generic_category(), "cannot capture a run's output");
 }
@@ -52,15 +51,16 @@ Child::Child(const Words& words) {
   std::vector<char*> pointers;
   for (std::string& word : line) pointers.push_back(word.data());
   pointers.push_back(nullptr);
+  const std::string program = kernels::own_program();
 
   process_ = fork();
   if (process_ < 0) throw std::system_error(errno, std::generic_category(), "cannot start a run");
   if (process_ > 0) return;
   // Other threads may have held locks at the fork, so from here on there are only system calls.
-  prctl(PR_SET_PDEATHSIG, request_to_stop);
+  kernels::signal_when_orphaned(request_to_stop);
   dup2(output_.descriptor, STDOUT_FILENO);
   dup2(errors_.descriptor, STDERR_FILENO);
-  execv("/proc/self/exe", pointers.data());
+  execv(program.c_str(), pointers.data());
   _exit(127);
 }
 

@@ -15,6 +15,7 @@
 #include "engine/context.h"
 #include "engine/device.h"
 #include "engine/io/files.h"
+#include "kernels/cpu/system.h"
 
 namespace tacet::apps {
 namespace {
@@ -37,7 +38,7 @@ struct RunningJob {
 };
 
 bool is_older_than_program(const std::string& path) {
-  return std::filesystem::last_write_time(path) < std::filesystem::last_write_time("/proc/self/exe");
+  return std::filesystem::last_write_time(path) < std::filesystem::last_write_time(kernels::own_program());
 }
 
 /// By the run in the trial's folder. Empty if none can be read there.
