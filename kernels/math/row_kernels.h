@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/math/rows/adamw.h"
-#include "kernels/math/rows/afa_radial.h"
 #include "kernels/math/rows/afa_recursive.h"
 #include "kernels/math/rows/afa_tensor.h"
 #include "kernels/math/rows/convolve.h"
@@ -38,7 +37,7 @@ using RowKernels = List<
 /// These are launched only in a wide type, and so are not compiled for bf16.
 using WideRowKernels = List<
     AdamPlan, AdamUpdate, MuonMomentum,
-    TabulateLags, TensorForward, TensorBackward, RadialForward, RadialBackward, KalmanForward, KalmanBackward,
+    TabulateLags, TensorForward, TensorBackward, KalmanForward, KalmanBackward,
     CosineBasis,
     ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,

@@ -19,6 +19,7 @@ using RuleTable = List<
     Logistic<N>,
     MeanScore<N>,
     AdaptiveFilter<N>,
+    RadialFilter<N>,
     Likelihood<N>>;
 // clang-format on
 

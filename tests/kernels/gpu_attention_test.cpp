@@ -14,6 +14,7 @@ namespace {
 
 using kernels::rule_index;
 constexpr int afa_rule = rule_index<kernels::AdaptiveFilter<float>>;
+constexpr int radial_rule = rule_index<kernels::RadialFilter<float>>;
 constexpr int likelihood_rule = rule_index<kernels::Likelihood<float>>;
 
 struct RuleCase {
@@ -38,7 +39,9 @@ RuleCase rule_case_of(const std::string& name) {
 std::vector<RuleCase> rule_cases() {
   std::vector<RuleCase> cases{{"mean score", rule_index<kernels::MeanScore<float>>, {}, true},
                               {"likelihood", likelihood_rule, {}, true},
-                              {"afa", afa_rule, {.option = {1, 0.125, 0.01}}}};
+                              {"afa", afa_rule, {.option = {1, 0.125, 0.01}}},
+                              {"along q", radial_rule, {.option = {1, 0.125, 0.01, 0}}},
+                              {"across q", radial_rule, {.option = {1, 0.125, 0.01, 1}}}};
   for (const internal::Base& base : internal::all_bases()) {
     if (!base.on_rule) continue;
     cases.push_back(rule_case_of(base.name));
@@ -93,7 +96,7 @@ void add_optional_inputs(Bench& bench, kernels::Attention& call, const Layout& i
     call.key_value = bench.make(wide(bench.dtype), each_key, presence);
   }
   call.head_values = bench.wide_data({1, in.heads, 1, kernels::most_head_values}, 0.5, 1.5);
-  if (call.rule != afa_rule) return;
+  if (call.rule != afa_rule && call.rule != radial_rule) return;
   const auto length = static_cast<double>(in.width);  // more than the true squares, so nothing is clamped
   call.query_value = bench.wide_data(each_query, 2 * length, 3 * length);
   call.key_value = bench.wide_data(each_key, 2 * length, 3 * length);
@@ -154,6 +157,7 @@ void attend_both_ways(Bench& bench, const RuleCase& rule, const Layout& in) {
 void compare_rules(DType dtype, const Layout& layout, const std::vector<std::string>& only = {}) {
   for (const RuleCase& rule : rule_cases()) {
     if (!only.empty() && std::find(only.begin(), only.end(), rule.name) == only.end()) continue;
+    if (dtype == DType::bf16 && rule.index == radial_rule) continue;
     INFO(rule.name << ", " << layout.name << ", " << layout.queries << " × " << layout.keys << ", width "
                    << layout.width);
     compare_devices(dtype, layout.skew, dtype == DType::bf16 ? 1e-2 : 2e-4,

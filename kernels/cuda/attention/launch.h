@@ -129,7 +129,13 @@ void attend_with(const Attention& call, const AttentionGradients* gradients, con
     if (call.rule == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
   }
   if (call.rule_kernels != nullptr) return launch_rule(Tag<formula::PrintedRule<formula::NotYetPrinted>>{});
-  with_rule<float>(call.rule, launch_rule);
+  with_rule<float>(call.rule, [&]<class Rule>(Tag<Rule> tag) {
+    if constexpr (Rule::suits_bf16 || !Mma::only_bf16) {
+      launch_rule(tag);
+    } else {
+      throw std::logic_error("this rule only runs in f32");
+    }
+  });
 }
 
 }  // namespace tacet::kernels::TACET_GPU

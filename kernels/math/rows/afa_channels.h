@@ -1,4 +1,4 @@
-// What AFA's `tensor` and `radial` forms share. Both split the residual q − E·k into C channels, each with a
+// The groundwork of AFA's `tensor` form. That splits the residual q − E·k into C channels, each with a
 // noise and a softmax of its own, so a pair has C weights and does not fit the tiled skeletons.
 //   A_c = softmax of β·(ρ(m²) − ln Σ_c),   with m² from the channels' squared residuals r_c
 // A team owns one query, or in the second half of backward one key, and walks its partners one at a time.
@@ -11,18 +11,20 @@
 namespace tacet::kernels {
 
 /// ρ at the squared distance m², and its derivatives. The options are those of AdaptiveFilter.
-template <class Real>
+/// All channels share it. It is an N even so, because the CPU's vector logarithm is the quicker one.
+template <class N>
 struct RobustWeight {
-  Real rho, by_distance, by_nu;
+  N rho, by_distance, by_nu;
 
-  TACET_INLINE RobustWeight(const Settings& settings, Real nu, Real distance2) {
-    const Real kappa_by_nu = Real(settings.option[afa_kappa_1]);
-    const Real lambda = Real(settings.option[afa_lambda]);
-    const Real kappa = Real(settings.option[afa_kappa_0]) + kappa_by_nu * nu;
-    const Real x = distance2 / nu;
-    const Real softened = log1p(x);
+  TACET_INLINE RobustWeight(const Settings& settings, N nu, N distance2) {
+    const N kappa_by_nu = N(settings.option[afa_kappa_1]);
+    const N lambda = N(settings.option[afa_lambda]);
+    const N kappa = N(settings.option[afa_kappa_0]) + kappa_by_nu * nu;
+    const N over_nu = 1 / nu;
+    const N x = distance2 * over_nu;
+    const N softened = log1p(x);
     rho = -(kappa * softened + lambda * x);
-    by_distance = -(kappa / (1 + x) + lambda) / nu;
+    by_distance = -(kappa / (1 + x) + lambda) * over_nu;
     by_nu = -kappa_by_nu * softened - by_distance * x;
   }
 };
@@ -65,9 +67,9 @@ struct ChannelAtLag {
 
   /// Calls add(which, gradient) for each head value. `ds` is the gradient of this channel's score,
   /// `d_distance` that of m², and `residual` is r_c.
-  template <class Real, class Add>
-  TACET_INLINE void head_gradients(const RobustWeight<Real>& weight, Real beta, N ds, Real d_distance,
-                                   N residual, N d_decay, Add add) const {
+  template <class Add>
+  TACET_INLINE void head_gradients(const RobustWeight<N>& weight, N beta, N ds, N d_distance, N residual,
+                                   N d_decay, Add add) const {
     const N d_variance = -(beta * ds + d_distance * residual * precision) * precision;
     add(Rule::h_mu, d_decay * decay_by_mu + d_variance * variance_by_mu);
     add(Rule::h_process, d_variance * spread);
@@ -142,12 +144,16 @@ struct ChannelCall {
   }
 };
 
-/// Backward runs twice: over the queries for dq and d_head, and over the keys for dk and dv. It adds to them.
+/// What a team owns in backward. A query has dq and d_head, and a key dk and dv, so that takes two launches.
+/// A head has all four, and meets each pair only once; but there are far fewer heads to share out.
+enum class Owner { query, key, head };
+
+/// Backward adds to these.
 struct ChannelGradients {
   Rows dy, dq, dk, dv;
   WideRows delta;   // [B, H, Tq, C]: dy·y within each channel
   WideRows d_head;  // [B, H, Tq, head_values · C]
-  bool at_key;
+  Owner owner;
 };
 
 /// Without time stamps, all that depends on the lag alone is computed once.

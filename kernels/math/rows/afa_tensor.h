@@ -23,7 +23,7 @@ struct TensorResidual : ChannelAtLag<N> {
 
 struct TensorCall : ChannelCall {
   template <class Team, class Real>
-  TACET_INLINE RobustWeight<Real> weigh(Team team, const Meeting<Real>& pair) const {
+  TACET_INLINE RobustWeight<typename Team::N> weigh(Team team, const Meeting<Real>& pair) const {
     const auto *q = team.row(call.q, pair.query), *k = team.row(call.k, pair.key);
     const Real distance2 = team.sum(channels, [&](auto c) {
       const TensorResidual<typename Team::N> residual(c, q, k, pair.by_lag, channels);
@@ -49,7 +49,7 @@ struct TensorForward : TensorCall {
     });
     each_meeting(team, at, false, [&](const Meeting<Real>& pair) {
       const auto* v = team.row(call.v, pair.key);
-      const Real rho = weigh(team, pair).rho;
+      const N rho = weigh(team, pair).rho;
       team.each(channels, [&](auto c) {
         const ChannelAtLag<N> channel(c, pair.by_lag, channels);
         const SoftmaxStep<N> step(c.load(row_max), sharpness * (rho - channel.log_variance));
@@ -81,45 +81,49 @@ struct TensorBackward : TensorCall {
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
-    using N = typename Team::N;
-    using Real = typename Team::Real;
-    const Real sharpness = beta(team, at);
-    each_meeting(team, at, d.at_key, [&](const Meeting<Real>& pair) {
-      const auto *q = team.row(call.q, pair.query), *dy = team.row(d.dy, pair.query);
-      const auto *k = team.row(call.k, pair.key), *v = team.row(call.v, pair.key);
-      const Real *saved = team.row(call.saved, pair.query), *delta = team.row(d.delta, pair.query);
-      const RobustWeight<Real> weight = weigh(team, pair);
-      const auto pull_on = [&](auto c) {
-        const ChannelAtLag<N> channel(c, pair.by_lag, channels);
-        const N score = sharpness * (weight.rho - channel.log_variance);
-        const N probability = exp(min(score - c.load(saved), N(0))) * c.load(saved + channels);
-        const N a = (c.load(dy) * c.load(v) + c.load(dy + channels) * c.load(v + channels)) * pair.undropped;
-        return Pull<N>{probability, a, probability * (channel.decay * a - c.load(delta))};
-      };
-      const Real d_distance =
-          sharpness * weight.by_distance * team.sum(channels, [&](auto c) { return pull_on(c).ds; });
+    const Index end = d.owner == Owner::head ? call.queries : at.t + 1;
+    for (; at.t < end; ++at.t)
+      each_meeting(team, at, d.owner == Owner::key, [&](const auto& pair) { meet(team, pair); });
+  }
 
-      team.each(channels, [&](auto c) {
-        const Pull<N> pull = pull_on(c);
-        const TensorResidual<N> residual(c, q, k, pair.by_lag, channels);
-        const auto add_complex = [&](auto* row, N factor, N real, N imaginary) {
-          add_to(c, row, factor * real);
-          add_to(c, row + channels, factor * imaginary);
-        };
-        const N stretch = 2 * d_distance * residual.precision;
-        if (d.at_key) {
-          add_complex(team.row(d.dk, at), -stretch * residual.decay, residual.real, residual.imaginary);
-          add_complex(team.row(d.dv, at), pull.probability * residual.decay * pair.undropped, c.load(dy),
-                      c.load(dy + channels));
-          return;
-        }
-        add_complex(team.row(d.dq, at), stretch, residual.real, residual.imaginary);
-        const N d_decay = pull.probability * pull.a -
-                          stretch * (residual.real * c.load(k) + residual.imaginary * c.load(k + channels));
-        residual.head_gradients(
-            weight, sharpness, pull.ds, d_distance, residual.squared(), d_decay,
-            [&](int which, N more) { add_to(c, team.row(d.d_head, at) + which * channels, more); });
-      });
+  template <class Team, class Real>
+  TACET_INLINE void meet(Team team, const Meeting<Real>& pair) const {
+    using N = typename Team::N;
+    const N sharpness = beta(team, pair.query);
+    const auto *q = team.row(call.q, pair.query), *dy = team.row(d.dy, pair.query);
+    const auto *k = team.row(call.k, pair.key), *v = team.row(call.v, pair.key);
+    const Real *saved = team.row(call.saved, pair.query), *delta = team.row(d.delta, pair.query);
+    const RobustWeight<N> weight = weigh(team, pair);
+    const auto pull_on = [&](auto c) {
+      const ChannelAtLag<N> channel(c, pair.by_lag, channels);
+      const N score = sharpness * (weight.rho - channel.log_variance);
+      const N probability = exp(min(score - c.load(saved), N(0))) * c.load(saved + channels);
+      const N a = (c.load(dy) * c.load(v) + c.load(dy + channels) * c.load(v + channels)) * pair.undropped;
+      return Pull<N>{probability, a, probability * (channel.decay * a - c.load(delta))};
+    };
+    const N d_distance =
+        sharpness * weight.by_distance * team.sum(channels, [&](auto c) { return pull_on(c).ds; });
+
+    team.each(channels, [&](auto c) {
+      const Pull<N> pull = pull_on(c);
+      const TensorResidual<N> residual(c, q, k, pair.by_lag, channels);
+      const auto add_complex = [&](auto* row, N factor, N real, N imaginary) {
+        add_to(c, row, factor * real);
+        add_to(c, row + channels, factor * imaginary);
+      };
+      const N stretch = 2 * d_distance * residual.precision;
+      if (d.owner != Owner::query) {
+        add_complex(team.row(d.dk, pair.key), -stretch * residual.decay, residual.real, residual.imaginary);
+        add_complex(team.row(d.dv, pair.key), pull.probability * residual.decay * pair.undropped, c.load(dy),
+                    c.load(dy + channels));
+      }
+      if (d.owner == Owner::key) return;
+      add_complex(team.row(d.dq, pair.query), stretch, residual.real, residual.imaginary);
+      const N d_decay = pull.probability * pull.a -
+                        stretch * (residual.real * c.load(k) + residual.imaginary * c.load(k + channels));
+      residual.head_gradients(
+          weight, sharpness, pull.ds, d_distance, residual.squared(), d_decay,
+          [&](int which, N more) { add_to(c, team.row(d.d_head, pair.query) + which * channels, more); });
     });
   }
 };

@@ -26,21 +26,41 @@ struct Fading {
   }
 };
 
-enum AdaptiveFilterOption { afa_kappa_0, afa_kappa_1, afa_lambda };
+enum AdaptiveFilterOption { afa_kappa_0, afa_kappa_1, afa_lambda, afa_across };
+
+/// A function of query = |q|², overlap = E·q·k and key = E²·|k|², with its derivatives.
+template <class N>
+struct SquaredResidual {
+  N value, by_query, by_overlap, by_key;
+};
+
+/// |q − E·k|², expanded.
+template <class N>
+struct WholeResidual {
+  static constexpr bool suits_bf16 = true;
+
+  TACET_INLINE explicit WholeResidual(const Settings&) {}
+  TACET_INLINE SquaredResidual<N> operator()(N query, N overlap, N key) const {
+    return {.value = query + (key - 2 * overlap), .by_query = 1, .by_overlap = -2, .by_key = 1};
+  }
+};
 
 /// pair.query is |q|² and pair.key is |k|².
-template <class N>
+template <class N, class Residual = WholeResidual<N>>
 struct AdaptiveFilter : RuleTraits {
   enum Head { h_mu, h_process, h_key_noise, h_query_noise, h_nu, h_beta };
   enum Lag { l_decay, l_precision, l_log_variance, l_spread, l_decay_by_mu, l_variance_by_mu };
   static constexpr bool reads_query = true, reads_key = true, needs_exact_delta = true;
+  static constexpr bool suits_bf16 = Residual::suits_bf16;
   static constexpr int head_values = 6, lag_values = 6;
 
   N kappa_0, kappa_1, lambda;
+  Residual measure;
   TACET_INLINE explicit AdaptiveFilter(const Settings& settings)
       : kappa_0(settings.option[afa_kappa_0]),
         kappa_1(settings.option[afa_kappa_1]),
-        lambda(settings.option[afa_lambda]) {}
+        lambda(settings.option[afa_lambda]),
+        measure(settings) {}
 
   N mu{}, process{}, key_noise{}, query_noise{}, over_nu{}, beta{}, over_beta{}, kappa{}, kappa_growth{};
   TACET_INLINE void read_head(const N* head) {
@@ -68,7 +88,7 @@ struct AdaptiveFilter : RuleTraits {
   }
 
   TACET_INLINE N score(N dot, const Pair<N>& pair) const {
-    const N x = surprise(dot, pair);
+    const N x = surprise(residual(dot, pair), pair);
     return -beta * (kappa * log1p(x) + (lambda * x + pair.by_lag[l_log_variance]));
   }
   TACET_INLINE N rescale(N old_max, N new_max) const { return exp(old_max - new_max); }
@@ -88,13 +108,15 @@ struct AdaptiveFilter : RuleTraits {
   }
   TACET_INLINE PairGradient<N> backward(N dot, N s, N a, const Pair<N>& pair, const BackwardState& saved,
                                         RowGradients<N>& d) const {
-    const N decay = pair.by_lag[l_decay], precision = pair.by_lag[l_precision], x = surprise(dot, pair);
+    const N decay = pair.by_lag[l_decay], precision = pair.by_lag[l_precision];
+    const SquaredResidual<N> r = residual(dot, pair);
+    const N x = surprise(r, pair);
     const N probability = exp(s - saved.row_max) * saved.normaliser;
     const N ds = probability * (decay * a - saved.delta), d_evidence = beta * ds;
     const N dx = -d_evidence * (kappa * reciprocal(1 + x) + lambda);
     const N d_residual = dx * (precision * over_nu), d_variance = -(d_evidence + dx * x) * precision;
-    const N d_decay = probability * a + 2 * d_residual * (decay * pair.key - dot);
-    d.query += d_residual;
+    const N d_decay = probability * a + d_residual * (r.by_overlap * dot + r.by_key * 2 * decay * pair.key);
+    d.query += d_residual * r.by_query;
     d.head[h_mu] += d_decay * pair.by_lag[l_decay_by_mu] + d_variance * pair.by_lag[l_variance_by_mu];
     d.head[h_process] += d_variance * pair.by_lag[l_spread];
     d.head[h_key_noise] += d_variance * square(decay);
@@ -102,13 +124,16 @@ struct AdaptiveFilter : RuleTraits {
     // The score already holds the logarithm: ρ − ln Σ = s/β, and ρ is proportional to κ.
     d.head[h_nu] += (ds * s + d_evidence * pair.by_lag[l_log_variance]) * kappa_growth - dx * x * over_nu;
     d.head[h_beta] += ds * s * over_beta;
-    return {probability * decay, -2 * decay * d_residual, d_residual * square(decay)};
+    return {probability * decay, d_residual * r.by_overlap * decay, d_residual * r.by_key * square(decay)};
   }
 
-  /// x, from the expanded square, which rounding can push below zero.
-  TACET_INLINE N surprise(N dot, const Pair<N>& pair) const {
+  TACET_INLINE SquaredResidual<N> residual(N dot, const Pair<N>& pair) const {
     const N decay = pair.by_lag[l_decay];
-    return max(pair.query + decay * (decay * pair.key - 2 * dot), 0) * (pair.by_lag[l_precision] * over_nu);
+    return measure(pair.query, decay * dot, square(decay) * pair.key);
+  }
+  /// x. Rounding can push an expanded square below zero.
+  TACET_INLINE N surprise(const SquaredResidual<N>& r, const Pair<N>& pair) const {
+    return max(r.value, 0) * (pair.by_lag[l_precision] * over_nu);
   }
 };
 

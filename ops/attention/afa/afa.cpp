@@ -22,12 +22,30 @@ Tensor isotropic_estimate(const AttentionCall& call) {
                          .head_values = filter_head_values(call, 1)});
 }
 
+/// One run of the kernel for the residual's part along q, and one for the part across it.
+Tensor radial_means(const AttentionCall& call) {
+  const Tensor by_part = reshape(filter_head_values(call, 2), {call.heads(), -1, 2});
+  RuleInputs rule{.index = kernels::rule_index<kernels::RadialFilter<float>>,
+                  .settings = robust_weight(call),
+                  .query_value = dot(call.q, call.q),
+                  .key_value = dot(call.k, call.k)};
+  std::vector<Tensor> means;
+  for (const int across : {0, 1}) {
+    rule.settings.option[kernels::afa_across] = across;
+    rule.head_values = contiguous(transpose(slice(by_part, 2, across, 1)));
+    means.push_back(run_rule(call, rule));
+  }
+  return concatenate(means, 3);
+}
+
 Tensor fused_estimate(const AttentionCall& call) {
   const std::string form = call.variant.word("form");
   if (form == "tensor") return tensor_estimate(call);
   if (form == "radial") return radial_means(call);
   return form == "recursive" ? recursive_estimate(call) : isotropic_estimate(call);
 }
+
+Tensor length_of(const Tensor& x) { return sqrt(dot(x, x) + 1e-12); }
 
 /// The first mean sets the radius. The part of the second that is tangent to the token's own value turns
 /// that value along a great circle.      means: [B, H, Tq, 2·D]
@@ -72,8 +90,6 @@ Tensor packed_head_values(const AttentionCall& call, std::initializer_list<const
 Tensor filter_head_values(const AttentionCall& call, Index channels) {
   return packed_head_values(call, {"mu", "process", "key_noise", "query_noise", "nu", "beta"}, channels);
 }
-
-Tensor length_of(const Tensor& x) { return sqrt(dot(x, x) + 1e-12); }
 
 bool is_scan(const Variant& variant) { return variant.has("afa") && variant.word("form") == "recursive"; }
 

@@ -16,15 +16,12 @@ Tensor packed_head_values(const AttentionCall& call, std::initializer_list<const
 /// The same for the six head values of kernels/math/rules/adaptive_filter.h.
 Tensor filter_head_values(const AttentionCall& call, Index channels);
 
-/// √(|x|² + 1e-12), along the last axis.
-Tensor length_of(const Tensor& x);
-
-/// These three give the wide type: [B, H, Tq, D], or for `radial` its two means side by side.
+/// These two give the wide type: [B, H, Tq, D].
 Tensor tensor_estimate(const AttentionCall& call);
-Tensor radial_means(const AttentionCall& call);
 Tensor recursive_estimate(const AttentionCall& call);
 
-/// The reference for all four forms, from ordinary ops. It fills the trace.
+/// The reference for all four forms, from ordinary ops. It fills the trace. For `radial` it gives the two
+/// means side by side.
 Tensor reference_estimate(const AttentionCall& call);
 
 }  // namespace tacet::internal

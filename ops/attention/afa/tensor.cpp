@@ -1,5 +1,5 @@
-// The ops around the kernels of AFA's `tensor` and `radial` forms; see kernels/math/rows/afa_channels.h.
-#include "kernels/math/rows/afa_radial.h"
+// The op around the kernels of AFA's `tensor` form.
+#include "engine/device.h"
 #include "kernels/math/rows/afa_tensor.h"
 #include "ops/attention/afa/forms.h"
 #include "ops/checks.h"
@@ -11,13 +11,12 @@
 namespace tacet::internal {
 namespace {
 
-/// One run of a form's forward kernel, with all that its backward needs. q, k and v have the wide type and
-/// the form's layout, and y is as wide as q.
-class ChannelRun {
+/// One run of the forward kernel, with all that its backward needs. q, k and v have the wide type, and their
+/// real parts come first.
+class TensorRun {
  public:
-  ChannelRun(const AttentionCall& call, const Tensor& q, const Tensor& k, const Tensor& v)
-      : radial_(call.variant.word("form") == "radial"),
-        channels_(radial_ ? 2 : call.width / 2),
+  TensorRun(const AttentionCall& call, const Tensor& q, const Tensor& k, const Tensor& v)
+      : channels_(call.width / 2),
         settings_(robust_weight(call)),
         options_(call.options),
         q_(q),
@@ -28,13 +27,9 @@ class ChannelRun {
         documents_(call.masking.documents),
         time_(call.time),
         y_(Tensor::empty_like(q)),
-        saved_(Tensor::empty(q.shape().with(3, 2 * channels_), q.dtype(), q.device())) {
+        saved_(Tensor::empty_like(q)) {
     const Tensor by_lag = lag_rows();
-    if (radial_) {
-      walk(q_, kernels::RadialForward{arguments(by_lag)});
-    } else {
-      walk(q_, kernels::TensorForward{{arguments(by_lag)}});
-    }
+    walk(q_, kernels::TensorForward{{arguments(by_lag)}});
   }
 
   Tensor recorded() const { return record(y_, {q_, k_, v_, head_}, *this); }
@@ -42,23 +37,24 @@ class ChannelRun {
   Gradients operator()(const Tensor& upstream) const {
     const Tensor dy = with_packed_rows(upstream), by_lag = lag_rows();
     const Tensor halves = reshape(dy * y_, {y_.size(0), y_.size(1), y_.size(2), 2, -1});
-    const Tensor delta = reshape(sum(halves, radial_ ? 4 : 3), y_.shape().with(3, channels_));
+    const Tensor delta = reshape(sum(halves, 3), y_.shape().with(3, channels_));
     const Tensor dq = Tensor::zeros_like(q_), dk = Tensor::zeros_like(k_), dv = Tensor::zeros_like(v_);
     const Tensor d_head = Tensor::zeros(q_.shape().with(3, head_.size(2)), q_.dtype(), q_.device());
-    for (const bool at_key : {false, true}) {
+    const auto run = [&](kernels::Owner owner, const Tensor& owners) {
       const kernels::ChannelGradients d{.dy = rows(dy),
                                         .dq = rows(dq),
                                         .dk = rows(dk),
                                         .dv = rows(dv),
                                         .delta = rows(delta),
                                         .d_head = rows(d_head),
-                                        .at_key = at_key};
-      const Tensor& owners = at_key ? k_ : q_;
-      if (radial_) {
-        walk(owners, kernels::RadialBackward{arguments(by_lag), d});
-      } else {
-        walk(owners, kernels::TensorBackward{{arguments(by_lag)}, d});
-      }
+                                        .owner = owner};
+      walk(owners, kernels::TensorBackward{{arguments(by_lag)}, d});
+    };
+    if (q_.device() == Device::cpu && q_.size(0) * q_.size(1) >= threads()) {
+      run(kernels::Owner::head, slice(q_, 2, 0, std::min<Index>(q_.size(2), 1)));
+    } else {
+      run(kernels::Owner::query, q_);
+      run(kernels::Owner::key, k_);
     }
     return {dq, dk, dv, sum_to(d_head, head_.shape())};
   }
@@ -68,7 +64,7 @@ class ChannelRun {
   template <class Kernel>
   void walk(const Tensor& owners, const Kernel& kernel) const {
     kernels::Grid grid = grid_of(owners);
-    grid.work *= k_.size(2);
+    grid.work *= q_.size(2) * k_.size(2) / std::max<Index>(grid.t, 1);
     launch(q_.device(), q_.dtype(), grid, kernel);
   }
 
@@ -102,7 +98,6 @@ class ChannelRun {
             channels_};
   }
 
-  bool radial_;
   Index channels_;
   kernels::Settings settings_;
   AttentionOptions options_;
@@ -118,15 +113,8 @@ Tensor transpose_rows(const Tensor& x, Index columns) {
 }  // namespace
 
 Tensor tensor_estimate(const AttentionCall& call) {
-  const ChannelRun run(call, transpose_rows(call.q, 2), transpose_rows(call.k, 2), transpose_rows(call.v, 2));
+  const TensorRun run(call, transpose_rows(call.q, 2), transpose_rows(call.k, 2), transpose_rows(call.v, 2));
   return transpose_rows(run.recorded(), call.width / 2);
-}
-
-Tensor radial_means(const AttentionCall& call) {
-  const DType real = wide(call.q.dtype());
-  const Tensor q = cast(call.q, real);
-  return ChannelRun(call, concatenate({q, q / length_of(q)}, 3), cast(call.k, real), cast(call.v, real))
-      .recorded();
 }
 
 }  // namespace tacet::internal
