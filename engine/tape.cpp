@@ -163,6 +163,11 @@ Tensor rounded_weight(const Tensor& x, DType dtype) {
   return !x || x.dtype() == dtype ? detach(x) : x.copy(dtype, x.device());
 }
 
+Tensor standing_rounded_weight(const Tensor& x) {
+  const Slot* slot = Tape::slot(x);
+  return slot != nullptr ? slot->rounded : Tensor();
+}
+
 void set_rounded_weight(const Tensor& x, Tensor rounded) {
   if (Slot* slot = Tape::slot(x)) slot->rounded = std::move(rounded);
 }

@@ -69,6 +69,8 @@ bool add_to_gradient_later(const Tensor& x, const Tensor& rows, double factor);
 /// one.
 Tensor rounded_weight(const Tensor& x, DType dtype);
 void set_rounded_weight(const Tensor& x, Tensor rounded);
+/// That copy, if there is one.
+Tensor standing_rounded_weight(const Tensor& x);
 
 }  // namespace internal
 }  // namespace tacet

@@ -31,6 +31,8 @@ struct Matmul {
   Matrices a, b, c;
   const void* bias = nullptr;  // [n]
   bool accumulate = false;
+  bool is_symmetric = false;  // c is known to be, so a back end may compute half of it
+  bool widens_b = false;      // b is bf16 beside an f32 a. Only on the CPU, for one row times a transposed b.
 };
 
 /// table[ids[i]] += rows[i], in a fixed order. An id outside the table is skipped. All are contiguous.

@@ -27,20 +27,39 @@ struct BlasOperand {
   }
 };
 
-}  // namespace
-
-void internal::multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias,
-                             bool accumulate) {
+void multiply_on_backend(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias,
+                         bool accumulate, bool is_symmetric) {
   const Index m = a.size(-2), k = a.size(-1), n = b.size(-1);
   require(std::max({m, n, k}) <= std::numeric_limits<int>::max(), "matmul: a side of {} · {} is beyond BLAS",
           a.shape(), b.shape());
   if (c.count() == 0 || (k == 0 && accumulate)) return;
   if (k == 0) return bias ? c.assign(bias) : c.fill(0);
   const BlasOperand left(a), right(b), result(c);
-  backend(c.device())
+  internal::backend(c.device())
       .matmul({a.dtype(), c.dtype(), result.held.size(0), m, n, k, left.matrices, right.matrices,
-               result.matrices, bias.data(), accumulate},
-              scratch_on(c.device()));
+               result.matrices, bias.data(), accumulate, is_symmetric, b.dtype() != a.dtype()},
+              internal::scratch_on(c.device()));
+}
+
+/// One row takes as long as the weight takes to read. So the CPU reads the bf16 copy, if there is one.
+Tensor quickest_to_read(const Tensor& weight, const Tensor& rounded, const Tensor& in) {
+  const bool is_one_row = in.size(0) == 1 && in.dtype() == DType::f32 && in.device() == Device::cpu;
+  const bool is_matrix = weight.size(0) > 1 && weight.size(1) > 1;
+  const Tensor narrow = is_one_row && is_matrix ? internal::standing_rounded_weight(weight) : Tensor();
+  return narrow ? narrow : rounded;
+}
+
+}  // namespace
+
+void internal::multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias,
+                             bool accumulate) {
+  multiply_on_backend(c, a, b, bias, accumulate, false);
+}
+
+Tensor internal::symmetric_product(const Tensor& a, const Tensor& b) {
+  Tensor c = Tensor::empty(a.shape().with(-1, b.size(-1)), a.dtype(), a.device());
+  multiply_on_backend(c, a, b, {}, false, true);
+  return c;
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -69,7 +88,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor master = weight.dtype() == wide(x.dtype()) ? weight : cast(weight, x.dtype());
   const Tensor in = internal::as_matrix(x), rounded = internal::rounded_weight(master, x.dtype());
   const Tensor y = Tensor::empty(x.shape().with(-1, weight.size(0)), x.dtype(), x.device());
-  internal::multiply_into(internal::as_matrix(y), in, transpose(rounded),
+  internal::multiply_into(internal::as_matrix(y), in, transpose(quickest_to_read(master, rounded, in)),
                           contiguous(internal::rounded_weight(bias, x.dtype())));
 
   return record(

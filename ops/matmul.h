@@ -18,5 +18,9 @@ namespace internal {
 void multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias = {},
                    bool accumulate = false);
 
+/// a·b, off the tape, where that is known to be symmetric. On the CPU it takes little more than half the
+/// time.
+Tensor symmetric_product(const Tensor& a, const Tensor& b);
+
 }  // namespace internal
 }  // namespace tacet

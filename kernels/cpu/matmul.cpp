@@ -12,16 +12,38 @@
 namespace tacet::kernels {
 namespace {
 
+constexpr Index grain = 16;  // of a block's sides
+
+struct BlockSize {
+  Index m, n;
+};
+
+BlockSize cut_into(const Matmul& p, Index down, Index across) {
+  return {round_up(ceil_div(p.m, down), grain), round_up(ceil_div(p.n, across), grain)};
+}
+
+/// A block reads its rows of a and its columns of b, so a squarish one reads least. Rows count double, since
+/// the kernels on either side of a product are cut by rows, and leave them in their core's cache.
+BlockSize cheapest_cut(const Matmul& p, Index blocks) {
+  const auto cost = [](BlockSize size) { return 2 * size.m + size.n; };
+  BlockSize best = cut_into(p, blocks, 1);
+  for (Index across = 2; across <= blocks; ++across) {
+    const BlockSize size = cut_into(p, blocks / across, across);
+    if (blocks % across == 0 && cost(size) < cost(best)) best = size;
+  }
+  return best;
+}
+
 /// The part of product number `item` that gives m × n elements of c, from (row, column) on.
 Matmul block_of(Matmul p, Index item, Index row, Index column, Index m, Index n) {
   const Index size = size_of(p.dtype);
-  const auto advance = [&](Matrices& x, Index down, Index across) {
+  const auto advance = [&](Matrices& x, Index element_size, Index down, Index across) {
     const Index within = x.transposed ? across * x.lead + down : down * x.lead + across;
-    x.data = static_cast<char*>(x.data) + (item * x.batch_stride + within) * size;
+    x.data = static_cast<char*>(x.data) + (item * x.batch_stride + within) * element_size;
   };
-  advance(p.a, row, 0);
-  advance(p.b, 0, column);
-  advance(p.c, row, column);
+  advance(p.a, size, row, 0);
+  advance(p.b, p.widens_b ? size_of(DType::bf16) : size, 0, column);
+  advance(p.c, size, row, column);
   if (p.bias != nullptr) p.bias = static_cast<const char*>(p.bias) + column * size;
   p.batch = 1;
   p.m = m;
@@ -59,20 +81,25 @@ void claim_blas() {
 }
 
 void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
-  // Cut c along its longer side, so that what every thread must copy whole is the smaller factor.
-  const bool by_rows = 2 * p.m >= p.n, small = is_small(p);
-  const Index side = by_rows ? p.m : p.n, grain = 16;
+  const bool small = is_small(p);
+  const bool by_halves = small && p.is_symmetric;
   const Index work = p.batch * (p.m * p.n * p.k / 32 + p.k * (p.m + p.n) / 4);
+  const Index most_pieces = p.batch * ceil_div(p.m, grain) * ceil_div(p.n, grain);
   const bool leaves_threads_to_blas = !small && blas_has_own_threads();  // they would fight ours
-  const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, p.batch * ceil_div(side, grain));
-  const Index length = round_up(ceil_div(side, ceil_div(workers, p.batch)), grain);
-  const Index cuts = ceil_div(side, length);
+  const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, most_pieces);
+  const Index blocks = ceil_div(workers, p.batch);
+  const BlockSize size = by_halves ? cut_into(p, blocks, 1) : cheapest_cut(p, blocks);
+  const Index down = ceil_div(p.m, size.m);
+  const Index across = ceil_div(p.n, size.n);
+
   if (!small && !has_room_for_blas(workers)) throw std::bad_alloc();
   auto* memory = small ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
-  pool.share_out(p.batch * cuts, workers, [&](Index piece, int worker) {
-    const Index item = piece / cuts, first = piece % cuts * length, count = std::min(length, side - first);
-    const Matmul block =
-        by_rows ? block_of(p, item, first, 0, count, p.n) : block_of(p, item, 0, first, p.m, count);
+  pool.share_out(p.batch * down * across, workers, [&](Index piece, int worker) {
+    const Index row = piece / across % down * size.m;
+    const Index column = piece % across * size.n;
+    const Index m = std::min(size.m, p.m - row);
+    const Index n = by_halves ? row + m : std::min(size.n, p.n - column);
+    const Matmul block = block_of(p, piece / (down * across), row, column, m, n);
     if (small) return cpu_target(p.dtype).multiply(block, memory + worker * multiply_scratch);
     if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm);
     call_blas<float>(block, cblas_sgemm);

@@ -23,7 +23,8 @@ struct CpuTarget {
   /// Runs the points begin … end − 1 of a row kernel's grid.
   void (*run_rows)(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end);
 
-  /// One product of a batch, on one thread.
+  /// One product of a batch, on one thread. A symmetric one may be some rows of the whole, up to the end of
+  /// their diagonal. Their mirror image is written too.
   void (*multiply)(const Matmul& product, void* scratch);
 
   /// The working memory of one worker, forward or backward.

@@ -18,4 +18,8 @@ class RoundedWeights {
   std::map<std::string, Tensor> weights_;
 };
 
+/// Whether they are f32 on the CPU, yet all numbers that bf16 holds exactly, as a pretrained model's often
+/// are.
+bool loses_nothing_in_bf16(const Parameters& parameters);
+
 }  // namespace tacet::internal

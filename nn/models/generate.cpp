@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "engine/check.h"
+#include "engine/context.h"
 #include "nn/layers/probes.h"
 #include "nn/layers/rounded_weights.h"
 #include "nn/models/token_scores.h"
@@ -100,10 +101,18 @@ std::int32_t Sampling::draw(const std::vector<float>& logits, Random& random) co
 
 namespace {
 
+/// A token reads every weight, so on the CPU a bf16 copy nearly halves its time. One is made if it gives the
+/// same numbers, if there is ample memory, and if enough tokens follow to repay the copying.
+DType type_of_decoding_weights(const Transformer& model, Index tokens) {
+  const auto bytes = static_cast<std::size_t>(model.parameters().count()) * sizeof(float);
+  const bool repays = tokens >= 32 && 2 * bytes <= internal::backend(Device::cpu).total_memory();
+  return repays && internal::loses_nothing_in_bf16(model.parameters()) ? DType::bf16 : model.dtype();
+}
+
 /// Calls `emit(id, logits, decoder)` for each token.
 void draw_tokens(const Transformer& model, bool keeps_masses, const std::vector<std::int32_t>& prompt,
                  Index count, Index vocabulary, const Sampling& sampling, Random random, const auto& emit) {
-  const internal::RoundedWeights rounded(model.parameters(), model.dtype());
+  const internal::RoundedWeights rounded(model.parameters(), type_of_decoding_weights(model, count));
   Decoder decoder(model, keeps_masses);
   std::vector<std::int32_t> unread = prompt;
   for (Index made = 0; made < count; ++made) {

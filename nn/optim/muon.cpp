@@ -15,20 +15,43 @@ namespace {
 constexpr double muon_momentum = 0.95;
 constexpr int newton_schulz_steps = 5;
 
-/// x: [n, rows, columns], with no singular value above 1. Each step applies a·s + b·s³ + c·s⁵ to them. Its
-/// coefficients are steep at 0, to bring them all quickly to between about 0.7 and 1.2, though never to 1.
+/// a·I + b·G + c·G². With G = xᵀ·x, multiplying x by it applies a·s + b·s³ + c·s⁵ to each singular value s.
+/// The coefficients are steep at 0, to bring them all quickly to between about 0.7 and 1.2, though never
+/// to 1.
+Tensor factor_of_one_step(const Tensor& gram) {
+  Tensor factor = symmetric_product(gram, gram);
+  launch_rows(factor, kernels::NewtonSchulzFactor{.gram = rows(gram),
+                                                  .squared = rows(factor),
+                                                  .out = rows(factor),
+                                                  .width = gram.size(2),
+                                                  .a = 3.4445,
+                                                  .b = -4.7750,
+                                                  .c = 2.0315});
+  return factor;
+}
+
+/// The Gram matrix of x·F is F·G·F, so further steps need not go back to x. All these matrices are
+/// polynomials in G, so they commute, and their products are symmetric.
+Tensor factor_of_steps(Tensor gram, int steps) {
+  Tensor factor = factor_of_one_step(gram);
+  Tensor total = factor;
+  for (int step = 1; step < steps; ++step) {
+    gram = symmetric_product(factor, symmetric_product(gram, factor));
+    factor = factor_of_one_step(gram);
+    total = symmetric_product(total, factor);
+  }
+  return total;
+}
+
+/// x: [n, rows, columns], with no singular value above 1.
 Tensor orthogonalised(Tensor x) {
   const bool is_tall = x.size(1) > x.size(2);  // the Gram matrix is taken on the shorter side
-  for (int step = 0; step < newton_schulz_steps; ++step) {
-    const Tensor gram = is_tall ? matmul(transpose(x), x) : matmul(x, transpose(x));
-    const Tensor factor = matmul(gram, gram);
-    launch_rows(factor, kernels::NewtonSchulzFactor{.gram = rows(gram),
-                                                    .squared = rows(factor),
-                                                    .out = rows(factor),
-                                                    .width = gram.size(2),
-                                                    .a = 3.4445,
-                                                    .b = -4.7750,
-                                                    .c = 2.0315});
+  const bool is_oblong = std::max(x.size(1), x.size(2)) >= 2 * std::min(x.size(1), x.size(2));
+  // Each step away from x multiplies G's rounding errors by a², about 12. So bf16 takes none, and f32 two.
+  const int at_once = is_oblong && x.dtype() != DType::bf16 ? 3 : 1;
+  for (int done = 0; done < newton_schulz_steps; done += at_once) {
+    const Tensor gram = is_tall ? symmetric_product(transpose(x), x) : symmetric_product(x, transpose(x));
+    const Tensor factor = factor_of_steps(gram, std::min(at_once, newton_schulz_steps - done));
     x = is_tall ? matmul(x, factor) : matmul(factor, x);
   }
   return x;

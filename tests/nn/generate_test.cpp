@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/error.h"
+#include "nn/layers/rounded_weights.h"
 #include "nn/models/token_scores.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/view.h"
@@ -55,6 +56,24 @@ ModelConfig decoding_config(const std::string& attention, Index length = 16) {
 }
 
 }  // namespace
+
+TEST_CASE("a long sample has the numbers of a short one, whether or not bf16 holds the weights",
+          "[generate]") {
+  Transformer model(decoding_config("pn_fir_tau"));
+  model.initialise(1);
+  const bool fits_bf16 = GENERATE(false, true);
+  const Tensor& weights = model.parameters().flat();
+  if (fits_bf16) weights.assign(weights.copy(DType::bf16, Device::cpu));
+  CHECK(internal::loses_nothing_in_bf16(model.parameters()) == fits_bf16);
+  const auto first_ten_of = [&](Index count) {
+    std::vector<double> seen;
+    generate_with_masses(model, {1, 2}, count, 11, {}, Random(3),
+                         [&](const DrawnToken& token) { seen.push_back(token.log_probability); });
+    seen.resize(10);
+    return seen;
+  };
+  CHECK(first_ten_of(100) == first_ten_of(10));
+}
 
 TEST_CASE("cached and uncached logits agree for every causal variant", "[generate]") {
   std::vector<std::string> names{"pn_fir_tau",     "pn_fir_c_o", "sm_fir_rope_xsa", "sm_xsa:strength=learned",

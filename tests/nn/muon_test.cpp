@@ -6,6 +6,7 @@
 
 #include "engine/gradient_check.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "ops/reduce.h"
 
 namespace tacet::testing::muon {
@@ -91,6 +92,23 @@ TEST_CASE("Muon moves wide and tall matrices as plain loops do, however they lie
       CHECK_THAT(matrices[i].values(), Catch::Approx(plain[i].weight.at).epsilon(0).margin(1e-11));
     }
   }
+}
+
+TEST_CASE("in f32 Muon keeps close to f64, even for a gradient of low rank", "[muon]") {
+  const Index rank = GENERATE(1, 8, 64);
+  const Tensor slope = matmul(Random(1).normal({256, rank}), Random(2).normal({rank, 64})) +
+                       1e-3 * Random(3).normal({256, 64});
+  const auto moved = [&](DType dtype) {
+    Parameters parameters;
+    const Parameter weight = parameters.add("weight", slope.shape(), start_constant(0), true);
+    parameters.initialise(0, Device::cpu, dtype);
+    internal::Muon muon(parameters, {.rate = 1, .last_rate = 1, .warm_up = 0}, {weight}, dtype);
+    backward(sum(weight.tensor() * cast(slope, dtype)));
+    muon.step();
+    return cast(detach(weight), DType::f64);
+  };
+  const Tensor exact = moved(DType::f64);
+  CHECK(sqrt(sum(square(moved(DType::f32) - exact)) / sum(square(exact))).item() < 2e-4);
 }
 
 TEST_CASE("Muon leaves all other weights to AdamW", "[muon]") {

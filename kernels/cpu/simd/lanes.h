@@ -21,6 +21,7 @@ inline constexpr Index lanes = 1;
 
 TACET_INLINE N load(const Real* from) { return *from; }
 TACET_INLINE Bits load(const std::uint32_t* from) { return *from; }
+TACET_INLINE N load(const Bf16* from) { return static_cast<float>(*from); }
 TACET_INLINE void store(Real* to, N x) { *to = x; }
 TACET_INLINE N multiply_add(N a, N b, N c) { return a * b + c; }
 TACET_INLINE Real lane_sum(N x) { return x; }
@@ -34,6 +35,19 @@ inline constexpr Index lanes = Floats::size;
 TACET_INLINE N load(const Real* from) { return Floats::load_unaligned(from); }
 TACET_INLINE Bits load(const std::uint32_t* from) {
   return xsimd::batch<std::uint32_t>::load_unaligned(from);
+}
+/// A bf16 is the upper half of an f32.
+TACET_INLINE N load(const Bf16* from) {
+#if defined(__AVX512F__)
+  return floats(Words(_mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))))
+                << 16);
+#elif defined(__AVX2__)
+  return floats(Words(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)))) << 16);
+#else
+  Real values[lanes];
+  for (Index lane = 0; lane < lanes; ++lane) values[lane] = from[lane];
+  return load(values);
+#endif
 }
 TACET_INLINE void store(Real* to, N x) { x.lanes.store_unaligned(to); }
 TACET_INLINE N multiply_add(N a, N b, N c) { return xsimd::fma(a.lanes, b.lanes, c.lanes); }

@@ -1,7 +1,10 @@
 // The products of small layers. BLAS clears c and copies both factors first, which a large product repays;
 // at the sizes of a tiny transformer that is about a sixth of its time. Here only b is copied.
+#include <cstring>
+
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/upcoming.h"
 
 namespace tacet::kernels::TACET_TARGET {
 namespace {
@@ -39,8 +42,11 @@ void pack_panels(Real* to, Scalars b, Index k, Index n) {
 
 /// A few rows of c, across all the panels.
 template <int rows>
-[[gnu::noinline]] void multiply_rows(Vectors c, Vectors start, Scalars a, Real* panels, Index n, Index k) {
+[[gnu::noinline]] void multiply_rows(Vectors c, Vectors start, Scalars a, Real* panels, Index n, Index k,
+                                     Upcoming& next_a, Upcoming& next_b) {
   for (Index j = 0; j < n; j += panel) {
+    next_a.prefetch(12);
+    next_b.prefetch(6);
     Vectors to{c.data + j, c.row_stride};
     Vectors from{start.data != nullptr ? start.data + j : nullptr, start.row_stride};
     const Index count = lesser(panel, n - j);
@@ -56,41 +62,67 @@ template <int rows>
   }
 }
 
-/// c = start + a·b for one packed block of b. A transposed a is first turned, a band at a time: its columns
-/// often lie a power of two apart, and would all fall into the same few sets of the cache.
-void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, Index n, Index k) {
-  constexpr Index band = 48, turned_stride = most_depth + 16;
-  static_assert(block_elements + band * turned_stride <= multiply_scratch);
-  Real* turned = panels + block_elements;
+/// Some rows of a transposed a, copied so that each block of rows is read straight through. Where they lie,
+/// their columns are often a power of two apart, and would all fall into the same few sets of the cache.
+void pack_rows(Real* to, Scalars a, Index m, Index k) {
+  for (Index step = 0; step < k; ++step) {
+    const Real* column = a.data + step * a.column_stride;
+    each_row_block(m, [&](Index first, auto rows) {
+      std::memcpy(to + first * k + step * rows, column + first, rows * sizeof(Real));
+    });
+  }
+}
+
+/// c = start + a·b for one packed block of b. Row i needs only its first `wanted + i` columns.
+void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, Index n, Index k,
+                    Index wanted, Upcoming next_b) {
+  constexpr Index band = 48;
+  static_assert(block_elements + band * most_depth <= multiply_scratch);
+  Real* packed = panels + block_elements;
+  const bool is_transposed = a.column_stride != 1;
   for (Index first = 0; first < m; first += band) {
     const Index count = lesser(band, m - first);
-    Scalars left{a.data + first * a.row_stride, a.row_stride, 1};
-    if (a.column_stride != 1) {
-      transpose(turned, turned_stride, left.data, a.column_stride, k, count);
-      left = {turned, turned_stride, 1};
-    }
+    Upcoming next_a({a.data + (first + count) * a.row_stride, a.row_stride, a.column_stride},
+                    lesser(band, m - first - count), k);
+    if (is_transposed) pack_rows(packed, {a.data + first, 1, a.column_stride}, count, k);
     each_row_block(count, [&](Index i, auto rows) {
-      multiply_rows<rows>({c.row(first + i), c.row_stride},
-                          {start.data != nullptr ? start.row(first + i) : nullptr, start.row_stride},
-                          {left.data + i * left.row_stride, left.row_stride, 1}, panels, n, k);
+      const Index row = first + i;
+      const Scalars left = is_transposed ? Scalars{packed + i * k, 1, rows}
+                                         : Scalars{a.data + row * a.row_stride, a.row_stride, 1};
+      multiply_rows<rows>({c.row(row), c.row_stride},
+                          {start.data != nullptr ? start.row(row) : nullptr, start.row_stride}, left, panels,
+                          lesser(n, round_up(wanted + row + rows - 1, panel)), k, next_a, next_b);
     });
+  }
+}
+
+/// c holds rows n − m … n − 1 of a symmetric matrix, up to their diagonal. Writes them as its columns too.
+void mirror(Vectors c, Index m, Index n) {
+  constexpr Index band = 8;
+  const Vectors whole{c.row(m - n), c.row_stride};
+  for (Index first = n - m; first < n; first += band) {
+    const Index end = lesser(first + band, n);
+    transpose(whole.data + first, c.row_stride, whole.row(first), c.row_stride, end - first, first);
+    for (Index i = first; i < end; ++i) {
+      for (Index j = first; j < i; ++j) whole.row(j)[i] = whole.row(i)[j];
+    }
   }
 }
 
 /// One row times a transposed b, as in decoding: the columns first, first + apart, … of c. All the time goes
 /// to streaming b from memory, so it is read in several places at once, and asked for a kilobyte ahead.
-template <int streams>
+template <int streams, class Weight>
 TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
   const auto* a = static_cast<const Real*>(p.a.data);
-  const auto* b = static_cast<const Real*>(p.b.data) + first * p.b.lead;
+  const auto* b = static_cast<const Weight*>(p.b.data) + first * p.b.lead;
   const auto* start = static_cast<const Real*>(p.accumulate ? p.c.data : p.bias);
   const Index whole = p.k / panel * panel;
   N sums[streams] = {};
   for (Index i = 0; i < whole; i += panel) {
 #pragma GCC unroll 4
     for (int s = 0; s < streams; ++s) {
-      const Real* from = b + s * apart * p.b.lead + i;
-      __builtin_prefetch(from + 256);
+      const Weight* from = b + s * apart * p.b.lead + i;
+      __builtin_prefetch(from + 1024 / sizeof(Weight));
       sums[s] += multiply_add(load(a + i), load(from), load(a + i + lanes) * load(from + lanes));
     }
   }
@@ -102,15 +134,18 @@ TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
   }
 }
 
+template <class Weight>
+void multiply_one_row(const Matmul& p) {
+  const Index quarter = p.n / 4;
+  for (Index j = 0; j < quarter; ++j) multiply_one_row<4, Weight>(p, j, quarter);
+  for (Index j = 4 * quarter; j < p.n; ++j) multiply_one_row<1, Weight>(p, j, 0);
+}
+
 }  // namespace
 
 void multiply(const Matmul& p, void* scratch) {
-  if (p.m == 1 && !p.a.transposed && p.b.transposed) {
-    const Index quarter = p.n / 4;
-    for (Index j = 0; j < quarter; ++j) multiply_one_row<4>(p, j, quarter);
-    for (Index j = 4 * quarter; j < p.n; ++j) multiply_one_row<1>(p, j, 0);
-    return;
-  }
+  if (p.widens_b) return multiply_one_row<Bf16>(p);
+  if (p.m == 1 && !p.a.transposed && p.b.transposed && !p.is_symmetric) return multiply_one_row<Real>(p);
   Real* panels = static_cast<Real*>(scratch);
   const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth));
   const Index widest = block_elements / depth / panel * panel;
@@ -118,14 +153,17 @@ void multiply(const Matmul& p, void* scratch) {
   for (Index column = 0; column < p.n; column += width) {
     const Index n = lesser(width, p.n - column);
     const Vectors c{static_cast<Real*>(p.c.data) + column, p.c.lead};
+    const Index wanted = p.is_symmetric ? p.n - p.m + 1 - column : n;
     Vectors start = p.accumulate ? c : Vectors{};
     if (p.bias != nullptr) start = {static_cast<Real*>(const_cast<void*>(p.bias)) + column, 0};
     for (Index done = 0; done < p.k; done += depth, start = c) {
       const Index k = lesser(depth, p.k - done);
       pack_panels(panels, scalars_at(p.b, done, column), k, n);
-      multiply_block(c, start, scalars_at(p.a, 0, done), panels, p.m, n, k);
+      const Upcoming next_b(scalars_at(p.b, done + k, column), lesser(depth, p.k - done - k), n);
+      multiply_block(c, start, scalars_at(p.a, 0, done), panels, p.m, n, k, wanted, next_b);
     }
   }
+  if (p.is_symmetric) mirror({static_cast<Real*>(p.c.data), p.c.lead}, p.m, p.n);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

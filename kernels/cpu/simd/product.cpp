@@ -1,8 +1,6 @@
 #include "kernels/cpu/simd/product.h"
 
-#ifdef __SSE__
-#include <xmmintrin.h>
-#endif
+#include <cstring>
 
 namespace tacet::kernels::TACET_TARGET {
 namespace {
@@ -24,22 +22,50 @@ template <bool add>
   });
 }
 
-template <class Element>
-TACET_INLINE void transpose_four(Element* to, Index to_stride, const Element* from, Index from_stride) {
-#ifdef __SSE__
-  if constexpr (std::is_same_v<Element, float>) {
-    __m128 a = _mm_loadu_ps(from), b = _mm_loadu_ps(from + from_stride);
-    __m128 c = _mm_loadu_ps(from + 2 * from_stride), d = _mm_loadu_ps(from + 3 * from_stride);
-    _MM_TRANSPOSE4_PS(a, b, c, d);
-    _mm_storeu_ps(to, a);
-    _mm_storeu_ps(to + to_stride, b);
-    _mm_storeu_ps(to + 2 * to_stride, c);
-    _mm_storeu_ps(to + 3 * to_stride, d);
-    return;
-  }
-#endif
-  for (int i = 0; i < 16; ++i) to[i % 4 * to_stride + i / 4] = from[i / 4 * from_stride + i % 4];
+// A strip is four columns of `strip_rows` rows.
+#if defined(__AVX__) && !defined(TACET_F64)
+
+constexpr Index strip_rows = 8;
+
+/// Each half of a register turns a square of its own.
+TACET_INLINE void transpose_strip(Real* to, Index to_stride, const Real* from, Index from_stride) {
+  __m256 row[4];
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i)
+    row[i] = _mm256_loadu2_m128(from + (i + 4) * from_stride, from + i * from_stride);
+  const __m256 left01 = _mm256_unpacklo_ps(row[0], row[1]);
+  const __m256 left23 = _mm256_unpacklo_ps(row[2], row[3]);
+  const __m256 right01 = _mm256_unpackhi_ps(row[0], row[1]);
+  const __m256 right23 = _mm256_unpackhi_ps(row[2], row[3]);
+  _mm256_storeu_ps(to, _mm256_shuffle_ps(left01, left23, 0x44));
+  _mm256_storeu_ps(to + to_stride, _mm256_shuffle_ps(left01, left23, 0xEE));
+  _mm256_storeu_ps(to + 2 * to_stride, _mm256_shuffle_ps(right01, right23, 0x44));
+  _mm256_storeu_ps(to + 3 * to_stride, _mm256_shuffle_ps(right01, right23, 0xEE));
 }
+
+#else
+
+constexpr Index strip_rows = 4;
+
+/// In the compiler's own vectors, whose shuffles serve SSE and NEON alike.
+TACET_INLINE void transpose_strip(Real* to, Index to_stride, const Real* from, Index from_stride) {
+  using Four = Real __attribute__((vector_size(4 * sizeof(Real))));
+  Four row[4];
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(&row[i], from + i * from_stride, sizeof(Four));
+  const Four left01 = __builtin_shufflevector(row[0], row[1], 0, 4, 1, 5);
+  const Four left23 = __builtin_shufflevector(row[2], row[3], 0, 4, 1, 5);
+  const Four right01 = __builtin_shufflevector(row[0], row[1], 2, 6, 3, 7);
+  const Four right23 = __builtin_shufflevector(row[2], row[3], 2, 6, 3, 7);
+  const Four column[] = {__builtin_shufflevector(left01, left23, 0, 1, 4, 5),
+                         __builtin_shufflevector(left01, left23, 2, 3, 6, 7),
+                         __builtin_shufflevector(right01, right23, 0, 1, 4, 5),
+                         __builtin_shufflevector(right01, right23, 2, 3, 6, 7)};
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &column[i], sizeof(Four));
+}
+
+#endif
 
 }  // namespace
 
@@ -51,11 +77,11 @@ void add_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
 }
 
 void transpose(Real* to, Index to_stride, const Real* from, Index from_stride, Index rows, Index columns) {
-  const Index whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
-  for (Index row = 0; row < whole_rows; row += 4) {
+  const Index whole_rows = rows / strip_rows * strip_rows, whole_columns = columns / 4 * 4;
+  for (Index row = 0; row < whole_rows; row += strip_rows) {
     for (Index column = 0; column < whole_columns; column += 4) {
-      transpose_four(to + column * to_stride + row, to_stride, from + row * from_stride + column,
-                     from_stride);
+      transpose_strip(to + column * to_stride + row, to_stride, from + row * from_stride + column,
+                      from_stride);
     }
   }
   for (Index row = 0; row < rows; ++row) {

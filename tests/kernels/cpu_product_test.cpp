@@ -1,0 +1,92 @@
+// The CPU's own product loop against BLAS in f64, and how its work is cut among threads.
+#include <catch2/catch.hpp>
+
+#include "engine/context.h"
+#include "engine/device.h"
+#include "engine/random.h"
+#include "kernels/cpu/census.h"
+#include "kernels/cpu/threads.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
+
+namespace tacet::testing::products {
+namespace {
+
+Tensor drawn(const Shape& shape, bool transposed = false) {
+  const Tensor x = cast(Random(shape.count()).normal(shape), DType::f32);
+  return transposed ? transpose(transpose(x).copy()) : x;
+}
+
+double error_of(const Tensor& product, const Tensor& a, const Tensor& b) {
+  const Tensor exact = matmul(cast(a, DType::f64), b);
+  return amax(reshape(abs(cast(product, DType::f64) - exact), {-1}), 0).item();
+}
+
+/// What `work` gives, which must be the same on any number of threads.
+Tensor on_few_and_many_threads(const std::function<Tensor()>& work) {
+  internal::ExecutionContext context;
+  const internal::UseContext using_it(context);
+  set_threads(1);
+  Tensor alone = work();
+  for (const int threads : {2, 6, 7}) {
+    set_threads(threads);
+    CHECK(std::ranges::equal(work().values(), alone.values()));
+  }
+  return alone;
+}
+
+TEST_CASE("products are right at every edge of a block, however their factors lie", "[product]") {
+  const auto [m, n, k] = GENERATE(std::array<Index, 3>{1, 37, 70}, std::array<Index, 3>{8, 1, 5},
+                                  std::array<Index, 3>{59, 45, 3}, std::array<Index, 3>{203, 530, 301});
+  const Tensor a = drawn({m, k}, GENERATE(false, true));
+  const Tensor b = drawn({k, n}, GENERATE(false, true));
+  CHECK(error_of(on_few_and_many_threads([&] { return matmul(a, b); }), a, b) < 2e-4);
+}
+
+TEST_CASE("a symmetric product gives both halves", "[product]") {
+  const Index side = GENERATE(1, 7, 50, 333);
+  const Tensor x = drawn({2, side, 300}, GENERATE(false, true));
+  const Tensor gram = on_few_and_many_threads([&] { return internal::symmetric_product(x, transpose(x)); });
+  CHECK(std::ranges::equal(gram.values(), transpose(gram).values()));
+  CHECK(error_of(gram, x, transpose(x)) < 1e-3);
+}
+
+TEST_CASE("one row is multiplied by a weight's bf16 copy, and more rows by the weight", "[product]") {
+  const Tensor weight = variable(drawn({403, 150}));
+  const Tensor bias = drawn({403});
+  const Tensor x = drawn({2, 150});
+  const Tensor row = slice(x, 0, 0, 1);
+  const Tensor narrow = weight.copy(DType::bf16, Device::cpu);
+  const Tensor by_narrow = linear(row, narrow.copy(DType::f32, Device::cpu), bias);
+  const Tensor by_weight = linear(x, weight, bias);
+
+  internal::set_rounded_weight(weight, narrow);
+  CHECK(on_few_and_many_threads([&] { return linear(row, weight, bias); }).values() == by_narrow.values());
+  CHECK(linear(x, weight, bias).values() == by_weight.values());
+}
+
+TEST_CASE("threads grow with the square root of the work", "[product]") {
+  kernels::ThreadPool pool;
+  pool.set_threads(32);
+  CHECK(pool.threads_for(10'000, 1000) == 1);
+  CHECK(pool.threads_for(100'000, 1000) == 4);
+  CHECK(pool.threads_for(10'000'000, 1000) == 32);
+  CHECK(pool.threads_for(10'000'000, 3) == 3);
+}
+
+TEST_CASE("a weight's gradient is cut for all of many threads, though it has few rows", "[product]") {
+  internal::ExecutionContext context;
+  const internal::UseContext using_it(context);
+  const Tensor x = drawn({1000, 384});
+  kernels::Census census;
+  set_threads(32);
+  context.pool().use_census(&census);
+  matmul(transpose(x), x);
+  CHECK(census.shared_phases == 1);
+  CHECK(census.shared_pieces == 32);
+}
+
+}  // namespace
+}  // namespace tacet::testing::products
