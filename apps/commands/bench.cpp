@@ -49,8 +49,9 @@ std::string format_bench_rows(const Json& rows) {
     cells.emplace_back();
     for (const Json& cell : row) {
       const double number = cell.is_number() ? cell.get<double>() : 0;
+      const int decimals = cell.is_number_integer() ? 0 : number < 10 ? 3 : 1;
       cells.back().push_back(cell.is_string() ? cell.get<std::string>()
-                                              : fmt::format("{:.{}f}", number, number < 10 ? 3 : 1));
+                                              : fmt::format("{:.{}f}", number, decimals));
     }
   }
   return format_table(cells);
@@ -61,17 +62,18 @@ class BenchCommand final : public Command {
   std::vector<Flag> flags() override {
     return {{"WHAT",
              &what_,
-             "One attention call, forward and backward; a training step; decoding; or a large matrix product",
-             {"attention", "step", "sample", "peak"}},
+             "One attention call, forward and backward; a training step; decoding; a large matrix product; "
+             "or how a step divides among --threads",
+             {"attention", "step", "sample", "peak", "cores"}},
             {"--attention", &names_, "The variants, timed in turns (sm)"},
             {"--shape", &shape_, "attention: B,H,T,D or a name such as paper (cpu; gpt2 on a GPU)"},
             {"--silent", &silent_, "attention: the share of tiles with no score above zero (0)"},
-            {"--preset", &preset_, "step, sample: the model (tiny; char for sample)"},
-            {"--layers", &layers_, "step, sample: instead of the preset's"},
-            {"--heads", &heads_, "step, sample: instead of the preset's"},
-            {"--width", &width_, "step, sample: instead of the preset's"},
-            {"--length", &length_, "step, sample: instead of the preset's"},
-            {"--batch", &batch_, "step: instead of the preset's"},
+            {"--preset", &preset_, "step, cores, sample: the model (tiny; char for sample)"},
+            {"--layers", &layers_, "step, cores, sample: instead of the preset's"},
+            {"--heads", &heads_, "step, cores, sample: instead of the preset's"},
+            {"--width", &width_, "step, cores, sample: instead of the preset's"},
+            {"--length", &length_, "step, cores, sample: instead of the preset's"},
+            {"--batch", &batch_, "step, cores: instead of the preset's"},
             {"--kv-heads", &key_heads_, "Key heads (as many as query heads)"},
             {"--window", &window_, "Keep only the keys less than N places away (0: all)"},
             {"--bidirectional", &bidirectional_, "attention, step: let queries see later keys too"},
@@ -88,6 +90,7 @@ class BenchCommand final : public Command {
     const Json rows = what_ == "attention" ? attention()
                       : what_ == "step"    ? step()
                       : what_ == "sample"  ? sample()
+                      : what_ == "cores"   ? cores()
                                            : peak();
     context.print(
         fmt::format("{}, {}, on {}\n{}", subject_, on_.dtype, describe(on_.device), format_bench_rows(rows)));
@@ -108,8 +111,9 @@ class BenchCommand final : public Command {
               "`bench {}` does not take {}; that is for {}", what_, flags, listed(users, " and "));
     };
     only_for(shape_ || silent_, "--shape or --silent", {"attention"});
-    only_for(preset_ || layers_ || heads_ || width_ || length_, "a preset or its sizes", {"step", "sample"});
-    only_for(batch_.has_value(), "--batch", {"step"});
+    only_for(preset_ || layers_ || heads_ || width_ || length_, "a preset or its sizes",
+             {"step", "sample", "cores"});
+    only_for(batch_.has_value(), "--batch", {"step", "cores"});
     only_for(plain_ || bidirectional_, "--plain or --bidirectional", {"attention", "step"});
     require(what_ != "peak" || (!key_heads_ && window_ == 0),
             "`bench peak` times no attention; leave out --kv-heads and --window");
@@ -181,6 +185,26 @@ class BenchCommand final : public Command {
     for (std::size_t i = 0; i < names_.size(); ++i) {
       rows.push_back(timing_row(names_[i], timings[i]));
       rows.back()["tokens_per_s"] = static_cast<double>(batch * length) / timings[i].ms * 1e3;
+    }
+    return rows;
+  }
+
+  Json cores() {
+    require(on_.device == Device::cpu, "`bench cores` counts the CPU's work; add --device cpu");
+    const Preset& preset = find_preset(preset_.value_or("tiny"));
+    const Index batch = batch_.value_or(preset.recipe.batch);
+    subject_ = fmt::format("the phases of a training step of {}, {} sequences of {}", preset.name, batch,
+                           model(preset, "").length);
+    Json rows;
+    for (const std::string& name : names_) {
+      const Parallelism found =
+          count_parallelism(step_work(model(preset, name), batch, preset.recipe.method, false, on_));
+      rows.push_back({{"attention", name},
+                      {"ms", found.ms},
+                      {"barriers", found.barriers},
+                      {"pieces_per_barrier", found.pieces_per_barrier},
+                      {"serial_share", found.serial_share},
+                      {"best_speedup", found.best_speedup}});
     }
     return rows;
   }
