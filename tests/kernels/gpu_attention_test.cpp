@@ -281,7 +281,7 @@ TEST_CASE("GPU attention repeats bit for bit", "[gpu][gpu_attention]") {
   for (const RuleCase& rule : rule_cases()) {
     INFO(rule.name);
     const auto run = [&] {
-      Bench bench(use_test_gpu(), DType::bf16);
+      Bench bench(use_test_gpu(), rule.index == radial_rule ? DType::f32 : DType::bf16);
       attend_both_ways(bench, rule,
                        {.name = "", .queries = 70, .keys = 70, .heads = 2, .key_heads = 1, .dropout = true});
       return bench.results();

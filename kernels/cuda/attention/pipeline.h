@@ -12,7 +12,8 @@ struct Stage {
   typename Mma::StageTile for_scores;  // k or q
   typename Mma::StageTile for_values;  // v or dy
   Notes notes;
-  [[no_unique_address]] typename Mma::Barriers barriers;
+  // Often empty. But with [[no_unique_address]], nvcc 13.0 steps through the stages at twice their size.
+  typename Mma::Barriers barriers;
 };
 
 /// A block's shared memory: the stages, and the own rows of each group of warps that multiply together. Rows
