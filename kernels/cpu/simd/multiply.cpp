@@ -109,43 +109,10 @@ void mirror(Vectors c, Index m, Index n) {
   }
 }
 
-/// One row times a transposed b, as in decoding: the columns first, first + apart, … of c. All the time goes
-/// to streaming b from memory, so it is read in several places at once, and asked for a kilobyte ahead.
-template <int streams, class Weight>
-TACET_INLINE void multiply_one_row(const Matmul& p, Index first, Index apart) {
-  const auto* a = static_cast<const Real*>(p.a.data);
-  const auto* b = static_cast<const Weight*>(p.b.data) + first * p.b.lead;
-  const auto* start = static_cast<const Real*>(p.accumulate ? p.c.data : p.bias);
-  const Index whole = p.k / panel * panel;
-  N sums[streams] = {};
-  for (Index i = 0; i < whole; i += panel) {
-#pragma GCC unroll 4
-    for (int s = 0; s < streams; ++s) {
-      const Weight* from = b + s * apart * p.b.lead + i;
-      __builtin_prefetch(from + 1024 / sizeof(Weight));
-      sums[s] += multiply_add(load(a + i), load(from), load(a + i + lanes) * load(from + lanes));
-    }
-  }
-#pragma GCC unroll 4
-  for (int s = 0; s < streams; ++s) {
-    Real total = lane_sum(sums[s]) + (p.accumulate || p.bias != nullptr ? start[first + s * apart] : 0);
-    for (Index i = whole; i < p.k; ++i) total += a[i] * b[s * apart * p.b.lead + i];
-    static_cast<Real*>(p.c.data)[first + s * apart] = total;
-  }
-}
-
-template <class Weight>
-void multiply_one_row(const Matmul& p) {
-  const Index quarter = p.n / 4;
-  for (Index j = 0; j < quarter; ++j) multiply_one_row<4, Weight>(p, j, quarter);
-  for (Index j = 4 * quarter; j < p.n; ++j) multiply_one_row<1, Weight>(p, j, 0);
-}
-
 }  // namespace
 
 void multiply(const Matmul& p, void* scratch) {
-  if (p.widens_b) return multiply_one_row<Bf16>(p);
-  if (p.m == 1 && !p.a.transposed && p.b.transposed && !p.is_symmetric) return multiply_one_row<Real>(p);
+  if (p.m == 1 && !p.a.transposed && p.b.transposed && !p.is_symmetric) return multiply_one_row(p);
   Real* panels = static_cast<Real*>(scratch);
   const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth));
   const Index widest = block_elements / depth / panel * panel;
