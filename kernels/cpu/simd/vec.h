@@ -32,11 +32,19 @@ struct Bits {
   TACET_INLINE Bits(std::uint32_t value) : lanes(value) {}
 };
 
+// On Arm, xsimd 8 only approximates these two, though the processor has both.
+#ifdef __aarch64__
+TACET_INLINE Vec operator/(Vec a, Vec b) { return Floats(vdivq_f32(a.lanes, b.lanes)); }
+TACET_INLINE Vec sqrt(Vec x) { return Floats(vsqrtq_f32(x.lanes)); }
+#else
+TACET_INLINE Vec operator/(Vec a, Vec b) { return a.lanes / b.lanes; }
+TACET_INLINE Vec sqrt(Vec x) { return xsimd::sqrt(x.lanes); }
+#endif
+
 // clang-format off
 TACET_INLINE Vec operator+(Vec a, Vec b) { return a.lanes + b.lanes; }
 TACET_INLINE Vec operator-(Vec a, Vec b) { return a.lanes - b.lanes; }
 TACET_INLINE Vec operator*(Vec a, Vec b) { return a.lanes * b.lanes; }
-TACET_INLINE Vec operator/(Vec a, Vec b) { return a.lanes / b.lanes; }
 TACET_INLINE Vec operator-(Vec a) { return -a.lanes; }
 TACET_INLINE Vec& operator+=(Vec& a, Vec b) { return a = a + b; }
 TACET_INLINE Vec& operator-=(Vec& a, Vec b) { return a = a - b; }
@@ -50,7 +58,6 @@ TACET_INLINE Vec select(Mask test, Vec yes, Vec no) { return xsimd::select(test.
 
 TACET_INLINE Vec abs(Vec x) { return xsimd::abs(x.lanes); }
 TACET_INLINE Vec round(Vec x) { return xsimd::nearbyint(x.lanes); }
-TACET_INLINE Vec sqrt(Vec x) { return xsimd::sqrt(x.lanes); }
 TACET_INLINE Vec max(Vec a, Vec b) { return xsimd::max(a.lanes, b.lanes); }
 TACET_INLINE Vec min(Vec a, Vec b) { return xsimd::min(a.lanes, b.lanes); }
 TACET_INLINE Vec saturate(Vec x) { return min(max(x, 0), 1); }
