@@ -27,6 +27,9 @@ include(third_party/dependencies.cmake)
 include(cmake/build_time.cmake)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)  # or GCC notes at every rule that GCC 9 passed it otherwise
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>)
+endif()
 if(TACET_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
@@ -65,7 +68,7 @@ target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_js
                                     $<BUILD_INTERFACE:tacet::eigen>)
 tacet_embed(tacet bundled_formulas formulas/*.attn)
 include(kernels/kernels.cmake)
-tacet_build_quickly(tacet BY_LAYER FILES 16 OPTIMISE -O2)
+tacet_build_quickly(tacet BY_LAYER FILES 24 OPTIMISE -O2)
 include(cmake/public.cmake)
 
 if(TACET_PROGRAM OR TACET_PYTHON OR TACET_TESTS)

@@ -77,7 +77,9 @@ int current_core() { return -1; }
 void leave_core(int) {}
 void ask_for_huge_pages(void*, std::size_t) {}
 
+/// The loader of macOS knows the path. That of glibc only repeats the first word of the command line.
 std::string own_program() {
+  if (std::filesystem::exists("/proc/self/exe")) return "/proc/self/exe";
   Dl_info found{};
   return dladdr(reinterpret_cast<void*>(&own_program), &found) != 0 ? found.dli_fname : "";
 }

@@ -124,11 +124,11 @@ CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Contex
   plan.corpus.require_windows(config.recipe.model.length);
   row.measures = measures_for(comparison, row, plan);
   row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
-  if (row.train
-          .from) {  // that run may have been trained further since. Stored folders are named by its time.
+  if (row.train.from) {
+    // That run may have been trained further since. Stored folders are named by its time.
     const auto saved =
         std::filesystem::last_write_time(internal::weights_file(config.from, RunWeights::best));
-    config.from = std::to_string(saved.time_since_epoch().count());
+    config.from = fmt::format("{}", saved.time_since_epoch().count());
     config.from_fingerprint = "";
   }
   return {internal::serialised(config), inputs_of(plan.config),

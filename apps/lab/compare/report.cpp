@@ -52,7 +52,7 @@ std::vector<LinePlot> plot_by_setting(const Json& rows, const LinePlot& empty,
   std::vector<LinePlot> plots;
   for (const Json& row : rows) {
     const std::string attention = row["attention"];
-    if (attention == rows[0]["attention"])
+    if (row["attention"] == rows[0]["attention"])
       plots.emplace_back(empty).title += row["label"].get<std::string>().substr(attention.size());
     plots.back().series.emplace_back(series_of(row)).name = attention;
   }
