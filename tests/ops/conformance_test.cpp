@@ -231,6 +231,14 @@ TEST_CASE("decoding token by token gives what one call gives", "[conformance]") 
   }
 }
 
+TEST_CASE("a single query of a wide head, which the CPU multiplies by column, matches its reference",
+          "[conformance]") {
+  for (const std::string& name : base_variants()) {
+    const AttentionCase made(name, {1, 2, 1, 1, 101, 64}, {.window = 99, .dropout = {0.25, 1}});
+    made.expect_close(made.fused(DType::f32), made.plain(), 2e-4);
+  }
+}
+
 TEST_CASE("the GPU decodes token by token too", "[conformance][gpu]") {
   use_test_gpu();
   for (const std::string& name : loaded_variants()) {

@@ -36,10 +36,7 @@ class FormulaTile {
   void forward() {
     run_program();
     fill_zeros(space_.y_t, call_.value_width);
-    queries_.each_key_tile([&](KeyTile tile) {
-      add_product(space_.y_t, queries_.values(tile).transposed(), dropped_weights(tile), call_.value_width,
-                  queries_.padded, tile.count);
-    });
+    queries_.each_key_tile([&](KeyTile tile) { queries_.add_values(tile, dropped_weights(tile)); });
     queries_.transpose_out(call_.y, space_.y_t, call_.value_width);
   }
 

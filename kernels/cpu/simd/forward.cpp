@@ -21,8 +21,7 @@ class Forward {
       weigh(tile);
       queries_.draw_dropout(tile);
       queries_.drop(tile, scores(tile));
-      add_product(space_.y_t, queries_.values(tile).transposed(), scores(tile), call.value_width,
-                  queries_.padded, tile.count);
+      queries_.add_values(tile, scores(tile));
     });
     each_vector([&](Index lane, const RowState<N>& state) {
       scale_output(lane, rule_.finish(state));

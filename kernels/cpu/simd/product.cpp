@@ -76,6 +76,27 @@ void add_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
   tile_product<true>(c, a, b, m, n, k);
 }
 
+void set_column(Vectors c, Scalars a, const Real* column, Index m, Index k) {
+  for (Index i = 0; i < m; ++i) {
+    const Real* row = a.data + i * a.row_stride;
+    N sum = 0;
+#pragma GCC unroll 4
+    for (Index step = 0; step < k; step += lanes)
+      sum = multiply_add(load(row + step), load(column + step), sum);
+    store(c.row(i), N(0));
+    c.row(i)[0] = lane_sum(sum);
+  }
+}
+
+void add_column(Vectors c, Scalars a, Vectors b, Index m, Index k) {
+  for (Index first = 0; first < m; first += column_grain) {
+    Real sums[column_grain];
+    const Vectors a_transposed{const_cast<Real*>(a.data) + first, a.column_stride};
+    multiply_in_registers<1, column_grain / lanes>({sums, 0}, {}, b.scalars().transposed(), a_transposed, k);
+    for (Index i = 0; i < column_grain; ++i) c.row(first + i)[0] += sums[i];
+  }
+}
+
 void transpose(Real* to, Index to_stride, const Real* from, Index from_stride, Index rows, Index columns) {
   const Index whole_rows = rows / strip_rows * strip_rows, whole_columns = columns / 4 * 4;
   for (Index row = 0; row < whole_rows; row += strip_rows) {

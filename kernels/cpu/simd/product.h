@@ -10,6 +10,13 @@ namespace tacet::kernels::TACET_TARGET {
 void set_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k);
 void add_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k);
 
+/// The same for only the first column of b and c, where the lanes go along a's memory instead. For
+/// `set_column` that is along its rows, and k is a multiple of `column_grain`; it clears the other lanes.
+/// For `add_column` it is down its columns, and m is such a multiple.
+inline constexpr Index column_grain = 4 * lanes;
+void set_column(Vectors c, Scalars a, const Real* column, Index m, Index k);
+void add_column(Vectors c, Scalars a, Vectors b, Index m, Index k);
+
 /// to[column][row] = from[row][column], for `rows` × `columns` elements.
 void transpose(Real* to, Index to_stride, const Real* from, Index from_stride, Index rows, Index columns);
 

@@ -136,12 +136,24 @@ void QueryTile::add_bias(KeyTile tile, Vectors scores) const {
 }
 
 void QueryTile::multiply(KeyTile tile, Vectors scores) const {
-  set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
+  if (goes_by_column(call.width)) {
+    set_column(scores, keys(tile), Access::row(call.q, at), tile.count, call.width);
+  } else {
+    set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
+  }
   if (call.score_bias) add_bias(tile, scores);
   if (!call.shift && !call.threshold) return;
   for (Index lane = 0; lane < padded; lane += lanes) {
     const N taken = shift(lane);
     for (Index j = 0; j < tile.count; ++j) store(scores.row(j) + lane, load(scores.row(j) + lane) - taken);
+  }
+}
+
+void QueryTile::add_values(KeyTile tile, Vectors weights) const {
+  if (goes_by_column(call.value_width)) {
+    add_column(space.y_t, values(tile).transposed(), weights, call.value_width, tile.count);
+  } else {
+    add_product(space.y_t, values(tile).transposed(), weights, call.value_width, padded, tile.count);
   }
 }
 

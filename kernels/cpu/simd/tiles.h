@@ -79,6 +79,8 @@ class QueryTile {
   N shift(Index lane) const;
   /// scores = k·qᵀ + bias − shift
   void multiply(KeyTile tile, Vectors scores) const;
+  /// y += weights·v
+  void add_values(KeyTile tile, Vectors weights) const;
   /// Returns how many of the tile's first keys every query sees, and fills space.seen for the rest.
   Index mark_seen(KeyTile tile) const;
   /// Fills space.keep; `drop` then multiplies a tile by it. Neither does anything without dropout.
@@ -91,6 +93,8 @@ class QueryTile {
   void add_gradients(KeyTile tile, Vectors weights, Vectors d_products) const;
 
  private:
+  /// Decoding has one query, which would leave all lanes but one idle in a product of this width.
+  bool goes_by_column(Index width) const { return call.queries == 1 && width % column_grain == 0; }
   Span<Index> reach(Index lane) const { return band.reach(at.t + lane, 1, documents); }
   Shown shown_by_mask(KeyTile tile) const;
   void add_bias(KeyTile tile, Vectors scores) const;
