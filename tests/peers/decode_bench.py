@@ -29,6 +29,7 @@ def per_token(sample: Callable[[int], object]) -> float:
         sample(tokens)
         return time.perf_counter() - start
 
+    sample(SHORT)  # the first run after a pause loads more slowly
     return (seconds(LONG) - seconds(SHORT)) / (LONG - SHORT) * 1e3
 
 
@@ -89,7 +90,6 @@ def main() -> None:
         output_of(args.tacet, "import", args.folder, "--out", run)
         ways = {"tacet": partial(per_token, partial(with_tacet, args.tacet, run))}
         for dtype, model in models.items():
-            with_transformers(model, 4)
             ways[f"transformers, {dtype}"] = partial(per_token, partial(with_transformers, model))
         if args.llama_bench:
             write_gguf(models[torch.float32], file)
