@@ -18,8 +18,8 @@ namespace internal {
 void multiply_into(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias = {},
                    bool accumulate = false);
 
-/// a·b, off the tape, where that is known to be symmetric. On the CPU it takes little more than half the
-/// time.
+/// a·b, off the tape, where that is known to be symmetric. In f32 and up to 512 rows, the CPU computes
+/// only one triangle.
 Tensor symmetric_product(const Tensor& a, const Tensor& b);
 
 }  // namespace internal

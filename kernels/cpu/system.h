@@ -1,5 +1,5 @@
-// All that Tacet asks of the operating system beyond POSIX. Each function has a form for Linux, and a plainer
-// one for other systems, which -DTACET_PORTABLE chooses on Linux too.
+// All that Tacet asks of the operating system beyond POSIX. Where that takes a call that only Linux has,
+// there is a plainer form for other systems, which -DTACET_PORTABLE chooses on Linux too.
 #pragma once
 
 #include <cstddef>

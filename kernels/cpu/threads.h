@@ -17,7 +17,7 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  /// The caller counts as one. 0 restores the default, which is OpenMP's.
+  /// The caller counts as one. 0 restores the default, which is OpenMP's within a container's quota.
   void set_threads(int count) { chosen_ = count; }
   int threads() const { return chosen_ > 0 ? chosen_ : available_; }
 

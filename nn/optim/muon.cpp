@@ -47,7 +47,7 @@ Tensor factor_of_steps(Tensor gram, int steps) {
 Tensor orthogonalised(Tensor x) {
   const bool is_tall = x.size(1) > x.size(2);  // the Gram matrix is taken on the shorter side
   const bool is_oblong = std::max(x.size(1), x.size(2)) >= 2 * std::min(x.size(1), x.size(2));
-  // Each step away from x multiplies G's rounding errors by a², about 12. So bf16 takes none, and f32 two.
+  // Steps on G save work if it is much smaller than x, but each after the first makes its errors 12-fold.
   const int at_once = is_oblong && x.dtype() != DType::bf16 ? 3 : 1;
   for (int done = 0; done < newton_schulz_steps; done += at_once) {
     const Tensor gram = is_tall ? symmetric_product(transpose(x), x) : symmetric_product(x, transpose(x));

@@ -20,7 +20,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForCausalLM
 
-SHORT, LONG = 32, 160
+SHORT, LONG = 32, 160  # under 32 tokens Tacet makes no bf16 copy, so the two would not load alike
 
 
 def per_token(sample: Callable[[int], object]) -> float:

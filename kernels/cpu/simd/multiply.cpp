@@ -1,5 +1,5 @@
 // The products of small layers. BLAS clears c and copies both factors first, which a large product repays;
-// at the sizes of a tiny transformer that is about a sixth of its time. Here only b is copied.
+// at the sizes of a tiny transformer that is about a sixth of its time. Here a is copied only if transposed.
 #include <cstring>
 
 #include "kernels/cpu/simd/entries.h"
@@ -73,7 +73,7 @@ void pack_rows(Real* to, Scalars a, Index m, Index k) {
   }
 }
 
-/// c = start + a·b for one packed block of b. Row i needs only its first `wanted + i` columns.
+/// c = start + a·b for one packed block of b. Row i needs only its first `wanted + i` columns, if any.
 void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, Index n, Index k,
                     Index wanted, Upcoming next_b) {
   constexpr Index band = 48;
@@ -99,7 +99,7 @@ void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, 
 /// c holds rows n − m … n − 1 of a symmetric matrix, up to their diagonal. Writes them as its columns too.
 void mirror(Vectors c, Index m, Index n) {
   constexpr Index band = 8;
-  const Vectors whole{c.row(m - n), c.row_stride};
+  const Vectors whole{c.row(m - n), c.row_stride};  // back to row 0; these columns are this piece's alone
   for (Index first = n - m; first < n; first += band) {
     const Index end = lesser(first + band, n);
     transpose(whole.data + first, c.row_stride, whole.row(first), c.row_stride, end - first, first);

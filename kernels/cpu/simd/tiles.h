@@ -1,7 +1,7 @@
 // What the forward and backward skeletons share, and that does not depend on the rule.
 //
 // A tile of scores is stored key by key, with a *query in each lane*. A row's state is then one lane of a
-// vector, so a rule's formulas run as written, and nothing is ever summed across lanes but a key's gradient.
+// vector, so a rule's formulas run as written, and no row needs a sum across lanes.
 #pragma once
 
 #include "kernels/cpu/simd/entries.h"
