@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time Tacet and PyTorch on the CPU in turns, so that a machine's slow spells fall on both.
 
-    in_turns.py build/tacet attention tiny modern [--variants sm] [--modes eager] [--rounds 5]
+    in_turns.py attention tiny modern [--variants sm] [--modes eager] [--rounds 5]
 
 Prints a JSON object for each work and variant: the median milliseconds, and the median of the rounds' ratios
 to PyTorch's fastest mode.
@@ -33,8 +33,8 @@ def theirs(work: str, variant: str, mode: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tacet", type=Path)
     parser.add_argument("works", nargs="+", choices=["attention", *peer_bench.MODELS])
+    parser.add_argument("--tacet", type=Path, default=Path("build/tacet"))
     parser.add_argument("--variants", default="sm,pn_fir_tau")
     parser.add_argument("--modes", default="eager,compiled")
     parser.add_argument("--rounds", type=int, default=5)
