@@ -39,7 +39,7 @@ Index tokens_decoded(const ModelConfig& config, bool cached);
 /// Otherwise: a few tokens spread evenly over that half, each by running the model over all before it.
 Work decoding_work(const ModelConfig& config, bool cached, const Placement& on);
 
-/// One product of two square matrices, which a BLAS library runs close to the hardware's peak.
+/// One product of two square matrices, which runs close to the hardware's peak.
 Work product_work(Index side, const Placement& on);
 
 }  // namespace tacet::apps

@@ -64,10 +64,13 @@ void call_blas(const Matmul& p, auto gemm) {
        1, a, narrow(p.a.lead), b, narrow(p.b.lead), keep, c, narrow(p.c.lead));
 }
 
-/// Whether the smallest of the three matrices, usually the weight, is small enough for our own loop.
-bool is_small(const Matmul& p) {
+/// Our loop is the faster while the smallest of the three matrices, usually the weight, is small. With
+/// AVX-512 it is level beyond that too, and OpenBLAS runs at half the speed on a processor newer than itself.
+bool suits_own_loop(const Matmul& p) {
+  if (p.dtype != DType::f32) return false;
+  const bool has_avx512 = cpu_target(p.dtype).lanes == 16;
   const Index smallest = std::min({p.m * p.n, p.m * p.k, p.n * p.k});
-  return p.dtype == DType::f32 && smallest <= Index{1} << 18;
+  return has_avx512 || smallest <= Index{1} << 18;
 }
 
 bool blas_has_own_threads() {
@@ -81,26 +84,27 @@ void claim_blas() {
 }
 
 void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
-  const bool small = is_small(p);
-  const bool by_halves = small && p.is_symmetric;
+  const bool own_loop = suits_own_loop(p);
+  const bool by_halves = own_loop && p.is_symmetric;
   const Index work = p.batch * (p.m * p.n * p.k / 32 + p.k * (p.m + p.n) / 4);
   const Index most_pieces = p.batch * ceil_div(p.m, grain) * ceil_div(p.n, grain);
-  const bool leaves_threads_to_blas = !small && blas_has_own_threads();  // they would fight ours
+  const bool leaves_threads_to_blas = !own_loop && blas_has_own_threads();  // they would fight ours
   const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, most_pieces);
   const Index blocks = ceil_div(workers, p.batch);
   const BlockSize size = by_halves ? cut_into(p, blocks, 1) : cheapest_cut(p, blocks);
   const Index down = ceil_div(p.m, size.m);
   const Index across = ceil_div(p.n, size.n);
 
-  if (!small && !has_room_for_blas(workers)) throw std::bad_alloc();
-  auto* memory = small ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
+  if (!own_loop && !has_room_for_blas(workers)) throw std::bad_alloc();
+  auto* memory =
+      own_loop ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
   pool.share_out(p.batch * down * across, workers, [&](Index piece, int worker) {
     const Index row = piece / across % down * size.m;
     const Index column = piece % across * size.n;
     const Index m = std::min(size.m, p.m - row);
     const Index n = by_halves ? row + m : std::min(size.n, p.n - column);
     const Matmul block = block_of(p, piece / (down * across), row, column, m, n);
-    if (small) return cpu_target(p.dtype).multiply(block, memory + worker * multiply_scratch);
+    if (own_loop) return cpu_target(p.dtype).multiply(block, memory + worker * multiply_scratch);
     if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm);
     call_blas<float>(block, cblas_sgemm);
   });

@@ -18,6 +18,7 @@ inline constexpr Index multiply_scratch = Index{128} * 1024;
 
 struct CpuTarget {
   const char* name;
+  Index lanes;  // of a vector
   Index query_tile;
 
   /// Runs the points begin … end − 1 of a row kernel's grid.

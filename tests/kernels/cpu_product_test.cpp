@@ -45,6 +45,12 @@ TEST_CASE("products are right at every edge of a block, however their factors li
   CHECK(error_of(on_few_and_many_threads([&] { return matmul(a, b); }), a, b) < 2e-4);
 }
 
+TEST_CASE("a large product is right, by our loop or by BLAS", "[product]") {
+  const Tensor a = drawn({521, 515}, GENERATE(false, true));
+  const Tensor b = drawn({515, 530});
+  CHECK(error_of(matmul(a, b), a, b) < 3e-4);
+}
+
 TEST_CASE("a symmetric product gives both halves", "[product]") {
   const Index side = GENERATE(1, 7, 50, 333);
   const Tensor x = drawn({2, side, 300}, GENERATE(false, true));

@@ -1,4 +1,4 @@
-// The products of small layers. BLAS clears c and copies both factors first, which a large product repays;
+// Our own dense product. BLAS clears c and copies both factors first, which a large product repays;
 // at the sizes of a tiny transformer that is about a sixth of its time. Here a is copied only if transposed.
 #include <cstring>
 

@@ -49,6 +49,10 @@ TACET_INLINE void multiply_in_registers(Vectors c, Vectors start, Scalars a, Vec
 /// cannot hide a multiply-add's latency, so eight rows go as 4 + 4 rather than 6 + 2.
 TACET_INLINE void each_row_block(Index m, auto visit) {
   Index first = 0;
+#if defined(__AVX512F__) || defined(__aarch64__)
+  // These have 32 registers. Twelve rows would fit, or six of four vectors, but gain nothing on AVX-512.
+  for (; m - first >= 8; first += 8) visit(first, std::integral_constant<int, 8>{});
+#endif
   for (; m - first >= 6 && m - first != 8; first += 6) visit(first, std::integral_constant<int, 6>{});
   for (; m - first >= 4; first += 4) visit(first, std::integral_constant<int, 4>{});
   for (; first < m; ++first) visit(first, std::integral_constant<int, 1>{});
