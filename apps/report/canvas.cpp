@@ -12,10 +12,11 @@ namespace tacet::apps {
 namespace {
 
 /// The colours are Okabe and Ito's, which colour-blind readers can tell apart.
+/// There are no CSS variables, since the programs that turn SVG into PDF for a paper do not know them.
 constexpr std::string_view canvas_style =
-    ".plot{font:12px system-ui,sans-serif;color:#1f2328;--paper:#fff}"
-    "@media(prefers-color-scheme:dark){.plot{color:#e6edf3;--paper:#0d1117}}"
-    ".plot *{fill:currentColor}.plot .paper{fill:var(--paper)}.plot text{white-space:pre}"
+    ".plot{font:12px system-ui,sans-serif;color:#1f2328}"
+    ".plot *{fill:currentColor}.plot .paper{fill:#fff}.plot text{white-space:pre}"
+    "@media(prefers-color-scheme:dark){.plot{color:#e6edf3}.plot .paper{fill:#0d1117}}"
     ".plot .title{font-size:14px;font-weight:600}.plot .small{font-size:10px}"
     ".plot .middle{text-anchor:middle}.plot .end{text-anchor:end}"
     ".plot .line,.plot .grid{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:round}"

@@ -120,7 +120,8 @@ Figure draw(const DotPlot& plot, Palette& palette) {
     labels.push_back(row.label);
   }
   if (plot.marks_zero) xs.push_back(0);
-  const double left = widest_label(labels) + 20, right = std::max(plot_right, left + 300);
+  const double left = widest_label(labels) + 20;
+  const double right = std::max(plot_right, left + std::max(300.0, label_width(plot.x_label)));
   const double bottom = plot_top + row_height * static_cast<double>(plot.rows.size());
   const Axis x(xs, false, left, right);
   Canvas canvas;

@@ -10,6 +10,7 @@
 #include "apps/lab/compare/statistics.h"
 #include "apps/lab/compare/verdicts.h"
 #include "apps/lab/reproduce/study.h"
+#include "apps/report/canvas.h"
 #include "apps/report/csv.h"
 #include "apps/report/heat_map.h"
 #include "apps/report/plot.h"
@@ -77,6 +78,20 @@ TEST_CASE("text stays text in a page, a plot and a spreadsheet", "[compare]") {
         draw(apps::HeatMap{"<i>", 2, {0, nan, -1, 1}, {"<i>", "b"}, {"<i>", "b"}})}) {
     for (const char* wrong : {"<i>", "nan", "inf"}) CHECK_THAT(figure.svg, !Catch::Contains(wrong));
   }
+}
+
+TEST_CASE("a figure holds its whole caption, and needs no browser", "[compare]") {
+  apps::Palette palette;
+  const std::string caption(120, 'x');
+  const std::string svg = draw(apps::DotPlot{"title", caption, {{"row", {1, 2}, 1.5, 1, 2}}}, palette).svg;
+  const auto number_after = [&svg](const std::string& key, std::size_t before) {
+    return std::stod(svg.substr(svg.rfind(key, before) + key.size()));
+  };
+  const double width = number_after(" width=\"", svg.find('>'));
+  const double middle = number_after(" x=\"", svg.find(caption));
+  CHECK(middle - apps::label_width(caption) / 2 >= 0);
+  CHECK(middle + apps::label_width(caption) / 2 <= width);
+  CHECK_THAT(svg, !Catch::Contains("var("));
 }
 
 TEST_CASE("a name keeps its colour, and seven names share none", "[compare]") {
