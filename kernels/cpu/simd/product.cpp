@@ -90,7 +90,7 @@ void set_column(Vectors c, Scalars a, const Real* column, Index m, Index k) {
 
 void add_column(Vectors c, Scalars a, Vectors b, Index m, Index k) {
   for (Index first = 0; first < m; first += column_grain) {
-    Real sums[column_grain];
+    Real sums[column_grain] = {};
     const Vectors a_transposed{const_cast<Real*>(a.data) + first, a.column_stride};
     multiply_in_registers<1, column_grain / lanes>({sums, 0}, {}, b.scalars().transposed(), a_transposed, k);
     for (Index i = 0; i < column_grain; ++i) c.row(first + i)[0] += sums[i];

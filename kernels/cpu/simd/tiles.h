@@ -26,10 +26,10 @@ struct Workspace {
   Shown* shown;            // for each tile of keys
   Vectors strip;      // [Tk, queries]: whole rows of scores for a search; in backward, one tile of products
   Vectors lag_table;  // [lag values, lags]
-  Vectors dk, dv, d_key;      // [Tk, D], [Tk, Dv] and [Tk, lanes]
-  Vectors slots;              // [lines, queries], for a formula
-  formula::KeyChunk* chunks;  // likewise
-  Index size = 0;             // in Reals
+  Vectors dk, dv, d_key;                // [Tk, D], [Tk, Dv] and [Tk, lanes]
+  Vectors slots{};                      // [lines, queries], for a formula
+  formula::KeyChunk* chunks = nullptr;  // likewise
+  Index size = 0;                       // in Reals
 
   /// With null `memory`, only measures.
   Workspace(const Attention& call, void* memory);
