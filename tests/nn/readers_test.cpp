@@ -1,5 +1,6 @@
 // JSON Lines, compressed files, pipes, folders and token files, as far as the ids.
 #include <catch2/catch.hpp>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <numeric>
@@ -25,6 +26,14 @@ Ids counted(std::size_t count) {
   Ids ids(count);
   std::iota(ids.begin(), ids.end(), 0);
   return ids;
+}
+
+template <class Float>
+std::string float_id_bytes(const Ids& ids) {
+  const std::vector<Float> numbers(ids.begin(), ids.end());
+  std::string bytes(numbers.size() * sizeof(Float), '\0');
+  std::memcpy(bytes.data(), numbers.data(), bytes.size());
+  return bytes;
 }
 
 struct Files : TempFolder {
@@ -254,8 +263,10 @@ TEST_CASE_METHOD(Files, "A token file that would be misread is refused", "[reade
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "is empty"},
       {bare_id_bytes({1, 2}) + "\1", "odd number"},
-      {bare_id_bytes(counted(50), 4), "32-bit"},
-      {bare_id_bytes(counted(50), 8), "64-bit"},
+      {bare_id_bytes(counted(50), 4), "32-bit ids"},
+      {bare_id_bytes(counted(50), 8), "64-bit ids"},
+      {float_id_bytes<float>(counted(50)), "32-bit floats"},
+      {float_id_bytes<double>(counted(50)), "64-bit floats"},
       {llm_c_bytes({1, 2}).substr(0, 1026), "counts 2 ids"},
       {llm_c_bytes({1, 2}) + "ab", "counts 2 ids"},
       {llm_c_bytes({1, 2}).substr(0, 10), "in its header"},
@@ -270,6 +281,22 @@ TEST_CASE_METHOD(Files, "A token file that would be misread is refused", "[reade
   CHECK_THROWS_WITH(tokens[1], Contains("a.bin' has the id 264 at place 1"));
   std::filesystem::resize_file(*this / "a.bin", 0);
   CHECK_THROWS_WITH(tokens[0], Contains("changed while"));
+}
+
+TEST_CASE_METHOD(Files, "8-bit ids that pass for 16-bit ones get a warning", "[readers]") {
+  Random random(0);
+  const auto drawn = [&random](Index vocabulary) {
+    Ids ids(20000);
+    for (std::int32_t& id : ids) id = static_cast<std::int32_t>(random.below(vocabulary));
+    return ids;
+  };
+  CHECK_THAT(warnings(write("a.bin", bare_id_bytes(drawn(65), 1))), Contains("looks like 8-bit"));
+  for (const Index vocabulary : {2, 65, 300, 50257}) {
+    Ids padded = drawn(vocabulary);
+    padded.resize(20 * padded.size());
+    CHECK(warnings(write("b.bin", bare_id_bytes(padded))).empty());
+  }
+  CHECK(warnings(write("c.bin", llm_c_bytes(drawn(1 << 16)))).empty());
 }
 
 TEST_CASE_METHOD(Files, "A huge token file is sampled, not read", "[readers]") {

@@ -71,6 +71,9 @@ void Source::open_token_file() {
   const bool can_be_mapped = name_.compression == Compression::none && !kept_;
   token_file_ =
       can_be_mapped ? std::make_shared<TokenFile>(path_) : std::make_shared<TokenFile>(path_, open()->rest());
+  if (!may_hold_8_bit_ids(start)) return;
+  warnings_->add_once("8-bit", fmt::format("'{}' is read as 16-bit ids, but looks like 8-bit ones; if so, {}",
+                                           path_, command_for_bare_ids(path_, "u1")));
 }
 
 void Source::read_documents(const Tokenizer& tokenizer, const DocumentVisitor& visit) const {

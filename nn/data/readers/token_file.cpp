@@ -1,6 +1,8 @@
 #include "nn/data/readers/token_file.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
 
 #include "engine/check.h"
@@ -26,20 +28,32 @@ bool has_llm_c_header(std::string_view bytes) {
          number_in<std::uint32_t>(bytes, 1) < 256;
 }
 
-/// Read as 16-bit ids, wider ones have next to nothing between each two. No text's tokens do that.
+/// Read as 16-bit ids, wider numbers that are all small and whole have next to nothing between each two.
+/// No text's tokens do that.
 template <class Wide>
 bool looks_like_ids_of(std::string_view bytes) {
-  constexpr Wide largest_vocabulary = 1 << 18;
+  constexpr double largest_vocabulary = 1 << 18;
   constexpr Index fewest_to_judge = 16;
   const auto count = static_cast<Index>(std::min(bytes.size(), inspected_id_bytes) / sizeof(Wide));
   Index ordinary = 0;
   for (Index place = 0; place < count; ++place) {
-    const Wide id = number_in<Wide>(bytes, place);
-    if (id >= largest_vocabulary) return false;
-    if (static_cast<std::uint16_t>(id) >= largest_vocabulary >> 16) ++ordinary;
+    const auto id = static_cast<double>(number_in<Wide>(bytes, place));
+    if (id < 0 || id >= largest_vocabulary || id != std::floor(id)) return false;
+    if (std::fmod(id, 1 << 16) >= largest_vocabulary / (1 << 16)) ++ordinary;
   }
   return bytes.size() % sizeof(Wide) == 0 && count >= fewest_to_judge && 2 * ordinary > count;
 }
+
+struct WideIds {
+  const char* name;
+  const char* numpy_type;
+  bool (*fits)(std::string_view bytes);
+};
+
+constexpr std::array wide_ids{WideIds{"64-bit ids", "<i8", looks_like_ids_of<std::uint64_t>},
+                              WideIds{"32-bit ids", "<u4", looks_like_ids_of<std::uint32_t>},
+                              WideIds{"ids as 64-bit floats", "<f8", looks_like_ids_of<double>},
+                              WideIds{"ids as 32-bit floats", "<f4", looks_like_ids_of<float>}};
 
 }  // namespace
 
@@ -90,12 +104,10 @@ void TokenFile::require_bare_ids() const {
           "'{}' has an odd number of bytes, so it does not hold 16-bit token ids; download it again, or if "
           "its ids are 8-bit, {}",
           path_, command_for_bare_ids(path_, "u1"));
-  require(!looks_like_ids_of<std::uint64_t>(bytes_),
-          "'{}' seems to hold 64-bit ids, but a token file with no header has 16-bit ones; {}", path_,
-          command_for_bare_ids(path_, "<i8"));
-  require(!looks_like_ids_of<std::uint32_t>(bytes_),
-          "'{}' seems to hold 32-bit ids, but a token file with no header has 16-bit ones; {}", path_,
-          command_for_bare_ids(path_, "<u4"));
+  for (const WideIds& wide : wide_ids) {
+    require(!wide.fits(bytes_), "'{}' seems to hold {}, but a token file with no header has 16-bit ids; {}",
+            path_, wide.name, command_for_bare_ids(path_, wide.numpy_type));
+  }
 }
 
 std::uint32_t TokenFile::id_at(Index place) const {
@@ -137,6 +149,26 @@ bool starts_with_ids_of_bytes(std::string_view start) {
     if (start[high] != 0) return false;
   }
   return start.size() % 2 == 0;
+}
+
+/// The low and the high bytes of 16-bit ids have very different histograms. Those of 8-bit ids taken in pairs
+/// have the same one.
+bool may_hold_8_bit_ids(std::string_view start) {
+  constexpr double most_distance = 0.15;  // the histograms' total variation
+  if (has_llm_c_header(start)) return false;
+  std::array<Index, 256> lows_less_highs{};
+  Index pairs = 0;
+  for (std::size_t place = 0; place + 1 < start.size(); place += 2) {
+    const auto low = static_cast<unsigned char>(start[place]);
+    const auto high = static_cast<unsigned char>(start[place + 1]);
+    if (low == high) continue;  // as in padding, which tells nothing
+    ++lows_less_highs[low];
+    --lows_less_highs[high];
+    ++pairs;
+  }
+  Index unmatched = 0;
+  for (const Index difference : lows_less_highs) unmatched += std::max<Index>(difference, 0);
+  return static_cast<double>(unmatched) < most_distance * static_cast<double>(pairs);
 }
 
 }  // namespace tacet::internal

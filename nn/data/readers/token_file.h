@@ -45,5 +45,7 @@ class TokenFile {
 
 /// Whether a file that starts so has llm.c's header, or 16-bit ids that all stand for bytes.
 bool starts_with_ids_of_bytes(std::string_view start);
+/// A guess, since ids drawn evenly from all 65,536 look the same.
+bool may_hold_8_bit_ids(std::string_view start);
 
 }  // namespace tacet::internal
