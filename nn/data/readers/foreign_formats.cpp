@@ -86,7 +86,7 @@ const std::vector<KnownFormat>& known_formats() {
       {"a 7-Zip archive", {".7z"}, {"7z\xBC\xAF"}, "unpack it with: 7z x FILE"},
       {"xz data", {".xz"}, {"\xFD\x37zXZ"}, "unpack it with: xz -dk FILE"},
       {"bzip2 data", {".bz2"}, {"BZh91AY&SY"}, "unpack it with: bzip2 -dk FILE"},
-      {"lz4 data", {".lz4"}, {"\x04\x22\x4D\x18"}, "unpack it with: lz4 -d FILE"},
+      {"lz4 data", {".lz4"}, {"\x04\x22\x4D\x18"}, "unpack it with: lz4 -dm FILE"},
       {"gzip data under another name",
        {},
        {"\x1F\x8B\x08"},
