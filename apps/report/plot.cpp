@@ -41,10 +41,11 @@ void draw_series(Canvas& canvas, const Series& series, const Axis& x, const Axis
   if (series.mark != Series::Mark::dots) canvas.path(line, "line " + colour);
 }
 
-/// Lays the names out in as many lines as they need, and returns the last line's height.
-double draw_legend(Canvas& canvas, const std::vector<Series>& all, Palette& palette, double left,
-                   double top) {
+/// Lays the names out in as many lines as they need. Returns the furthest right that one ends, and the last
+/// line's height.
+Pixel draw_legend(Canvas& canvas, const std::vector<Series>& all, Palette& palette, double left, double top) {
   Pixel at{left, top};
+  double right = left;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (all[i].name.empty()) continue;
     const double room = 40 + label_width(all[i].name);
@@ -56,8 +57,9 @@ double draw_legend(Canvas& canvas, const std::vector<Series>& all, Palette& pale
     }
     canvas.text({at.x + 24, at.y}, all[i].name);
     at.x += room;
+    right = std::max(right, at.x);
   }
-  return at.y;
+  return {right, at.y};
 }
 
 std::string line_data(const LinePlot& plot) {
@@ -105,8 +107,8 @@ Figure draw(const LinePlot& plot, Palette& palette) {
   }
   canvas.text({12, (plot_top + bottom) / 2}, titled(plot.y_label, plot.log_y), "middle", -90);
   for (const Series& series : plot.series) draw_series(canvas, series, x, y, palette.colour_of(series.name));
-  const double last_line = draw_legend(canvas, plot.series, palette, 12, bottom + 52);
-  return {plot.title, canvas.svg(plot.title, plot_width, last_line + 14), line_data(plot)};
+  const Pixel end = draw_legend(canvas, plot.series, palette, 12, bottom + 52);
+  return {plot.title, canvas.svg(plot.title, std::max(plot_width, end.x), end.y + 14), line_data(plot)};
 }
 
 Figure draw(const DotPlot& plot, Palette& palette) {

@@ -40,6 +40,11 @@ std::vector<std::string> trial_folders(const TempFolder& folder) {
   return found;
 }
 
+/// The number that follows the last `key` before the first `mark`.
+double number_after(const std::string& svg, const std::string& key, const std::string& mark) {
+  return std::stod(svg.substr(svg.rfind(key, svg.find(mark)) + key.size()));
+}
+
 }  // namespace
 
 TEST_CASE("intervals are Student's", "[compare]") {
@@ -84,14 +89,18 @@ TEST_CASE("a figure holds its whole caption, and needs no browser", "[compare]")
   apps::Palette palette;
   const std::string caption(120, 'x');
   const std::string svg = draw(apps::DotPlot{"title", caption, {{"row", {1, 2}, 1.5, 1, 2}}}, palette).svg;
-  const auto number_after = [&svg](const std::string& key, std::size_t before) {
-    return std::stod(svg.substr(svg.rfind(key, before) + key.size()));
-  };
-  const double width = number_after(" width=\"", svg.find('>'));
-  const double middle = number_after(" x=\"", svg.find(caption));
+  const double width = number_after(svg, " width=\"", ">");
+  const double middle = number_after(svg, " x=\"", caption);
   CHECK(middle - apps::label_width(caption) / 2 >= 0);
   CHECK(middle + apps::label_width(caption) / 2 <= width);
   CHECK_THAT(svg, !Catch::Contains("var("));
+}
+
+TEST_CASE("a legend holds a long name whole", "[compare]") {
+  apps::Palette palette;
+  const std::string name(120, 'x');
+  const std::string svg = draw(apps::LinePlot{"title", "x", "y", {{name, {1, 2}, {1, 2}}}}, palette).svg;
+  CHECK(number_after(svg, " x=\"", name) + apps::label_width(name) <= number_after(svg, " width=\"", ">"));
 }
 
 TEST_CASE("a name keeps its colour, and seven names share none", "[compare]") {
