@@ -148,6 +148,8 @@ bool Page::may_replace() const {
 }
 
 void Page::save() const {
+  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  internal::make_folder(folder);
   internal::write_file(
       path_,
       fmt::format(
@@ -155,7 +157,7 @@ void Page::save() const {
           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
           "<title>{0}</title>\n<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n{2}</body>\n</html>\n",
           escape_markup(title_), page_style, body_, page_mark));
-  const std::filesystem::path prefix = std::filesystem::absolute(path_).parent_path() / figure_prefix_;
+  const std::filesystem::path prefix = folder / figure_prefix_;
   if (!figures_.empty()) internal::make_folder(prefix.parent_path());
   for (const auto& [name, figure] : figures_) {
     const std::string stem = prefix.string() + name;

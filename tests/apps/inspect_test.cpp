@@ -90,6 +90,12 @@ TEST_CASE("the page keeps the user's text as text", "[inspect]") {
   CHECK(apps::token_label(" a\tvery long token é") == "␣a␉very␣long␣t…");
 }
 
+TEST_CASE("inspect makes the folder for its page", "[inspect]") {
+  const TempFolder folder;
+  run_tacet({"inspect", run_to_inspect(folder, "sm"), "--out", folder / "new/deeper/page.html"});
+  CHECK_THAT(folder.read("new/deeper/page.html"), Catch::Contains("Inside sm"));
+}
+
 TEST_CASE("inspect cuts a long text into windows, and refuses bad input", "[inspect]") {
   const TempFolder folder;
   const std::string run = run_to_inspect(folder, "sm"), text(90, 'x');
