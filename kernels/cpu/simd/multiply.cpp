@@ -1,7 +1,5 @@
 // Our own dense product. BLAS clears c and copies both factors first, which a large product repays;
 // at the sizes of a tiny transformer that is about a sixth of its time. Here a is copied only if transposed.
-#include <cstring>
-
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/upcoming.h"
@@ -40,7 +38,7 @@ void pack_panels(Real* to, Scalars b, Index k, Index n) {
   }
 }
 
-/// A few rows of c, across all the panels.
+/// A few rows of c, across all the panels. a's rows must be contiguous: the loop is faster for knowing it.
 template <int rows>
 [[gnu::noinline]] void multiply_rows(Vectors c, Vectors start, Scalars a, Real* panels, Index n, Index k,
                                      Upcoming& next_a, Upcoming& next_b) {
@@ -49,6 +47,7 @@ template <int rows>
     next_b.prefetch(6);
     Vectors to{c.data + j, c.row_stride};
     Vectors from{start.data != nullptr ? start.data + j : nullptr, start.row_stride};
+    for (int i = 0; i < rows; ++i) __builtin_prefetch(to.row(i), 1);  // they arrive while the sums are made
     const Index count = lesser(panel, n - j);
     Real edge[rows * panel];  // a last, partial panel goes through here
     if (count < panel) {
@@ -56,39 +55,33 @@ template <int rows>
         edge[e] = from.data != nullptr && e % panel < count ? from.row(e / panel)[e % panel] : 0;
       to = from = {edge, panel};
     }
-    multiply_in_registers<rows, 2>(to, from, a, {panels + j * k, panel}, k);
+    multiply_in_registers<rows, 2>(to, from, {a.data, a.row_stride, 1}, {panels + j * k, panel}, k);
     for (Index e = 0; count < panel && e < rows * count; ++e)
       c.row(e / count)[j + e % count] = to.row(e / count)[e % count];
   }
 }
 
-/// Some rows of a transposed a, copied so that each block of rows is read straight through. Where they lie,
-/// their columns are often a power of two apart, and would all fall into the same few sets of the cache.
-void pack_rows(Real* to, Scalars a, Index m, Index k) {
-  for (Index step = 0; step < k; ++step) {
-    const Real* column = a.data + step * a.column_stride;
-    each_row_block(m, [&](Index first, auto rows) {
-      std::memcpy(to + first * k + step * rows, column + first, rows * sizeof(Real));
-    });
-  }
-}
-
 /// c = start + a·b for one packed block of b. Row i needs only its first `wanted + i` columns, if any.
+/// A transposed a is first turned, a band at a time: its columns often lie a power of two apart, and would
+/// all fall into the same few sets of the cache.
 void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, Index n, Index k,
                     Index wanted, Upcoming next_b) {
   constexpr Index band = 48;
-  static_assert(block_elements + band * most_depth <= multiply_scratch);
-  Real* packed = panels + block_elements;
-  const bool is_transposed = a.column_stride != 1;
+  constexpr Index turned_stride = most_depth + 16;
+  static_assert(block_elements + band * turned_stride <= multiply_scratch);
+  Real* turned = panels + block_elements;
   for (Index first = 0; first < m; first += band) {
     const Index count = lesser(band, m - first);
     Upcoming next_a({a.data + (first + count) * a.row_stride, a.row_stride, a.column_stride},
                     lesser(band, m - first - count), k);
-    if (is_transposed) pack_rows(packed, {a.data + first, 1, a.column_stride}, count, k);
+    Scalars from{a.data + first * a.row_stride, a.row_stride, 1};
+    if (a.column_stride != 1) {
+      transpose(turned, turned_stride, from.data, a.column_stride, k, count);
+      from = {turned, turned_stride, 1};
+    }
     each_row_block(count, [&](Index i, auto rows) {
       const Index row = first + i;
-      const Scalars left = is_transposed ? Scalars{packed + i * k, 1, rows}
-                                         : Scalars{a.data + row * a.row_stride, a.row_stride, 1};
+      const Scalars left{from.data + i * from.row_stride, from.row_stride, 1};
       multiply_rows<rows>({c.row(row), c.row_stride},
                           {start.data != nullptr ? start.row(row) : nullptr, start.row_stride}, left, panels,
                           lesser(n, round_up(wanted + row + rows - 1, panel)), k, next_a, next_b);

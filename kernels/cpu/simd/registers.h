@@ -31,7 +31,7 @@ TACET_INLINE void multiply_in_registers(Vectors c, Vectors start, Scalars a, Vec
     sums[i / vectors][i % vectors] =
         start.data != nullptr ? load(start.row(i / vectors) + i % vectors * lanes) : N(0);
   }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (Index step = 0; step < k; ++step, a.data += a.column_stride, b.data += b.row_stride) {
 #pragma GCC unroll 24
     for (int i = 0; i < rows * vectors; ++i) {
