@@ -4,21 +4,12 @@ namespace tacet::kernels::TACET_GPU {
 
 template <>
 struct WarpgroupPlans<128> {
-  static constexpr WarpgroupPlan forward{.warpgroups = 3,
-                                         .resident_blocks = 1,
-                                         .stages = 4,
-                                         .stages_ahead = 2,
-                                         .keeps_rows_in_registers = false};
-  static constexpr WarpgroupPlan backward_queries{.warpgroups = 2,
-                                                  .resident_blocks = 1,
-                                                  .stages = 4,
-                                                  .stages_ahead = 2,
-                                                  .keeps_rows_in_registers = false};
-  static constexpr WarpgroupPlan backward_keys{.warpgroups = 2,
-                                               .resident_blocks = 1,
-                                               .stages = 4,
-                                               .stages_ahead = 2,
-                                               .keeps_rows_in_registers = false};
+  static constexpr WarpgroupPlan forward{
+      .warpgroups = 3, .resident_blocks = 1, .stages = 4, .stages_ahead = 2};
+  static constexpr WarpgroupPlan backward_queries{
+      .warpgroups = 2, .resident_blocks = 1, .stages = 4, .stages_ahead = 2};
+  static constexpr WarpgroupPlan backward_keys{
+      .warpgroups = 2, .resident_blocks = 1, .stages = 4, .stages_ahead = 2};
 };
 
 template bool attend_on_hopper<128>(const Attention&, const AttentionGradients*, const Queue&);

@@ -13,7 +13,6 @@ struct WarpgroupPlan {
   int warpgroups;  // of a block. They share each fetch, which spares the L2 cache.
   int resident_blocks;
   int stages, stages_ahead;  // with fewer ahead, the warpgroups may drift further apart
-  bool keeps_rows_in_registers;
 };
 
 template <int width, WarpgroupPlan plan>
@@ -55,6 +54,8 @@ struct WarpgroupCores {
     Tile::each([&](int i, int j) { settle(tile(i, j)); });
   }
 
+  /// The rows stay in shared memory. Were they held in registers for the whole loop, ptxas before 13.2 would
+  /// give those registers to the weights, and every tile after the first would have wrong scores.
   template <int rows>
   class WarpRows {
    public:
@@ -69,16 +70,8 @@ struct WarpgroupCores {
     }
     TACET_DEVICE void wait() {
       wait_for_copies();
-      if constexpr (plan.keeps_rows_in_registers) {
-        sync_warp();  // a lane has waited for its own copies alone
-        TACET_UNROLLED
-        for (int k = 0; k < width / 16; ++k)
-          load_matrices(factors_[k],
-                        tile_.find(own_first() + lane_index() % 16, 16 * k + lane_index() / 16 * 8));
-      } else {
-        fence_async_proxy();
-        sync_warpgroup();  // the tensor cores read the whole tile
-      }
+      fence_async_proxy();
+      sync_warpgroup();  // the tensor cores read the whole tile
     }
 
     /// tile = own·streamedᵀ, or with `add` +=. It ends with the next `add_scores`, and must be settled then.
@@ -86,14 +79,9 @@ struct WarpgroupCores {
       if (add) settle_all(tile);
       begin_products();
       TACET_UNROLLED
-      for (int k = 0; k < width / 16; ++k) {
-        const SharedFactor b = streamed.tile.factor(0, 16 * k);
-        if constexpr (plan.keeps_rows_in_registers) {
-          start_product<false>(tile.fragments[0], factors_[k], b, add || k > 0);
-        } else {
-          start_product(tile.fragments[0], tile_.factor(0, 16 * k), b, add || k > 0);
-        }
-      }
+      for (int k = 0; k < width / 16; ++k)
+        start_product(tile.fragments[0], tile_.factor(0, 16 * k), streamed.tile.factor(0, 16 * k),
+                      add || k > 0);
     }
     TACET_DEVICE void add_scores(Scores& tile, const StreamedRows<StageTile>& streamed) const {
       start_scores(tile, streamed, true);
@@ -146,7 +134,6 @@ struct WarpgroupCores {
 
     StageTile& tile_;
     int tile_first_;
-    std::uint32_t factors_[width / 16][4];
   };
 };
 
