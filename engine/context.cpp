@@ -40,6 +40,15 @@ void ExecutionContext::use_gpu(std::shared_ptr<kernels::Backend> stand_in) {
   gpu_ = {.backend = std::move(stand_in), .card_found = true};
 }
 
+void ExecutionContext::check_after_next_wait(const void* subject, std::function<void()> check) {
+  waiting_checks_.try_emplace(subject, std::move(check));
+}
+
+void ExecutionContext::run_waiting_checks() {
+  // Each leaves the list before it runs, since it may itself wait.
+  while (!waiting_checks_.empty()) waiting_checks_.extract(waiting_checks_.begin()).mapped()();
+}
+
 ExecutionContext& current_context() {
   // Never destroyed: a static tensor may be used at any time, and at exit CUDA may be gone already.
   static auto* const usual = new ExecutionContext;

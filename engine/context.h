@@ -2,6 +2,8 @@
 // stream with cuBLAS's handles and plans, and an allocator for each device.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 
 #include "engine/allocator.h"
@@ -27,12 +29,19 @@ class ExecutionContext {
   /// Makes `stand_in` serve Device::cuda. Tests run the emulator this way, before they make a tensor there.
   void use_gpu(std::shared_ptr<kernels::Backend> stand_in);
 
+  /// For a fault that only the GPU knows of: `check` runs once, when the host has next waited for the GPU
+  /// anyway. There is one check for each `subject`.
+  void check_after_next_wait(const void* subject, std::function<void()> check);
+  /// Whoever has waited for the GPU calls this. It throws what a check throws.
+  void run_waiting_checks();
+
  private:
   std::optional<kernels::CudaStream> stream_;
   std::shared_ptr<kernels::ThreadPool> pool_;
   std::shared_ptr<kernels::Backend> cpu_;
   std::optional<kernels::GpuSearch> gpu_;
   std::shared_ptr<Allocator> cpu_allocator_, gpu_allocator_;
+  std::map<const void*, std::function<void()>> waiting_checks_;
 };
 
 /// The context of the calling thread's innermost UseContext, or else the process's default.

@@ -20,7 +20,10 @@ void set_threads(int count) {
 
 int threads() { return internal::current_context().pool().threads(); }
 
-void synchronize(Device device) { internal::backend(device).synchronize(); }
+void synchronize(Device device) {
+  internal::backend(device).synchronize();
+  if (device == Device::cuda) internal::current_context().run_waiting_checks();
+}
 
 MemoryUse memory_use(Device device) { return internal::allocator(device).use(); }
 

@@ -1,20 +1,19 @@
 #include "engine/tape.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <utility>
 
 #include "engine/check.h"
 #include "engine/map.h"
 #include "engine/partial_sums.h"
+#include "engine/storage.h"
 
 namespace tacet {
 namespace internal {
 namespace {
 
 thread_local bool recording = true;
-std::atomic<Index> nodes_made = 0;
 
 }  // namespace
 
@@ -35,7 +34,7 @@ struct Edge {
 
 /// One recorded op, or one variable. Nodes point only to older nodes, so age is a topological order.
 struct Node {
-  Index birth = nodes_made++;
+  Index birth = tick();
   bool is_variable = false;
   std::vector<Slot> outputs;
   std::vector<Edge> inputs;
@@ -51,6 +50,12 @@ struct Tape {
     x.node_ = node;
     x.output_ = static_cast<int>(node->outputs.size());
     node->outputs.push_back({x.shape(), x.dtype()});
+  }
+
+  /// A closure wants a gradient as it is now, however lately its memory was written to.
+  static Tensor as_gradient(Tensor x, bool is_gradient = true) {
+    x.is_gradient_ = is_gradient;
+    return x;
   }
 };
 
@@ -79,10 +84,11 @@ void accumulate(Slot& slot, Tensor more) {
     // Closures may hand one tensor to several inputs, so only a home is safe to overwrite.
     if (more.data() == slot.claimed) std::swap(more, slot.gradient);
     const Tensor total = slot.gradient.data() == slot.claimed ? slot.gradient : Tensor::empty_like(more);
+    total.mark_written();
     map_into(total, kernels::Elementwise::add, {slot.gradient}, {more});
     more = total;
   }
-  slot.gradient = std::move(more);
+  slot.gradient = Tape::as_gradient(std::move(more));
 }
 
 /// Runs a node's closure, and lets go of everything that it saved.
@@ -93,6 +99,7 @@ Gradients run_closure(Node& node) {
     upstream.push_back(std::exchange(slot.gradient, {}));
     slot.home = nullptr;
   }
+  const RunningClosure running(node.birth);
   Gradients found = std::exchange(node.closure, nullptr)(upstream);
   require(found.size() == node.inputs.size(), "backward: an op with {} inputs returned {} gradients",
           node.inputs.size(), found.size());
@@ -139,15 +146,17 @@ void set_home(const Tensor& x, std::function<Tensor()> home) {
 Tensor gradient_like(const Tensor& x) {
   Slot* slot = Tape::slot(x);
   if (slot == nullptr || !slot->home || slot->claimed != nullptr) return x ? Tensor::empty_like(x) : x;
-  Tensor home = slot->home();
+  Tensor home = Tape::as_gradient(slot->home());
+  home.mark_written();
   slot->claimed = home.data();
   return home;
 }
 
 Tensor gradient_at_home(const Tensor& x) {
   const Slot* slot = Tape::slot(x);
-  return slot != nullptr && slot->gradient && slot->gradient.data() == slot->claimed ? slot->gradient
-                                                                                     : Tensor();
+  if (slot == nullptr || !slot->gradient || slot->gradient.data() != slot->claimed) return {};
+  slot->gradient.mark_written();
+  return slot->gradient;
 }
 
 bool add_to_gradient_later(const Tensor& x, const Tensor& rows, double factor) {
@@ -231,7 +240,7 @@ void backward(const Tensor& result, const Tensor& upstream) {
 }
 
 Tensor gradient(const Tensor& variable) {
-  return is_tracked(variable) ? Tape::slot(variable)->gradient : Tensor();
+  return is_tracked(variable) ? Tape::as_gradient(Tape::slot(variable)->gradient, false) : Tensor();
 }
 
 void clear_gradient(const Tensor& variable) {

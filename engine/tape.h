@@ -30,6 +30,7 @@ std::vector<Tensor> record_many(std::vector<Tensor> outputs, const std::vector<T
 
 /// Adds to the gradient of every variable that `result` depends on, and uses up the tape between them.
 /// `upstream` is the gradient of `result`; it may be left out if that is one number.
+/// Throws if a tensor whose values it needs was written to after the op that used it.
 void backward(const Tensor& result, const Tensor& upstream = {});
 
 /// What `backward` has added up for a variable; undefined if nothing reached it.

@@ -1,11 +1,13 @@
 #include "engine/tensor.h"
 
 #include "engine/launch.h"
+#include "engine/storage.h"
 #include "kernels/math/rows/copy.h"
 
 namespace tacet {
 namespace {
 
+using internal::Storage;
 using internal::Walk;
 
 kernels::AnyRows any_rows(const Walk::Piece& piece, int operand, DType dtype) {
@@ -35,15 +37,24 @@ std::pair<Index, Index> reach_of(const Shape& shape, const Shape& strides, Index
   return {lowest, highest};
 }
 
+/// From a layout's lowest element to its highest.
+Storage::Bytes bytes_of(const void* data, const Shape& shape, const Shape& strides, DType dtype) {
+  const char* first = static_cast<const char*>(data);
+  if (shape.count() == 0) return {first, first};
+  const auto [lowest, highest] = reach_of(shape, strides, 0);
+  return {first + lowest * size_of(dtype), first + (highest + 1) * size_of(dtype)};
+}
+
 }  // namespace
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   require(dtype != DType::f64 || device == Device::cpu, "f64 tensors live on the CPU only");
   const Index bytes = shape.count() * size_of(dtype);
+  std::shared_ptr<void> block = internal::allocator(device).allocate(bytes);
+  char* first = static_cast<char*>(block.get());
   Tensor made;
-  made.storage_ = internal::allocator(device).allocate(bytes);
-  made.data_ = made.storage_.get();
-  made.end_ = static_cast<char*>(made.data_) + bytes;
+  made.storage_ = std::make_shared<Storage>(std::move(block), Storage::Bytes(first, first + bytes));
+  made.data_ = first;
   made.shape_ = shape;
   made.strides_ = internal::packed_strides(shape);
   made.dtype_ = dtype;
@@ -58,11 +69,9 @@ Tensor Tensor::borrow(void* data, const Shape& shape, const Shape& strides, DTyp
   if (shape.count() == 0) return empty(shape, dtype, device);
   require(data != nullptr && reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) == 0,
           "Tensor::borrow: the address is null, or not aligned for {}", dtype);
-  const auto [lowest, highest] = reach_of(shape, strides, 0);
   Tensor made;
+  made.storage_ = std::make_shared<Storage>(std::move(owner), bytes_of(data, shape, strides, dtype));
   made.data_ = data;
-  made.storage_ = {static_cast<char*>(data) + lowest * size_of(dtype), [kept = std::move(owner)](void*) {}};
-  made.end_ = static_cast<char*>(data) + (highest + 1) * size_of(dtype);
   made.shape_ = shape;
   made.strides_ = strides;
   made.dtype_ = dtype;
@@ -97,7 +106,7 @@ void Tensor::to_host(void* values, DType dtype) const {
   require(storage_ != nullptr, "cannot read a tensor that was never given a value");
   if (count() == 0) return;
   const Tensor packed = packed_as(device_ == Device::cpu ? *this : copy(dtype_, Device::cpu), dtype);
-  internal::backend(Device::cpu).download(values, packed.data_, count() * size_of(dtype));
+  internal::backend(Device::cpu).download(values, packed.data(), count() * size_of(dtype));
 }
 
 bool Tensor::is_contiguous() const {
@@ -108,6 +117,16 @@ bool Tensor::is_contiguous() const {
   return true;
 }
 
+void* Tensor::data() const {
+  if (storage_ && !is_gradient_ && storage_->may_be_stale())
+    require(!storage_->is_stale(bytes_of(data_, shape_, strides_, dtype_)),
+            "backward: a tensor of shape {} that it needs was written to after the forward pass; write to a "
+            "copy, "
+            "or call backward first",
+            shape_);
+  return data_;
+}
+
 double Tensor::item() const {
   require(count() == 1, "item: a tensor of shape {} is not one number", shape_);
   return values()[0];
@@ -116,10 +135,11 @@ double Tensor::item() const {
 Tensor Tensor::strided(const Shape& shape, const Shape& strides, Index offset) const {
   require(storage_ && shape.rank() == strides.rank(), "strided: shape {} with strides {}", shape, strides);
   const auto [lowest, highest] = reach_of(shape, strides, offset);
-  const auto place = [&](void* address) {
-    return (static_cast<char*>(address) - static_cast<char*>(data_)) / size_of(dtype_);
+  const auto place = [&](const char* address) {
+    return (address - static_cast<char*>(data_)) / size_of(dtype_);
   };
-  require(shape.count() == 0 || (lowest >= place(storage_.get()) && highest < place(end_)),
+  const auto [begin, end] = storage_->bytes();
+  require(shape.count() == 0 || (lowest >= place(begin) && highest < place(end)),
           "strided: shape {} with strides {} reaches outside the tensor's memory", shape, strides);
   Tensor view = *this;
   view.node_.reset();
@@ -137,6 +157,7 @@ Tensor Tensor::copy(DType dtype, Device device) const {
 
 void Tensor::assign(const Tensor& source) const {
   require(storage_ && source, "assign: a tensor was never given a value");
+  mark_written();
   if (source.device_ == device_) {
     Walk(shape_, {this, &source}).each([&](const Walk::Piece& piece) {
       internal::launch(
@@ -154,9 +175,10 @@ void Tensor::assign(const Tensor& source) const {
   kernels::Backend& gpu = internal::backend(Device::cuda);
   if (bytes > 0) {
     if (device_ == Device::cpu) {
-      gpu.download(received.data_, sent.data_, bytes);
+      gpu.download(received.data_, sent.data(), bytes);
+      internal::current_context().run_waiting_checks();
     } else {
-      gpu.upload(received.data_, sent.data_, bytes);
+      gpu.upload(received.data_, sent.data(), bytes);
     }
   }
   if (!direct) assign(received);
@@ -164,7 +186,12 @@ void Tensor::assign(const Tensor& source) const {
 
 void Tensor::fill(double value) const {
   require(storage_ != nullptr, "fill: the tensor was never given a value");
+  mark_written();
   fill_ramp(*this, value, 0);
+}
+
+void Tensor::mark_written() const {
+  if (storage_) storage_->mark_written(bytes_of(data_, shape_, strides_, dtype_));
 }
 
 }  // namespace tacet

@@ -10,6 +10,7 @@ namespace tacet {
 
 namespace internal {
 struct Node;
+class Storage;
 struct Tape;
 }  // namespace internal
 
@@ -63,8 +64,8 @@ class Tensor {
   DType dtype() const { return dtype_; }
   Device device() const { return device_; }
   bool is_contiguous() const;
-  /// The first element, in the device's memory.
-  void* data() const { return data_; }
+  /// The first element, in the device's memory. After writing through it, call `mark_written`.
+  void* data() const;
 
   /// The elements in row-major order, converted to T. Waits for the device, as does `item`.
   template <class T = double>
@@ -86,6 +87,9 @@ class Tensor {
   /// another device; it must not overlap this tensor.
   void assign(const Tensor& source) const;
   void fill(double value) const;
+  /// Says that the memory was overwritten, as those two do themselves. `backward` then refuses any earlier op
+  /// that needs the old values.
+  void mark_written() const;
 
  private:
   friend struct internal::Tape;
@@ -94,13 +98,14 @@ class Tensor {
                           Device device);
   void to_host(void* values, DType dtype) const;
 
-  std::shared_ptr<void> storage_;
-  void *data_ = nullptr, *end_ = nullptr;
+  std::shared_ptr<internal::Storage> storage_;
+  void* data_ = nullptr;
   Shape shape_, strides_;
   DType dtype_ = DType::f32;
   Device device_ = Device::cpu;
   std::shared_ptr<internal::Node> node_;  // the op that made this tensor, if the tape follows it
   int output_ = 0;                        // which of that op's outputs this is
+  bool is_gradient_ = false;              // the tape's own handle to one, which no op has saved
 };
 
 }  // namespace tacet

@@ -57,5 +57,8 @@ int main(int count, char** words) {
   } catch (const Error& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 2;
+  } catch (const Diverged& diverged) {
+    std::fprintf(stderr, "%s\n", diverged.what());
+    return 1;
   }
 }

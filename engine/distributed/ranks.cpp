@@ -69,6 +69,7 @@ void average_over_ranks(const Tensor& tensor) {
   kernels::Network* network = rank_group().network();
   if (network == nullptr) return;
   wait_for_ranks();
+  tensor.mark_written();
   if (tensor.device() == Device::cpu) return network->average(tensor.data(), tensor.count(), tensor.dtype());
 
   synchronize(Device::cuda);

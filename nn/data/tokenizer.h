@@ -1,6 +1,7 @@
 // Text to token ids and back. To make a tokenizer for a new text, see corpus.h.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,7 +28,7 @@ class Tokenizer {
 
   /// Writes vocabulary.json into an existing folder, atomically.
   void save(const std::string& folder) const;
-  /// Internal: the contents of that file. Two tokenizers are alike if these are.
+  /// Internal: the contents of that file, but for `source_files`. Two tokenizers are alike if these are.
   virtual std::string serialised() const = 0;
 
   /// Internal: how much of `text`, which is the start of a longer one, encodes the same whatever follows.
@@ -36,6 +37,10 @@ class Tokenizer {
   virtual std::optional<std::int32_t> end_of_text() const { return {}; }
   /// Internal: the id that a model expects before a prompt, if there is one. `encode` does not add it.
   virtual std::optional<std::int32_t> begin_of_text() const { return {}; }
+
+  /// Internal: the files of settings in the Hugging Face folder that it came from, as texts by name. They go
+  /// wherever it is saved, so that an export can give back all that Tacet does not read.
+  std::map<std::string, std::string> source_files;
 };
 
 /// From a run's folder (vocabulary.json), from a Hugging Face folder (tokenizer.json, or else vocab.json and

@@ -1,5 +1,7 @@
 #include "nn/optim/adamw.h"
 
+#include <algorithm>
+
 #include "engine/launch.h"
 #include "kernels/math/rows/adamw.h"
 #include "kernels/math/rows/reduce.h"
@@ -17,7 +19,8 @@ AdamW::AdamW(const Parameters& parameters, const AdamWConfig& config)
     : parameters_(parameters), config_(config) {
   const Tensor& weights = parameters.flat();
   require(static_cast<bool>(weights), "AdamW: call Parameters::initialise first");
-  require(config.rate >= 0 && config.last_rate >= 0 && config.decay >= 0 && config.clip >= 0,
+  if (config.last_rate == AdamWConfig::automatic) config_.last_rate = std::min(config.rate / 10, 1e-4);
+  require(config.rate >= 0 && config_.last_rate >= 0 && config.decay >= 0 && config.clip >= 0,
           "AdamW: rates, decay and clip cannot be negative");
   require(config.beta1 >= 0 && config.beta1 < 1 && config.beta2 >= 0 && config.beta2 < 1,
           "AdamW: the betas must be at least 0 and below 1");
@@ -25,9 +28,21 @@ AdamW::AdamW(const Parameters& parameters, const AdamWConfig& config)
   second_ = Tensor::zeros_like(weights);
   clock_ = Tensor::zeros({1}, DType::i32, weights.device());
   factors_ = Tensor::zeros({kernels::adam_factors}, weights.dtype(), weights.device());
+  norm_sum_ = Tensor::zeros({}, weights.dtype(), weights.device());
 }
 
-void AdamW::step() { step(parameters_.flat_gradient()); }
+void AdamW::step() {
+  step(parameters_.flat_gradient());
+  watch_for_divergence();
+}
+
+void AdamW::watch_for_divergence() const {
+  internal::watch_gradient_norm(gradient_norm_on_device(), norm_sum_, clock_);
+}
+
+void AdamW::mark_written() const {
+  for (const Tensor* written : {&parameters_.flat(), &first_, &second_, &clock_}) written->mark_written();
+}
 
 void AdamW::step(const Tensor& flat_gradient) {
   plan(flat_gradient);
@@ -40,6 +55,7 @@ void AdamW::plan(const Tensor& flat_gradient) {
   const Tensor &weights = parameters_.flat(), &g = flat_gradient;
   require(g.shape() == weights.shape() && g.dtype() == weights.dtype() && g.device() == weights.device(),
           "AdamW: the gradient is not laid out like the parameters");
+  mark_written();
   const Index piece = 8192;
   const Tensor squares = Tensor::empty({kernels::ceil_div(g.count(), piece)}, g.dtype(), g.device());
   internal::launch(g.device(), g.dtype(), {1, 1, 1, squares.count(), piece},

@@ -11,7 +11,10 @@ enum class Schedule { cosine, wsd };
 
 /// The rate rises linearly to `rate` over `warm_up` steps, and then follows the schedule until `steps`.
 struct AdamWConfig {
-  double rate = 1e-3, last_rate = 1e-4;
+  /// As a `last_rate`: a tenth of `rate`, and at most 1e-4.
+  static constexpr double automatic = -1;
+
+  double rate = 1e-3, last_rate = automatic;
   Index warm_up = 100, steps = 2000;
   double beta1 = 0.9, beta2 = 0.99;
   double decay = 0.1;
@@ -25,10 +28,15 @@ class AdamW : public internal::Optimiser {
   /// The parameters must be initialised, and outlive the optimiser.
   AdamW(const Parameters& parameters, const AdamWConfig& config);
 
-  /// Uses up the gradients that `backward` has left. One that is not finite changes no weight.
+  /// Uses up the gradients that `backward` has left. One that is not finite changes no weight, and throws
+  /// Diverged: at once on the CPU, and on the GPU from the next call that waits for it, such as `item` or
+  /// `synchronize`.
   void step();
-  /// Internal: the same from a gradient laid out like Parameters::flat, such as a sum over processes.
+  /// Internal: the same from a gradient laid out like Parameters::flat, such as a sum over processes. It
+  /// leaves Diverged to `watch_for_divergence`.
   void step(const Tensor& flat_gradient) override;
+  void watch_for_divergence() const;   // internal
+  void mark_written() const override;  // internal
 
   /// The number of steps taken, as one i32 on the device. Dropout reads it.
   const Tensor& clock() const override { return clock_; }
@@ -53,6 +61,7 @@ class AdamW : public internal::Optimiser {
   const Parameters& parameters_;
   AdamWConfig config_;
   Tensor first_, second_, clock_, factors_;
+  Tensor norm_sum_;  // for watch_gradient_norm
 };
 
 }  // namespace tacet

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/tensor.h"
+#include "nn/optim/divergence.h"
 
 namespace tacet::internal {
 
@@ -15,6 +16,8 @@ class Optimiser {
 
   /// From a gradient laid out like Parameters::flat. It never waits for the device.
   virtual void step(const Tensor& flat_gradient) = 0;
+  /// Tells the tape what a step writes to. A step that is replayed from a graph cannot do so itself.
+  virtual void mark_written() const = 0;
   /// The number of steps taken, as one i32 on the device.
   virtual const Tensor& clock() const = 0;
   /// Of the last step, before clipping. The next step overwrites it.

@@ -62,7 +62,11 @@ void require_room_for_run(const std::string& folder, bool force) {
   require(force || !holds_run(folder), "'{}' already holds a run; {}", folder, cures::resume_or_replace);
 }
 
-RunFolder::RunFolder(std::string path) : path_(std::move(path)) {
+RunFolder::RunFolder(std::string path)
+    : RunFolder(std::move(path), {all_run_files.begin(), all_run_files.end()}) {}
+
+RunFolder::RunFolder(std::string path, std::vector<std::string> names)
+    : path_(std::move(path)), names_(std::move(names)) {
   make_folder(path_);
   require(::access(path_.c_str(), R_OK | W_OK | X_OK) == 0, "cannot write to '{}'; check its permissions",
           path_);
@@ -108,11 +112,12 @@ void RunFolder::settle() const {
   std::filesystem::remove_all(draft_in(path_));
   if (!path_exists(save)) return;
   if (path_exists(replacing_mark_in(save))) {
-    for (const char* name : all_run_files) std::filesystem::remove(path_ + "/" + name);
+    for (auto name = names_.rbegin(); name != names_.rend(); ++name)
+      std::filesystem::remove(path_ + "/" + *name);
     std::filesystem::remove(replacing_mark_in(save));
   }
   std::filesystem::remove(path_ + "/" + run_files::diverged);  // it spoke of the state before this save
-  for (const char* name : all_run_files) {
+  for (const std::string& name : names_) {
     if (path_exists(save + "/" + name)) std::filesystem::rename(save + "/" + name, path_ + "/" + name);
   }
   ::fsync(descriptor_);

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace tacet::internal {
 
@@ -37,6 +38,9 @@ class RunFolder {
  public:
   /// Creates the folder if need be. Throws if another process holds it.
   explicit RunFolder(std::string path);
+  /// The same for a folder that holds these files in the place of a run's. They come in this order, and go in
+  /// the reverse, so the last is there only while all the others are.
+  RunFolder(std::string path, std::vector<std::string> names);
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -53,6 +57,7 @@ class RunFolder {
   void settle() const;
 
   std::string path_;
+  std::vector<std::string> names_;
   int descriptor_;
 };
 

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cmath>
 
-#include "engine/check.h"
 #include "engine/distributed/ranks.h"
 #include "ops/attention/formula/blame.h"
 #include "ops/view.h"
@@ -20,6 +19,7 @@ Index log_every(const Loop& loop) { return std::max<Index>(loop.steps / 200, 10)
 /// Losses and norms stay on the device until the last of these steps, so the host waits only once.
 /// Returns the last loss.
 double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state, Index count) {
+  const WatchedByLoop watched;
   const Tensor like = optimiser.gradient_norm_on_device();
   const Tensor kept = Tensor::empty({2 * count}, like.dtype(), like.device());
   for (Index i = 0; i < count; ++i) {
@@ -29,8 +29,7 @@ double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state
   const std::vector<double> values = kept.values();  // the losses, then the norms
   for (Index i = 0; i < count; ++i) {
     ++state.step;
-    const bool is_bad_gradient = !std::isfinite(values[count + i]) && !loop.skips_bad_gradients;
-    if (!std::isfinite(values[i]) || is_bad_gradient) {
+    if (!std::isfinite(values[i]) || !std::isfinite(values[count + i])) {
       const auto again = [&] { loop.take_step(state.step - 1); };  // a bad step has left the weights alone
       throw Diverged(state.step, std::isfinite(values[i]) ? "gradient" : "loss",
                      loop.uses_formulas ? formula::blame_for(again) : "");
@@ -65,11 +64,6 @@ bool take_stock(const Loop& loop, LoopState& state, Index end) {
 }
 
 }  // namespace
-
-Diverged::Diverged(Index at, const std::string& what, const std::string& blame)
-    : std::runtime_error(fmt::format("training diverged at step {}: the {} is not finite{}", at, what,
-                                     blame.empty() ? "; try a lower learning rate" : blame)),
-      step(at) {}
 
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state) {
   const Index first = state.step;

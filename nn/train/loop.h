@@ -1,9 +1,9 @@
 // Internal: the one training loop. Language models and tasks each give it their steps, reports and saves.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <optional>
-#include <stdexcept>
 
 #include "nn/optim/optimiser.h"
 
@@ -26,8 +26,6 @@ struct Loop {
   Index report_every = 1;  // and after the last step
   Index save_every = 1;    // and whenever it stops
 
-  // A gradient that is not finite changes no weight, and need not end the training.
-  bool skips_bad_gradients = false;
   bool uses_formulas = false;  // a step that fails is then taken again, to find the line at fault
 
   /// Takes the step of this number with `optimiser`, and returns its loss on the device.
@@ -49,14 +47,6 @@ struct LoopResult {
 
 /// Cuts a long report short.
 struct Interrupted : std::exception {};
-
-class Diverged : public std::runtime_error {
- public:
-  /// `what` is not finite at that step.
-  /// `blame` comes from formula::blame_for.
-  Diverged(Index at, const std::string& what, const std::string& blame = "");
-  Index step;
-};
 
 /// Goes on from `state`. Throws Diverged if a loss or a gradient is not finite.
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state);

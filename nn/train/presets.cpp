@@ -20,7 +20,7 @@ const std::vector<Preset>& presets() {
       {"char",
        "6 layers of width 384 on characters: nanoGPT's Shakespeare model",
        {.model = {.length = 256, .layers = 6, .heads = 6, .width = 384, .dropout = 0.2},
-        .optimiser = {.steps = 5000},
+        .optimiser = {.last_rate = 1e-4, .steps = 5000},
         .batch = 64},
        65},
       {"spectral",

@@ -19,7 +19,8 @@ void Recipe::check() const {
   within("accumulate", accumulate, 1, batch);
   require(batch % accumulate == 0,
           "a batch of {} does not divide into {} parts; change the batch or accumulate", batch, accumulate);
-  require(optimiser.rate >= 0 && optimiser.last_rate >= 0, "the learning rate cannot be negative");
+  require(optimiser.rate >= 0 && (optimiser.last_rate >= 0 || optimiser.last_rate == AdamWConfig::automatic),
+          "the learning rate cannot be negative");
   require(optimiser.decay >= 0, "the weight decay cannot be negative");
   require(model.causal == (objective == Objective::next),
           "the objective `next` needs a causal model, and `masked` a bidirectional one");

@@ -13,7 +13,7 @@ enum class Documents { joined, separate };
 /// All that decides a language model's training, apart from the text. The defaults are the preset `tiny`.
 struct Recipe {
   ModelConfig model;
-  AdamWConfig optimiser;
+  AdamWConfig optimiser{.last_rate = 1e-4};
   Objective objective = Objective::next;
   std::string tokenizer = "char";  // char, byte, word, or a folder with GPT-2's vocabulary
   Index batch = 12, accumulate = 1;

@@ -58,6 +58,8 @@ const Tensor& TrainingStep::operator()(Index step, const NamedTensors& batch) {
 
   if ((config_.replays_warm_steps || !inputs_.warm_step) && !formula::Blame::is_active()) {
     (*graph_)();
+    optimiser_.mark_written();
+    loss_.mark_written();
   } else {
     work();
   }

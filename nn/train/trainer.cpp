@@ -46,6 +46,7 @@ const Tensor& Trainer::step(const Batch& batch) {
   const Index step = model_.steps_trained();
   const Tensor& loss = (*step_)(step, inputs);
   model_.set_steps_trained(step + 1);
+  optimiser_->watch_for_divergence();
   return loss;
 }
 

@@ -46,7 +46,7 @@ class Trainer {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  /// Forward, backward and update.
+  /// Forward, backward and update. Throws Diverged as AdamW::step does.
   /// Returns the batch's loss, on the device, until the next step overwrites it.
   const Tensor& step(const Batch& batch);
 

@@ -138,7 +138,7 @@ TEST_CASE("Under Muon a gradient that is not finite changes nothing, and a zero 
   internal::Muon muon(parameters, {.rate = 1, .last_rate = 1, .warm_up = 0, .decay = 0.5}, {weight},
                       DType::f32);
   backward(sum(weight.tensor() * GENERATE(NAN, INFINITY)));
-  muon.step();
+  CHECK_THROWS_AS(muon.step(), Diverged);
   CHECK(weight.tensor().values() == std::vector(4, 1.0));
   backward(sum(weight.tensor() * 0));
   muon.step();

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "engine/device.h"
 #include "engine/gradient_check.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
+#include "tests/emulator/gpu.h"
 
 namespace tacet::testing::one_step {
 namespace {
@@ -80,15 +82,76 @@ TEST_CASE("AdamW follows a scalar reference through warm-up, decay and clipping"
   }
 }
 
-TEST_CASE("A gradient that is not finite changes no weight", "[trainer]") {
+TEST_CASE("A gradient that is not finite changes no weight, and stops AdamW", "[trainer]") {
   Parameters parameters;
   const Parameter weight = parameters.add("weight", {3}, start_constant(1), true);
   parameters.initialise(0);
   AdamW optimiser(parameters, {});
   backward(sum(weight.tensor() * GENERATE(NAN, INFINITY)));
-  optimiser.step();
+  CHECK_THROWS_WITH(optimiser.step(), Catch::StartsWith("training diverged at step 1: the gradient"));
   CHECK_FALSE(std::isfinite(optimiser.gradient_norm()));
   CHECK(weight.tensor().values() == std::vector{1.0, 1.0, 1.0});
+}
+
+TEST_CASE("A trainer stops at a gradient that is not finite", "[trainer]") {
+  Transformer model(small_model("sm"));
+  model.initialise(1);
+  Trainer trainer(model, {.method = GENERATE(Method::adamw, Method::muon)});
+  trainer.step(random_batch(0));
+  model.parameters().tensors().at("norm.gain").fill(INFINITY);
+  CHECK_THROWS_WITH(trainer.step(random_batch(1)), Catch::StartsWith("training diverged at step 2"));
+}
+
+TEST_CASE("On the GPU a step does not wait, and the next wait reports a divergence once", "[gpu][trainer]") {
+  use_test_gpu();
+  Transformer model(small_model("sm"));
+  model.initialise(1, Device::cuda);
+  const Tensor gain = model.parameters().tensors().at("norm.gain");
+  {
+    Trainer trainer(model, {});
+    for (int step = 0; step < 3; ++step) trainer.step(random_batch(step));  // the rest are replayed
+    gain.fill(INFINITY);
+    trainer.step(random_batch(3));
+    gain.fill(1);
+    trainer.step(random_batch(4));
+  }
+  if (GENERATE(false, true)) {
+    CHECK_THROWS_AS(synchronize(Device::cuda), Diverged);
+  } else {
+    CHECK_THROWS_WITH(gain.values(), Catch::StartsWith("training diverged by step 5"));
+  }
+  CHECK(std::isfinite(sum(model.parameters().flat()).item()));
+}
+
+TEST_CASE("The default last rate is never above the rate", "[trainer]") {
+  Parameters parameters;
+  parameters.add("weight", {1}, start_constant(1), true);
+  parameters.initialise(0);
+  const auto last_rate = [&](const AdamWConfig& config) {
+    return AdamW(parameters, config).rate_at(config.steps);
+  };
+  CHECK(last_rate({.rate = 1e-5}) == Approx(1e-6));
+  AdamWConfig assigned;
+  assigned.rate = 1e-5;
+  CHECK(last_rate(assigned) == Approx(1e-6));
+  CHECK(last_rate({.rate = 0}) == 0);
+  CHECK(last_rate({}) == 1e-4);
+  CHECK(last_rate({.rate = 1e-2}) == 1e-4);
+  CHECK(last_rate({.rate = 1e-5, .last_rate = 1e-4}) == 1e-4);
+}
+
+TEST_CASE("A step between a forward pass and its backward is refused", "[gpu][trainer]") {
+  use_test_gpu();
+  const Device device = GENERATE(Device::cpu, Device::cuda);
+  Transformer model(small_model("sm"));
+  model.initialise(1, device);
+  Trainer trainer(model, {.method = GENERATE(Method::adamw, Method::muon)});
+  const Batch batch = random_batch(0);
+  for (int step = 0; step < 3; ++step) {  // run, captured and replayed
+    const Tensor loss = model.loss(to_device(batch.ids, device), to_device(batch.targets, device));
+    trainer.step(batch);
+    CHECK_THROWS_WITH(backward(loss), Catch::Contains("was written to"));
+  }
 }
 
 TEST_CASE("The whole model's gradient matches finite differences", "[trainer]") {

@@ -8,6 +8,7 @@
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
+#include "nn/runs/run_folder.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
@@ -20,6 +21,16 @@ double recent_loss(const internal::LoopState& state) {
   const Json last = Json::parse(lines.size() > 1 ? lines[lines.size() - 2] : "", nullptr, false);
   require(last.contains("train_loss"), "the run's metrics.jsonl is damaged; train it anew with --force");
   return last["train_loss"];
+}
+
+/// A loss can run away and still be finite. No model starts near this limit.
+void require_sane_ending(const internal::LoopState& state) {
+  const double loss = recent_loss(state);
+  if (loss <= 1e4) return;
+  throw Diverged(
+      fmt::format("training diverged by step {}: the loss ended at {:.3g}; try a lower learning rate",
+                  state.step, loss),
+      state.step);
 }
 
 }  // namespace
@@ -63,7 +74,6 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, internal
                       .stop_after = request.stop_after,
                       .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
                       .save_every = 1000,
-                      .skips_bad_gradients = !uses_formulas,
                       .uses_formulas = uses_formulas,
                       .interrupted = request.interrupted};
   loop.take_step = [&](Index step) {
@@ -77,7 +87,14 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, internal
     return Json{{"step", state.step}, {"train_loss", state.train_loss()}}.dump() + '\n';
   };
   loop.save = [&] { run.save(state); };
-  const internal::LoopResult done = internal::run_loop(loop, optimiser, state);
+  internal::LoopResult done;
+  try {
+    done = internal::run_loop(loop, optimiser, state);
+    if (state.step == loop.steps) require_sane_ending(state);
+  } catch (const Diverged& diverged) {
+    save_task_file(request, internal::run_files::diverged, fmt::format("{{\"step\": {}}}\n", diverged.step));
+    throw;
+  }
   if (done.interrupted)
     throw interrupted_at(state.step, request.out.empty() ? "" : "repeat the command with --resume");
 
