@@ -95,7 +95,7 @@ std::vector<Flag> TrainFlags::model_flags() {
       {"--qk-norm", &qk_norm, "RMSNorm of each head's queries and keys", {"on", "off"}},
       {"--positions",
        &positions,
-       "A learned table, or rope in each layer that lacks a sense of order; auto: a table if any lacks one",
+       "A learned table, or rope in each layer that does not say otherwise; auto: a table unless all do",
        {"auto", "table", "rope", "none"}},
       {"--window", &window,
        "Attend only to keys less than this many places away (0: to all); or one for each layer: 32/32/0/32"},

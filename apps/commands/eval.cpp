@@ -61,9 +61,11 @@ class EvalCommand final : public Command {
     for (const Index length : lengths_) rows.push_back(measure(model, tokens, {length, pass}, leaks));
     if (leaks) warn(future_warning(model));
     if (table_) table_->finish();
-    context.print(loss_table(rows));
+    const std::string resolved = model.config().resolved();
+    context.print(fmt::format("attention: {}\n{}", internal::shortest_pattern(resolved), loss_table(rows)));
     Json result = rows[0];
     result["attention"] = model.config().attention;
+    result["resolved"] = resolved;
     result["steps"] = model.steps_trained();
     result["rows"] = rows;
     return result;

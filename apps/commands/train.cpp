@@ -98,7 +98,7 @@ class TrainCommand final : public Command {
     result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     if (result["finished"] == false && out_)
       note("halted before the end; the same command with --resume, and without --stop-after, continues");
-    if (out_) write_train_report(*out_, result.value("attention", attention_.value_or("sm")));
+    if (out_) write_train_report(*out_, internal::shortest_pattern(result["resolved"]));
     context.print(result_table(result));
     return result;
   }
@@ -178,8 +178,9 @@ class TrainCommand final : public Command {
     const Transformer& model = training.model();
     const Index steps = plan.config.recipe.optimiser.steps;
     note(fmt::format("training {} ({} parameters) on {} ({} tokens, from a vocabulary of {}), {}",
-                     model.config().attention, model.parameters().count(), plan.corpus.name,
-                     plan.corpus.train.size(), plan.corpus.tokenizer->size(), describe(model.device())));
+                     internal::shortest_pattern(model.config().resolved()), model.parameters().count(),
+                     plan.corpus.name, plan.corpus.train.size(), plan.corpus.tokenizer->size(),
+                     describe(model.device())));
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
     if (!out_) note("the model will not be saved; --out FOLDER would keep it");
     TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
@@ -192,6 +193,7 @@ class TrainCommand final : public Command {
 
   Json summary(const TrainingResult& result, const Transformer& model, const Recipe& recipe) const {
     Json json{{"attention", recipe.model.attention},
+              {"resolved", recipe.model.resolved()},
               {"steps", result.steps},
               {"finished", result.steps == recipe.optimiser.steps},
               {"valid_loss", result.last.loss}};

@@ -8,23 +8,38 @@
 namespace tacet {
 namespace {
 
-bool knows_order(const Variant& variant) {
-  return internal::part_that(&internal::Part::rotates, variant) != nullptr ||
-         internal::part_that(&internal::Part::knows_order, variant) != nullptr;
+using Positions = ModelConfig::Positions;
+
+bool has_own_positions(const Variant& variant) {
+  return internal::part_that(&internal::Part::own_positions, variant) != nullptr;
 }
 
-/// The variant of this name, with the `rope` and the `theta` that the model adds to it.
-Variant layer_variant(const ModelConfig& model, const std::string& name) {
+/// Under trained weights a formula's own positions come on top of `rope`. Only another rotation takes its
+/// place.
+bool gets_rope(const ModelConfig& model, const Variant& named, Index layer) {
+  if (model.trained_thetas.empty()) return model.positions == Positions::rope && !has_own_positions(named);
+  return model.trained_thetas[layer] > 0 && !named.has("nope") &&
+         internal::part_that(&internal::Part::rotates, named) == nullptr;
+}
+
+/// The variant of this name, with the positions that the model adds to it.
+Variant layer_variant(const ModelConfig& model, const std::string& name, Index layer) {
   std::string words = name.substr(0, name.find(':'));
   std::string options = name.substr(words.size());
-  const bool may_add_rope = model.positions == ModelConfig::Positions::rope;
-  const Variant bare(may_add_rope && name.find('(') == std::string::npos ? words : name, model.formulas);
-  const bool adds_rope = may_add_rope && !knows_order(bare);
-  if (adds_rope) words += "_rope";
-  const bool leaves_theta = (adds_rope || bare.has("rope")) && options.find(":theta=") == std::string::npos;
-  if (leaves_theta && model.rope_theta != ModelConfig().rope_theta)
-    options += fmt::format(":theta={}", model.rope_theta);
-  return {words + options, model.formulas};
+  // Options wait, since `theta` may belong to a `rope` that is still to come. A formula's text is refused
+  // whole.
+  const Variant named(name.find('(') == std::string::npos ? words : name, model.formulas);
+  const bool adds_rope = gets_rope(model, named, layer);
+  if (adds_rope) {
+    words += "_rope";
+  } else if (model.positions == Positions::rope && !has_own_positions(named)) {
+    words += "_nope";
+  }
+  const bool had_rope = !model.trained_thetas.empty() && model.trained_thetas[layer] > 0;
+  const double theta = had_rope ? model.trained_thetas[layer] : model.rope_theta;
+  const bool leaves_theta = (adds_rope || named.has("rope")) && options.find(":theta=") == std::string::npos;
+  if (leaves_theta && theta != ModelConfig().rope_theta) options += fmt::format(":theta={}", theta);
+  return Variant(words + options, model.formulas).with(model.rope_scaling);
 }
 
 }  // namespace
@@ -52,19 +67,33 @@ std::vector<Variant> ModelConfig::variants() const {
           "there are {} windows for {} layers; give one, or one for each layer", windows.size(), layers);
   for (Index layer = 0; layer < layers; ++layer)
     require(window_of(layer) >= 0, "the window must be 0 (none) or more, not {}", window_of(layer));
+  require(rope_scaling.factor > 0 && rope_scaling.original_length >= 1 &&
+              rope_scaling.low_frequency_factor <= rope_scaling.high_frequency_factor,
+          "the scaling of rope needs a factor and a length above 0, and a low frequency no higher than the "
+          "high one");
+  require(trained_thetas.empty() || std::ssize(trained_thetas) == layers,
+          "there are {} trained thetas for {} layers", trained_thetas.size(), layers);
 
+  const std::vector<std::string> pattern = split(attention, '/');
+  require(layers % std::ssize(pattern) == 0,
+          "'{}' names {} variants for {} layers; give one for each layer, or a pattern that divides them",
+          attention, pattern.size(), layers);
   std::vector<Variant> found;
-  for (const std::string& name : split(attention, '/')) found.push_back(layer_variant(*this, name));
-  require(found.size() == 1 || std::ssize(found) == layers,
-          "'{}' names {} variants for {} layers; give one, or one for each layer", attention, found.size(),
-          layers);
-  found.resize(layers, Variant(found[0]));
+  found.reserve(layers);
+  for (Index layer = 0; layer < layers; ++layer)
+    found.push_back(layer_variant(*this, pattern[layer % pattern.size()], layer));
   return found;
+}
+
+std::string ModelConfig::resolved() const {
+  std::vector<std::string> names;
+  for (const Variant& variant : variants()) names.push_back(variant.name());
+  return listed(names, "/");
 }
 
 bool ModelConfig::has_position_table() const {
   const std::vector<Variant> all = variants();
-  return positions == Positions::as_needed ? !std::all_of(all.begin(), all.end(), knows_order)
+  return positions == Positions::as_needed ? !std::all_of(all.begin(), all.end(), has_own_positions)
                                            : positions == Positions::table;
 }
 
@@ -82,6 +111,24 @@ ModelConfig internal::with_own_formulas(ModelConfig config) {
     if (!variant.formula().empty()) config.formulas[variant.base()] = variant.formula();
   }
   return config;
+}
+
+ModelConfig internal::with_attention(const ModelConfig& trained, const std::string& attention) {
+  ModelConfig swapped = trained;
+  swapped.attention = attention;
+  for (const auto& entry : defined_formulas()) swapped.formulas.erase(entry.first);
+  if (trained.positions == Positions::as_needed)
+    swapped.positions = trained.has_position_table() ? Positions::table : Positions::none;
+  swapped.trained_thetas.clear();
+  for (const Variant& variant : trained.variants())
+    swapped.trained_thetas.push_back(variant.has("rope") ? variant.number("theta") : 0);
+  return swapped;
+}
+
+std::string internal::shortest_pattern(const std::string& resolved) {
+  const std::string closed = resolved + "/";
+  // A text that repeats is found again inside two copies of itself, one period in.
+  return closed.substr(0, (closed + closed).find(closed, 1) - 1);
 }
 
 }  // namespace tacet

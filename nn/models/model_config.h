@@ -14,12 +14,13 @@ struct ModelConfig {
   Index length = 64;  // of a training window, and of the position table
   Index layers = 4, heads = 4, width = 128;
   Index kv_heads = 0;            // 0: as many as `heads`
-  std::string attention = "sm";  // one variant, or one for each layer, joined by `/`
+  std::string attention = "sm";  // one variant, or several joined by `/`, which repeat over the layers
   double dropout = 0;
   bool causal = true;
   Index window = 0;
 
-  /// As needed: a table, unless every layer knows about order. Rope: that part in each layer that does not.
+  /// A layer gets these unless it says otherwise, by the part `rope` or `nope`, the base `afa`, or a
+  /// formula's line `own_positions = 1`. As needed: a table, unless every layer says otherwise.
   enum class Positions { as_needed, table, none, rope };
   Positions positions = Positions::as_needed;
 
@@ -44,9 +45,17 @@ struct ModelConfig {
   double rope_theta = 10000;   // of each layer with `rope` whose name does not set `theta`
   std::vector<Index> windows;  // one for each layer, in the place of `window`
   bool out_bias = true;        // false: of attention's projections, only q, k and v may have biases
+  RopeScaling rope_scaling;    // of every layer with `rope`
 
-  /// One for each layer. Throws, with the cure, if the sizes or names do not fit together.
+  /// Under weights that were trained with another attention: each layer's `theta` in training, or 0 if it had
+  /// no `rope`. If not empty, this and not `positions` says which layers get `rope`.
+  std::vector<double> trained_thetas;
+
+  /// One for each layer, with the positions that the model adds. Throws if the sizes or names do not fit
+  /// together.
   std::vector<Variant> variants() const;
+  /// Their names, such as `sm_rope/sm_rope/sm_rope/sm_nope`.
+  std::string resolved() const;
   bool has_position_table() const;
   Index key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
   Index width_of_head() const { return head_width > 0 ? head_width : width / heads; }
@@ -59,6 +68,13 @@ namespace internal {
 
 /// The same model, with the text of each formula that it uses and of no other.
 ModelConfig with_own_formulas(ModelConfig config);
+
+/// `trained` with another attention. Each layer keeps the positions that it had, unless the name says
+/// otherwise.
+ModelConfig with_attention(const ModelConfig& trained, const std::string& attention);
+
+/// The shortest pattern that repeats to these layers: `sm_rope` for `sm_rope/sm_rope`.
+std::string shortest_pattern(const std::string& resolved);
 
 }  // namespace internal
 }  // namespace tacet

@@ -7,6 +7,7 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/data/unicode.h"
+#include "nn/runs/migration.h"
 #include "nn/runs/run_folder.h"
 #include "nn/train/words.h"
 
@@ -47,6 +48,11 @@ void each_setting(Config& config, Visit visit) {
   visit("model", "rope_theta", model.rope_theta);
   visit("model", "windows", model.windows);
   visit("model", "out_bias", model.out_bias);
+  visit("model", "rope_factor", model.rope_scaling.factor);
+  visit("model", "rope_low_frequency_factor", model.rope_scaling.low_frequency_factor);
+  visit("model", "rope_high_frequency_factor", model.rope_scaling.high_frequency_factor);
+  visit("model", "rope_original_length", model.rope_scaling.original_length);
+  visit("model", "trained_thetas", model.trained_thetas);
 
   auto& recipe = config.recipe;
   visit("training", "objective", recipe.objective);
@@ -85,38 +91,6 @@ void each_setting(Config& config, Visit visit) {
   visit("origin", "reader", config.reader);
 }
 
-/// A setting that a release added is missing from older runs, and has there the value that they implied. At
-/// that value it is still left out, so that `compare` knows its older trials by their config.
-const ConfigJson& implied_settings() {
-  static const ConfigJson implied{
-      {"model",
-       {{"formulas", ConfigJson::object()},
-        {"norm", "layer"},
-        {"norm_epsilon", 1e-5},
-        {"mlp", "gelu"},
-        {"mlp_width", 0U},
-        {"head_width", 0U},
-        {"qk_norm", false},
-        {"rope_theta", 10000.0},
-        {"windows", ConfigJson::array()},
-        {"out_bias", true}}},
-      {"training", {{"optimizer", "adamw"}, {"schedule", "cosine"}, {"documents", "joined"}}},
-      {"origin",
-       {{"dropout_hash", 1U},
-        {"more_data", ConfigJson::array()},
-        {"from_fingerprint", ""},
-        {"valid_data", ConfigJson::array()},
-        {"test_data", ConfigJson::array()},
-        {"text_key", ""},
-        {"reader", 1U}}}};
-  return implied;
-}
-
-/// A reader of format 1 skips the settings that it does not know. These it may skip with no wrong result.
-bool fits_format_1(const std::string& name) {
-  return name == "formulas" || name == "dropout_hash" || name == "more_data" || name == "from_fingerprint";
-}
-
 const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
   return json.contains(group) && json[group].contains(name) ? &json[group][name] : nullptr;
 }
@@ -150,29 +124,17 @@ ConfigJson setting_as_json(const Formulas& formulas) {
 }
 
 ConfigJson all_settings(const RunConfig& config) {
-  ConfigJson json;
+  ConfigJson json{{"format_version", run_format_version}};
   each_setting(config, [&](const char* group, const char* name, const auto& value) {
     json[group][name] = setting_as_json(value);
   });
   return json;
 }
 
-/// In the oldest format that can hold it.
-ConfigJson config_as_json(const RunConfig& config) {
-  ConfigJson json{{"format_version", 1}};
-  json.update(all_settings(config));
-  each_setting(config, [&](const char* group, const char* name, const auto&) {
-    const ConfigJson* implied = find_setting(implied_settings(), group, name);
-    if (implied == nullptr) return;
-    if (*implied == json[group][name]) {
-      json[group].erase(name);
-    } else if (!fits_format_1(name)) {
-      json["format_version"] = 2;
-    }
-  });
-  if (config.recipe.model.positions == ModelConfig::Positions::rope) json["format_version"] = 2;
-  return json;
-}
+template <class Value>
+constexpr bool is_list = false;
+template <class Entry>
+constexpr bool is_list<std::vector<Entry>> = true;
 
 /// The library would convert a fraction or a boolean to a whole number without a word.
 template <class Value>
@@ -180,10 +142,9 @@ bool holds_setting(const ConfigJson& json) {
   if constexpr (std::is_same_v<Value, bool>) return json.is_boolean();
   if constexpr (std::is_integral_v<Value>) return json.is_number_unsigned();
   if constexpr (std::is_floating_point_v<Value>) return json.is_number();
-  if constexpr (std::is_same_v<Value, std::vector<std::string>>)
-    return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
-  if constexpr (std::is_same_v<Value, std::vector<Index>>)
-    return json.is_array() && std::all_of(json.begin(), json.end(), holds_setting<Index>);
+  if constexpr (is_list<Value>)
+    return json.is_array() &&
+           std::all_of(json.begin(), json.end(), holds_setting<typename Value::value_type>);
   if constexpr (std::is_same_v<Value, Formulas>)
     return json.is_object() && std::all_of(json.begin(), json.end(), holds_setting<std::string>);
   const auto is_byte = [](const ConfigJson& entry) { return entry.is_number_unsigned() && entry < 256; };
@@ -198,10 +159,12 @@ std::string text_of_setting(const ConfigJson& json) {
 }
 
 RunConfig config_from_json(const ConfigJson& json) {
+  const Index format = json["format_version"];
   RunConfig config;
   each_setting(config, [&]<class Value>(const char* group, const char* name, Value& value) {
     const ConfigJson* stored = find_setting(json, group, name);
-    if (stored == nullptr) stored = find_setting(implied_settings(), group, name);
+    if (stored == nullptr && format < run_format_version)
+      stored = find_setting(implied_settings(), group, name);
     if (stored == nullptr) fail("{}.{} is missing", group, name);
     const ConfigJson& found = *stored;
     require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
@@ -221,6 +184,7 @@ RunConfig config_from_json(const ConfigJson& json) {
   });
   require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
   require(config.reader == 1 || config.reader == 2, "origin.reader is neither 1 nor 2");
+  if (format < 3) config.recipe.model = with_inferred_positions(config.recipe.model);
   config.recipe.check();
   return config;
 }
@@ -248,7 +212,7 @@ void RunConfig::set_data(const DataRequest& request) {
 }
 
 std::string serialised(const RunConfig& config) {
-  std::string text = config_text(config_as_json(config), 2) + "\n";
+  std::string text = config_text(all_settings(config), 2) + "\n";
   require(text.size() <= most_config_bytes,
           "the run's config.json would be over the limit of {} bytes; name fewer formulas or texts",
           most_config_bytes);

@@ -6,7 +6,7 @@
 
 namespace tacet::internal {
 
-inline constexpr Index run_format_version = 2;  // the newest
+inline constexpr Index run_format_version = 3;  // migration.h reads the earlier ones
 
 struct RunConfig {
   Recipe recipe;

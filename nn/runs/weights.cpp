@@ -7,7 +7,6 @@
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
 #include "nn/runs/run_folder.h"
-#include "ops/attention/core/catalogue.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 
@@ -107,18 +106,6 @@ std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Tra
 void transplant(const Snapshot& trained, const Transformer& model) {
   const std::map<std::string, Tensor> live = model.parameters().tensors();
   for (const auto& [name, values] : fitting_weights(trained, model)) live.at(name).assign(values);
-}
-
-ModelConfig with_attention(ModelConfig trained, const std::string& attention) {
-  using Positions = ModelConfig::Positions;
-  if (trained.positions != Positions::rope)
-    trained.positions = trained.has_position_table() ? Positions::table : Positions::none;
-  // The weights have learned to expect their theta, wherever that was set.
-  const Variant first = trained.variants()[0];
-  if (attention != trained.attention && first.has("rope")) trained.rope_theta = first.number("theta");
-  trained.attention = attention;
-  for (const auto& entry : defined_formulas()) trained.formulas.erase(entry.first);
-  return trained;
 }
 
 }  // namespace tacet::internal

@@ -34,7 +34,4 @@ std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Tra
 /// Puts them under that model. What they lack stays as it is.
 void transplant(const Snapshot& trained, const Transformer& model);
 
-/// `trained` with another attention. The positions stay as they were: a table, `rope` or none.
-ModelConfig with_attention(ModelConfig trained, const std::string& attention);
-
 }  // namespace tacet::internal

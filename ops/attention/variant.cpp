@@ -62,7 +62,7 @@ std::string nearest_variant(std::string typed, const Formulas& formulas) {
   std::replace(typed.begin(), typed.end(), '-', '_');
   const std::vector<std::string> words = split(typed, '_');
   std::vector<std::string> mended{nearest_base(words[0], formulas)};
-  if (find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
+  if (mended[0] != words[0] && find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
   for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest(words[i], names_of(all_parts())));
   return std::count(mended.begin(), mended.end(), "") > 0 ? "" : listed(mended, "_");
 }
@@ -103,7 +103,8 @@ Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) 
           cures::list_variants);
   base_ = words[0];
   definition_ = find_base(base_, formulas);
-  words_.insert(base_);
+  if (find_entry(all_parts(), base_) == nullptr)
+    words_.insert(base_);  // a stored formula may be called `nope`
   for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
   check_declarations(*this);
   for (const Part* part : internal::parts_of(*this)) {
@@ -165,6 +166,12 @@ Variant Variant::with(const std::string& option, double value) const {
   Variant changed = *this;
   changed.numbers_.erase(option);
   changed.add_option(fmt::format("{}={}", option, value));
+  return changed;
+}
+
+Variant Variant::with(const RopeScaling& scaling) const {
+  Variant changed = *this;
+  changed.rope_scaling_ = scaling;
   return changed;
 }
 

@@ -16,6 +16,18 @@ struct Base;
 /// The texts of formulas, by name.
 using Formulas = std::map<std::string, std::string>;
 
+/// Llama 3's way to stretch `rope` over a longer text. A pair that turns fewer than `low_frequency_factor`
+/// times in `original_length` tokens is slowed by `factor`. One that turns more than `high_frequency_factor`
+/// times keeps its speed, and those between get a blend.
+struct RopeScaling {
+  double factor = 1;
+  double low_frequency_factor = 1;
+  double high_frequency_factor = 4;
+  Index original_length = 8192;
+
+  bool operator==(const RopeScaling&) const = default;
+};
+
 /// A kind of attention, by name: a base, parts joined by `_`, and options after `:`, as in `pn_fir_tau:p=8`.
 /// `tacet list` prints them all.
 class Variant {
@@ -36,6 +48,9 @@ class Variant {
   std::string word(const std::string& option) const;
   /// A copy with one numeric option changed, under the same name.
   Variant with(const std::string& option, double value) const;
+  /// A copy whose `rope` is stretched, under the same name.
+  Variant with(const RopeScaling& scaling) const;
+  const RopeScaling& rope_scaling() const { return rope_scaling_; }
 
   /// The tensors that `attend` needs beside q, k and v, for H query heads of width D.
   std::map<std::string, Shape> learned(Index heads, Index width) const;
@@ -56,6 +71,7 @@ class Variant {
   std::set<std::string> words_;
   std::map<std::string, double> numbers_;
   std::map<std::string, std::string> choices_;
+  RopeScaling rope_scaling_;
 };
 
 }  // namespace tacet

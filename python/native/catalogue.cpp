@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/formula/attend.h"
 #include "python/native/host.h"
@@ -45,7 +47,7 @@ void make_variant(Variant* place, const std::string& name, const std::string& fo
 }
 
 std::string checked_formula(const std::string& name, const std::string& text) {
-  return internal::formula_base(name, text).text;
+  return internal::new_formula_base(name, text).text;
 }
 
 std::optional<double> presence_floor(const Variant& variant) {
@@ -60,6 +62,21 @@ bool reads_places(const Variant& variant) {
   if (!definition) return false;
   const Formula& formula = definition->formula;
   return formula.reads(query_place) || formula.reads(key_place) || formula.uses(Op::cumsum);
+}
+
+/// The name without that part and its options.
+std::string name_without(const Variant& variant, const std::string& word) {
+  const Part* part = find_entry(internal::all_parts(), word);
+  require(part != nullptr, "there is no part '{}'", word);
+  std::vector<std::string> pieces = split(variant.name(), ':');
+  std::vector<std::string> words = split(pieces[0], '_');
+  words.erase(std::remove(words.begin() + 1, words.end(), word), words.end());
+  pieces[0] = listed(words, "_");
+  const auto is_its_option = [&](const std::string& setting) {
+    return variant.has(word) && find_entry(part->options, setting.substr(0, setting.find('='))) != nullptr;
+  };
+  pieces.erase(std::remove_if(pieces.begin() + 1, pieces.end(), is_its_option), pieces.end());
+  return listed(pieces, ":");
 }
 
 template <bool Part::*constraint>
@@ -80,6 +97,8 @@ void bind_catalogue(nb::module_& module) {
   nb::class_<Variant>(module, "Variant")
       .def("__init__", make_variant)
       .def("learned", learned_of)
+      .def("has", &Variant::has)
+      .def("without", name_without)
       .def_prop_ro("formula", &Variant::formula)
       .def_prop_ro("warm_steps", internal::warm_steps)
       .def_prop_ro("presence_floor", presence_floor)

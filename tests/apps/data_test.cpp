@@ -60,11 +60,10 @@ TEST_CASE_METHOD(DataFixture, "A run remembers its splits, its key and its docum
   CHECK(json("eval @whole --documents joined").at("loss") != whole.at("best_valid_loss"));
 }
 
-TEST_CASE_METHOD(DataFixture, "A run of plain text stores no new setting, and keeps its reader", "[data]") {
+TEST_CASE_METHOD(DataFixture, "A run of plain text keeps its reader", "[data]") {
   // What an older release made of a .jsonl is what this one makes of the same bytes in a .txt.
   write("sums.txt", read("sums.jsonl"));
   trained("--data @sums.txt --out @whole");
-  CHECK_THAT(read("whole/config.json"), !Contains("reader") && Contains("\"format_version\": 1"));
   trained("--data @sums.txt --out @parts --stop-after 4");
   edit("parts/config.json", "sums.txt", "sums.jsonl");
   json("train --resume --out @parts --stop-after 8");

@@ -181,7 +181,7 @@ TEST_CASE_METHOD(RunFixture, "A damaged run is refused by name", "[run]") {
   };
   refused("no run folder");
   const std::vector<std::array<std::string, 3>> edits{
-      {"\"format_version\": 1", "\"format_version\": 3", "format_version 3"},
+      {"\"format_version\": 3", "\"format_version\": 4", "format_version 4"},
       {"format_version", "version", "tacet import"},
       {"{", "[", "config.json"},
       {"{", "{" + std::string(1 << 20, ' '), "at most"},

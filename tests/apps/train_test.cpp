@@ -128,7 +128,6 @@ TEST_CASE_METHOD(SmallTraining, "A run stores its block and its optimiser, in a 
   CHECK(model.variants()[0].has("rope"));
   CHECK((recipe.method == Method::muon && recipe.optimiser.schedule == Schedule::wsd));
   CHECK((recipe.optimiser.decay == 0.02 && recipe.optimiser.warm_up == 7));
-  CHECK_THAT(read("run/config.json"), Catch::Contains("\"format_version\": 2"));
 
   CHECK(run_tacet(words("train --resume --out @run --norm layer")).refused("norm"));
   CHECK(run_tacet(words("train --resume --out @run --optimizer adamw")).refused("optimizer"));

@@ -90,7 +90,7 @@ TEST_CASE("Filters, rotations and XSA match the CPU", "[gpu][gpu_rows]") {
     bench.run(k::Convolve{x, bench.output("filtered", shape), taps, 7, 9, width, 1}, single);
     bench.run(k::Convolve{x, bench.output("unfiltered", shape), taps, 7, 9, width, -1}, single);
     bench.run(k::TapGradients{x, y, {}, bench.wide_output("d_taps", single), 9, width}, single);
-    bench.run(k::RotationTable{{}, {}, rotations, 1000, width}, single);
+    bench.run(k::RotationTable{{}, {}, rotations, 1000, width, {9.2, 8, 0.01, 0.3}}, single);
     bench.run(k::Rotate{x, bench.output("turned", shape), rotations, width, -1}, single);
     bench.run(k::Correlate{x, y, bench.wide_output("product", shape), width}, single);
     bench.run(k::ExcludeSelf{x, y, bench.output("z", shape), strength, width}, single);

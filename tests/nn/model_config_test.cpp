@@ -3,17 +3,10 @@
 
 #include "apps/check/audit.h"
 #include "engine/check.h"
-#include "nn/runs/weights.h"
 #include "nn/train/presets.h"
 
 namespace tacet::testing::model_settings {
 namespace {
-
-std::string layer_names(const ModelConfig& config) {
-  std::vector<std::string> names;
-  for (const Variant& variant : config.variants()) names.push_back(variant.name());
-  return listed(names, " ");
-}
 
 ModelConfig modern(const std::string& attention) {
   ModelConfig config = find_preset("modern").recipe.model;
@@ -22,19 +15,51 @@ ModelConfig modern(const std::string& attention) {
   return config;
 }
 
-TEST_CASE("rope positions go to every layer that knows nothing of order", "[model_config]") {
+TEST_CASE("rope positions go to every layer that does not say otherwise", "[model_config]") {
   ModelConfig config = modern("pn_fir_tau:p=8/sm_rope/afa/alibi");
-  CHECK(layer_names(config) == "pn_fir_tau_rope:p=8 sm_rope afa alibi");
+  CHECK(config.resolved() == "pn_fir_tau_rope:p=8/sm_rope/afa/alibi");
   CHECK_FALSE(config.has_position_table());
 
   config.attention = "sm/sm_rope/sm:theta=7/afa";
   config.rope_theta = 1e5;
-  CHECK(layer_names(config) == "sm_rope:theta=100000 sm_rope:theta=100000 sm_rope:theta=7 afa");
+  CHECK(config.resolved() == "sm_rope:theta=100000/sm_rope:theta=100000/sm_rope:theta=7/afa");
+
+  config = modern("reads/says/sm_nope/afa_nope");
+  config.formulas = {{"reads", "softmax(s - lag)"}, {"says", "w = softmax(s); own_positions = 1"}};
+  CHECK(config.resolved() == "reads_rope/says/sm_nope/afa_nope");
+  CHECK_THROWS_WITH(modern("sm_rope_nope").variants(), Catch::Contains("keep one"));
+  config.formulas["says"] = "own_positions = 2; softmax(s)";
+  CHECK_THROWS_WITH(config.variants(), Catch::Contains("0 or 1"));
 }
 
-TEST_CASE("another attention under trained weights keeps their rope and its theta", "[model_config]") {
-  const ModelConfig swapped = internal::with_attention(modern("sm:theta=500"), "sink");
-  CHECK(swapped.variants()[3].name() == "sink_rope:theta=500");
+TEST_CASE("there is a position table unless every layer says otherwise", "[model_config]") {
+  const auto has_table = [](const std::string& attention) {
+    const Formulas formulas{{"reads", "softmax(s - lag)"}};
+    return ModelConfig{.vocabulary = 9, .attention = attention, .formulas = formulas}.has_position_table();
+  };
+  CHECK(has_table("reads"));
+  CHECK(has_table("sm_rope/sm"));
+  CHECK_FALSE(has_table("sm_rope/reads_nope/alibi/afa"));
+}
+
+TEST_CASE("a pattern of names repeats if it divides the layers", "[model_config]") {
+  CHECK(modern("sm/sm_nope").resolved() == "sm_rope/sm_nope/sm_rope/sm_nope");
+  CHECK_THROWS_WITH(modern("sm/sm/sink").variants(), Catch::Contains("3 variants for 4 layers"));
+  CHECK(internal::shortest_pattern("a/b/a/b") == "a/b");
+  CHECK(internal::shortest_pattern("a/a/a") == "a");
+  CHECK(internal::shortest_pattern("a/aa/a") == "a/aa/a");
+}
+
+TEST_CASE("under trained weights only words change a layer's rope", "[model_config]") {
+  const ModelConfig trained = modern("sm:theta=500/alibi");
+  const auto swapped = [&](const std::string& attention) {
+    return internal::shortest_pattern(internal::with_attention(trained, attention).resolved());
+  };
+  CHECK(swapped("sink") == "sink_rope:theta=500/sink_nope");
+  CHECK(swapped("fox") == "fox_rope:theta=500/fox");
+  CHECK(swapped("sm_rope") == "sm_rope:theta=500/sm_rope");
+  CHECK(swapped("sm_nope") == "sm_nope");
+  CHECK(swapped("afa") == "afa");
 }
 
 TEST_CASE("each layer has its own window", "[model_config]") {

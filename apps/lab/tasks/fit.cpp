@@ -8,6 +8,7 @@
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
+#include "nn/runs/migration.h"
 #include "nn/runs/run_folder.h"
 #include "ops/view.h"
 
@@ -45,11 +46,15 @@ AdamWConfig steady_adam(const TaskRequest& request, double decay) {
           .clip = 0};
 }
 
+std::optional<ModelConfig> task_model(const TaskRequest& request) {
+  if (!request.recipe && !request.layers) return {};
+  const ModelConfig model = request.recipe ? request.recipe->model : recall_transformer(request);
+  return format_of_task(request) < 3 ? internal::with_inferred_positions(model) : model;
+}
+
 std::vector<Variant> task_variants(const TaskRequest& request) {
-  if (request.recipe) return request.recipe->model.variants();
-  std::vector<Variant> variants;
-  for (const std::string& name : split(request.attention, '/')) variants.emplace_back(name);
-  return variants;
+  const std::optional<ModelConfig> model = task_model(request);
+  return model ? model->variants() : std::vector{Variant(request.attention)};
 }
 
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
@@ -98,7 +103,9 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, internal
   if (done.interrupted)
     throw interrupted_at(state.step, request.out.empty() ? "" : "repeat the command with --resume");
 
-  return {{"train_loss", recent_loss(state)},
+  const std::optional<ModelConfig> model = task_model(request);
+  return {{"resolved", model ? model->resolved() : request.attention},
+          {"train_loss", recent_loss(state)},
           {"steps", state.step},
           {"finished", state.step == loop.steps},
           {"parameters", parameters.count()},

@@ -14,6 +14,8 @@ using internal::StepInputs;
 /// AdamW with β = (0.9, 0.999) at the request's rate throughout, without clipping.
 AdamWConfig steady_adam(const TaskRequest& request, double decay);
 
+/// Of a task that trains a whole transformer.
+std::optional<ModelConfig> task_model(const TaskRequest& request);
 /// One, or one for each layer.
 std::vector<Variant> task_variants(const TaskRequest& request);
 
@@ -39,5 +41,6 @@ Json run_abstain(const TaskRequest& request);
 Json run_track(const TaskRequest& request);
 Json run_mqar(const TaskRequest& request);
 void check_mqar(const TaskRequest& request);
+ModelConfig recall_transformer(const TaskRequest& request);
 
 }  // namespace tacet::apps

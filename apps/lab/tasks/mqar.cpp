@@ -84,7 +84,7 @@ void check_mqar(const TaskRequest& request) {
 Json run_mqar(const TaskRequest& request) {
   const Recipe& recipe = request.recipe.value();
   const MqarSizes sizes = sizes_of(request);
-  Transformer model(recipe.model);
+  Transformer model(task_model(request).value());
   require_memory_to_train(model, recipe, 1, request.device);
   model.initialise(request.seed, request.device);
   const auto draw = [&](Random& random, Index) {

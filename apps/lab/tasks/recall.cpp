@@ -87,15 +87,7 @@ Guess transformer_answer(Transformer& model, const StepInputs& puzzles, internal
 }
 
 Json recall_with_transformer(const TaskRequest& request) {
-  Transformer model({.vocabulary = recall_vocabulary,
-                     .length = 49,
-                     .layers = *request.layers,
-                     .heads = 1,
-                     .width = recall_width,
-                     .attention = request.attention,
-                     .biases = true,
-                     .tied = false,
-                     .wide_start = true});
+  Transformer model(task_model(request).value());
   require_memory_to_train(model, {.model = model.config(), .batch = *request.batch}, 1, request.device);
   model.initialise(request.seed, request.device);
   const Json cost = fit_recall(request, model.parameters(),
@@ -116,6 +108,18 @@ Json recall_with_transformer(const TaskRequest& request) {
 }
 
 }  // namespace
+
+ModelConfig recall_transformer(const TaskRequest& request) {
+  return {.vocabulary = recall_vocabulary,
+          .length = 49,
+          .layers = request.layers.value(),
+          .heads = 1,
+          .width = recall_width,
+          .attention = request.attention,
+          .biases = true,
+          .tied = false,
+          .wide_start = true};
+}
 
 Json run_recall(const TaskRequest& request) {
   return request.layers ? recall_with_transformer(request) : recall_with_one_head(request);

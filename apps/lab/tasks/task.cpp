@@ -26,8 +26,7 @@ const TaskEntry& task_named(const std::string& name) {
 void check_task_variant(const TaskRequest& request) {
   if (request.layers) {
     require(request.task == "recall", "--layers has a meaning only for the task recall or mqar; drop it");
-    ModelConfig{.vocabulary = recall_vocabulary, .layers = *request.layers, .attention = request.attention}
-        .variants();
+    recall_transformer(request).variants();
     return;
   }
   require(request.attention.find('/') == std::string::npos,

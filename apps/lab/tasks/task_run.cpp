@@ -49,6 +49,12 @@ void require_room_for_task(const TaskRequest& request) {
 
 }  // namespace
 
+Index format_of_task(const TaskRequest& request) {
+  if (!request.resume || internal::task_in(request.out).empty()) return internal::run_format_version;
+  const Metadata metadata = load_metadata(run_file(request.out, run_files::latest));
+  return metadata.contains("format_version") ? std::atoll(metadata.at("format_version").c_str()) : 2;
+}
+
 internal::LoopState TaskRun::start() {
   if (request_.out.empty()) return {};
   if (this_rank() == 0) folder_.emplace(request_.out);
@@ -82,6 +88,7 @@ void TaskRun::save(const internal::LoopState& state) {
   // The result of a run that this one replaces would describe other weights.
   if (std::exchange(is_new_, false)) std::filesystem::remove(request_.out + "/" + run_files::task_result);
   const Metadata metadata{{"task", flags_of(request_)},
+                          {"format_version", std::to_string(format_of_task(request_))},
                           {"steps", std::to_string(state.step)},
                           {"device", to_string(request_.device)},
                           {"threads", std::to_string(threads())}};

@@ -8,6 +8,9 @@
 
 namespace tacet::apps {
 
+/// That of the run which the request resumes, or else the newest.
+Index format_of_task(const TaskRequest& request);
+
 /// It does nothing for a request without a folder, and only rank 0 writes.
 class TaskRun {
  public:

@@ -5,12 +5,26 @@
 
 namespace tacet::kernels {
 
+/// The speeds of rotary embeddings: theta^(−2c/D), with the slow ones slowed further, as RopeScaling
+/// describes.
+struct RopeSpeeds {
+  double log_theta;
+  double factor, low_speed, high_speed;
+
+  TACET_INLINE double operator()(Index c, Index width) const {
+    const double speed = exp(-log_theta * (static_cast<double>(2 * c) / static_cast<double>(width)));
+    if (factor == 1 || speed >= high_speed) return speed;
+    const double kept = speed <= low_speed ? 0 : (speed - low_speed) / (high_speed - low_speed);
+    return speed * (kept + (1 - kept) / factor);
+  }
+};
+
 /// rotations[b, h, t, c] = e^(i·time·speed), computed in double: in float a late token's angle is far off.
-/// Time is first + t unless given; speed is theta^(−2c/D), as in rotary embeddings, unless given.
+/// Time is first + t unless given; speed is that of `rope` unless given.
 struct RotationTable {
   WideRows time, speed, rotations;
   Index first, width;
-  double log_theta;
+  RopeSpeeds rope;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
@@ -19,8 +33,7 @@ struct RotationTable {
     const double now = time ? static_cast<double>(stamp[0]) + stamp[1] : static_cast<double>(first + at.t);
     Real* out = team.row(rotations, at);
     team.each_index(width / 2, [&](Index c) {
-      const double exponent = static_cast<double>(2 * c) / static_cast<double>(width);
-      const double angle = now * (speed ? team.row(speed, at)[c] : exp(-log_theta * exponent));
+      const double angle = now * (speed ? team.row(speed, at)[c] : rope(c, width));
       out[2 * c] = Real(cos(angle));
       out[2 * c + 1] = Real(sin(angle));
     });

@@ -117,6 +117,7 @@ Base describe_afa() {
        .choices = {"fixed", "learned"},
        .only_in_model = true}};
   base.rotates = true;
+  base.own_positions = true;
   base.pairs_query_with_key = true;
   base.needs_equal_widths = true;
   base.check = check_parts_of_afa;

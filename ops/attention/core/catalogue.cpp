@@ -34,6 +34,7 @@ std::vector<Part> built_in_parts() {
       morlet_part::describe(),
       fourier_part::describe(),
       rope_part::describe(),
+      nope_part::describe(),
       c_part::describe(),
       tau_part::describe(),
       o_part::describe(),
@@ -96,14 +97,19 @@ const Base& formula_base(const std::string& name, std::string_view text) {
           "and commas join names together",
           name, longest_name - 1);
   const Base* known = find_entry(all_bases(), name);
-  require((known == nullptr || known->formula) && find_entry(all_parts(), name) == nullptr,
-          "the name '{}' is taken by a hand-written {}; give the formula another", name,
-          known != nullptr ? "base" : "part");
+  require(known == nullptr || known->formula,
+          "the name '{}' is taken by a hand-written base; give the formula another", name);
   const std::pair key(name, formula::Source(name, text).text);
   if (known != nullptr && known->text == key.second) return *known;
   auto& formulas = catalogue().formulas;
   if (!formulas.contains(key)) formulas.emplace(key, formula::describe(name, text));
   return formulas.at(key);
+}
+
+const Base& new_formula_base(const std::string& name, std::string_view text) {
+  require(find_entry(all_parts(), name) == nullptr,
+          "the name '{}' is taken by a hand-written part; give the formula another", name);
+  return formula_base(name, text);
 }
 
 Index warm_steps(const Variant& variant) {
@@ -140,6 +146,6 @@ std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, con
 }  // namespace tacet::internal
 
 void tacet::define(std::string_view name, std::string_view text) {
-  const internal::Base& base = internal::formula_base(std::string(name), text);
+  const internal::Base& base = internal::new_formula_base(std::string(name), text);
   internal::catalogue().defined[base.name] = &base;
 }

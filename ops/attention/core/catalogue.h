@@ -21,6 +21,8 @@ const std::map<std::string, const Base*>& defined_formulas();
 void forget_defined_formulas();
 /// The base that is this formula. It lasts as long as the process. Throws if the name or the text is wrong.
 const Base& formula_base(const std::string& name, std::string_view text);
+/// The same, but it refuses a part's name too. A stored formula may bear one, if the part came later.
+const Base& new_formula_base(const std::string& name, std::string_view text);
 
 struct OwnedOption : Option {
   std::vector<std::string> owners;  // the bases and parts for which it has a meaning

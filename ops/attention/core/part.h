@@ -76,8 +76,8 @@ struct Part {
   bool is_filter = false;             // along time; a variant has at most one
   bool filters_queries = false;       // so it needs as many queries as keys
   bool reads_future = false;          // even in a causal call, so it cannot decode
-  bool rotates = false;               // pairs of columns, by position: an even width, and no position table
-  bool knows_order = false;           // of the tokens, in some other way: no position table either
+  bool rotates = false;               // pairs of columns, by position, so it needs an even width
+  bool own_positions = false;         // so a new model gives it no `rope`, and needs no position table for it
   bool reads_own_value = false;       // `call.own`
   bool reads_presence = false;        // `call.presence`
   bool pairs_query_with_key = false;  // so there can be no more queries than keys

@@ -1,6 +1,7 @@
 #include "ops/attention/core/rotate.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "kernels/math/rows/rotate.h"
 #include "ops/checks.h"
@@ -18,6 +19,15 @@ Tensor correlate(const Tensor& x, const Tensor& w) {
   return product;
 }
 
+kernels::RopeSpeeds rope_speeds(const Variant& variant) {
+  const RopeScaling& scaling = variant.rope_scaling();
+  const double one_turn = 2 * std::numbers::pi / static_cast<double>(scaling.original_length);
+  return {.log_theta = std::log(variant.number("theta")),
+          .factor = scaling.factor,
+          .low_speed = scaling.low_frequency_factor * one_turn,
+          .high_speed = scaling.high_frequency_factor * one_turn};
+}
+
 }  // namespace
 
 Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index width) {
@@ -26,9 +36,9 @@ Tensor rotation_table(const AttentionCall& call, const Tensor& speed, Index widt
   const Tensor rotations = Tensor::empty(shape, wide(call.q.dtype()), call.q.device());
   kernels::Grid grid = grid_of(rotations);
   grid.work *= 64;  // sines in double are slow
-  const double log_theta = speed ? 0 : std::log(call.variant.number("theta"));
+  const kernels::RopeSpeeds rope = speed ? kernels::RopeSpeeds() : rope_speeds(call.variant);
   launch(rotations.device(), rotations.dtype(), grid,
-         kernels::RotationTable{rows(call.time), rows(speed), rows(rotations), first, width, log_theta});
+         kernels::RotationTable{rows(call.time), rows(speed), rows(rotations), first, width, rope});
 
   // d e^(iθ) = i·e^(iθ)·dθ, so the angle's gradient is the imaginary part of upstream·conj(e^(iθ)).
   return record(

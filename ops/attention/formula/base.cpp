@@ -77,7 +77,7 @@ Base describe(std::string_view name, std::string_view text) {
                             .low = -largest_option,
                             .high = largest_option});
   }
-  base.knows_order = formula.knows_order();
+  base.own_positions = formula.own_positions;
   base.pairs_query_with_key = formula.uses(Op::at_query);
   base.learned = [definition](const Variant& variant, const HeadSizes& sizes) {
     Compiled& compiled = definition->compiled(variant, sizes.heads, sizes.width);

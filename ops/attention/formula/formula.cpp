@@ -36,11 +36,6 @@ bool Formula::uses(Op op) const {
   return std::ranges::any_of(graph.needed_by({weight}), [&](Id id) { return graph[id].op == op; });
 }
 
-bool Formula::knows_order() const {
-  return reads(query_place) || reads(key_place) || reads(lag) || uses(Op::before) || uses(Op::after) ||
-         uses(Op::cumsum);
-}
-
 bool Formula::ignores_shift() const {
   std::vector<Response> responses(graph.size());
   for (const Id id : graph.needed_by({weight})) responses[id] = response_of(graph, graph[id], responses);

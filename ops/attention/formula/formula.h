@@ -36,11 +36,11 @@ struct Formula {
   Id weight = no_node;
   std::vector<Declaration> declarations;
   std::map<Id, std::string> names;  // of the inputs, and of the values that were assigned
+  bool own_positions = false;       // it has the line `own_positions = 1`
 
   /// Whether the weight depends on this input, or on this operation.
   bool reads(int input) const;
   bool uses(Op op) const;
-  bool knows_order() const;
   /// Whether a constant added to a row's scores is sure to change nothing.
   bool ignores_shift() const;
 

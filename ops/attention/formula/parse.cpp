@@ -1,6 +1,7 @@
 // From tokens to a graph, by recursive descent. The grammar is Python's:
 //
 //   statement   [name =] comparison   |   name = option(…), learned(…), table(…) or token(…)
+//               |   own_positions = 0 or 1
 //   comparison  sum (< sum)…          0 < lag < 8 means both
 //   sum         product (+ product)…
 //   product     unary (* unary)…
@@ -68,10 +69,14 @@ class Parser {
         ++next_;
         continue;
       }
-      if (last && !last->is_named)
-        refuse(last->start, "this value is never used; name it, or make it the last statement");
-      const std::optional<Statement> before = std::exchange(last, statement());
-      if (before) require_no_lost_line(*before, *last);
+      if (peek().text == "own_positions" && peek(1).text == "=") {
+        read_own_positions();
+      } else {
+        if (last && !last->is_named)
+          refuse(last->start, "this value is never used; name it, or make it the last statement");
+        const std::optional<Statement> before = std::exchange(last, statement());
+        if (before) require_no_lost_line(*before, *last);
+      }
       if (peek().kind != Token::end_of_statement && peek().kind != Token::end_of_text)
         refuse_next("an operator or the statement's end");
     }
@@ -102,6 +107,15 @@ class Parser {
     const Expr value = comparison();
     give_name(start.text, value);
     return {start, true, value};
+  }
+
+  /// This line may stand anywhere, and is never taken for the weight.
+  void read_own_positions() {
+    const Statement line = statement();
+    const bool is_number = line.value && line.value.node().op == Op::number;
+    if (!is_number || (line.value.node().number != 0 && line.value.node().number != 1))
+      refuse(line.start, "own_positions must be 0 or 1");
+    formula_.own_positions = line.value.node().number == 1;
   }
 
   /// A line that starts with a sign looks like more of the line before, and would silently replace it.

@@ -21,6 +21,7 @@ inline Part describe() {
                        .low = 1,
                        .high = 1e12}},
           .rotates = true,
+          .own_positions = true,
           .pairs_query_with_key = true,
           .before = rotate_queries_and_keys};
 }
