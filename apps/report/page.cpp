@@ -143,13 +143,32 @@ std::string Page::unused_name(const std::string& title) const {
   return name;
 }
 
+/// By their captions, so that a file which somebody else put beside them is never taken for one.
+std::vector<std::string> Page::figures_of_earlier_page() const {
+  if (!internal::path_exists(path_)) return {};
+  const std::string page = internal::read_file(path_);
+  const std::string caption = "<figcaption>" + escape_markup(figure_prefix_);
+  std::vector<std::string> names;
+  for (std::size_t at = page.find(caption); at != std::string::npos; at = page.find(caption, at)) {
+    at += caption.size();
+    names.push_back(page.substr(at, page.find_first_of("./", at) - at));
+  }
+  return names;
+}
+
 bool Page::may_replace() const {
   return !internal::path_exists(path_) || internal::read_file(path_).find(page_mark) != std::string::npos;
 }
 
 void Page::save() const {
   const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  const std::filesystem::path prefix = folder / figure_prefix_;
   internal::make_folder(folder);
+  for (const std::string& name : figures_of_earlier_page()) {
+    if (figures_.contains(name)) continue;
+    std::filesystem::remove(prefix.string() + name + ".svg");
+    std::filesystem::remove(prefix.string() + name + ".csv");
+  }
   internal::write_file(
       path_,
       fmt::format(
@@ -157,7 +176,6 @@ void Page::save() const {
           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
           "<title>{0}</title>\n<style>{1}</style>\n</head>\n<body>\n<h1>{0}</h1>\n{2}</body>\n</html>\n",
           escape_markup(title_), page_style, body_, page_mark));
-  const std::filesystem::path prefix = folder / figure_prefix_;
   if (!figures_.empty()) internal::make_folder(prefix.parent_path());
   for (const auto& [name, figure] : figures_) {
     const std::string stem = prefix.string() + name;

@@ -47,13 +47,15 @@ class Page {
   Palette& palette() { return palette_; }
   const std::string& path() const { return path_; }
 
-  /// Writes the page, and each figure as NAME.svg with its numbers in NAME.csv.
+  /// Writes the page, and each figure as NAME.svg with its numbers in NAME.csv. The figures of the page that
+  /// it replaces go.
   void save() const;
   /// Whether a page of ours is there, or no file at all.
   bool may_replace() const;
 
  private:
   std::string unused_name(const std::string& title) const;
+  std::vector<std::string> figures_of_earlier_page() const;
 
   std::string title_, path_, figure_prefix_, body_;
   Palette palette_;

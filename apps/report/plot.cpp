@@ -117,8 +117,7 @@ Figure draw(const DotPlot& plot, Palette& palette) {
   std::vector<std::string> labels;
   for (const DotRow& row : plot.rows) {
     xs.insert(xs.end(), row.values.begin(), row.values.end());
-    // The interval of two seeds is so wide that it would squeeze the dots together, so it may be cut off.
-    if (row.values.size() > 2 && std::isfinite(row.low + row.high)) xs.insert(xs.end(), {row.low, row.high});
+    if (!row.values.empty() && std::isfinite(row.low + row.high)) xs.insert(xs.end(), {row.low, row.high});
     labels.push_back(row.label);
   }
   if (plot.marks_zero) xs.push_back(0);
