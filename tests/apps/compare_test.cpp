@@ -13,6 +13,7 @@
 #include "apps/report/canvas.h"
 #include "apps/report/csv.h"
 #include "apps/report/heat_map.h"
+#include "apps/report/page.h"
 #include "apps/report/plot.h"
 #include "engine/check.h"
 #include "tests/support/program.h"
@@ -217,7 +218,7 @@ TEST_CASE("the league's shards make up one table, from rates chosen on a seed of
 TEST_CASE("compare pairs the runs that train would make, and reuses only those that match", "[compare]") {
   const TempFolder folder, alone;
   const Words line =
-      on_small_model("compare --attention sm,sm:gain=1,sm_fir --steps 6 --seeds 2 --seed 5", folder);
+      on_small_model("compare --attention sm,sm_fir:taps=1,sm_fir --steps 6 --seeds 2 --seed 5", folder);
   const apps::Json rows = run_tacet_json(line)["rows"];
   REQUIRE(rows.size() == 3);
   CHECK(rows[2]["attention"] == "sm_fir");
@@ -241,11 +242,48 @@ TEST_CASE("compare pairs the runs that train would make, and reuses only those t
   CHECK(other["low"] == other["mean"]);
 }
 
-TEST_CASE("trials have the names that the first release gave them, so its folders are reused", "[compare]") {
+TEST_CASE("compare shows the names as they ran, and refuses two names for one model", "[compare]") {
   const TempFolder folder;
-  run_tacet_json({"compare", "--attention", "sm", "--seeds", "1", "--steps", "2", "--dropout", "0.1", "--out",
-                  folder / "out"});
-  CHECK(std::filesystem::exists(folder / "out/trials/sm-seed0-85a3b7c7e791"));
+  const auto compare = [&](const std::string& more) {
+    Words line = on_small_model("compare --preset modern --steps 2 --seeds 1 " + more, folder);
+    line.insert(line.end(), {"--layers", "2"});
+    return run_tacet(line);
+  };
+  for (const char* twins : {"sm,sm_rope/sm", "sm_fir_xsa,sm_xsa_fir", "pn,pn:p=10", "alibi,alibi_nope",
+                            "sm,sm_rope --positions table,rope", "sm,sm_nope --positions none"})
+    CHECK(compare(std::string("--attention ") + twins).refused("the same model"));
+  CHECK(run_tacet({"compare", "--task", "decoy", "--attention", "sm,sm_nope"}).refused("the same model"));
+
+  CHECK_THAT(compare("--attention sm,sm/sm_nope").out,
+             Catch::Contains("resolved") && Catch::Contains("sm_rope/sm_nope"));
+  CHECK(apps::Json::parse(folder.read("out/results.json"))["rows"][0]["resolved"] == "sm_rope/sm_rope");
+  for (const char* file : {"out/results.csv", "out/report.html"})
+    CHECK_THAT(folder.read(file), Catch::Contains("sm_rope/sm_nope"));
+}
+
+TEST_CASE("a page takes away the figures of the page that it replaces, and no other file", "[compare]") {
+  const TempFolder folder;
+  const auto save = [&](const std::string& title) {
+    apps::Page page("page", folder / "report.html");
+    page.figures({{title, "<svg/>", "x"}, {"both", "<svg/>", "x"}});
+    page.save();
+  };
+  save("first");
+  folder.write("report-figures/mine.svg", "");
+  save("second");
+  std::set<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder / "report-figures"))
+    names.insert(entry.path().filename());
+  CHECK(names == std::set<std::string>{"both.csv", "both.svg", "mine.svg", "second.csv", "second.svg"});
+}
+
+TEST_CASE("a plot's axis holds the whole interval of two seeds", "[compare]") {
+  apps::Palette palette;
+  const std::string svg = draw(apps::DotPlot{"title", "x", {{"row", {1, 2}, 1.5, -5, 8}}}, palette).svg;
+  const double dots_apart =
+      number_after(svg, " cx=\"", "<title>2<") - number_after(svg, " cx=\"", "<title>1<");
+  const double band_left = number_after(svg, "d=\"M", "class=\"band");
+  CHECK(number_after(svg, " cx=\"", "<title>1<") - band_left == Approx(6 * dots_apart).epsilon(0.01));
 }
 
 TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no other with it", "[compare]") {

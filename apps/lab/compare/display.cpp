@@ -216,6 +216,16 @@ Words further_metrics(const Json& result) {
   return found;
 }
 
+TextRows with_resolved_names(TextRows table, const Json& rows) {
+  const auto pattern = [](const Json& row) { return internal::shortest_pattern(row["resolved"]); };
+  if (std::ranges::all_of(rows, [&](const Json& row) { return row["attention"] == pattern(row); }))
+    return table;
+  table[0].insert(table[0].begin() + 1, "resolved");
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    table[i + 1].insert(table[i + 1].begin() + 1, pattern(rows[i]));
+  return table;
+}
+
 TextRows metric_table(const Json& rows, const std::string& metric, Columns columns) {
   TextRows table{{"attention", metric, "95% interval", "against " + rows[0]["attention"].get<std::string>()}};
   if (columns >= Columns::verdicts) table[0].insert(table[0].end(), {"p", "verdict"});
@@ -235,7 +245,7 @@ TextRows metric_table(const Json& rows, const std::string& metric, Columns colum
     line.insert(line.end(), {row["rank"].dump(), row.contains("parameters") ? row["parameters"].dump() : "",
                              mean_cell(row, "ms_per_step"), mean_cell(row, "peak_mib")});
   }
-  return table;
+  return with_resolved_names(table, rows);
 }
 
 std::string comparison_text(const Json& result) {
@@ -258,6 +268,7 @@ std::string comparison_csv(const Json& result) {
   for (const Json& flag : result["swept"]) table[0].push_back(flag);
   table[0].insert(table[0].end(), {"seed", "status"});
   for (const Json& metric : result["metrics"]) table[0].push_back(metric);
+  table[0].emplace_back("resolved");
   for (const Json& row : result["rows"]) {
     const auto add_line = [&](const Json& seed, const char* status) {
       Words& line = table.emplace_back(Words{row["attention"]});
@@ -272,10 +283,12 @@ std::string comparison_csv(const Json& result) {
         const bool known = row.contains(metric) && row[metric]["seeds"].size() == seeds.size();
         table.back().push_back(known ? row[metric]["seeds"][i].dump() : "");
       }
+      table.back().push_back(row["resolved"]);
     }
     for (const Json& seed : row["diverged_seeds"]) {
       add_line(seed, "diverged");
       table.back().resize(table[0].size());
+      table.back().back() = row["resolved"];
     }
   }
   return format_csv(table);

@@ -28,6 +28,8 @@ Words further_metrics(const Json& result);
 
 enum class Columns { differences, verdicts, ranks };  // each has those before it
 TextRows metric_table(const Json& rows, const std::string& metric, Columns columns);
+/// Adds the column `resolved` to a table of these rows, unless each ran as it was named.
+TextRows with_resolved_names(TextRows table, const Json& rows);
 
 /// For the terminal: the main tables, the notes and the answer.
 std::string comparison_text(const Json& result);

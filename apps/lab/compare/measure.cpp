@@ -5,7 +5,7 @@
 
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
-#include "apps/lab/compare/schedule.h"
+#include "apps/lab/compare/outcome.h"
 #include "apps/lab/tokens/positions.h"
 #include "engine/io/files.h"
 #include "nn/models/causality.h"

@@ -7,9 +7,12 @@
 #include <set>
 #include <utility>
 
+#include "apps/cli/definitions.h"
 #include "apps/cli/train_plan.h"
+#include "apps/lab/tasks/fit.h"
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
+#include "engine/io/files.h"
 #include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
@@ -75,21 +78,27 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
   return rows;
 }
 
-/// Without what differs between the seeds of a row, or between machines that train the same trial.
-internal::RunConfig essentials_of(internal::RunConfig config) {
-  config.set_data({.reader = 1});
-  config.threads = 1;
-  config.recipe.seed = 0;
-  config.recipe.save_every = 0;
-  config.dropout_hash = 1;  // either hash makes the same experiment
-  return config;
-}
-
 struct CheckedRow {
   std::string identity;  // all that decides its results, apart from the seed
   std::string inputs;
   std::string files;  // the hashes of the text and of --from, which all rows share
+  std::string model;  // the same for two names that differ only in spelling
 };
+
+/// Every layer in full: a formula by its text, the parts in order, and each option even at its default.
+std::string spelt_out(const std::vector<Variant>& layers, bool has_position_table) {
+  std::string text = has_position_table ? "table" : "";
+  for (const Variant& variant : layers) {
+    text += "/" + (variant.formula().empty() ? variant.base() : variant.formula());
+    for (const internal::Part* part : internal::parts_of(variant)) {
+      if (part != &variant.definition() && part->name != "nope") text += "_" + part->name;
+      for (const internal::Option& option : part->options)
+        text += ":" + (option.choices.empty() ? fmt::format("{}", variant.number(option.name))
+                                              : variant.word(option.name));
+    }
+  }
+  return text;
+}
 
 std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow& row,
                                   const TrainPlan& plan) {
@@ -115,24 +124,41 @@ std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow
 CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Context& context) {
   if (row.train.task) {
     require(comparison.eval_lengths.empty(), "--eval-length has no meaning with --task; leave one out");
-    check_task(row.train.task_request(row.attention, context));
-    return {listed(flag_words(row.train), " ") + " " + row.attention + " " + to_string(context.device) +
-            formulas_of_task(row.attention)};
+    const TaskRequest request = row.train.task_request(row.attention, context);
+    check_task(request);
+    const std::optional<ModelConfig> model = task_model(request);
+    row.resolved = model ? model->resolved() : row.attention;
+    return {.identity = listed(flag_words(row.train), " ") + " " + row.attention + " " +
+                        to_string(context.device) + formulas_of_task(row.attention),
+            .model = spelt_out(task_variants(request), model && model->has_position_table())};
   }
   const TrainPlan plan = plan_new_run(row.train, row.attention, context);
-  internal::RunConfig config = essentials_of(plan.config);
-  plan.corpus.require_windows(config.recipe.model.length);
+  const ModelConfig& model = plan.config.recipe.model;
+  plan.corpus.require_windows(model.length);
+  row.resolved = model.resolved();
   row.measures = measures_for(comparison, row, plan);
-  row.guessing_loss = std::log(static_cast<double>(config.recipe.model.vocabulary));
-  if (row.train.from) {
-    // That run may have been trained further since. Stored folders are named by its time.
-    const auto saved =
-        std::filesystem::last_write_time(internal::weights_file(config.from, RunWeights::best));
-    config.from = fmt::format("{}", saved.time_since_epoch().count());
-    config.from_fingerprint = "";
+  row.guessing_loss = std::log(static_cast<double>(model.vocabulary));
+  const std::string inputs = inputs_of(plan.config);
+  return {.identity = inputs,
+          .inputs = inputs,
+          .files = plan.config.fingerprint + plan.config.from_fingerprint,
+          .model = spelt_out(model.variants(), model.has_position_table())};
+}
+
+/// The folders of the language models that are there already, by their inputs and their seed. A folder's name
+/// depends on the format of its config.json, so only the config says what the folder holds.
+std::map<std::pair<std::string, std::uint64_t>, std::string> stored_trials(const std::string& out) {
+  std::map<std::pair<std::string, std::uint64_t>, std::string> found;
+  std::error_code none_yet;
+  for (const auto& entry : std::filesystem::directory_iterator(out + "/trials", none_yet)) {
+    try {
+      const internal::RunConfig config = internal::config_of_run(entry.path());
+      found[{inputs_of(config), config.recipe.seed}] = entry.path();
+    } catch (const Error&) {
+      continue;  // a task, or a run that has not saved yet
+    }
   }
-  return {internal::serialised(config), inputs_of(plan.config),
-          plan.config.fingerprint + plan.config.from_fingerprint};
+  return found;
 }
 
 std::string trial_folder_name(std::string label, std::uint64_t seed, const std::string& identity) {
@@ -145,10 +171,23 @@ std::string trial_folder_name(std::string label, std::uint64_t seed, const std::
 }  // namespace
 
 std::string inputs_of(internal::RunConfig config) {
+  // Without what differs between the seeds of a row, or between machines that train the same trial.
   config.from = "";
-  const std::string weights = std::exchange(config.from_fingerprint, "");
-  return fmt::format("{:016x}{}", Random(0).fork(internal::serialised(essentials_of(config))).word(),
-                     weights);
+  config.set_data({});
+  config.threads = 1;
+  config.recipe.seed = 0;
+  config.recipe.save_every = 0;
+  config.dropout_hash = 1;  // either hash makes the same experiment
+  return fmt::format("{:016x}", Random(0).fork(internal::serialised(config)).word());
+}
+
+Words TrialJob::train_words(Device device, Index threads, const std::string& out, const char* mode) const {
+  Words words = flag_words(row->train);
+  words.insert(words.begin(), "train");
+  words.insert(words.end(), {"--attention", row->attention, "--seed", std::to_string(trial->seed), "--device",
+                             to_string(device), "--threads", std::to_string(threads), "--out", out, mode});
+  for (const std::string& word : definition_words(row->attention)) words.push_back(word);
+  return words;
 }
 
 void require_no_pipe(const internal::DataRequest& data) {
@@ -205,9 +244,11 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
   require(trials <= most_trials, "that is {} runs, and the limit is {}; shorten the lists", trials,
           most_trials);
 
+  const auto stored = stored_trials(comparison.out);
   std::vector<PlannedRow> rows;
   std::string files;
   for (const PlannedRow& setting : settings) {
+    std::map<std::string, std::string> name_of_model;
     for (const std::string& name : names) {
       PlannedRow& row = rows.emplace_back(setting);
       row.attention = name;
@@ -218,10 +259,15 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
       if (rows.size() == 1) files = checked.files;
       require(checked.files == files,
               "the text or the --from run is being changed; wait until it is not, or use a copy");
-      for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed)
-        row.trials.push_back({seed,
-                              comparison.out + "/trials/" + trial_folder_name(name, seed, checked.identity),
-                              checked.inputs});
+      const std::string& twin = name_of_model.emplace(checked.model, name).first->second;
+      require(twin == name, "'{}' and '{}' are the same model{}, {}; drop one", twin, name,
+              setting.label.empty() ? "" : " at" + setting.label, internal::shortest_pattern(row.resolved));
+      for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed) {
+        std::string folder = comparison.out + "/trials/" + trial_folder_name(name, seed, checked.identity);
+        const auto elsewhere = stored.find({checked.inputs, seed});
+        if (elsewhere != stored.end() && !internal::path_exists(folder)) folder = elsewhere->second;
+        row.trials.push_back({seed, folder, checked.inputs});
+      }
     }
   }
   return rows;

@@ -30,12 +30,22 @@ inline constexpr const char* second_half_loss = "second_half_loss";
 /// One variant at one setting of the swept flags.
 struct PlannedRow {
   std::string attention, label;
+  std::string resolved;                                   // the layers' names as they run
   std::vector<std::pair<std::string, Setting>> settings;  // by flag, without its dashes
   TrainFlags train;
   std::vector<PlannedTrial> trials;
   double guessing_loss = 0;  // of a language model that knows only the size of its vocabulary
   std::vector<Measure> measures;
   bool is_trained_here = true;
+};
+
+struct TrialJob {
+  const PlannedRow* row;
+  const PlannedTrial* trial;
+  double seconds = 0;  // expected
+
+  /// The arguments of `tacet` that train it into `out`. `mode` is --force or --resume.
+  Words train_words(Device device, Index threads, const std::string& out, const char* mode) const;
 };
 
 /// Rows in the order of the settings, and within a setting in the order of the variants. Writes nothing.

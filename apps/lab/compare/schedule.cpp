@@ -7,24 +7,17 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
+#include "apps/lab/compare/builds.h"
 #include "apps/lab/compare/estimate.h"
+#include "apps/lab/compare/outcome.h"
 #include "engine/check.h"
 #include "engine/context.h"
 #include "engine/device.h"
-#include "engine/io/files.h"
-#include "kernels/cpu/system.h"
 
 namespace tacet::apps {
 namespace {
-
-struct TrialJob {
-  const PlannedRow* row;
-  const PlannedTrial* trial;
-  double seconds = 0;  // expected
-};
 
 struct RunningJob {
   TrialJob job;
@@ -37,37 +30,28 @@ struct RunningJob {
   }
 };
 
-bool is_older_than_program(const std::string& path) {
-  return std::filesystem::last_write_time(path) < std::filesystem::last_write_time(kernels::own_program());
-}
-
-/// By the run in the trial's folder. Empty if none can be read there.
-std::string inputs_in_folder(const PlannedTrial& trial) {
-  try {
-    return inputs_of(internal::config_of_run(trial.folder));
-  } catch (const Error&) {
-    return "";
+/// This shard's, seed by seed, so that a comparison that is cut short still has every variant.
+std::vector<TrialJob> own_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows) {
+  std::vector<TrialJob> jobs;
+  Index number = 0;
+  for (Index seed = 0; seed < comparison.seeds; ++seed) {
+    for (const PlannedRow& row : rows) {
+      if (comparison.shard.has(number++) && row.is_trained_here) jobs.push_back({&row, &row.trials[seed]});
+    }
   }
-}
-
-/// The hash of the start weights comes last, and the first release did not keep it.
-bool had_other_inputs(const PlannedTrial& trial, const std::string& found) {
-  return !trial.inputs.starts_with(found);
+  return jobs;
 }
 
 class Scheduler {
  public:
-  Scheduler(const Comparison& comparison, const std::vector<PlannedRow>& rows, const Context& context)
+  Scheduler(const Comparison& comparison, const std::vector<TrialJob>& all, const Context& context)
       : comparison_(comparison), context_(context) {
-    // Seed by seed, so that a comparison that is cut short still has every variant.
-    Index number = 0;
-    for (Index seed = 0; seed < comparison.seeds; ++seed) {
-      for (const PlannedRow& row : rows) {
-        if (comparison.shard.has(number++) && row.is_trained_here) admit({&row, &row.trials[seed]});
-      }
+    for (const TrialJob& job : all) {
+      if (comparison.force || read_outcome(*job.trial).is_null()) jobs_.push_back(job);
     }
+    skipped_ = std::ssize(all) - std::ssize(jobs_);
     // Every trial gets the same threads, so that step times compare. Trials that shared a GPU would not.
-    const Index cores = threads(), trials = skipped_ + static_cast<Index>(jobs_.size());
+    const Index cores = threads(), trials = std::ssize(all);
     slots_ = context.device == Device::cpu ? std::clamp<Index>(trials, 1, cores) : 1;
     threads_each_ = cores / slots_;
     estimate();
@@ -103,12 +87,6 @@ class Scheduler {
   }
 
  private:
-  void admit(const TrialJob& job) {
-    if (comparison_.force || read_outcome(*job.trial).is_null()) return jobs_.push_back(job);
-    ++skipped_;
-    stale_ = stale_ || is_older_than_program(job.trial->outcome_file());
-  }
-
   void estimate() {
     const int cores = threads();
     set_threads(static_cast<int>(threads_each_));
@@ -135,25 +113,15 @@ class Scheduler {
              : fmt::format("runs: {} to train{}, {} at a time: estimated time about {}", jobs_.size(),
                            skipping, std::min<Index>(slots_, std::ssize(jobs_)),
                            format_duration(std::max(1.0, *std::max_element(ends.begin(), ends.end())))));
-    if (stale_)
-      warn(
-          "the program was rebuilt after some of those finished; if you changed a variant's code, add "
-          "--force");
   }
 
   void start(const TrialJob& job) {
-    Words words = flag_words(job.row->train);
-    words.insert(words.begin(), "train");
     // A task takes seconds, so it starts over.
-    const bool afresh = comparison_.force || job.row->train.task ||
-                        had_other_inputs(*job.trial, inputs_in_folder(*job.trial));
-    words.insert(words.end(),
-                 {"--attention", job.row->attention, "--seed", std::to_string(job.trial->seed), "--device",
-                  to_string(context_.device), "--threads", std::to_string(threads_each_), "--out",
-                  job.trial->folder, afresh ? "--force" : "--resume"});
-    for (const std::string& word : definition_words(job.row->attention)) words.push_back(word);
+    const bool afresh = comparison_.force || job.row->train.task || holds_other_run(*job.trial);
     std::filesystem::remove(job.trial->outcome_file());
-    running_.emplace_back(job, words);
+    mark_as_of_this_build(*job.trial);
+    running_.emplace_back(job, job.train_words(context_.device, threads_each_, job.trial->folder,
+                                               afresh ? "--force" : "--resume"));
   }
 
   void record(RunningJob& running) {
@@ -170,8 +138,7 @@ class Scheduler {
       ending = failure.what();
       if (ending.starts_with("training diverged")) outcome = {{"diverged", ending}};
     }
-    const std::string inputs = inputs_in_folder(*job.trial);
-    if (had_other_inputs(*job.trial, inputs)) {
+    if (holds_other_run(*job.trial)) {
       ending =
           "it read another text, or another --from run, than the comparison began with, so it does not count";
       outcome = nullptr;
@@ -180,7 +147,6 @@ class Scheduler {
     if (outcome.is_null()) {
       failures_.push_back(ending);
     } else {
-      outcome["inputs"] = inputs;
       write_outcome(*job.trial, outcome);
     }
     done_ += job.seconds;
@@ -208,30 +174,17 @@ class Scheduler {
   Words failures_;
   Index slots_ = 1, threads_each_ = 1, skipped_ = 0, ended_ = 0, percent_ = 0;
   double expected_ = 0, done_ = 0;  // in expected seconds
-  bool stale_ = false, inputs_changed_ = false;
+  bool inputs_changed_ = false;
 };
 
 }  // namespace
 
 std::string train_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows,
                          const Context& context) {
-  return Scheduler(comparison, rows, context).run();
-}
-
-void write_outcome(const PlannedTrial& trial, const Json& outcome) {
-  internal::write_file(trial.outcome_file(),
-                       outcome.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-}
-
-Json read_outcome(const PlannedTrial& trial) {
-  if (!internal::path_exists(trial.outcome_file())) return {};
-  const Json outcome = Json::parse(internal::read_file(trial.outcome_file()), nullptr, false);
-  const bool finished =
-      outcome.contains("metrics") && outcome.contains("warnings") && outcome.contains("hardware");
-  const bool has_proof = outcome.contains("inputs") && outcome["inputs"].is_string();
-  if (had_other_inputs(trial, has_proof ? outcome["inputs"].get<std::string>() : inputs_in_folder(trial)))
-    return {};
-  return finished || outcome.contains("diverged") ? outcome : Json();
+  const std::vector<TrialJob> jobs = own_trials(comparison, rows);
+  if (!check_other_builds(comparison, jobs, context))
+    return "interrupted while checking another build's runs; the same command continues from here";
+  return Scheduler(comparison, jobs, context).run();
 }
 
 }  // namespace tacet::apps

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "apps/lab/compare/schedule.h"
+#include "apps/lab/compare/outcome.h"
 #include "apps/lab/compare/statistics.h"
 #include "apps/lab/compare/verdicts.h"
 #include "engine/check.h"
@@ -243,7 +243,8 @@ class Summary {
   }
 
   Json row_json(const RowRecord& row, const RowRecord& baseline, Index rank) const {
-    Json json{{"attention", row.plan->attention}, {"label", row.plan->label}};
+    Json json{
+        {"attention", row.plan->attention}, {"resolved", row.plan->resolved}, {"label", row.plan->label}};
     for (const auto& [flag, value] : row.plan->settings) json[flag] = setting_json(value);
     if (!row.finished.empty()) json["rank"] = rank;
     if (row.parameters) json["parameters"] = *row.parameters;

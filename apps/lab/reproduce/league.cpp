@@ -69,7 +69,7 @@ TextRows league_table(const Json& result, const std::string& longer) {
       line.push_back(fmt::format(
           "{:.2f}", row["ms_per_step"]["mean"].get<double>() / rows[0]["ms_per_step"]["mean"].get<double>()));
   }
-  return table;
+  return with_resolved_names(table, ranked);
 }
 
 }  // namespace

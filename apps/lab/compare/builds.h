@@ -1,0 +1,18 @@
+// Trials that another build of the program trained. A variant's C++ may have changed since, so such a trial
+// counts only once this build has reproduced it.
+#pragma once
+
+#include "apps/lab/compare/plan.h"
+
+namespace tacet::apps {
+
+/// Whether this build began the trial, or has reproduced it.
+bool is_of_this_build(const PlannedTrial& trial);
+void mark_as_of_this_build(const PlannedTrial& trial);
+
+/// Marks those of the trials that this build reproduces, and moves the others into `superseded/`.
+/// Returns false if it was interrupted.
+bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob>& jobs,
+                        const Context& context);
+
+}  // namespace tacet::apps

@@ -1,0 +1,86 @@
+// Which of the trials in its folder a comparison reuses.
+#include <catch2/catch.hpp>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/small_training.h"
+
+namespace tacet::testing::reuse {
+namespace {
+
+using apps::Json;
+using Catch::Contains;
+
+struct ReuseFixture : SmallTraining {
+  const std::string on_text =
+      "compare --data @text.txt --layers 1 --heads 1 --width 8 --length 8 --batch 4 --steps 6 --eval-every 3 "
+      "--attention sm --seeds 2 --threads 1 --out @out";
+
+  /// Runs the comparison, and then makes its trials look like another build's. Returns the first one's
+  /// folder.
+  std::string train_as_other_build(const std::string& line) const {
+    const Json runs = run_tacet_json(words(line))["rows"][0]["runs"];
+    std::vector<std::string> folders;
+    for (const std::string run : runs) folders.push_back(run.substr(path().size() + 1));
+    for (const std::string& folder : folders) write(folder + "/builds.txt", "another\n");
+    return folders[0];
+  }
+  /// As if that build's code had given a slightly different number.
+  void change_number(const std::string& file, const std::string& key) const {
+    const std::string text = read(file);
+    const std::size_t start = text.find_first_of("0123456789", text.find('"' + key + '"'));
+    const std::size_t end = text.find_first_of(",}\n", start);
+    write(file,
+          text.substr(0, start) + std::to_string(std::stod(text.substr(start)) + 1e-3) + text.substr(end));
+  }
+};
+
+TEST_CASE_METHOD(ReuseFixture, "another build's trials are reused once this build has reproduced one",
+                 "[compare]") {
+  const std::string line = on_text + GENERATE("", " --objective masked", " --preset modern --dropout 0.1");
+  const std::string trial = train_as_other_build(line);
+  const std::string outcome = read(trial + "/outcome.json");
+  CHECK_THAT(run_tacet(words(line)).err,
+             Contains("seed 0, 1: from another build, and reproduced") && Contains("nothing to train"));
+  CHECK(read(trial + "/outcome.json") == outcome);
+  CHECK_THAT(run_tacet(words(line)).err, !Contains("another build"));
+}
+
+TEST_CASE_METHOD(ReuseFixture, "trials that this build does not reproduce are set aside and trained again",
+                 "[compare]") {
+  const std::string trial = train_as_other_build(on_text);
+  const Json loss = Json::parse(read(trial + "/outcome.json"))["metrics"]["valid_loss"];
+  change_number(trial + GENERATE("/metrics.jsonl", "/outcome.json"), "valid_loss");  // early, or at the end
+  const Outcome again = run_tacet(words(on_text + " --json"));
+  CHECK_THAT(again.err, Contains("not reproduced") && Contains("2 to train"));
+  CHECK(Json::parse(again.out)["rows"][0]["valid_loss"]["seeds"][0] == loss);
+  CHECK(std::filesystem::exists(
+      *this / ("out/superseded/" + trial.substr(trial.rfind('/')) + "-1/model.safetensors")));
+}
+
+TEST_CASE_METHOD(ReuseFixture, "a task's trials from another build are checked too", "[compare]") {
+  const std::string line = "compare --task decoy --attention sm --steps 3 --seeds 2 --threads 1 --out @out";
+  train_as_other_build(line);
+  CHECK_THAT(run_tacet(words(line)).err, Contains("nothing to train"));
+  change_number(train_as_other_build(line) + "/outcome.json", "train_loss");
+  CHECK_THAT(run_tacet(words(line)).err, Contains("2 to train"));
+}
+
+TEST_CASE_METHOD(ReuseFixture, "a shard leaves out another build's trials that it has not checked",
+                 "[compare]") {
+  train_as_other_build(on_text);
+  CHECK(run_tacet_json(words(on_text + " --shard 0/2"))["rows"][0]["finished_seeds"] == Json::array({0}));
+}
+
+TEST_CASE_METHOD(ReuseFixture, "a comparison of format 2 is reused", "[compare]") {
+  std::filesystem::copy(TACET_FIXTURES "/compare-2", *this / "out", std::filesystem::copy_options::recursive);
+  std::filesystem::copy(TACET_FIXTURES "/rhyme.txt", *this / "rhyme.txt");
+  const Outcome outcome = run_tacet(
+      words("compare --data @rhyme.txt --layers 1 --heads 1 --width 4 --mlp none --length 8 --batch 2 "
+            "--lr 0.02 --steps 4 --eval-every 2 --attention sm --seeds 1 --out @out --json"));
+  CHECK_THAT(outcome.err, Contains("nothing to train"));
+  CHECK(Json::parse(outcome.out)["rows"][0]["valid_loss"]["mean"] == 2.5359914736314253);
+}
+
+}  // namespace
+}  // namespace tacet::testing::reuse
