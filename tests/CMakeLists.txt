@@ -7,7 +7,7 @@ tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(apps/run_test.cpp apps/positions_test.cpp apps/compare_reuse_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-set_source_files_properties(apps/bad_day_test.cpp PROPERTIES
+set_source_files_properties(apps/bad_day_test.cpp nn/hugging_face_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_PROGRAM_PATH="${PROJECT_BINARY_DIR}/tacet")
 include(emulator/emulator.cmake)
 add_executable(tacet_tests)

@@ -11,7 +11,7 @@ namespace {
 class ExportCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"RUN", &run_, "A run whose attention is sm or sm_rope"},
+    return {{"RUN", &run_, "A run whose attention is softmax, with or without rope"},
             {"--out", &out_, "The folder to make, for transformers' Auto classes"},
             {"--weights",
              &weights_,
@@ -22,9 +22,8 @@ class ExportCommand final : public Command {
 
   Json run(const Context& context) override {
     require(!out_.empty(), "export needs --out FOLDER, the folder to write");
-    const OpenedRun run =
-        open_run(run_, {.weights = weights_ == "best" ? RunWeights::best : RunWeights::latest});
-    const std::string type = internal::write_hugging_face(out_, *run.model, *run.tokenizer, force_);
+    const Run run = load_run(run_, {.weights = weights_ == "best" ? RunWeights::best : RunWeights::latest});
+    const std::string type = internal::write_hugging_face(out_, run, force_);
     context.print(fmt::format("Exported {} as a {} model into {}\n", run_, type, out_));
     return {{"out", out_}, {"model_type", type}};
   }

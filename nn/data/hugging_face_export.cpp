@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/check.h"
-#include "engine/io/files.h"
+#include "engine/io/json.h"
 #include "nn/data/hugging_face_file.h"
 
 namespace tacet::internal {
@@ -101,11 +101,9 @@ nlohmann::json pipeline_of(const Vocabulary& vocabulary) {
   return byte_pair_pipeline({.kind = "bpe", .tokens = byte_tokens(), .chunking = {.gpt2_split = false}});
 }
 
-/// Transformers' classes for particular models would put their own steps in place of the file's. Only added
-/// tokens are named, since it makes one of any token that is.
+/// Only added tokens are named, since transformers makes one of any token that is.
 nlohmann::json transformers_settings(const Vocabulary& vocabulary) {
-  nlohmann::json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
-                        {"model_input_names", {"input_ids", "attention_mask"}},
+  nlohmann::json config{{"model_input_names", {"input_ids", "attention_mask"}},
                         {"add_prefix_space", vocabulary.chunking.prefix_space},
                         {"clean_up_tokenization_spaces", false}};
   if (vocabulary.kind != "bpe") return config;
@@ -117,15 +115,33 @@ nlohmann::json transformers_settings(const Vocabulary& vocabulary) {
   return config;
 }
 
-}  // namespace
+/// Empty if the tokenizer came with no such file.
+nlohmann::json source_object(const Tokenizer& tokenizer, const std::string& name) {
+  const auto found = tokenizer.source_files.find(name);
+  return parse_json_object(found != tokenizer.source_files.end() ? found->second : "{}", name);
+}
 
-void save_hugging_face_tokenizer(const Tokenizer& tokenizer, const std::string& folder) {
-  const std::string kind = tokenizer.kind();
-  const auto* known = dynamic_cast<const ListedTokenizer*>(&tokenizer);
-  require(
-      known != nullptr && (kind == "bpe" || kind == "char" || kind == "byte" || kind == "word"),
-      "Hugging Face's files cannot describe the tokenizer '{}'; train with char, byte, word or byte pairs",
-      kind);
+/// Transformers' classes for particular models would put their own steps in place of the file's, so the
+/// general class is named. GPT-2's class also supplies special tokens, which must then be said.
+nlohmann::json tokenizer_settings(const Tokenizer& tokenizer, const Vocabulary& vocabulary) {
+  nlohmann::json config = transformers_settings(vocabulary);
+  nlohmann::json source = source_object(tokenizer, "tokenizer_config.json");
+  const std::string source_class = text_of(source["tokenizer_class"]);
+  const bool is_gpt2 = source_class.empty() ? source_object(tokenizer, "config.json")["model_type"] == "gpt2"
+                                            : source_class.starts_with("GPT2Tokenizer");
+  for (const AddedToken& token : added_tokens_of(vocabulary)) {
+    if (!is_gpt2 || token.content != end_of_text) continue;
+    config.emplace("bos_token", token.content);
+    config.emplace("unk_token", token.content);
+  }
+  config.update(source);
+  config["tokenizer_class"] = "PreTrainedTokenizerFast";
+  config.erase("auto_map");  // it names code that does not come along
+  return config;
+}
+
+/// For a tokenizer that came with no tokenizer.json. Its settings may still say which tokens are special.
+nlohmann::json tokenizer_json(const Vocabulary& vocabulary, const nlohmann::json& config) {
   nlohmann::json file{{"version", "1.0"},
                       {"truncation", nullptr},
                       {"padding", nullptr},
@@ -133,9 +149,31 @@ void save_hugging_face_tokenizer(const Tokenizer& tokenizer, const std::string& 
                       {"pre_tokenizer", nullptr},
                       {"post_processor", nullptr},
                       {"added_tokens", nlohmann::json::array()}};
-  file.update(pipeline_of(known->vocabulary()));
-  write_file(folder + "/tokenizer.json", file.dump(2) + "\n");
-  write_file(folder + "/tokenizer_config.json", transformers_settings(known->vocabulary()).dump(2) + "\n");
+  file.update(pipeline_of(vocabulary));
+  for (nlohmann::json& token : file["added_tokens"]) {
+    const nlohmann::json::json_pointer flag(
+        fmt::format("/added_tokens_decoder/{}/special", token["id"].dump()));
+    if (config.contains(flag)) token["special"] = config[flag];
+  }
+  return file;
+}
+
+}  // namespace
+
+TextsByName hugging_face_tokenizer_files(const Tokenizer& tokenizer) {
+  const std::string kind = tokenizer.kind();
+  const auto* known = dynamic_cast<const ListedTokenizer*>(&tokenizer);
+  require(
+      known != nullptr && (kind == "bpe" || kind == "char" || kind == "byte" || kind == "word"),
+      "Hugging Face's files cannot describe the tokenizer '{}'; train with char, byte, word or byte pairs",
+      kind);
+  TextsByName files = tokenizer.source_files;
+  std::erase_if(files, [](const auto& file) { return !is_tokenizer_source(file.first); });
+  const nlohmann::json config = tokenizer_settings(tokenizer, known->vocabulary());
+  files["tokenizer_config.json"] = config.dump(2) + "\n";
+  if (!files.contains("tokenizer.json"))
+    files["tokenizer.json"] = tokenizer_json(known->vocabulary(), config).dump(2) + "\n";
+  return files;
 }
 
 }  // namespace tacet::internal

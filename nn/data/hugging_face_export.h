@@ -1,14 +1,12 @@
 // Internal: a tokenizer in the files that Hugging Face's libraries read.
 #pragma once
 
-#include <string>
-
-#include "nn/data/tokenizer.h"
+#include "nn/data/hugging_face_source.h"
 
 namespace tacet::internal {
 
-/// Writes tokenizer.json and tokenizer_config.json into an existing folder. Throws, with the reason and
-/// before it writes, if they cannot give the same ids.
-void save_hugging_face_tokenizer(const Tokenizer& tokenizer, const std::string& folder);
+/// tokenizer.json, tokenizer_config.json, and any other files that the tokenizer came with. Throws, with the
+/// reason, if they cannot give the same ids.
+TextsByName hugging_face_tokenizer_files(const Tokenizer& tokenizer);
 
 }  // namespace tacet::internal

@@ -1,6 +1,7 @@
 #include "nn/data/hugging_face_file.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
@@ -35,6 +36,15 @@ void TokenizerFile::refuse(const std::string& place, const std::string& reason) 
 
 void TokenizerFile::require_sound(bool holds, const std::string& fault) const {
   require(holds, "'{}' is damaged: {}; restore it from a good copy", path, fault);
+}
+
+bool has_company(const std::string& path) {
+  const std::filesystem::path name = std::filesystem::path(path).filename();
+  return name == "tokenizer.json" || name == "vocab.json";
+}
+
+std::string file_beside(const std::string& path, const char* name) {
+  return has_company(path) ? std::filesystem::path(path).replace_filename(name).string() : "";
 }
 
 std::string text_of(const nlohmann::json& value) { return value.is_string() ? value.get<std::string>() : ""; }

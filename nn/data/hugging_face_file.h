@@ -27,6 +27,11 @@ class TokenizerFile {
   nlohmann::json json_ = nlohmann::json::object();
 };
 
+/// Whether the files beside `path` belong to it, as its own name shows.
+bool has_company(const std::string& path);
+/// The path of the file `name` in the folder of `path`. Empty if `path` stands alone.
+std::string file_beside(const std::string& path, const char* name);
+
 /// Empty unless it is a string.
 std::string text_of(const nlohmann::json& value);
 

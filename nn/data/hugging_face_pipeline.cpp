@@ -92,7 +92,7 @@ void check_byte_pair_model(const TokenizerFile& file) {
   file.allow("/model/end_of_word_suffix", {""});
 }
 
-/// These two know what `save_hugging_face_tokenizer` writes.
+/// These two know what `hugging_face_tokenizer_files` writes.
 bool describes_words(const TokenizerFile& file) {
   return file["/model/type"] == "WordLevel" && file["/model/unk_token"] == unknown_word &&
          file["/normalizer"] == heading_remover() && file["/pre_tokenizer/type"] == "WhitespaceSplit";
@@ -108,9 +108,7 @@ bool describes_characters(const TokenizerFile& file) {
 Vocabulary read_pipeline(const TokenizerFile& file) {
   require(file["/model"].is_object(), "'{}' has no `model`, so it is not a tokenizer.json; check the path",
           file.path);
-  for (const char* place : {"/truncation", "/padding"}) {
-    if (!file[place].is_null()) file.refuse(place, "a text is read whole, so set that to null");
-  }
+  // `truncation` and `padding` only record the last call before the file was saved, and are not read.
   Vocabulary vocabulary{"bpe"};
   const bool has_added = !file["/added_tokens"].empty();
   if (!describes_words(file) || has_added) check_byte_pair_model(file);

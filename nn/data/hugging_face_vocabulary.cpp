@@ -10,12 +10,6 @@
 namespace tacet::internal {
 namespace {
 
-/// The path of the file `name` in the folder of `path`. Empty if `path` stands alone, as its own name shows.
-std::string file_beside(const std::filesystem::path& path, const char* name) {
-  const bool has_company = path.filename() == "tokenizer.json" || path.filename() == "vocab.json";
-  return has_company ? (path.parent_path() / name).string() : "";
-}
-
 std::vector<std::string> tokens_by_id(const TokenizerFile& file, const std::string& place) {
   const nlohmann::json& ids = file[place];
   file.require_sound(ids.is_object(), "it has no vocabulary");

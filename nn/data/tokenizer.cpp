@@ -7,6 +7,7 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/json.h"
+#include "nn/data/hugging_face_source.h"
 #include "nn/data/id_tokenizer.h"
 #include "nn/data/vocabulary.h"
 
@@ -66,7 +67,7 @@ void write_byte_pair_settings(const Vocabulary& vocabulary, nlohmann::json& file
   if (!vocabulary.end_token.empty()) file["end"] = vocabulary.end_token;
 }
 
-Vocabulary read_own_vocabulary(const std::string& path) {
+Vocabulary read_own_vocabulary(const std::string& path, internal::TextsByName& source_files) {
   const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path);
   Vocabulary vocabulary{
       file.contains("kind") && file["kind"].is_string() ? file["kind"].get<std::string>() : "",
@@ -74,6 +75,7 @@ Vocabulary read_own_vocabulary(const std::string& path) {
   if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
   try {
     read_byte_pair_settings(file, vocabulary);
+    source_files.merge(file.value("source_files", internal::TextsByName()));
   } catch (const nlohmann::json::exception&) {
     fail("'{}' is damaged: a setting has the wrong form; restore it from a good copy", path);
   }
@@ -139,16 +141,28 @@ std::string Tokenizer::decode(const std::vector<std::int32_t>& ids) const {
 }
 
 void Tokenizer::save(const std::string& folder) const {
-  internal::write_file(folder + vocabulary_file, serialised());
+  if (source_files.empty()) return internal::write_file(folder + vocabulary_file, serialised());
+  nlohmann::json file = nlohmann::json::parse(serialised());
+  file["source_files"] = source_files;
+  internal::write_file(folder + vocabulary_file, file.dump() + "\n");
 }
 
 std::shared_ptr<const Tokenizer> load_tokenizer(const std::string& path) {
+  return internal::load_tokenizer_with(path, {});
+}
+
+std::shared_ptr<const Tokenizer> internal::load_tokenizer_with(const std::string& path,
+                                                               TextsByName source_files) {
   const std::string file = tokenizer_file_at(path);
   const std::string name = "/" + std::filesystem::path(file).filename().string();
+  const bool is_own = name == vocabulary_file;
   Vocabulary vocabulary =
-      name == vocabulary_file ? read_own_vocabulary(file) : internal::read_hugging_face_vocabulary(file);
+      is_own ? read_own_vocabulary(file, source_files) : read_hugging_face_vocabulary(file);
+  if (!is_own) source_files.merge(read_tokenizer_source(file));
   try {
-    return tokenizer_of(std::move(vocabulary));
+    const auto made = std::const_pointer_cast<Tokenizer>(tokenizer_of(std::move(vocabulary)));
+    made->source_files = std::move(source_files);
+    return made;
   } catch (const Error& error) {
     fail("'{}' is damaged: {}; restore it{} from a good copy", file, error.what(),
          name == "/vocab.json" ? " and merges.txt" : "");

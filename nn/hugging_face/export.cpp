@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -5,9 +6,10 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
-#include "nn/data/hugging_face_export.h"
+#include "nn/hugging_face/export_config.h"
 #include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
+#include "nn/runs/run_folder.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
@@ -22,8 +24,9 @@ void require_plain_softmax(const ModelConfig& config) {
   require(config.mlp != nn::MlpKind::none,
           "it has no MLP, and GPT-2, Llama and Qwen have one in every layer");
   for (const Variant& variant : config.variants()) {
-    const bool is_plain = variant.base() == "sm" && parts_of(variant).size() == (variant.has("rope") ? 2 : 1);
-    require(is_plain, "its attention is {}, and GPT-2, Llama and Qwen have only sm and sm_rope",
+    const bool names_positions = variant.has("rope") || variant.has("nope");
+    const bool is_plain = variant.base() == "sm" && parts_of(variant).size() == (names_positions ? 2 : 1);
+    require(is_plain, "its attention is {}, and GPT-2, Llama and Qwen have only sm, with or without rope",
             variant.name());
   }
 }
@@ -77,40 +80,80 @@ std::map<std::string, Tensor> their_tensors(const Family& family, const Transfor
   return theirs;
 }
 
-nlohmann::json their_config(const Family& family, const ModelConfig& wider, const Tokenizer& tokenizer) {
-  nlohmann::json file = family.write(wider);
-  const std::optional<std::int32_t> begin = tokenizer.begin_of_text();
-  const std::optional<std::int32_t> end = tokenizer.end_of_text();
-  file["vocab_size"] = wider.vocabulary;
-  file["tie_word_embeddings"] = wider.tied;
-  file["dtype"] = "float32";
-  file["eos_token_id"] = end ? nlohmann::json(*end) : nullptr;
-  file["bos_token_id"] = begin ? nlohmann::json(*begin) : file["eos_token_id"];
-  return file;
+constexpr const char* weights_name = "model.safetensors";
+constexpr const char* config_name = "config.json";
+/// In the weights' metadata: the names in the folder, so that a later export can tell them from anyone
+/// else's.
+constexpr const char* names_key = "tacet_export";
+
+/// What an export in this folder may have written. Older ones list no names, and may have left drafts.
+std::set<std::string> exported_names(const std::string& folder) {
+  std::set<std::string> names;
+  for (const std::string name : {weights_name, config_name, "tokenizer.json", "tokenizer_config.json"})
+    names.insert({name, name + ".partial"});
+  std::vector<std::string> noted;
+  try {
+    noted = split(load_metadata(folder + "/" + weights_name)[names_key], '/');
+  } catch (const Error&) {
+    return names;  // there are no weights, or they are damaged
+  }
+  for (const std::string& name : noted) {
+    if (!name.empty() && !name.starts_with('.')) names.insert(name);
+  }
+  return names;
 }
 
 /// Any other file of a model or a tokenizer would be read along with ours.
 void require_room_for_export(const std::string& folder, bool force) {
   if (!path_exists(folder)) return;
   require(is_folder(folder), "'{}' is a file, and a model needs a folder; choose another name", folder);
-  const std::set<std::string> written{"config.json", "model.safetensors", "tokenizer.json",
-                                      "tokenizer_config.json"};
+  const std::set<std::string> exported = exported_names(folder);
   bool holds_model = false;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    require(name.starts_with('.') || written.contains(name),
+    require(name.starts_with('.') || exported.contains(name),
             "'{}' holds '{}', which no export writes; choose an empty or a new folder", folder, name);
-    holds_model = holds_model || written.contains(name);
+    holds_model = holds_model || exported.contains(name);
   }
+  require(!path_exists(run_file(folder, run_files::vocabulary)),
+          "'{}' holds a run; choose an empty or a new folder", folder);
   require(force || !holds_model, "'{}' already holds a model; {}", folder, cures::replace_model);
+}
+
+/// The weights come first, since they list the rest. The config comes last, since nothing loads without it.
+std::vector<std::string> in_order_of_placing(std::set<std::string> names) {
+  names.erase(weights_name);
+  names.erase(config_name);
+  std::vector<std::string> ordered{weights_name};
+  ordered.insert(ordered.end(), names.begin(), names.end());
+  ordered.emplace_back(config_name);
+  return ordered;
+}
+
+void replace_export(const std::string& folder, const std::map<std::string, Tensor>& tensors,
+                    const TextsByName& texts, bool force) {
+  std::set<std::string> names;
+  for (const auto& text : texts) names.insert(text.first.substr(0, text.first.find('/')));
+  const Metadata metadata{{"format", "pt"}, {names_key, listed({names.begin(), names.end()}, "/")}};
+  names.merge(exported_names(folder));
+  const RunFolder locked(folder, in_order_of_placing(names));
+  require_room_for_export(folder, force);  // another process may have come between
+  locked.replace([&](const std::string& draft) {
+    save_tensors(draft + "/" + weights_name, tensors, metadata);
+    for (const auto& [name, text] : texts) {
+      const std::filesystem::path path = std::filesystem::path(draft) / name;
+      make_folder(path.parent_path());
+      write_file(path, text);
+    }
+  });
 }
 
 }  // namespace
 }  // namespace hugging_face
 
-std::string write_hugging_face(const std::string& folder, const Transformer& model,
-                               const Tokenizer& tokenizer, bool force) {
+std::string write_hugging_face(const std::string& folder, const Run& run, bool force) {
   using namespace hugging_face;
+  const Transformer& model = *run.model;
   const Family& family = model.config().norm == Norm::layer ? gpt2 : llama;
   ModelConfig wider;
   try {
@@ -120,13 +163,9 @@ std::string write_hugging_face(const std::string& folder, const Transformer& mod
     fail("transformers cannot express this model: {}", error.what());
   }
   require_room_for_export(folder, force);
-  const nlohmann::json config = their_config(family, wider, tokenizer);
-  make_folder(folder);
-  save_hugging_face_tokenizer(tokenizer, folder);    // first, since it may be refused
-  std::filesystem::remove(folder + "/config.json");  // so that a folder that is half written does not load
-  save_tensors(folder + "/model.safetensors", their_tensors(family, model, wider), {{"format", "pt"}});
-  write_file(folder + "/config.json", config.dump(2) + "\n");
-  return config["model_type"];
+  const TextsByName texts = settings_files(family, wider, run);
+  replace_export(folder, their_tensors(family, model, wider), texts, force);
+  return nlohmann::json::parse(texts.at(config_name))["model_type"];
 }
 
 }  // namespace tacet::internal

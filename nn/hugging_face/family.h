@@ -49,6 +49,6 @@ Tensor in_their_order(const Piece& piece, const Tensor& ours, Index head_width);
 inline constexpr const char* output_layer = "lm_head.weight";
 
 extern const Family gpt2;
-extern const Family llama;  // and Qwen2 and Qwen3, which differ in biases, QK-norm and windows
+extern const Family llama;  // and Qwen2, Qwen3 and SmolLM3
 
 }  // namespace tacet::internal::hugging_face

@@ -1,7 +1,7 @@
 // Internal: models as Hugging Face's transformers stores them, in both directions.
 #pragma once
 
-#include "nn/runs/open_run.h"
+#include "nn/runs/run.h"
 
 namespace tacet::internal {
 
@@ -11,7 +11,7 @@ OpenedRun read_hugging_face(const std::string& folder);
 
 /// Writes a folder that transformers loads, and returns its model_type. Throws, with the reason, if no family
 /// can express the model. An earlier export is replaced only under `force`, and other files never are.
-std::string write_hugging_face(const std::string& folder, const Transformer& model,
-                               const Tokenizer& tokenizer, bool force);
+/// It stays whole until the new one has been written.
+std::string write_hugging_face(const std::string& folder, const Run& run, bool force);
 
 }  // namespace tacet::internal

@@ -76,6 +76,7 @@ nlohmann::json write_gpt2(const ModelConfig& config) {
   return {{"model_type", "gpt2"},
           {"architectures", {"GPT2LMHeadModel"}},
           {"n_positions", config.length},
+          {"n_ctx", config.length},  // llama.cpp's converter reads this older name
           {"n_layer", config.layers},
           {"n_head", config.heads},
           {"n_embd", config.width},

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cmath>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
+#include "nn/data/hugging_face_source.h"
 #include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
 #include "nn/hugging_face/settings.h"
@@ -67,13 +69,31 @@ void put_weights(const Family& family, Transformer& model, const std::string& fo
   }
 }
 
+/// Python's `tacet.patch` notes each layer's variant in the config.
+void require_unpatched(const Settings& settings) {
+  if (!settings.has("tacet")) return;
+  const Settings patch = settings.within("tacet");
+  const nlohmann::json variants = patch.all().value("variants", nlohmann::json());
+  const auto is_softmax = [](const nlohmann::json& name) { return name == "sm"; };
+  patch.insist(
+      !variants.empty() && std::all_of(variants.begin(), variants.end(), is_softmax), "variants",
+      "it was saved after tacet.patch, and only softmax can be imported; open it in Python, or import the "
+      "unpatched model and give --attention");
+}
+
 const Family& family_in(const Settings& settings) {
-  const bool is_gpt2 = settings.one_of("model_type", {"gpt2", "llama", "qwen2", "qwen3"}) == 0;
+  require_unpatched(settings);
+  const std::vector<nlohmann::json> types{"gpt2", "llama", "qwen2", "qwen3", "smollm3"};
+  const nlohmann::json type = settings.has("model_type") ? settings.all()["model_type"] : types[0];
+  settings.insist(
+      std::ranges::count(types, type) > 0, "model_type",
+      "only gpt2, llama, qwen2, qwen3 and smollm3 can be imported; to try a variant under any other, use "
+      "tacet.patch in Python");
   settings.refuse("quantization_config", "only f32, f16 and bf16 weights can be imported");
   settings.within("auto_map")
       .refuse("AutoModelForCausalLM", "a model with code of its own cannot be imported");
   settings.one_of("is_causal", {true});
-  return is_gpt2 ? gpt2 : llama;
+  return type == "gpt2" ? gpt2 : llama;
 }
 
 std::unique_ptr<Transformer> model_of(const ModelConfig& config, const std::string& path) {
@@ -92,10 +112,11 @@ OpenedRun read_hugging_face(const std::string& folder) {
   require(path_exists(path),
           "'{}' has no config.json; name a folder downloaded from Hugging Face, or made by save_pretrained",
           folder);
-  const hugging_face::Settings settings(path);
+  const hugging_face::Settings settings(path, read_file(path, 1 << 20));
   settings.refuse("format_version", "this is a run already");
   const hugging_face::Family& family = hugging_face::family_in(settings);
-  OpenedRun opened{hugging_face::model_of(family.read(settings), path), load_tokenizer(folder)};
+  OpenedRun opened{hugging_face::model_of(family.read(settings), path),
+                   load_tokenizer_with(folder, read_model_source(folder))};
   const Index vocabulary = opened.model->config().vocabulary;
   require(opened.tokenizer->size() <= vocabulary,
           "the tokenizer in '{}' has {} tokens, but vocab_size is {}; use the model's own tokenizer files",

@@ -1,4 +1,5 @@
-// Llama, Qwen2 and Qwen3. Qwen2 has biases on q, k and v; Qwen3 has QK-norm; both may have a sliding window.
+// Llama, Qwen2, Qwen3 and SmolLM3. Qwen2 has biases on q, k and v; Qwen3 has QK-norm; SmolLM3 has layers
+// without rope. Those three may have a sliding window.
 #include <algorithm>
 #include <set>
 
@@ -10,63 +11,127 @@
 namespace tacet::internal::hugging_face {
 namespace {
 
+/// What transformers takes for a setting that a config.json leaves out.
+struct LlamaType {
+  std::string name;
+  std::string architecture;
+  Index vocabulary, length, layers, heads, width, mlp_width;
+  double theta = 10000;
+};
+
+const std::vector<LlamaType>& llama_types() {
+  static const std::vector<LlamaType> types{
+      {"llama", "LlamaForCausalLM", 32000, 2048, 32, 32, 4096, 11008},
+      {"qwen2", "Qwen2ForCausalLM", 151936, 32768, 32, 32, 4096, 22016},
+      {"qwen3", "Qwen3ForCausalLM", 151936, 32768, 32, 32, 4096, 22016},
+      {"smollm3", "SmolLM3ForCausalLM", 128256, 32768, 36, 16, 2048, 11008, 2e6}};
+  return types;
+}
+
+RopeScaling read_llama3_scaling(const Settings& settings, const Settings& rope, Index length) {
+  const auto needed = [&](const char* key) {
+    rope.insist(rope.has(key), key, "the rope of Llama 3 needs a number there");
+    return rope.positive(key, 0);
+  };
+  const char* original = "original_max_position_embeddings";
+  return {.factor = needed("factor"),
+          .low_frequency_factor = needed("low_freq_factor"),
+          .high_frequency_factor = needed("high_freq_factor"),
+          .original_length = settings.size(original, rope.size(original, length))};
+}
+
 /// Older configs have `rope_theta` and `rope_scaling` at the top, and newer ones have `rope_parameters`.
-double read_theta(const Settings& settings) {
-  const double theta = settings.positive("rope_theta", 10000);
+void read_rope(const Settings& settings, double usual_theta, ModelConfig& config) {
   settings.one_of("partial_rotary_factor", {1});
   settings.one_of("rope_interleaved", {false});
-  const Settings rope = settings.within(settings.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  rope.one_of("rope_type", {"default"});
-  rope.one_of("type", {"default"});
+  const Settings older = settings.within("rope_scaling");
+  const Settings rope = older.all().empty() ? settings.within("rope_parameters") : older;
+  const bool is_scaled =
+      rope.one_of(rope.has("rope_type") ? "rope_type" : "type", {"default", "llama3"}) == 1;
   rope.one_of("partial_rotary_factor", {1});
   for (const char* kind : {"full_attention", "sliding_attention"})
     rope.refuse(kind, "only one rope for all layers can be imported");
-  return rope.positive("rope_theta", theta);
+  config.rope_theta = rope.positive("rope_theta", settings.positive("rope_theta", usual_theta));
+  if (is_scaled) config.rope_scaling = read_llama3_scaling(settings, rope, config.length);
 }
 
-/// None, if no layer has a window.
-std::vector<Index> read_qwen_windows(const Settings& settings, Index layers) {
+/// For each of SmolLM3's layers. Despite its name, `no_rope_layers` has a 1 for those with rope.
+std::vector<bool> read_nope_layers(const Settings& settings, Index layers) {
+  std::vector<bool> is_nope;
+  if (settings.has("no_rope_layers")) {
+    for (const std::size_t choice : settings.each_one_of("no_rope_layers", layers, {0, 1, false, true}))
+      is_nope.push_back(choice % 2 == 0);
+  } else {
+    const Index interval = settings.size("no_rope_layer_interval", 4);
+    for (Index layer = 1; layer <= layers; ++layer) is_nope.push_back(layer % interval == 0);
+  }
+  return is_nope;
+}
+
+/// None, if no layer has a window. `usually_slides` is for a config without `layer_types`.
+std::vector<Index> read_windows(const Settings& settings, Index usual_size,
+                                const std::vector<bool>& usually_slides) {
+  const Index layers = std::ssize(usually_slides);
   const bool slides = settings.flag("use_sliding_window", false) && !settings.is_null("sliding_window");
-  const Index size = slides ? settings.size("sliding_window", 4096) : 0;
-  std::vector<Index> windows(layers);
+  const Index size = slides ? settings.size("sliding_window", usual_size) : 0;
+  std::vector<std::size_t> kind_of_layer(usually_slides.begin(), usually_slides.end());
   if (settings.has("layer_types")) {
     std::vector<nlohmann::json> kinds{"full_attention"};
-    if (slides) kinds.emplace_back("sliding_attention");
-    const std::vector<std::size_t> chosen = settings.each_one_of("layer_types", layers, kinds);
-    for (Index layer = 0; layer < layers; ++layer) windows[layer] = chosen[layer] == 1 ? size : 0;
-  } else {
-    for (Index layer = settings.size("max_window_layers", 28, 0); layer < layers; ++layer)
-      windows[layer] = size;
+    if (size > 0) kinds.emplace_back("sliding_attention");
+    kind_of_layer = settings.each_one_of("layer_types", layers, kinds);
   }
+  std::vector<Index> windows(layers);
+  for (Index layer = 0; layer < layers; ++layer) windows[layer] = kind_of_layer[layer] == 1 ? size : 0;
   return std::ranges::count(windows, 0) == layers ? std::vector<Index>() : windows;
 }
 
+void read_qwen_layers(const Settings& settings, ModelConfig& config) {
+  std::vector<bool> is_late(config.layers);
+  for (Index layer = settings.size("max_window_layers", 28, 0); layer < config.layers; ++layer)
+    is_late[layer] = true;
+  config.windows = read_windows(settings, 4096, is_late);
+}
+
+void read_smollm3_layers(const Settings& settings, ModelConfig& config) {
+  const std::vector<bool> is_nope = read_nope_layers(settings, config.layers);
+  std::vector<std::string> names(config.layers);
+  for (Index layer = 0; layer < config.layers; ++layer) names[layer] = is_nope[layer] ? "sm_nope" : "sm";
+  config.attention = shortest_pattern(listed(names, "/"));
+  config.windows = read_windows(settings, 0, is_nope);
+}
+
 ModelConfig read_llama(const Settings& settings) {
-  const std::size_t type = settings.one_of("model_type", {"llama", "qwen2", "qwen3"});
-  const bool is_qwen = type > 0;
-  const bool is_qwen2 = type == 1;
-  const bool is_qwen3 = type == 2;
-  ModelConfig config{.vocabulary = settings.size("vocab_size", is_qwen ? 151936 : 32000),
-                     .length = settings.size("max_position_embeddings", is_qwen ? 32768 : 2048),
-                     .layers = settings.size("num_hidden_layers", 32),
-                     .heads = settings.size("num_attention_heads", 32),
-                     .width = settings.size("hidden_size", 4096),
+  const std::vector<std::string> names = names_of(llama_types());
+  const std::vector<nlohmann::json> choices(names.begin(), names.end());
+  const LlamaType& usual = llama_types()[settings.one_of("model_type", choices)];
+  const bool is_qwen2 = usual.name == "qwen2";
+  const bool is_qwen3 = usual.name == "qwen3";
+  const bool is_qwen = is_qwen2 || is_qwen3;
+  const bool is_smollm3 = usual.name == "smollm3";
+  ModelConfig config{.vocabulary = settings.size("vocab_size", usual.vocabulary),
+                     .length = settings.size("max_position_embeddings", usual.length),
+                     .layers = settings.size("num_hidden_layers", usual.layers),
+                     .heads = settings.size("num_attention_heads", usual.heads),
+                     .width = settings.size("hidden_size", usual.width),
                      .positions = ModelConfig::Positions::rope,
                      .biases = !is_qwen && settings.flag("mlp_bias", false),
                      .attention_biases = is_qwen2 || settings.flag("attention_bias", false),
-                     .tied = settings.flag("tie_word_embeddings", false),
+                     .tied = settings.flag("tie_word_embeddings", is_smollm3),
                      .norm = Norm::rms,
                      .norm_epsilon = settings.positive("rms_norm_eps", 1e-6),
                      .mlp = nn::MlpKind::swiglu,
-                     .mlp_width = settings.size("intermediate_size", is_qwen ? 22016 : 11008),
+                     .mlp_width = settings.size("intermediate_size", usual.mlp_width),
                      .qk_norm = is_qwen3,
-                     .rope_theta = read_theta(settings),
                      .out_bias = !is_qwen2};
-  config.kv_heads = settings.size("num_key_value_heads", config.heads);
+  const char* key_heads = "num_key_value_heads";
+  config.kv_heads = settings.size(key_heads, is_smollm3 && !settings.is_null(key_heads) ? 4 : config.heads);
   config.head_width = settings.size("head_dim", is_qwen3 ? 128 : config.width / config.heads);
   settings.one_of("hidden_act", {"silu", "swish"});
+  read_rope(settings, usual.theta, config);
   if (is_qwen) {
-    config.windows = read_qwen_windows(settings, config.layers);
+    read_qwen_layers(settings, config);
+  } else if (is_smollm3) {
+    read_smollm3_layers(settings, config);
   } else {
     settings.refuse("sliding_window", "a llama has none, so it is unclear whether this model wants one");
   }
@@ -114,43 +179,70 @@ std::set<Index> window_sizes(const ModelConfig& config) {
   return sizes;
 }
 
+/// Of the layers that have rope.
+std::set<double> thetas_of(const ModelConfig& config) {
+  std::set<double> thetas;
+  for (const Variant& variant : config.variants()) {
+    if (variant.has("rope")) thetas.insert(variant.number("theta"));
+  }
+  return thetas;
+}
+
+bool has_layer_without_rope(const ModelConfig& config) {
+  return std::ranges::any_of(config.variants(), [](const Variant& variant) { return !variant.has("rope"); });
+}
+
 /// Under `qwen2`, transformers splits text in Qwen's way whatever the tokenizer's files say. So only a model
 /// that was imported as one is written as one.
 std::string llama_type_of(const ModelConfig& config) {
   if (config.qk_norm) return "qwen3";
+  if (has_layer_without_rope(config)) return "smollm3";
   return config.attention_biases && !config.out_bias ? "qwen2" : "llama";
 }
 
 ModelConfig widened_to_llama(ModelConfig config) {
   const auto needs = [](bool holds, const std::string& what) {
-    require(holds, "of the models with RMSNorm, only Llama and Qwen can be written, and they need {}", what);
+    require(holds,
+            "of the models with RMSNorm, only Llama, Qwen and SmolLM3 can be written, and they need {}",
+            what);
   };
-  const std::vector<Variant> variants = config.variants();
-  for (const Variant& variant : variants) {
-    needs(variant.has("rope"), "rope in every layer");
-    needs(variant.number("theta") == variants[0].number("theta"), "one theta for all layers");
-  }
+  needs(thetas_of(config).size() <= 1, "one theta for all layers");
   needs(!config.has_position_table(), "rope with no position table");
   needs(config.mlp == nn::MlpKind::swiglu, "swiglu, not " + word_for(config.mlp));
   needs(window_sizes(config).size() <= 1, "one size for all windows");
 
-  if (llama_type_of(config) == "llama") {
+  const std::string type = llama_type_of(config);
+  if (type == "llama") {
     needs(window_sizes(config).empty(), "QK-norm, to have a window");
     needs(config.width % config.heads == 0, "QK-norm, to have a width that does not divide into the heads");
-  } else {
+  } else if (type == "qwen3") {
     needs(!config.biases, "an MLP without biases, to have QK-norm");
+    needs(!has_layer_without_rope(config), "rope in every layer, to have QK-norm");
   }
-  if (config.qk_norm) config.out_bias = true;
+  if (type != "qwen2") config.out_bias = true;
   return config;
+}
+
+/// In the older keys and the newer, so that every version of transformers reads it.
+void write_rope(const ModelConfig& config, nlohmann::json& file) {
+  const std::set<double> thetas = thetas_of(config);
+  const RopeScaling& scaling = config.rope_scaling;
+  file["rope_theta"] = thetas.empty() ? config.rope_theta : *thetas.begin();
+  file["rope_scaling"] = nullptr;
+  file["rope_parameters"] = {{"rope_type", "default"}, {"rope_theta", file["rope_theta"]}};
+  if (scaling.factor == 1) return;
+  file["rope_scaling"] = {{"rope_type", "llama3"},
+                          {"factor", scaling.factor},
+                          {"low_freq_factor", scaling.low_frequency_factor},
+                          {"high_freq_factor", scaling.high_frequency_factor},
+                          {"original_max_position_embeddings", scaling.original_length}};
+  file["rope_parameters"].update(file["rope_scaling"]);
 }
 
 nlohmann::json write_llama(const ModelConfig& config) {
   const std::string type = llama_type_of(config);
-  const std::map<std::string, std::string> classes{
-      {"llama", "Llama"}, {"qwen2", "Qwen2"}, {"qwen3", "Qwen3"}};
-  const double theta = config.variants()[0].number("theta");
   nlohmann::json file{{"model_type", type},
-                      {"architectures", {classes.at(type) + "ForCausalLM"}},
+                      {"architectures", {find_entry(llama_types(), type)->architecture}},
                       {"max_position_embeddings", config.length},
                       {"num_hidden_layers", config.layers},
                       {"num_attention_heads", config.heads},
@@ -160,11 +252,14 @@ nlohmann::json write_llama(const ModelConfig& config) {
                       {"intermediate_size", config.width_of_mlp()},
                       {"hidden_act", "silu"},
                       {"rms_norm_eps", config.norm_epsilon},
-                      {"attention_dropout", config.dropout},
-                      {"rope_theta", theta},
-                      {"rope_parameters", {{"rope_type", "default"}, {"rope_theta", theta}}}};
+                      {"attention_dropout", config.dropout}};
+  write_rope(config, file);
   if (type != "qwen2") file["attention_bias"] = config.attention_biases;
-  if (type == "llama") file["mlp_bias"] = config.biases;
+  if (!type.starts_with("qwen")) file["mlp_bias"] = config.biases;
+  if (type == "smollm3") {
+    for (const Variant& variant : config.variants())
+      file["no_rope_layers"].push_back(variant.has("rope") ? 1 : 0);
+  }
   for (const Index size : window_sizes(config)) {
     file["use_sliding_window"] = true;
     file["sliding_window"] = size;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/check.h"
-#include "engine/io/files.h"
 #include "engine/io/json.h"
 
 namespace tacet::internal::hugging_face {
@@ -18,12 +17,13 @@ std::string choices_text(const std::vector<nlohmann::json>& allowed) {
 
 }  // namespace
 
-Settings::Settings(const std::string& path)
-    : path_(path), values_(parse_json_object(read_file(path, 1 << 20), path)) {}
+Settings::Settings(const std::string& path, const std::string& text)
+    : path_(path), values_(parse_json_object(text, path)) {}
 
 void Settings::insist(bool holds, const char* key, const std::string& rule) const {
-  if (!holds)
-    fail("'{}' sets {}{} to {:.200}; {}", path_, prefix_, key, values_[key].dump(-1, ' ', true), rule);
+  if (holds) return;
+  require(values_.contains(key), "'{}' does not set {}{}; {}", path_, prefix_, key, rule);
+  fail("'{}' sets {}{} to {:.200}; {}", path_, prefix_, key, values_[key].dump(-1, ' ', true), rule);
 }
 
 void Settings::refuse(const char* key, const std::string& reason) const { insist(!has(key), key, reason); }

@@ -12,8 +12,10 @@ namespace tacet::internal::hugging_face {
 /// A setting that is left out, or is null, has the value `usual`: that of transformers.
 class Settings {
  public:
-  explicit Settings(const std::string& path);
+  /// `path` is for messages.
+  Settings(const std::string& path, const std::string& text);
 
+  const nlohmann::json& all() const { return values_; }
   bool has(const char* key) const { return values_.contains(key) && !values_[key].is_null(); }
   bool is_null(const char* key) const { return values_.contains(key) && values_[key].is_null(); }
   bool flag(const char* key, bool usual) const;
@@ -28,10 +30,10 @@ class Settings {
   Settings within(const char* key) const;
   /// For a setting that cannot be imported at all.
   void refuse(const char* key, const std::string& reason) const;
-
- private:
+  /// Unless it holds, the setting is refused, and `rule` says what would do.
   void insist(bool holds, const char* key, const std::string& rule) const;
 
+ private:
   std::string path_;
   std::string prefix_;  // of a nested object's keys, for messages
   nlohmann::json values_;

@@ -113,7 +113,7 @@ void RunFolder::settle() const {
   if (!path_exists(save)) return;
   if (path_exists(replacing_mark_in(save))) {
     for (auto name = names_.rbegin(); name != names_.rend(); ++name)
-      std::filesystem::remove(path_ + "/" + *name);
+      std::filesystem::remove_all(path_ + "/" + *name);
     std::filesystem::remove(replacing_mark_in(save));
   }
   std::filesystem::remove(path_ + "/" + run_files::diverged);  // it spoke of the state before this save

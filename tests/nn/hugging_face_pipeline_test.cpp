@@ -2,6 +2,7 @@
 // library itself.
 #include <catch2/catch.hpp>
 #include <cstdlib>
+#include <filesystem>
 
 #include "engine/io/files.h"
 #include "engine/random.h"
@@ -44,6 +45,11 @@ const char* const begin_and_end = R"({
   "added_tokens":[{"id":264,"content":"<b>","normalized":false}, {"id":265,"content":"<e>"}],
   "post_processor":{"type":"Sequence","processors":[{"type":"ByteLevel"}, {"type":"TemplateProcessing",
     "single":[{"SpecialToken":{"id":"a/b"}}, {"Sequence":{"id":"A"}}], "special_tokens":{"a/b":{"ids":[264]}}}]}})";
+
+void export_tokenizer(const Tokenizer& tokenizer, const std::string& folder) {
+  for (const auto& [name, text] : internal::hugging_face_tokenizer_files(tokenizer))
+    internal::write_file(std::filesystem::path(folder) / name, text);
+}
 
 TEST_CASE_METHOD(TokenizerFolder, "Each step of a pre-tokenizer cuts the pieces of the last", "[text]") {
   const auto chunks = [&](const json& changes, const std::string& text) {
@@ -189,8 +195,11 @@ TEST_CASE_METHOD(TokenizerFolder, "Every pipeline survives saving, export, and r
   CHECK((pieces.ids == made->encode(text)));
   CHECK((pieces.cuts > 50) == can_be_cut);
 
-  internal::save_hugging_face_tokenizer(*made, path());
-  CHECK(load_tokenizer(path())->serialised() == made->serialised());
+  const TempFolder bare;  // as in a run that kept none of its source's files
+  for (const auto& exported : {made, load_tokenizer(bare.write("vocabulary.json", made->serialised()))}) {
+    export_tokenizer(*exported, path());
+    CHECK(load_tokenizer(path())->serialised() == made->serialised());
+  }
   made->save(path());
   CHECK((load_tokenizer(path())->encode(text) == pieces.ids));
   CHECK(load_tokenizer(path())->serialised() == made->serialised());
@@ -201,7 +210,7 @@ TEST_CASE("Characters, bytes and words come back from an export", "[text]") {
   for (const auto& made :
        {internal::character_tokenizer({"\n", " ", "a", "é", "🎻"}), internal::byte_tokenizer(),
         internal::word_tokenizer({"<pad>", "<unk>", "the", "<unk>"})}) {
-    internal::save_hugging_face_tokenizer(*made, folder.path());
+    export_tokenizer(*made, folder.path());
     CHECK(load_tokenizer(folder.path())->serialised() == made->serialised());
   }
 }
@@ -219,7 +228,7 @@ TEST_CASE("What a tokenizer makes of a text", "[.tokenizer-peer]") {
   found["decoded"] = internal::Utf8Stream().add(tokenizer->decode(found["ids"]));
   found["begin"] = tokenizer->begin_of_text() ? Ids{*tokenizer->begin_of_text()} : Ids{};
   internal::write_file(folder + "/found.json", found.dump());
-  internal::save_hugging_face_tokenizer(*tokenizer, folder);
+  export_tokenizer(*tokenizer, folder);
   CHECK(load_tokenizer(folder + "/tokenizer.json")->serialised() == tokenizer->serialised());
 }
 

@@ -48,13 +48,18 @@ TEST_CASE_METHOD(TokenizerFolder, "A setting that would change the ids is refuse
       {R"({"post_processor":{"type":"RobertaProcessing"}})", "post_processor"},
       {R"({"post_processor":{"type":"Sequence","processors":[{"type":"TemplateProcessing","single":[1,2]}]}})",
        "single"},
-      {R"({"truncation":{"max_length":8}})", "truncation"},
       {R"({"added_tokens":[{"id":264,"content":"x1","single_word":true}]})", "single_word"},
       {R"({"added_tokens":[{"id":300,"content":"x1"}]})", "next free one is 264"},
       {R"({"added_tokens":[{"id":264,"content":"he"}]})", "elsewhere it has 256"}};
   for (const auto& entry : cases) CHECK_THROWS_WITH(load_with(entry.first), Contains(entry.second));
   write("tokenizer_config.json", R"({"add_bos_token":true})");
   CHECK_THROWS_WITH(load_with("{}"), Contains("add_bos_token"));
+}
+
+TEST_CASE_METHOD(TokenizerFolder, "A tokenizer saved after a padded, truncated call reads texts whole",
+                 "[text]") {
+  const auto tokenizer = load_with(R"({"truncation":{"max_length":2},"padding":{"strategy":{"Fixed":8}}})");
+  CHECK(tokenizer->encode("hehehe") == Ids{256, 256, 256});
 }
 
 TEST_CASE_METHOD(TokenizerFolder, "These settings survive saving, and reading in pieces", "[text]") {
