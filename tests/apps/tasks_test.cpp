@@ -1,6 +1,7 @@
 // The tasks' data, each checked by a solver that reads only what a model sees, and their training.
 #include <catch2/catch.hpp>
 #include <cmath>
+#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -8,6 +9,7 @@
 #include "apps/lab/tasks/generators.h"
 #include "apps/lab/tasks/spiral.h"
 #include "tests/support/program.h"
+#include "tests/support/small_training.h"
 #include "tests/support/temp_folder.h"
 
 namespace tacet::testing {
@@ -186,6 +188,27 @@ TEST_CASE("a task that was halted resumes to the bits of an unbroken one", "[tas
     CHECK(folder.read("cut/" + name) == folder.read("whole/" + name));
   CHECK(folder.read("cut/best.safetensors") == "mine");
   CHECK(apps::Json::parse(folder.read("cut/result.json"))["ms_per_step"] > 0);
+}
+
+TEST_CASE("a task diverges at a gradient that is not finite, or with a last loss above 10^4", "[tasks]") {
+  const auto chosen = GENERATE(table<std::string, std::string, std::string>(
+      {{"abstain", "1e9", "at step 2: the gradient is not finite"},
+       {"decoy", "100", "by step 4: the loss ended at"}}));
+  const auto& [task, rate, cause] = chosen;
+  const TempFolder folder;
+  const auto run = [&, &task = task, &rate = rate](std::vector<std::string> line) {
+    line.insert(line.end(), {"--task", task, "--lr", rate, "--steps", "4", "--batch", "4", "--threads", "1"});
+    return line;
+  };
+  const Outcome outcome = run_tacet(run({"train", "--out", folder / "run"}));
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, Catch::Contains("training diverged " + cause));
+  CHECK(diverged_at(folder / "run"));
+  CHECK_FALSE(std::filesystem::exists(folder / "run/result.json"));
+
+  const apps::Json rows =
+      run_tacet_json(run({"compare", "--attention", "sm", "--seeds", "1", "--out", folder / "out"}))["rows"];
+  CHECK(rows[0]["diverged"] == 1);
 }
 
 TEST_CASE("a task replaces no file of the same name unasked", "[tasks]") {

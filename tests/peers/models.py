@@ -169,8 +169,8 @@ class Checker:
 
         imported, tuned = self.scratch / "imported", self.scratch / "tuned"
         self.tacet("import", folder, "--out", imported)
-        briefly = "--device cpu --steps 3 --lr 0.05 --batch 1 --length 64".split()
-        self.tacet("train", "--from", imported, "--data", self.text, "--out", tuned, *briefly)
+        briefly = "--device cpu --steps 3 --lr 0.05 --batch 1 --length 64"
+        self.tacet("train", "--from", imported, "--data", self.text, "--out", tuned, *briefly.split())
         self.same_settings(folder, self.export(tuned, "a fine-tuned chat model"), "a fine-tuned chat model")
 
     def trained_here(self, flags: str) -> None:
