@@ -20,7 +20,7 @@ from gpt2 import PROSE, ask_tacet, report
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
-from transformers import AddedToken, AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AddedToken, AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 SMALL = {"num_hidden_layers": 3, "num_attention_heads": 4, "hidden_size": 24, "intermediate_size": 40}
 SMALL |= {"num_key_value_heads": 2, "vocab_size": 49152, "rms_norm_eps": 1e-3}
@@ -56,7 +56,7 @@ def seen_by_transformers(folder: Path) -> dict:
         config.pop(key, None)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     seen = config | {
-        "generation": GenerationConfig.from_pretrained(folder).to_dict(),
+        "generation": AutoModelForCausalLM.from_pretrained(folder).generation_config.to_dict(),
         "special tokens": tokenizer.special_tokens_map,
         "added tokens": {id_: repr(token) for id_, token in tokenizer.added_tokens_decoder.items()},
         "templates": tokenizer.chat_template,
