@@ -32,7 +32,7 @@ const std::vector<CommandEntry>& commands() {
       {"demo", "Show the headline results in about two minutes", "tacet demo", demo_command},
       {"attend", "Run one attention call between safetensors files", "tacet attend pn_fir_tau in.safetensors out.safetensors", attend_command},
       {"bench", "Time attention, a training step or decoding", "tacet bench attention --attention sm,pn_fir_tau --shape 4,4,1024,64", bench_command},
-      {"import", "Make a run of a Hugging Face folder: GPT-2, Llama, Qwen2 or Qwen3", "tacet import smollm2 --out runs/smol", import_command},
+      {"import", "Make a run of a Hugging Face folder: GPT-2, Llama, Qwen or SmolLM3", "tacet import smollm2 --out runs/smol", import_command},
       {"export", "Make a Hugging Face folder of a softmax run", "tacet export runs/book --out book-model", export_command},
       {"list", "Show the variants, options, presets, tasks and devices", "tacet list", list_command},
   };

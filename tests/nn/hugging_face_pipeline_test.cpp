@@ -221,7 +221,8 @@ TEST_CASE("What a tokenizer makes of a text", "[.tokenizer-peer]") {
   const char* setting = std::getenv("TACET_PEER_FOLDER");
   REQUIRE(setting != nullptr);
   const std::string folder = setting;
-  load_tokenizer(folder + "/source")->save(folder);
+  // Without the source's files, so that the export is all our own.
+  internal::write_file(folder + "/vocabulary.json", load_tokenizer(folder + "/source")->serialised());
   const auto tokenizer = load_tokenizer(folder);
   const std::string text = internal::read_file(folder + "/text.txt");
   json found{{"ids", tokenizer->encode(text)}, {"pieces", encode_in_pieces(*tokenizer, text, 37).ids}};
