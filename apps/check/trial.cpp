@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "engine/check.h"
 #include "engine/gradient_check.h"
@@ -90,7 +91,7 @@ Named placed(const Named& inputs, DType dtype, Device device) {
     if (name == "time" && x.dtype() == DType::f64) {
       moved[name] = x;  // rounding would lose a late stamp's last digits, and only the CPU holds f64
     } else {
-      const bool stays = !is_float(x.dtype());
+      const bool stays = !is_float(x.dtype()) || name == "time";  // its type says how exact the stamps are
       moved[name] = x.copy(is_data ? dtype : stays ? x.dtype() : wide(dtype), device);
     }
   }
@@ -103,28 +104,39 @@ Named with_variables(const Named& inputs) {
   return tracked;
 }
 
-AttentionInputs inputs_named(const Named& inputs) {
-  const auto input = [&](const char* name) { return find_named(inputs, name); };
-  return {.q = input("q"),
-          .k = input("k"),
-          .v = input("v"),
-          .learned = inputs,
-          .presence = input("presence"),
-          .mask = input("mask"),
-          .time = input("time"),
-          .score_bias = input("score_bias"),
-          .segment = input("segment")};
+AttentionInputs inputs_named(Named inputs) {
+  const auto take = [&](const char* name) {
+    const auto entry = inputs.extract(name);
+    return entry ? entry.mapped() : Tensor();
+  };
+  AttentionInputs sorted{.q = take("q"),
+                         .k = take("k"),
+                         .v = take("v"),
+                         .presence = take("presence"),
+                         .mask = take("mask"),
+                         .time = take("time"),
+                         .score_bias = take("score_bias"),
+                         .segment = take("segment")};
+  sorted.learned = std::move(inputs);
+  return sorted;
 }
 
 Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
-  return attend(variant, inputs_named(inputs), options);
+  return internal::attend_in_model(variant, inputs_named(inputs), options);
 }
 
-Named run_trial(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
+Tensor attend_bare(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
+  AttentionInputs sorted = inputs_named(inputs);
+  sorted.learned.erase("dy");
+  return attend(variant, sorted, options);
+}
+
+Named run_trial(const Variant& variant, const Named& inputs, const AttentionOptions& options,
+                decltype(attend_named) forward) {
   const Tensor dy = find_named(inputs, "dy");
-  if (!dy) return {{"y", attend_named(variant, inputs, options)}};
+  if (!dy) return {{"y", forward(variant, inputs, options)}};
   const Named tracked = with_variables(inputs);
-  const Tensor y = attend_named(variant, tracked, options);
+  const Tensor y = forward(variant, tracked, options);
   require(dy.shape() == y.shape(), "attend: dy has shape {}, but y's {} is needed", dy.shape(), y.shape());
   backward(y, dy);
   Named results{{"y", detach(y)}};

@@ -27,18 +27,22 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
 /// them.
 Named with_random_masking(const Variant& variant, Named inputs, const Random& random);
 
-/// The inputs on `device`: q, k, v and dy in `dtype`, and other floats in its wide type, but for `time` in
-/// f64.
+/// The inputs on `device`: q, k, v and dy in `dtype`, and other floats in its wide type, but for `time`,
+/// which keeps its own.
 Named placed(const Named& inputs, DType dtype, Device device);
 
 /// Those of the inputs that have a gradient become variables.
 Named with_variables(const Named& inputs);
 
-AttentionInputs inputs_named(const Named& inputs);
+/// Any name that is not one of its fields goes among the learned tensors.
+AttentionInputs inputs_named(Named inputs);
+/// As a model calls it; and as a user does, with every check.
 Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options = {});
+Tensor attend_bare(const Variant& variant, const Named& inputs, const AttentionOptions& options = {});
 
 /// y and, given dy, a gradient for every float input but dy, mask and time; zeros for one that is not used.
-Named run_trial(const Variant& variant, const Named& inputs, const AttentionOptions& options = {});
+Named run_trial(const Variant& variant, const Named& inputs, const AttentionOptions& options = {},
+                decltype(attend_named) forward = attend_named);
 
 /// The worst error of `gradient_error` over every f64 input that has a gradient.
 double trial_gradient_error(const Variant& variant, const Named& inputs, const AttentionOptions& options = {},

@@ -39,7 +39,7 @@ using WideRowKernels = List<
     AdamPlan, AdamUpdate, MuonMomentum,
     TabulateLags, TensorForward, TensorBackward, KalmanForward, KalmanBackward,
     CosineBasis,
-    ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
+    FindSlopes, ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,
     CountKeys, RunningSum, InterpretBand, SumDiagonals,
     Copy,

@@ -105,7 +105,8 @@ Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass&
                            .window = pass.window.value_or(config_.window),
                            .dropout = noise,
                            .plain = pass.plain,
-                           .warm_step = pass.warm_step};
+                           .warm_step = pass.warm_step,
+                           .absent_tokens_are_finite = true};
   if (pass.probes != nullptr && !pass.probes->caches.empty())
     options.cache = &pass.probes->caches.at(config_.layer);
   if (pass.probes != nullptr && !pass.probes->traces.empty())

@@ -2,6 +2,7 @@
 
 #include "engine/check.h"
 #include "kernels/math/rows/warm.h"
+#include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -55,10 +56,10 @@ Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptio
   for (const auto& [name, values] : learned()) inputs.learned[name] = values;
   const bool is_fused = !options.plain && options.trace == nullptr;
   if (options.warm_step && is_fused && step < internal::warm_steps(variant_))
-    return attend(variant_, inputs, options);
+    return internal::attend_in_model(variant_, inputs, options);
   AttentionOptions settled = options;
   settled.warm_step = {};
-  return attend(variant_at(step), inputs, settled);
+  return internal::attend_in_model(variant_at(step), inputs, settled);
 }
 
 Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options, Index step,

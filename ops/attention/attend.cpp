@@ -2,7 +2,9 @@
 #include "ops/attention/attend.h"
 
 #include <algorithm>
+#include <vector>
 
+#include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/view.h"
 
@@ -27,10 +29,32 @@ Tensor row_masses(internal::AttentionCall call) {
   return reshape(cast(masses, wide(masses.dtype())), {masses.size(0), masses.size(1), masses.size(2)});
 }
 
+/// Every input gets a gradient all the same, of zeros.
+Tensor result_of_empty_batch(const internal::AttentionCall& call) {
+  const auto empty = [&](const Shape& shape, DType dtype) {
+    return Tensor::empty(shape, dtype, call.q.device());
+  };
+  const DType real = wide(call.q.dtype());
+  if (call.options.mass != nullptr) *call.options.mass = empty({0, call.heads(), call.queries()}, real);
+  if (call.options.trace != nullptr)
+    call.options.trace->weights = empty(call.q.shape().with(3, call.k.size(2)), real);
+  std::vector<Tensor> inputs{call.q, call.k, call.v, call.presence};
+  for (const auto& entry : call.learned) inputs.push_back(entry.second);
+  return record(empty(call.q.shape().with(3, call.v.size(3)), call.q.dtype()), inputs,
+                [inputs](const Tensor&) {
+                  Gradients zeros;
+                  for (const Tensor& x : inputs)
+                    zeros.push_back(is_tracked(x) ? Tensor::zeros_like(x) : Tensor());
+                  return zeros;
+                });
+}
+
 }  // namespace
 
-Tensor attend(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options) {
-  internal::AttentionCall call(variant, inputs, options);
+Tensor internal::run_steps(AttentionCall call) {
+  if (call.is_empty()) return result_of_empty_batch(call);
+  const AttentionOptions& options = call.options;
+  const DType dtype = call.q.dtype();
   for (const Part* part : call.parts) {
     if (part->before) part->before(call);  // such as `fir`, which smooths the keys
     call.pack_rows();
@@ -42,7 +66,7 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   if (options.trace != nullptr) {
     options.trace->mixed = y;
     options.trace->own = call.own;
-    for (const std::string& name : variant.token_values())
+    for (const std::string& name : call.variant.token_values())
       options.trace->token_values[name] = call.learned.at(name);
   }
 
@@ -54,7 +78,16 @@ Tensor attend(const Variant& variant, const AttentionInputs& inputs, const Atten
   }
 
   if (options.cache != nullptr) options.cache->length += call.queries();
-  return cast(y, inputs.q.dtype());
+  return cast(y, dtype);
+}
+
+Tensor internal::attend_in_model(const Variant& variant, const AttentionInputs& inputs,
+                                 const AttentionOptions& options) {
+  return run_steps(AttentionCall(variant, inputs, options));
+}
+
+Tensor attend(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options) {
+  return internal::attend_checked(variant, inputs, options, {});
 }
 
 }  // namespace tacet

@@ -19,7 +19,7 @@ struct AttentionInputs {
   // The rest are optional. In `mask` and `score_bias` an axis of size 1 stands for all.
   Tensor mask;  // [Tq, Tk], [B, Tq, Tk] or [B, H, Tq, Tk]: 0 hides a key. As floats it may hold only 0 and 1.
   Tensor time;  // [B, Tk]: positions for `rope` and `afa`; else 0, 1, 2…
-  Tensor score_bias;  // shaped as a mask: added to the scores, with a gradient; −∞ hides a key
+  Tensor score_bias;  // shaped as a mask: added to the scores, with a gradient; −9000 or less hides a key
   Tensor segment;     // [B, Tk], integers: each run of equal numbers is a document, and is attended to alone
 };
 
@@ -33,6 +33,7 @@ struct AttentionOptions {
   internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the reference
   Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
                      // that step.
+  bool absent_tokens_are_finite = false;  // internal: so those with no presence need not be cleaned
 
   /// If given, it receives each row's mass, [B, H, Tq]: the sum of its weights, before dropout. The kernels
   /// then run a second time, on values that are all 1, so no weight matrix is ever held. It has no gradient.
@@ -40,6 +41,8 @@ struct AttentionOptions {
 };
 
 /// Returns y: [B, H, Tq, Dv]. A row that sees no key gives zeros.
+/// It throws on what docs/variants.md lists, such as a NaN outside the padding, and so waits for the device.
+/// In a model use LearnedAttention, which does not.
 Tensor attend(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options = {});
 
 }  // namespace tacet

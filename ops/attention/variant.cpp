@@ -79,7 +79,9 @@ void check_declarations(const Variant& variant) {
           option.low < option.high && option.low <= option.preset && option.preset <= option.high;
       require(!option.choices.empty() || is_bounded,
               "the option '{}' of '{}' needs a low and a high round its preset", option.name, part->name);
-      require(*options.emplace(option.name, &option).first->second == option,
+      const bool is_later =
+          option.name == "leak";  // than some formulas, whose own option of that name hides it
+      require(*options.emplace(option.name, &option).first->second == option || is_later,
               "attention '{}' has two different options named '{}'; rename that of '{}'", variant.name(),
               option.name, variant.formula().empty() ? part->name : variant.base());
     }
@@ -102,7 +104,7 @@ Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) 
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
           cures::list_variants);
   base_ = words[0];
-  definition_ = find_base(base_, formulas);
+  definition_ = internal::kept_alive(*find_base(base_, formulas));
   if (find_entry(all_parts(), base_) == nullptr)
     words_.insert(base_);  // a stored formula may be called `nope`
   for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
@@ -130,8 +132,7 @@ void Variant::add_option(const std::string& setting) {
     fail("attention '{}': the option '{}' has a meaning only with {}; drop it", name_, key,
          listed(known_option(*this, key).owners));
   }
-  require(!numbers_.contains(key) && !choices_.contains(key), "attention '{}' sets '{}' twice; drop one",
-          name_, key);
+  require(!sets(key), "attention '{}' sets '{}' twice; drop one", name_, key);
   if (!option->choices.empty()) {
     require(std::count(option->choices.begin(), option->choices.end(), text) > 0,
             "attention '{}': {} must be one of {}", name_, key, listed(option->choices));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -46,6 +47,13 @@ class Variant {
   /// An option's value, or its default.
   double number(const std::string& option) const;
   std::string word(const std::string& option) const;
+  /// Whether the name sets this option; or sets it to this word.
+  bool sets(const std::string& option) const {
+    return numbers_.contains(option) || choices_.contains(option);
+  }
+  bool sets(const std::string& option, const std::string& word) const {
+    return choices_.contains(option) && choices_.at(option) == word;
+  }
   /// A copy with one numeric option changed, under the same name.
   Variant with(const std::string& option, double value) const;
   /// A copy whose `rope` is stretched, under the same name.
@@ -67,7 +75,7 @@ class Variant {
   void add_option(const std::string& setting);
 
   std::string name_, base_;
-  const internal::Base* definition_ = nullptr;
+  std::shared_ptr<const internal::Base> definition_;
   std::set<std::string> words_;
   std::map<std::string, double> numbers_;
   std::map<std::string, std::string> choices_;

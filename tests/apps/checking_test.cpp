@@ -44,14 +44,12 @@ TEST_CASE("attend writes y, and given dy a gradient for every float input", "[at
   };
   for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
     apps::Named inputs = inputs_to_attend("pn_fir_tau", dtype);
-    inputs["unused"] = Tensor::full({2}, 1);
     inputs["time"] = reshape(Tensor::arange(0, 7, DType::i64), {1, 7});
     const apps::Named found = attended(inputs);
     const apps::Named truth = apps::run_trial(
         Variant("pn_fir_tau"), apps::placed(inputs, DType::f64, Device::cpu), {false, 3, {}, true});
-    CHECK(found.size() == 6);
+    CHECK(found.size() == 5);
     CHECK(found.at("y").dtype() == wide(dtype));
-    CHECK(found.at("dunused").values() == std::vector<double>(2));
     for (const auto& error : apps::trial_errors(found, truth, inputs))
       CHECK(error.second < (dtype == DType::f64 ? 1e-9 : 2e-4));
     inputs.erase("dy");
@@ -81,6 +79,10 @@ TEST_CASE("attend refuses bad input, and then writes nothing", "[attend]") {
   CHECK(attend_with("sm_o", "presence", Tensor::full({1, 7}, -1)).refused("negative"));
   CHECK(attend_with("afa", "nu", Tensor::full({2}, -1)).refused("`nu`"));
   CHECK(attend_with("sm", "v", Tensor::full({1, 1, 7, 4}, 3e38)).refused("no finite"));
+  CHECK(attend_with("sm", "maks", Tensor::full({5, 7}, 1)).refused("did you mean 'mask'"));
+  CHECK(attend_with("sm", "dy", Tensor::full({1, 2, 5, 4}, NAN)).refused("`dy`"));
+  CHECK(attend_with("sm_rope", "time", Tensor::full({1, 7}, 300, DType::bf16)).refused("too coarse"));
+  CHECK(attend_with("pn:warm=5", "time", {}).refused("belongs to a model"));
   CHECK(run_tacet({"attend", "sm", folder / "absent", folder / "out"}).refused("absent"));
   CHECK(run_tacet({"attend", "sm", folder / "in", folder / "in"}).refused("is the input"));
   CHECK(!internal::path_exists(folder / "out"));
@@ -100,7 +102,7 @@ TEST_CASE("attend takes masks as other libraries save them, or says why not", "[
   CHECK(attend_with("mask", additive).refused("score_bias"));
   CHECK(attend_with("score_bias", Tensor::full({1, 7}, HUGE_VAL)).refused("`score_bias`"));
   CHECK(attend_with("score_bias", Tensor::full({1, 7}, NAN)).refused("`score_bias`"));
-  CHECK_THAT(attend_with("mask", Tensor::zeros({5, 7})).err, Catch::Contains("warning: `mask` is all zeros"));
+  CHECK(attend_with("mask", Tensor::zeros({5, 7})).refused("score_bias"));
 
   REQUIRE(attend_with("score_bias", additive).err.empty());
   const apps::Named clean = load_tensors(folder / "out");
@@ -109,6 +111,18 @@ TEST_CASE("attend takes masks as other libraries save them, or says why not", "[
   REQUIRE(attend_with("score_bias", additive).status == 0);
   for (const auto& [name, x] : load_tensors(folder / "out")) CHECK(x.values() == clean.at(name).values());
   CHECK(attend_with("score_bias", Tensor::zeros({1, 7})).refused("`k`"));
+}
+
+TEST_CASE("attend takes an empty batch", "[attend]") {
+  const TempFolder folder;
+  apps::Named inputs = inputs_to_attend("pn_fir_tau", DType::f32);
+  for (const char* name : {"q", "k", "v", "dy"})
+    inputs[name] = Tensor::zeros(inputs.at(name).shape().with(0, 0));
+  save_tensors(folder / "in", inputs);
+  run_tacet_json({"attend", "pn_fir_tau", folder / "in", folder / "out", "--device", "cpu"});
+  const apps::Named found = load_tensors(folder / "out");
+  CHECK(found.at("y").shape() == Shape{0, 2, 5, 4});
+  CHECK(found.at("dtau").item() == 0);
 }
 
 TEST_CASE("audit finds each variant's claims", "[audit]") {

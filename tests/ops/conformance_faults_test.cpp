@@ -263,7 +263,7 @@ TEST_CASE("inputs of any layout are read in place or copied, never misread", "[c
 TEST_CASE("calls and names with no meaning are refused with the reason", "[conformance]") {
   const auto call_with = [](const std::string& name, const std::string& input, const Shape& shape) {
     AttentionCase made(name, {1, 2, 2, 4, 4, 4});
-    made.inputs[input] = shape.rank() > 0 ? Tensor::zeros(shape, DType::f64) : Tensor();
+    made.inputs[input] = shape.rank() > 0 ? Tensor::full(shape, 1, DType::f64) : Tensor();
     apps::attend_named(made.variant, made.inputs);
   };
   using Catch::Contains;

@@ -122,7 +122,44 @@ TEST_CASE("printed rules match the CPU", "[formula][gpu]") {
   CHECK(rounded.worst_excess() <= rounded.slack);
 }
 
-TEST_CASE("and so do random ones", "[formula][gpu][.slow]") {
+TEST_CASE("a difference of running sums keeps its digits in f32, however large the sums", "[formula][gpu]") {
+  use_test_gpu();
+  const std::string sum = "f = token(2); c = cumsum(logsigmoid(f)); a = learned(1); ";
+  const auto check = [&](const std::string& name, Device device) {
+    AttentionCase made(name, {1, 2, 1, 40, 40, 8});
+    slice(made.inputs.at("f"), 2, 0, 1).fill(-1e5);  // as much as a million tokens forget
+    INFO(made.variant.formula());
+    const apps::Named truth = made.fused();
+    made.expect_close(made.fused(DType::f32, device), truth, 2e-5);
+    made.expect_close(made.plain(DType::f32, device), truth, 2e-5);
+  };
+  for (const std::string& name : {std::string("fox"), named(sum + "softmax(s - c[j] + c[i])"),
+                                  named(sum + "s * exp(a * (c[i] - c[j]))"),
+                                  named(sum + "e = 1 - c / 3; softmax(2 * e[j] + s - 2 * e[i])")}) {
+    for (const Device device : {Device::cpu, Device::cuda}) check(name, device);
+  }
+  const kernels::emulator::CompilingRules compiling;
+  const Variant fox("fox");
+  REQUIRE(internal::base_of(fox).formula->compiled_rule(one_pass_of(fox), DType::f32, 8) != nullptr);
+  check("fox", Device::cuda);
+}
+
+TEST_CASE("reordering the terms round running sums changes no value and no gradient", "[formula]") {
+  // `max(x, x)` is x, but hides the sums in it from the compiler.
+  const std::string sums = "f = token(1); g = token(0); a = learned(2); c = cumsum(f); e = cumsum(tanh(g)); ";
+  const std::string hidden = "c = max(c, c); e = max(e, e); ";
+  for (const char* weight :
+       {"sin(c[i] - c[j]) * s", "cos(s - a * c[i] + (g - e / a)[j] + lag)",
+        "sin(-c[i] - e[j] - (c + 1)[j] + s)", "sin((s + c[i]) / 2 - cumsum(e)[j] * a) + (c[i] - e[j]) / 9"}) {
+    AttentionCase made(named(sums + hidden + weight), {2, 2, 1, 7, 9, 4});
+    const apps::Named truth = made.fused();
+    made.variant = Variant(named(sums + weight));
+    INFO(weight);
+    made.expect_close(made.fused(), truth, 1e-9);
+  }
+}
+
+TEST_CASE("random printed rules match the CPU", "[formula][gpu][.slow]") {
   use_test_gpu();
   const kernels::emulator::CompilingRules compiling;
   for (std::uint64_t seed = 0; seed < 18; ++seed)

@@ -1,5 +1,8 @@
 // The language of formulas: what its words mean, and how it refuses mistakes.
 #include <catch2/catch.hpp>
+#include <cmath>
+#include <memory>
+#include <optional>
 
 #include "engine/check.h"
 #include "nn/models/transformer.h"
@@ -91,13 +94,13 @@ TEST_CASE("each name and each function along a row means what the manual says", 
   CHECK(row_of("f = token(0); cumsum(f)[j] + 100 * f[i]", inputs) == Numbers{801, 803, 807, 815});
 }
 
-TEST_CASE("a segment restarts i, j and cumsum, and a mask does not", "[formula]") {
+TEST_CASE("a segment restarts i, j and cumsum, and a mask only leaves padding out of cumsum", "[formula]") {
   const std::string text = "f = token(0); 1000 * n + 100 * i + 10 * j + cumsum(f)[j]";
   apps::Named inputs = four_tokens();
   inputs["f"] = Tensor::full({1, 1, 4}, 1, DType::f64);
   apps::Named masked = inputs;
   masked["mask"] = Tensor::from(std::vector<std::uint8_t>{0, 0, 1, 1}, {1, 1, 4});
-  CHECK(row_of(text, masked) == Numbers{0, 0, 2323, 2334});
+  CHECK(row_of(text, masked) == Numbers{0, 0, 2321, 2332});
   CHECK(row_of("1 / sum(s)", masked, 0) == Numbers{0, 0, 0, 0});
   inputs["segment"] = Tensor::from(std::vector<std::int32_t>{0, 0, 1, 1}, {1, 4});
   CHECK(row_of(text, inputs) == Numbers{0, 0, 2101, 2112});
@@ -221,6 +224,64 @@ TEST_CASE("a mistake is refused with its line, its column and a caret", "[formul
   for (const char* name : {"", "my_idea", "2nd", "a/b"})
     CHECK_THROWS_WITH(define(name, "s"), Contains("cannot name a formula"));
   CHECK_THROWS_WITH(Variant("alibi_o"), Contains("presence is not defined"));
+}
+
+TEST_CASE("`causal` says how the formula is called, unless the formula has a value of that name",
+          "[formula]") {
+  const auto first_weight = [](const std::string& text, bool causal) {
+    return apps::attend_named(Variant(named(text)), four_tokens(), {.causal = causal}).values()[0];
+  };
+  CHECK(first_weight("2 + causal", true) == 3);
+  CHECK(first_weight("2 + causal", false) == 2);
+  for (const bool causal : {true, false}) {
+    CHECK(first_weight("causal = 5 + lag; causal", causal) == 5);
+    CHECK(first_weight("causal = option(7); a = option(1); causal * a", causal) == 7);
+  }
+  CHECK(refusal_of("causal = option(7); a = learned(causal); a") == "accepted");
+  CHECK_THAT(refusal_of("a = learned(causal); a"), Contains("a start may use only"));
+  CHECK_THAT(refusal_of("b = table(2 + causal, 0); b[lag]"), Contains("the same in every call"));
+  CHECK(Variant(named("leak = option(0.1); max(s, leak * s)") + "_fourier:leak=0.5").number("leak") == 0.5);
+}
+
+TEST_CASE("alibi has its authors' slopes for any number of heads", "[formula]") {
+  const std::map<Index, Numbers> exponents{{1, {8}},
+                                           {4, {2, 4, 6, 8}},
+                                           {6, {2, 4, 6, 8, 1, 3}},
+                                           {12, {1, 2, 3, 4, 5, 6, 7, 8, 0.5, 1.5, 2.5, 3.5}}};
+  for (const auto& [heads, expected] : exponents) {
+    const Tensor zeros = Tensor::zeros({1, heads, 2, 1}, DType::f64);
+    const Tensor v = broadcast_to(Tensor::from(Numbers{1, 0}, {1, 1, 2, 1}), zeros.shape());
+    const Numbers earlier = slice(attend(Variant("alibi"), {zeros, zeros, v}), 2, 1, 1).values();
+    for (Index h = 0; h < heads; ++h) CHECK(-std::log2(std::log(1 / earlier[h] - 1)) == Approx(expected[h]));
+  }
+}
+
+TEST_CASE("t5 has its authors' buckets, which in an encoder tell the two sides apart", "[formula]") {
+  // Bucket b adds b to the score, so the weights of one row give each key's bucket away.
+  const auto bucket = [](bool causal, Index lag) {
+    const Tensor zeros = Tensor::zeros({1, 1, 301, 1}, DType::f64);
+    internal::AttentionTrace trace;
+    attend(Variant("t5"), {zeros, zeros, zeros, {{"b", reshape(Tensor::arange(0, 32, DType::f64), {1, 32})}}},
+           {.causal = causal, .trace = &trace});
+    const Numbers weights = slice(trace.weights, 2, 150, 1).values();
+    return std::lround(std::log(weights[150 - lag] / weights[150]));
+  };
+  for (const auto& [lag, expected] : std::map<Index, int>{{15, 15}, {32, 21}, {64, 26}, {150, 31}})
+    CHECK(bucket(true, lag) == expected);
+  for (const auto& [lag, expected] :
+       std::map<Index, int>{{7, 7}, {16, 10}, {64, 14}, {150, 15}, {-1, 17}, {-32, 28}, {-150, 31}})
+    CHECK(bucket(false, lag) == expected);
+}
+
+TEST_CASE("a formula that is replaced is freed, once no variant has it", "[formula]") {
+  define("changing", "1 * s");
+  std::optional<Variant> first = Variant("changing");
+  const std::weak_ptr<const internal::formula::Definition> definition = internal::base_of(*first).formula;
+  for (const char* text : {"2 * s", "3 * s"}) define("changing", text);
+  CHECK(first->formula() == "1 * s");
+  first.reset();
+  define("changing", "4 * s");
+  CHECK(definition.expired());
 }
 
 TEST_CASE("a formula at the limits compiles and runs", "[formula]") {

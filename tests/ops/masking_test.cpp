@@ -1,6 +1,7 @@
 // Masks, score biases, padding, packed documents and time stamps, on every base and on both devices.
 #include <catch2/catch.hpp>
 #include <numeric>
+#include <utility>
 
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -8,6 +9,7 @@
 #include "ops/view.h"
 #include "tests/emulator/gpu.h"
 #include "tests/support/attention_cases.h"
+#include "tests/support/random_formulas.h"
 
 namespace tacet::testing::masking {
 namespace {
@@ -71,14 +73,14 @@ TEST_CASE("padding changes no other token and no gradient, whatever it holds", "
   const bool by_bias = GENERATE(false, true);
   for (const std::string& name : local_variants()) {
     AttentionCase made(name, {1, 2, 1, 22, 22, 4}, {.causal = by_bias});
-    if (is_scan(made.variant) || (by_bias && made.variant.has("afa"))) continue;
+    if (is_scan(made.variant)) continue;
     made.inputs["time"] = reshape(1.7e9 + Tensor::arange(0, 22, DType::f64), {1, 22});
     const AttentionCase real = alone(made, 7, 12);
     const Named truth = real.fused();
     const Tensor place = reshape(Tensor::arange(0, 22, DType::f64), {1, 1, 22});
     const Tensor kept = (place > 6) * (place < 19);
     made.inputs["dy"] = made.inputs.at("dy") * transpose(kept);
-    made.inputs[by_bias ? "score_bias" : "mask"] = by_bias ? where(kept, 0, -HUGE_VAL) : bytes_of(kept);
+    made.inputs[by_bias ? "score_bias" : "mask"] = by_bias ? where(kept, 0, -1e4) : bytes_of(kept);
 
     for (const double junk : {5.0, 3e38, -HUGE_VAL, static_cast<double>(NAN)}) {
       for (const char* input : {"q", "k", "v", "presence", "time"}) {
@@ -86,6 +88,8 @@ TEST_CASE("padding changes no other token and no gradient, whatever it holds", "
         Tensor& x = made.inputs[input];
         x = where(x.rank() == 4 ? transpose(kept) : reshape(kept, {1, 22}), x, junk);
       }
+      for (const std::string& input : made.variant.token_values())
+        made.inputs[input] = where(kept, made.inputs.at(input), junk);
       for (const Way& way : all_ways()) {
         if (way.device == Device::cuda && !std::isnan(junk)) continue;
         INFO("junk " << junk << (way.plain ? ", plain" : ", fused") << " on " << to_string(way.device));
@@ -149,15 +153,61 @@ TEST_CASE("a bias is added to the scores, and the usual very low ones hide a key
       matmul(softmax(1.5 * matmul(in.at("q"), transpose(in.at("k"))) + in.at("score_bias")), in.at("v"));
   CHECK(apps::relative_error(made.fused().at("y"), y) < 1e-12);
 
-  for (const char* name : {"sm", "sink", "pn", "entmax", "rela", "sigmoid"}) {
+  for (const char* name :
+       {"sm", "sink", "pn_c", "entmax", "rela", "sigmoid", "softpick", "relun", "cosine", "afa"}) {
     const AttentionCase causal(name, {1, 2, 1, 9, 9, 4});
     const Tensor later = Tensor::arange(0, 9) > unsqueeze(Tensor::arange(0, 9), 1);
-    for (const double low : {-1e9, -3.4e38, -HUGE_VAL}) {
+    for (const double low : {-9000.0, -1e9, -3.4e38, -HUGE_VAL}) {
       AttentionCase biased = causal;
       biased.options.causal = false;
       biased.inputs["score_bias"] = where(later, low, 0);
       for (const Way& way : all_ways()) causal.expect_close(way.run(biased), causal.fused(), way.tolerance());
     }
+  }
+}
+
+TEST_CASE("a bias that slopes down through the thousands hides a key only from -1e8 down", "[masking][gpu]") {
+  // The weight is the number of keys that are seen, and the values add up to 1.
+  AttentionCase made(named("n + 0 * s"), {1, 1, 1, 2, 40, 4}, {.causal = false});
+  made.inputs["v"] = Tensor::full({1, 1, 40, 4}, 1, DType::f64);
+  const Tensor bias = made.inputs["score_bias"] = Tensor::zeros({2, 40}, DType::f64);
+  const auto set = [&](Index row, Index key, double value) {
+    slice(slice(bias, 0, row, 1), 1, key, 1).fill(value);
+  };
+  set(0, 0, -9000);
+  set(0, 1, -9e7);
+  set(0, 2, -1e8);
+  for (const auto& [other, seen] : {std::pair{-999.0, 37}, {-1000.0, 39}, {-8999.0, 39}, {-9000.0, 37}}) {
+    set(1, 39, other);
+    for (const Way& way : all_ways()) CHECK(way.run(made).at("y").values()[0] == seen * seen);
+  }
+}
+
+TEST_CASE("padding adds nothing to a running sum, wherever it stands", "[masking][gpu]") {
+  AttentionCase made(named("f = token(1); c = cumsum(f); softmax(s + c[i] - c[j]) * tanh(c[j] / 9)"),
+                     {1, 2, 1, 12, 12, 4});
+  const Tensor place = reshape(Tensor::arange(0, 12, DType::f64), {1, 1, 12});
+  const Tensor kept = (place > 1) * (abs(place - 6) > 1);
+  made.inputs["mask"] = bytes_of(kept);
+  AttentionCase zeroed = made;
+  zeroed.inputs["f"] = kept * made.inputs.at("f");
+  const Named truth = zeroed.fused();
+  CHECK(sum(abs(truth.at("df") * (1 - kept))).item() == 0);
+  for (const Way& way : all_ways()) made.expect_close(way.run(made), truth, way.tolerance());
+}
+
+TEST_CASE("a token with no presence changes nothing, whatever it holds", "[masking][gpu]") {
+  const Tensor place = reshape(Tensor::arange(0, 12, DType::f64), {1, 12});
+  const Tensor kept = (place > 0) * (abs(place - 6) > 1);
+  for (const char* name : {"sm_o", "pn_c_o_xsa", "sink_rope_o"}) {
+    AttentionCase made(name, {1, 2, 1, 12, 12, 4});
+    made.inputs["presence"] = kept * made.inputs.at("presence");
+    made.inputs["time"] = place;
+    const Named truth = made.fused();
+    for (const char* input : {"q", "k", "v"})
+      made.inputs[input] = where(transpose(kept), made.inputs.at(input), NAN);
+    made.inputs["time"] = where(kept, place, NAN);
+    for (const Way& way : all_ways()) made.expect_close(way.run(made), truth, way.tolerance());
   }
 }
 
@@ -203,10 +253,15 @@ TEST_CASE("masking that has no meaning is refused with the reason", "[masking]")
     CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::full({4, 4}, hidden)), Contains("score_bias"));
   CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::full({4, 4}, -10000, DType::i64)),
                     Contains("score_bias"));
-  CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::zeros({2, 4})), Contains("[B, 1, Tk]"));
+  CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::zeros({4, 4})), Contains("all 0"));
+  CHECK_THROWS_WITH(call_with("sm", "mask", Tensor::full({2, 4}, 1)), Contains("[B, 1, Tk]"));
   CHECK_THROWS_WITH(call_with("sm", "score_bias", Tensor::zeros({4})), Contains("score_bias has shape [4]"));
   CHECK_THROWS_WITH(call_with("sm", "score_bias", Tensor::zeros({4, 4}, DType::u8)), Contains("as mask"));
-  CHECK_THROWS_WITH(call_with("afa", "score_bias", Tensor::zeros({4, 4})), Contains("no score_bias"));
+  for (const char* name : {"afa", "cosine"}) {
+    for (const double added : {0.5, -5000.0, static_cast<double>(NAN)})
+      CHECK_THROWS_WITH(call_with(name, "score_bias", Tensor::full({4, 4}, added)),
+                        Contains("reads no score"));
+  }
   CHECK_THROWS_WITH(call_with("sm", "segment", Tensor::zeros({2, 4})), Contains("integers"));
   CHECK_THROWS_WITH(call_with("sm", "segment", Tensor::zeros({2, 3}, DType::i32)),
                     Contains("segment has shape"));

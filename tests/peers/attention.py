@@ -22,7 +22,8 @@ Tensors = dict[str, Tensor]
 DEFAULTS = {
     "gain": 1.0, "p": 10.0, "gamma": 0.5, "alpha": 1.5, "taps": 7, "sigma": 2.0, "per": "layer",
     "theta": 10000.0, "bias": -4.0, "shape": "gauss", "band": 2.0, "norm": "l1", "scales": 1,
-    "strength": "fixed", "form": "isotropic", "weight": "student", "kappa": 0.0, "output": "estimate",
+    "leak": "refuse", "strength": "fixed", "form": "isotropic", "weight": "student", "kappa": 0.0,
+    "output": "estimate",
     # These matter only in a model.
     "start": 0.0, "warm": 0, "period": 64.0, "floor": 1e-6, "closure": "all", "dynamics": "fixed",
 }  # fmt: skip
@@ -278,6 +279,12 @@ def four_axes(pairs: Tensor) -> Tensor:
     return pairs[None, None] if pairs.dim() == 2 else pairs[:, None] if pairs.dim() == 3 else pairs
 
 
+def hides(bias: Tensor) -> Tensor:
+    """Where a bias is meant as a mask. One that slopes down through the thousands, as ALiBi does, is not."""
+    slopes_down = ((bias > -9000) & (bias <= -1000)).any()
+    return bias <= (-1e8 if slopes_down else -9000)
+
+
 def allowed(x: Tensors) -> Tensor:
     """The pairs that neither the mask nor the score bias hides."""
     pairs = (
@@ -285,7 +292,7 @@ def allowed(x: Tensors) -> Tensor:
         if "mask" in x
         else torch.ones(1, 1, 1, 1, dtype=torch.bool, device=x["q"].device)
     )
-    return pairs & (four_axes(x["score_bias"]) > -math.inf) if "score_bias" in x else pairs
+    return pairs & ~hides(four_axes(x["score_bias"])) if "score_bias" in x else pairs
 
 
 def visibility(x: Tensors, causal: bool, window: int) -> Tensor:
@@ -322,7 +329,7 @@ def attend(
     else:
         s = q @ k.mT * (o["gain"] / math.sqrt(width))
         if "score_bias" in x:
-            s = s + four_axes(x["score_bias"]).nan_to_num(neginf=0.0)
+            s = s + four_axes(x["score_bias"]).masked_fill(hides(four_axes(x["score_bias"])), 0.0)
         s = calibrate(variant, s, seen, x)
         y = (formula(q, k, s, seen, x) if formula else weights(variant, s, seen, x)) @ v
     if variant.base == "rela":

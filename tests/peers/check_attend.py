@@ -32,8 +32,9 @@ VARIANTS = """
     sm_rope sm_rope:theta=50 sm_xsa sm_xsa:strength=learned rela_rope_xsa
     sm_o sm1_o sink_rope_o:per=head pn_o pn_c_o pn_fir_tau_o_xsa sm1_c_o
     sm_morlet pn_morlet_rope_tau
-    sm_fourier sm_fourier:shape=hat:norm=l2 sm_fourier:shape=dc sm_fourier:shape=nyquist
-    sm_fourier_rope:scales=3:band=1 pn_fourier_xsa:norm=l2
+    sm_fourier:leak=allow sm_fourier:shape=hat:norm=l2:leak=allow
+    sm_fourier:shape=dc:leak=allow sm_fourier:shape=nyquist:leak=allow
+    sm_fourier_rope:scales=3:band=1:leak=allow pn_fourier_xsa:norm=l2:leak=allow
     afa afa:weight=gauss afa:weight=none afa:kappa=2 afa:output=innovation afa:output=predict afa_fir_xsa
     afa:form=tensor afa:form=tensor:weight=gauss:output=predict
     afa:form=radial afa_fir:form=radial:weight=none:output=innovation
@@ -79,6 +80,8 @@ def with_gradients(
     name: str, x: oracle.Tensors, causal: bool, window: int, dtype: torch.dtype = torch.float64
 ) -> oracle.Tensors:
     formula = formula_of(name)
+    if formula:
+        formula.causal = causal
     return oracle.with_gradients(formula.name if formula else name, x, causal, window, dtype, formula)
 
 
@@ -111,9 +114,13 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
         document = torch.arange(keys) // 45
         x["mask"] = (document[-queries:, None] == document) & (torch.rand(batch, heads, queries, keys) > 0.2)
         x["mask"] &= torch.rand(batch, 1, 1, keys) > 0.2
-        if "afa" not in name:
-            hidden = torch.rand(queries, keys) > 0.9
-            x["score_bias"] = torch.randn(1, heads, queries, keys, dtype=rest).masked_fill(hidden, -torch.inf)
+        reads_scores = not name.startswith(("afa", "cosine"))
+        added = reads_scores * torch.randn(1, heads, queries, keys, dtype=rest)
+        low = torch.tensor([-1e4, -1e9, torch.finfo(rest).min, -torch.inf], dtype=rest)[
+            torch.arange(keys) % 4
+        ]
+        hidden = (torch.rand(queries, keys) > 0.9) | (torch.rand(keys) > 0.9)
+        x["score_bias"] = torch.where(hidden, low, added)
     if setting.segment:
         x["segment"] = torch.arange(keys)[None] // 50 % 2
     return x

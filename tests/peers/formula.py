@@ -28,7 +28,6 @@ FUNCTIONS = {n: getattr(torch, n) for n in OF_TORCH} | {
     "logsigmoid": F.logsigmoid,
     "detach": torch.detach,
     "where": lambda test, yes, no: torch.where(test != 0, yes, no),
-    "cumsum": lambda x: x.cumsum(-1),
     "pick": lambda x, place: x[:, place.floor().clamp(0, x.shape[1] - 1).long().flatten()],
 }
 
@@ -69,6 +68,7 @@ class Formula:
     def __init__(self, text: str, name: str):
         """`name` is a variant's, such as ssmax_fir:sigma=1. `self.name` is that without our options."""
         self.declared: dict[str, tuple[str, list[ast.expr]]] = {}
+        self.causal = True
         body = []
         for line in ast.parse(text.replace("^", "**")).body:
             kind = getattr(getattr(line.value, "func", None), "id", None)
@@ -96,6 +96,8 @@ class Formula:
         fixed |= {
             n: number(value) for n, value in (self.options | {"heads": heads, "d": x["q"].shape[-1]}).items()
         }
+        fixed = {"causal": number(self.causal)} | fixed  # a formula's own name hides it
+        real = attention.allowed(x).any(2).any(1).expand(batch, keys)  # not padding
         weights = torch.zeros_like(s)
         by_head = seen.shape[1] > 1  # then each head's row is worked out apart, over its own keys
         for b, head in itertools.product(range(batch), range(seen.shape[1])):
@@ -122,6 +124,7 @@ class Formula:
                     "kk": visible.square().sum(-1),
                 }
                 names |= fixed | tensors | over_keys(zeros)
+                names |= {"cumsum": lambda t, kept=real[b]: t.where(kept, 0.0).cumsum(-1)}
                 exec(self.code, names)
                 weights[b, kept, row, j] = (names["weight"] + zeros)[kept]
         return weights
@@ -141,6 +144,7 @@ class Formula:
         return x
 
     def with_gradients(self, x: Tensors, causal: bool = True, window: int = 0) -> Tensors:
+        self.causal = causal
         return attention.with_gradients(self.name, x, causal, window, formula=self)
 
 

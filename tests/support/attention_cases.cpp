@@ -26,7 +26,7 @@ Names with_settings_of(const std::string& word, const std::string& name) {
   Names chosen{name}, numbered;
   for (const internal::OwnedOption& option : internal::all_options()) {
     const bool owned = std::count(option.owners.begin(), option.owners.end(), word) > 0;
-    if (!owned || option.only_in_model) continue;
+    if (!owned || option.only_in_model || option.name == "leak") continue;  // these change no result
     for (const std::string& before : Names(chosen)) {
       for (std::size_t i = 1; i < option.choices.size(); ++i)
         chosen.push_back(fmt::format("{}:{}={}", before, option.name, option.choices[i]));

@@ -162,8 +162,15 @@ TACET_DEVICE Pair<float> make_pair(const Job& job, const Rule& rule, const Query
                                    const KeyFacts& key, float key_index, Index b, Index h, int lag,
                                    int offset) {
   Pair<float> pair{Rule::reads_query ? query.value : 0, Rule::reads_key ? key.value : 1, key_index, {}};
-  if constexpr (Rule::is_printed)
+  if constexpr (Rule::is_printed) {
     pair.lag = static_cast<float>(static_cast<int>(job.call.place(lag))) + static_cast<float>(offset);
+    if constexpr (Rule::reads_rests) {
+      const auto place = static_cast<Index>(key_index);  // a tile may hang over the last key or query
+      const Index row = lesser(place + lag + offset, job.call.queries - 1);
+      pair.by_lag[0] = Access::row(job.call.query_value, {b, h, row})[1];
+      pair.by_lag[1] = Access::row(job.call.key_value, {b, h, lesser(place, job.call.keys - 1)})[1];
+    }
+  }
   if constexpr (Rule::lag_values > 0) {
     if (Mma::takes_time_stamps && job.call.time) {
       const auto place = static_cast<Index>(key_index);  // a tile may hang over the last key or query

@@ -20,7 +20,8 @@ enum class Op : std::uint8_t {
   sum, max, before, after,
 
   // No kernel meets these: the first two are spelt out, and the rest are done beforehand, on the tape.
-  softmax, logsumexp, cumsum, at_query, at_key, lookup
+  softmax, logsumexp, cumsum, at_query, at_key, lookup,
+  cumsum_rest  // what the rounding of `cumsum` lost; only the compiler writes it
 };
 // clang-format on
 

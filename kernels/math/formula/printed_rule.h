@@ -18,6 +18,7 @@ struct Values {
   float ranked, weight, mass;
   float softmax_shift;  // row_max so far. It cancels, so it has no gradient.
   float row_max, row_sum, factor;
+  float query_rest, key_rest;  // what the rounding of `query` and `key` lost, where they are running sums
 };
 
 /// Its size must not depend on `Printed`: the host launches every such rule as a PrintedRule<NotYetPrinted>.
@@ -26,6 +27,9 @@ struct PrintedRule : RuleTraits {
   static constexpr bool is_printed = true, tracks_argmax = Printed::reads_max;
   static constexpr bool reads_query = Printed::reads_query, reads_key = Printed::reads_key;
   static constexpr int head_values = Printed::head_values;
+  /// Each row of the call's `query_value` and `key_value` then has a second number, which has no gradient.
+  /// The skeleton passes these two in a pair's `by_lag`.
+  static constexpr bool reads_rests = Printed::reads_rests;
   /// Softmax cancels a shift of its row. What a formula such as a soft cap leaves of τ's gradient is then a
   /// small rest.
   static constexpr bool needs_exact_delta = Printed::is_softmax && !Printed::ignores_shift;
@@ -96,6 +100,8 @@ struct PrintedRule : RuleTraits {
     x.lag = pair.lag;
     x.query = pair.query;
     x.key = pair.key;
+    x.query_rest = pair.by_lag[0];
+    x.key_rest = pair.by_lag[1];
     return x;
   }
   TACET_INLINE Values weighed(float dot, float ranked, const Pair<float>& pair, float row_max) const {
@@ -117,7 +123,7 @@ struct PrintedRule : RuleTraits {
   /// −0 + x is x for every x, so the compiler may leave out the first addition to each.
   TACET_INLINE static Values no_gradients() {
     constexpr float zero = -0.0F;
-    return {zero, zero, zero, zero, zero, {zero, zero, zero, zero, zero, zero}, zero, zero,
+    return {zero, zero, zero, zero, zero, {zero, zero, zero, zero, zero, zero}, zero, zero, zero, zero,
             zero, zero, zero, zero, zero};
   }
   TACET_INLINE static float if_seen(float s, float x) {
@@ -141,7 +147,7 @@ struct PrintedRule : RuleTraits {
 
 struct NotYetPrinted {
   static constexpr bool is_softmax = false, ignores_shift = false;
-  static constexpr bool reads_max = false, reads_query = false, reads_key = false;
+  static constexpr bool reads_max = false, reads_query = false, reads_key = false, reads_rests = false;
   static constexpr int head_values = 0;
 };
 

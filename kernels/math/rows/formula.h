@@ -43,16 +43,20 @@ struct RunningSum : OneThreadEach {
   IntRows documents;  // optional
   Index length, direction;
   bool includes_own;
+  bool gives_rest = false;  // y is instead what that rounding loses
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
+    using Real = typename Team::Real;
     const Document* own = documents_of(documents, at.b);
     double total = 0;
     Index t = direction > 0 ? 0 : length - 1;
     for (Index done = 0; done < length; ++done, t += direction) {
       if (own != nullptr && done > 0 && own[t].begin != own[t - direction].begin) total = 0;
       const double with_own = total + team.row(x, at)[t];
-      team.row(y, at)[t] = static_cast<typename Team::Real>(includes_own ? with_own : total);
+      const double exact = includes_own ? with_own : total;
+      const auto rounded = static_cast<Real>(exact);
+      team.row(y, at)[t] = gives_rest ? static_cast<Real>(exact - rounded) : rounded;
       total = with_own;
     }
   }

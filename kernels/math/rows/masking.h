@@ -5,10 +5,35 @@
 
 namespace tacet::kernels {
 
-/// shown = mask and bias ≠ −∞. The mask is optional.
+/// People write masks as biases, so a bias this low hides a key, as −∞ does. But a long ALiBi slopes down
+/// through the thousands and on past that. A bias with values between `steep_bias` and `hiding_bias` is taken
+/// for such a slope, and hides a key only from `hiding_bias_in_slope` down.
+inline constexpr double steep_bias = -1000;
+inline constexpr double hiding_bias = -9000;
+inline constexpr double hiding_bias_in_slope = -1e8;
+
+/// 1 for each row of the bias that has such a value, else 0.
+struct FindSlopes {
+  WideRows bias, slopes;
+  Index width;
+
+  template <class Team>
+  TACET_INLINE void operator()(Team team, At at) const {
+    using N = typename Team::N;
+    const auto* row = team.row(bias, at);
+    const auto found = team.maximum(width, [&](auto c) {
+      const N added = c.load(row);
+      return select(added > N(steep_bias), N(0), select(added > N(hiding_bias), N(1), N(0)));
+    });
+    if (team.leads()) *team.row(slopes, at) = found;
+  }
+};
+
+/// The pairs that neither the mask, which is optional, nor the bias hides.
 struct ShownPairs {
   ByteRows mask;
   WideRows bias;
+  WideRows slopes;  // one number: the sum of what FindSlopes found
   ByteRows shown;
   Index width;
 
@@ -18,8 +43,9 @@ struct ShownPairs {
     const std::uint8_t* allowed = mask ? team.row(mask, at) : nullptr;
     const Real* added = team.row(bias, at);
     std::uint8_t* out = team.row(shown, at);
+    const Real hiding = *team.row(slopes) > 0 ? Real(hiding_bias_in_slope) : Real(hiding_bias);
     team.each_index(width, [&](Index key) {
-      out[key] = added[key] != Real(-HUGE_VAL) && (allowed == nullptr || allowed[key] != 0) ? 1 : 0;
+      out[key] = added[key] <= hiding || (allowed != nullptr && allowed[key] == 0) ? 0 : 1;
     });
   }
 };

@@ -13,9 +13,10 @@ void check_projections(const AttentionInputs& in) {
   const Tensor &q = in.q, &k = in.k, &v = in.v;
   require(q && k && v, "attend: needs q, k and v");
   require_data("attend", q);
-  require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && q.count() > 0 && k.count() > 0 && v.count() > 0,
-          "attend: q {}, k {} and v {} must each be [B, heads, T, D], with no size 0", q.shape(), k.shape(),
-          v.shape());
+  const auto is_sound = [](const Tensor& x) { return x.rank() == 4 && x.shape().with(0, 1).count() > 0; };
+  require(is_sound(q) && is_sound(k) && is_sound(v),
+          "attend: q {}, k {} and v {} must each be [B, heads, T, D], with no size 0 but B", q.shape(),
+          k.shape(), v.shape());
   require(k.dtype() == q.dtype() && v.dtype() == q.dtype(),
           "attend: q, k and v must have one type, not {}, {} and {}", q.dtype(), k.dtype(), v.dtype());
   require_beside("attend", q, "k", k, {q.size(0), k.size(1), k.size(2), q.size(3)});
@@ -71,10 +72,6 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   parts.erase(parts.begin());
   require(!base.needs_equal_widths || v.size(3) == q.size(3),
           "attend: {} needs values as wide as keys, not {} and {}", base.name, v.size(3), q.size(3));
-  require(base.takes_score_bias || !inputs.score_bias,
-          "attend: {} has scores of its own, and takes no score_bias; hide keys with a mask of true to keep "
-          "and false to hide",
-          base.name);
   check_options(inputs, options);
   const Index batch = q.size(0);
   const Index keys = k.size(2);
@@ -85,20 +82,27 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   require_beside("attend", q, "presence", presence, {batch, keys});
   const bool is_time_on_cpu = inputs.time && inputs.time.device() == Device::cpu;
   require_beside("attend", is_time_on_cpu ? inputs.time : q, "time", inputs.time, {batch, keys});
-  if (presence) presence = reshape(cast(presence, real), {batch, 1, keys, 1});
-  masking = Masking(inputs);
-  for (const auto& [name, tensor] : learned_tensors(variant, {heads(), width, 1})) {
+  const std::map<std::string, LearnedTensor> declared = learned_tensors(variant, {heads(), width, 1});
+  for (const auto& [name, tensor] : declared) {
     const Shape shape = tensor.is_by_token ? Shape{batch, heads(), keys} : tensor.shape;
     require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
             name, shape);
     require_beside("attend", q, name.c_str(), learned.at(name), shape);
+  }
+  if (is_empty()) return;
+
+  masking = Masking(variant, inputs);
+  if (presence) {
+    presence = masking.with_harmless_idle_tokens(reshape(cast(presence, real), {batch, 1, keys, 1}));
+    if (!options.absent_tokens_are_finite) masking.count_absent_as_idle(presence);
+  }
+  for (const auto& [name, tensor] : declared) {
     learned[name] = as_rows(learned.at(name), real);
-    if (tensor.is_by_token) learned[name] = masking.with_harmless_padding(unsqueeze(learned[name], 3));
+    if (tensor.is_by_token) learned[name] = masking.with_harmless_idle_tokens(unsqueeze(learned[name], 3));
   }
   if (inputs.time) time = relative_time(inputs.time, *this);
-  for (Tensor* x : {&k, &v}) *x = masking.with_harmless_padding(*x);
-  if (presence) presence = masking.with_harmless_padding(presence);
-  if (queries() <= keys) q = masking.with_harmless_padding(q);
+  for (Tensor* x : {&k, &v}) *x = masking.with_harmless_idle_tokens(*x);
+  if (queries() <= keys) q = masking.with_harmless_idle_tokens(q);
   pack_rows();
   if (options.trace != nullptr || part_that(&Part::reads_own_value, variant))
     own = repeat_heads(at_queries(v), heads());

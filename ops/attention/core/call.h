@@ -49,6 +49,8 @@ struct AttentionCall {
   /// Lays q, k and v out as the kernels need them, if they are not so already.
   void pack_rows();
 
+  /// A batch of no sequences. Only the shapes are checked then, and the inputs stay as they came.
+  bool is_empty() const { return q.size(0) == 0; }
   Index heads() const { return q.size(1); }
   Index queries() const { return q.size(2); }
   /// The place of the first of the keys that were passed in.
@@ -69,6 +71,13 @@ struct AttentionCall {
   Tensor with_cached(const std::string& name, const Tensor& x) const;
   Tensor with_recent(const std::string& name, const Tensor& x, Index count) const;
 };
+
+/// From the call's inputs to y.
+Tensor run_steps(AttentionCall call);
+
+/// `attend` for Tacet's own models, and for what measures them: without the checks of bare_call.h.
+Tensor attend_in_model(const Variant& variant, const AttentionInputs& inputs,
+                       const AttentionOptions& options = {});
 
 /// A rule of kernels/math/rule_table.h, and its inputs beyond the call's q, k and v; see kernels/attention.h.
 /// Each tensor is optional, has the wide type, and may broadcast.

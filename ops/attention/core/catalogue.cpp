@@ -1,9 +1,11 @@
 #include "ops/attention/core/catalogue.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "generated/parts.h"  // every header in ops/attention/variants/ and parts/
 #include "ops/attention/afa/afa.h"
+#include "ops/attention/formula/attend.h"
 #include "ops/attention/formula/base.h"
 #include "ops/attention/formula/define.h"
 #include "ops/attention/formula/source.h"
@@ -47,7 +49,7 @@ struct Catalogue {
   std::deque<Base> bases = built_in_bases();
   std::vector<Part> parts = built_in_parts();
   std::deque<OwnedOption> options;
-  std::map<std::pair<std::string, std::string>, Base> formulas;  // by name and text
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const Base>> formulas;  // by name and text
   std::map<std::string, const Base*> defined;
 
   Catalogue() {
@@ -63,6 +65,15 @@ struct Catalogue {
       if (known == options.end()) known = options.insert(known, {option, {}});
       known->owners.push_back(owner.name);
     }
+  }
+
+  /// One whose GPU kernels have failed stays, so that they are not tried again.
+  void drop_unused_formulas() {
+    std::erase_if(formulas, [&](const auto& entry) {
+      const std::shared_ptr<const Base>& base = entry.second;
+      const bool is_defined = defined.contains(base->name) && defined.at(base->name) == base.get();
+      return base.use_count() == 1 && !is_defined && base->formula->rule_failure.empty();
+    });
   }
 };
 
@@ -102,8 +113,11 @@ const Base& formula_base(const std::string& name, std::string_view text) {
   const std::pair key(name, formula::Source(name, text).text);
   if (known != nullptr && known->text == key.second) return *known;
   auto& formulas = catalogue().formulas;
-  if (!formulas.contains(key)) formulas.emplace(key, formula::describe(name, text));
-  return formulas.at(key);
+  if (!formulas.contains(key)) {
+    catalogue().drop_unused_formulas();
+    formulas.emplace(key, std::make_shared<const Base>(formula::describe(name, text)));
+  }
+  return *formulas.at(key);
 }
 
 const Base& new_formula_base(const std::string& name, std::string_view text) {
@@ -114,6 +128,13 @@ const Base& new_formula_base(const std::string& name, std::string_view text) {
 
 Index warm_steps(const Variant& variant) {
   return base_of(variant).formula ? 0 : static_cast<Index>(variant.number("warm"));
+}
+
+std::shared_ptr<const Base> kept_alive(const Base& base) {
+  const auto& formulas = catalogue().formulas;
+  const auto found = base.formula ? formulas.find({base.name, base.text}) : formulas.end();
+  if (found != formulas.end()) return found->second;
+  return {std::shared_ptr<void>(), &base};  // it is built in, and lasts anyway
 }
 
 std::vector<const Part*> parts_of(const Variant& variant) {

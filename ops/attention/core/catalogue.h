@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 
 #include "engine/check.h"
 #include "ops/attention/core/part.h"
@@ -19,7 +20,7 @@ void add_base(Base base);
 /// The formulas that `define` has named.
 const std::map<std::string, const Base*>& defined_formulas();
 void forget_defined_formulas();
-/// The base that is this formula. It lasts as long as the process. Throws if the name or the text is wrong.
+/// The base that is this formula. Throws if the name or the text is wrong.
 const Base& formula_base(const std::string& name, std::string_view text);
 /// The same, but it refuses a part's name too. A stored formula may bear one, if the part came later.
 const Base& new_formula_base(const std::string& name, std::string_view text);
@@ -28,6 +29,9 @@ struct OwnedOption : Option {
   std::vector<std::string> owners;  // the bases and parts for which it has a meaning
 };
 const std::deque<OwnedOption>& all_options();
+
+/// A user's formula is freed, when the next is read, unless it is defined or one of these holds it.
+std::shared_ptr<const Base> kept_alive(const Base& base);
 
 inline const Base& base_of(const Variant& variant) { return variant.definition(); }
 /// Its base, and then its parts in the catalogue's order.

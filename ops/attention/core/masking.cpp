@@ -1,9 +1,14 @@
 #include "ops/attention/core/masking.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "kernels/math/rows/masking.h"
 #include "ops/attention/core/call.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
+#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet::internal {
@@ -38,15 +43,29 @@ Tensor mask_as_bytes(const Tensor& mask) {
         value);
     shown.push_back(value != 0 ? 1 : 0);
   }
+  require(!is_float(mask.dtype()) || std::ranges::count(shown, 1) > 0,
+          "attend: mask holds floats that are all 0, which would hide every key; pass numbers that are to be "
+          "added to the scores as score_bias");
   return Tensor::from(shown, mask.shape(), mask.device());
 }
 
 Tensor shown_pairs(const Tensor& mask, const Tensor& bias) {
+  const Tensor slopes = Tensor::empty(bias.shape().with(3, 1), bias.dtype(), bias.device());
+  launch_rows(bias, kernels::FindSlopes{rows(bias), rows(slopes), bias.size(3)});
+  const Tensor all_slopes = reshape(sum(slopes), {1});
   const Shape shape = mask ? common_shape("attend", mask.shape(), bias.shape()) : bias.shape();
   const Tensor shown = Tensor::empty(shape, DType::u8, bias.device());
   launch(bias.device(), bias.dtype(), grid_of(shown),
-         kernels::ShownPairs{rows(mask), rows(bias), rows(shown), shape[3]});
+         kernels::ShownPairs{rows(mask), rows(bias), rows(all_slopes), rows(shown), shape[3]});
   return shown;
+}
+
+void require_only_hides(const Variant& variant, const Tensor& bias) {
+  require(sum(where(shown_pairs({}, bias), abs(detach(bias)), 0)).item() == 0,
+          "attend: {} reads no score s to which a bias could be added, so its score_bias may only keep a key "
+          "with "
+          "0, or hide it with −9000 or less",
+          variant.base());
 }
 
 /// From segments' labels, or from marks at the tokens that start a document.
@@ -85,7 +104,7 @@ struct MaskSearch {
 
 }  // namespace
 
-Masking::Masking(const AttentionInputs& inputs) : queries_(inputs.q.size(2)) {
+Masking::Masking(const Variant& variant, const AttentionInputs& inputs) : queries_(inputs.q.size(2)) {
   if (inputs.mask) mask = as_rows(by_pair("mask", mask_as_bytes(inputs.mask), inputs), DType::u8);
   if (inputs.score_bias) {
     require(is_float(inputs.score_bias.dtype()),
@@ -93,12 +112,19 @@ Masking::Masking(const AttentionInputs& inputs) : queries_(inputs.q.size(2)) {
             inputs.score_bias.dtype());
     score_bias = as_rows(by_pair("score_bias", inputs.score_bias, inputs), wide(inputs.q.dtype()));
     mask = shown_pairs(mask, score_bias);
+    if (!base_of(variant).takes_score_bias) require_only_hides(variant, std::exchange(score_bias, {}));
   }
   if (inputs.segment) documents = documents_of_segments(inputs);
   if (!mask) return;
   const MaskSearch search(mask, documents, queries_);
   padding = search.flag_for_each_key();
   launch(search.device, DType::f32, grid_of(padding), kernels::FindPadding{search.arguments, rows(padding)});
+  idle = padding;
+}
+
+void Masking::count_absent_as_idle(const Tensor& presence) {
+  const Tensor absent = equal(presence, 0);
+  idle = cast(padding ? where(padding, 1, absent) : absent, DType::u8);
 }
 
 Tensor Masking::documents_for_filters() const {
@@ -117,10 +143,10 @@ Tensor Masking::without_padding(const Tensor& x) const {
   return padding ? where(cast(last_rows(padding, x.size(2)), x.dtype()), 0, x) : x;
 }
 
-Tensor Masking::with_harmless_padding(const Tensor& x) const {
-  if (!padding) return x;
+Tensor Masking::with_harmless_idle_tokens(const Tensor& x) const {
+  if (!idle) return x;
   const Tensor is_ordinary = abs(detach(x)) < 1e6;
-  return where(cast(last_rows(padding, x.size(2)), x.dtype()) > is_ordinary, 0, x);
+  return where(cast(last_rows(idle, x.size(2)), x.dtype()) > is_ordinary, 0, x);
 }
 
 }  // namespace tacet::internal

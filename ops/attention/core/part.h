@@ -23,7 +23,7 @@ struct Option {
   double low = 0;  // a number needs both bounds, which are included
   double high = 0;
   bool whole = false;
-  bool only_in_model = false;  // it shapes training or the layers round attention, and not a call of `attend`
+  bool only_in_model = false;  // it shapes training or the layers round attention, so `attend` refuses it
 
   bool operator==(const Option&) const = default;
 };
@@ -75,7 +75,7 @@ struct Part {
   // Constraints. Calls, models, tasks and tests all go by these, and never by a part's name.
   bool is_filter = false;             // along time; a variant has at most one
   bool filters_queries = false;       // so it needs as many queries as keys
-  bool reads_future = false;          // even in a causal call, so it cannot decode
+  bool reads_future = false;          // even in a causal call: it cannot decode, and needs `leak=allow`
   bool rotates = false;               // pairs of columns, by position, so it needs an even width
   bool own_positions = false;         // so a new model gives it no `rope`, and needs no position table for it
   bool reads_own_value = false;       // `call.own`
@@ -101,7 +101,7 @@ struct Part {
 /// A base is the innermost part. It is a value, so a program can make one as it runs; see `add_base`.
 struct Base : Part {
   bool takes_presence = false;      // whether the part `o` has a meaning
-  bool takes_score_bias = false;    // whether its scores are products, to which one can be added
+  bool takes_score_bias = false;    // whether it reads scores, to which one can be added
   bool needs_equal_widths = false;  // of keys and values
 
   /// The weights, [B, H, Tq, Tk], by a formula on whole matrices that the tape differentiates. `seen`

@@ -16,10 +16,10 @@ Tensor relative_time(const Tensor& stamps, const AttentionCall& call) {
     exact = concatenate({origin.copy(type, exact.device()), exact}, 2);
   }
   const Tensor documents = to_device(call.masking.documents, exact.device());
-  const Tensor padding = to_device(call.masking.padding, exact.device());
+  const Tensor idle = call.options.cache == nullptr ? to_device(call.masking.idle, exact.device()) : Tensor();
   const Tensor time = Tensor::empty(exact.shape().with(3, 2), wide(call.q.dtype()), exact.device());
   launch_rows(time, kernels::RelativeTime{
-                        {}, rows(exact), type, rows(documents), rows(padding), rows(time), time.size(2)});
+                        {}, rows(exact), type, rows(documents), rows(idle), rows(time), time.size(2)});
   return to_device(last_rows(time, stamps.size(1)), call.q.device());
 }
 

@@ -7,6 +7,7 @@
 #include "ops/attention/core/fused.h"
 #include "ops/attention/formula/bands.h"
 #include "ops/attention/formula/blame.h"
+#include "ops/attention/formula/exact_sums.h"
 #include "ops/attention/formula/on_tape.h"
 #include "ops/attention/reference/attention.h"
 #include "ops/elementwise.h"
@@ -16,7 +17,7 @@ namespace tacet::internal::formula {
 namespace {
 
 Compiled& compiled_for(const AttentionCall& call) {
-  return call.base.formula->compiled(call.variant, call.heads(), call.width);
+  return call.base.formula->compiled(call.variant, call.heads(), call.width, call.options.causal);
 }
 
 /// The values of these nodes, each broadcast to `shape`, joined along `axis`. Undefined if there are none.
@@ -51,14 +52,16 @@ Tensor attend_by_printed_rule(const AttentionCall& call, const OnePass& parts,
 
 }  // namespace
 
-Compiled& Definition::compiled(const Variant& variant, Index heads, Index width) const {
-  std::map<int, double> values{{head_count, heads}, {head_width, width}};
+Compiled& Definition::compiled(const Variant& variant, Index heads, Index width, bool causal) const {
+  constexpr std::size_t most_kept = 64;  // a schedule may give an option a new value at every step
+  std::map<int, double> values{{head_count, heads}, {head_width, width}, {is_causal, causal ? 1 : 0}};
   for (int n = 0; n < std::ssize(formula.declarations); ++n) {
     const Declaration& declared = formula.declarations[n];
     if (declared.kind == Declaration::option) values[first_declared + n] = variant.number(declared.name);
   }
-  if (!compiled_.contains(values)) compiled_.emplace(values, Compiled{formula.with_numbers(values)});
-  return compiled_.at(values);
+  if (compiled_.contains(values)) return compiled_.at(values);
+  if (compiled_.size() == most_kept) compiled_.clear();
+  return compiled_.emplace(values, Compiled{with_exact_sums(formula.with_numbers(values))}).first->second;
 }
 
 const kernels::CompiledRule* Definition::compiled_rule(const OnePass& parts, DType dtype, Index width) const {

@@ -8,7 +8,7 @@
 
 namespace tacet::internal::formula {
 
-/// A formula with numbers for its options, `heads` and `d`, and all that is compiled from it.
+/// A formula with numbers for its options, `heads`, `d` and `causal`, and all that is compiled from it.
 struct Compiled {
   Formula formula;
   OnePass one_pass{formula};
@@ -24,8 +24,8 @@ class Definition {
 
   const Formula formula;
 
-  /// It is made once for each set of numbers.
-  Compiled& compiled(const Variant& variant, Index heads, Index width) const;
+  /// It is made once for each set of numbers, and may be dropped when it is asked for with another.
+  Compiled& compiled(const Variant& variant, Index heads, Index width, bool causal = true) const;
 
   /// The GPU's kernels for a one-pass formula, compiled now if need be; `width` is the larger of D and Dv.
   /// Null if the formula has another shape, $TACET_NVRTC is 0, or there is a `rule_failure`.

@@ -79,6 +79,7 @@ Base describe(std::string_view name, std::string_view text) {
   }
   base.own_positions = formula.own_positions;
   base.pairs_query_with_key = formula.uses(Op::at_query);
+  base.takes_score_bias = formula.reads(score);
   base.learned = [definition](const Variant& variant, const HeadSizes& sizes) {
     Compiled& compiled = definition->compiled(variant, sizes.heads, sizes.width);
     if (!compiled.tensors) compiled.tensors = tensors_of(compiled.formula, sizes.heads);

@@ -24,8 +24,8 @@ AttentionCall one_sequence(AttentionCall call, Index b) {
   const auto keep = [&](Tensor& x) {
     if (x) x = x.rank() == 4 && x.size(0) > 1 ? slice(detach(x), 0, b, 1) : detach(x);
   };
-  for (Tensor* x :
-       {&call.q, &call.k, &call.v, &call.masking.mask, &call.masking.score_bias, &call.masking.documents})
+  for (Tensor* x : {&call.q, &call.k, &call.v, &call.masking.mask, &call.masking.score_bias,
+                    &call.masking.documents, &call.masking.padding})
     keep(*x);
   for (auto& entry : call.learned) keep(entry.second);
   for (Tensor* x : {&call.q, &call.k}) *x = variable(*x);

@@ -1,6 +1,7 @@
 // Internal: a formula that has been read. docs/guide/formulas.md follows one through this folder:
 //
 //   source, parse   text to a graph
+//   exact_sums      reorders the terms round `cumsum`, so that they keep their digits
 //   kernel          sets apart what changes with every pair; `on_tape` computes the rest with ordinary ops
 //   derive          its backward pass, as more nodes
 //   programs        those nodes spelt out, from q·k to masked results; `schedule` makes instructions of them
@@ -17,7 +18,7 @@ namespace tacet::internal::formula {
 // clang-format off
 enum Builtin : int {
   score, product, query_square, key_square, query_place, key_place, lag, key_count, head, head_count, head_width,
-  first_declared
+  is_causal, first_declared
 };
 // clang-format on
 

@@ -20,7 +20,8 @@ Level level_of_result(Op op, Level of_operands) {
 }
 
 bool stops_gradient(Op op) {
-  return op == Op::detach || op == Op::floor || op == Op::sign || (op >= Op::less && op <= Op::not_equal);
+  const bool is_comparison = op >= Op::less && op <= Op::not_equal;
+  return is_comparison || op == Op::detach || op == Op::floor || op == Op::sign || op == Op::cumsum_rest;
 }
 
 bool is_number(Expr x) { return x.node().op == Op::number; }

@@ -74,6 +74,19 @@ Tensor running_sum(In x, In documents, Index direction, bool includes_own) {
                 [=](In dy) { return Gradients{running_sum(dy, documents, -direction, includes_own)}; });
 }
 
+Tensor rest_of_cumsum(In x, In documents) {
+  const Tensor terms = with_packed_rows(x);
+  Tensor rest = Tensor::empty_like(x);
+  launch_rows(x, kernels::RunningSum{.x = rows(terms),
+                                     .y = rows(rest),
+                                     .documents = rows(documents),
+                                     .length = x.size(-1),
+                                     .direction = 1,
+                                     .includes_own = true,
+                                     .gives_rest = true});
+  return rest;
+}
+
 /// x itself, but in backward its gradient goes through `edit`.
 Tensor with_edited_gradient(In x, const std::function<Tensor(In)>& edit) {
   return record(detach(x), {x}, [edit](In gradient) { return Gradients{edit(gradient)}; });
@@ -106,7 +119,7 @@ Tensor OnTape::compute(Id id) {
   const Tensor x = (*this)[node.operands[0]];
   if (node.op == Op::at_key) return x;
   if (node.op == Op::at_query) return call_.at_queries(transpose(x));
-  if (node.op == Op::cumsum) return running_sum(x, call_.masking.documents, 1, true);
+  if (node.op == Op::cumsum || node.op == Op::cumsum_rest) return along_tokens(node.op, x);
   if (reads_row(node.op)) return along_row(id, x);
   return elementwise(id, node.op, {x, (*this)[node.operands[1]], (*this)[node.operands[2]]});
 }
@@ -189,6 +202,14 @@ Tensor OnTape::lookup(const Node& node) {
   const Tensor found =
       embedding(contiguous(transpose(table)), inside.copy(DType::i32, Device::cpu).copy(DType::i32, device_));
   return reshape(transpose(reshape(found, {-1, call_.heads()})), index.shape().with(1, call_.heads()));
+}
+
+/// Padding adds nothing.
+Tensor OnTape::along_tokens(Op op, const Tensor& x) const {
+  const Masking& masking = call_.masking;
+  const Tensor terms = masking.padding ? where(transpose(masking.padding), 0, x) : x;
+  return op == Op::cumsum ? running_sum(terms, masking.documents, 1, true)
+                          : rest_of_cumsum(terms, masking.documents);
 }
 
 Tensor OnTape::along_row(Id id, const Tensor& x) const {

@@ -34,6 +34,7 @@ class OnTape {
   Tensor places_of_keys() const;
   Tensor lags() const;
   Tensor lookup(const Node& node);
+  Tensor along_tokens(Op op, const Tensor& x) const;
   Tensor along_row(Id id, const Tensor& x) const;
   Tensor elementwise(Id id, Op op, std::vector<Tensor> operands) const;
 

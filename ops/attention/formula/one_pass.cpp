@@ -4,6 +4,7 @@
 
 #include "engine/check.h"
 #include "kernels/math/rule.h"
+#include "ops/attention/formula/exact_sums.h"
 #include "ops/attention/formula/print_rule.h"
 
 namespace tacet::internal::formula {
@@ -75,6 +76,14 @@ class Factors {
   int count_ = 0;
 };
 
+/// A rule reads one value of a query or of a key. If that is a running sum, its rest comes second.
+std::vector<Id> one_value(const Graph& graph, std::vector<Id> values) {
+  const auto rests = std::ranges::stable_partition(values, [&](Id id) { return !is_rest(graph, id); });
+  insist(values.size() - rests.size() <= 1 && rests.size() <= 1,
+         "it reads more than one value of a query or of a key");
+  return values;
+}
+
 void take_apart(const Formula& whole, OnePass& found) {
   const Reductions reductions(whole);
   Graph sorted = whole.graph;
@@ -105,11 +114,9 @@ void take_apart(const Formula& whole, OnePass& found) {
 
   const Kernel kernel = Kernel::printed(graph, {nodes.ranked, nodes.weight, nodes.mass, nodes.factor});
   found.head_values = kernel.sources(Level::head);
-  found.query_values = kernel.sources(Level::query);
-  found.key_values = kernel.sources(Level::key);
+  found.query_values = one_value(graph, kernel.sources(Level::query));
+  found.key_values = one_value(graph, kernel.sources(Level::key));
   insist(found.head_values.size() <= kernels::most_head_values, "it reads more than six values of a head");
-  insist(found.query_values.size() <= 1 && found.key_values.size() <= 1,
-         "it reads more than one value of a query or of a key");
   insist(Kernel::printed(graph, {nodes.factor}).sources(Level::query).empty(),
          "it mixes a query's value with a sum or a maximum");
   found.printed = print_rule(graph, kernel, nodes);

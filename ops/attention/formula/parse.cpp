@@ -31,10 +31,13 @@ const std::vector<BuiltinName>& builtin_names() {
       {"s", Level::pair, true},   {"dot", Level::pair, true}, {"qq", Level::query, true},
       {"kk", Level::key, true},   {"i", Level::query},        {"j", Level::key},
       {"lag", Level::lag},        {"n", Level::query},        {"h", Level::head},
-      {"heads", Level::constant}, {"d", Level::constant}};
+      {"heads", Level::constant}, {"d", Level::constant},     {"causal", Level::constant}};
   return names;
 }
 
+/// Formulas were written before the language had these words, so a formula's own assignment hides them. Every
+/// new name or function belongs here.
+const std::vector<std::string> later_words{"causal"};
 /// In the order of Declaration::Kind.
 const std::vector<std::string> declaration_words{"option", "learned", "table", "token"};
 /// A declared name stands beside these in a call.
@@ -138,10 +141,11 @@ class Parser {
     const auto unless = [&](bool is_taken, const char* by) {
       if (is_taken) refuse(name, fmt::format("the name '{}' is taken by {}; choose another", word, by));
     };
-    unless(find_entry(builtin_names(), word) != nullptr, "a value that every formula has");
-    unless(holds(function_names(), word) || holds(declaration_words, word), "a function");
+    const bool is_reserved = !holds(later_words, word);
+    unless(is_reserved && find_entry(builtin_names(), word) != nullptr, "a value that every formula has");
+    unless(is_reserved && (holds(function_names(), word) || holds(declaration_words, word)), "a function");
     unless(find_entry(formula_.declarations, word) != nullptr, "a declaration");
-    unless(declares && scope_.contains(word), "an earlier value");
+    unless(declares && is_reserved && scope_.contains(word), "an earlier value");
     unless(declares && holds(names_of_calls, word), "a tensor or an option that every attention has");
   }
 
@@ -157,10 +161,10 @@ class Parser {
     const Node start = given.back().node();
     if (kind == Declaration::option && start.op != Op::number)
       refuse(word, "an option's value must be a number");
-    if (!is_made_of(given.back(), head))
+    if (!is_made_of(given.back(), head) || reads_causal(given.back()))
       refuse(word, "a start may use only numbers, options, h, heads and d");
-    if (kind == Declaration::table && given[0].node().level != Level::constant)
-      refuse(word, "a table's size must be a constant");
+    if (kind == Declaration::table && (given[0].node().level != Level::constant || reads_causal(given[0])))
+      refuse(word, "a table's size must be a constant, and the same in every call");
     if (peek().kind == Token::symbol)
       refuse(peek(), "a declaration stands alone; use its name in the next statement");
 
@@ -253,7 +257,7 @@ class Parser {
     if (token.kind == Token::number) return graph_.number(token.value);
     if (holds(declaration_words, token.text))
       refuse(token, fmt::format("{0} needs a statement of its own, as in a = {0}(…)", token.text));
-    if (holds(function_names(), token.text)) return function(token);
+    if (holds(function_names(), token.text) && !scope_.contains(token.text)) return function(token);
     if (!scope_.contains(token.text)) refuse_unknown(token);
     last_use_[scope_.at(token.text)] = token;
     return graph_.at(scope_.at(token.text));
@@ -324,6 +328,8 @@ class Parser {
     };
     return !x.node().is_reduced && std::ranges::all_of(graph_.needed_by({x.id}), is_allowed);
   }
+
+  bool reads_causal(Expr x) const { return std::ranges::count(graph_.needed_by({x.id}), Id{is_causal}) > 0; }
 
   void give_name(const std::string& name, Expr value) {
     scope_[name] = value.id;

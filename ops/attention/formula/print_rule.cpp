@@ -2,6 +2,7 @@
 
 #include "engine/check.h"
 #include "ops/attention/formula/derive.h"
+#include "ops/attention/formula/exact_sums.h"
 
 namespace tacet::internal::formula {
 namespace {
@@ -52,8 +53,8 @@ class RulePrinter {
     for (const Kernel::Input& input : kernel.inputs) {
       std::string& field = reads_[input.node];
       if (input.level == Level::head) field = fmt::format("head[{}]", heads++);
-      if (input.level == Level::query) field = "query";
-      if (input.level == Level::key) field = "key";
+      if (input.level == Level::query) field = is_rest(formula, input.source) ? "query_rest" : "query";
+      if (input.level == Level::key) field = is_rest(formula, input.source) ? "key_rest" : "key";
       if (input.level > Level::key) field = field_of_input(formula[input.source]);
     }
   }
@@ -112,12 +113,12 @@ std::string print_rule(const Graph& formula, const Kernel& kernel, const RuleNod
   return fmt::format(
       "struct Printed {{\n"
       "  static constexpr bool is_softmax = {}, ignores_shift = {};\n"
-      "  static constexpr bool reads_max = {}, reads_query = {}, reads_key = {};\n"
+      "  static constexpr bool reads_max = {}, reads_query = {}, reads_key = {}, reads_rests = {};\n"
       "  static constexpr int head_values = {};\n"
       "{}{}{}}};\n",
       nodes.is_softmax, nodes.ignores_shift, nodes.reads_max, !kernel.sources(Level::query).empty(),
-      !kernel.sources(Level::key).empty(), kernel.sources(Level::head).size(),
-      printer.functions("rank", {{"ranked", nodes.ranked}}),
+      !kernel.sources(Level::key).empty(), kernel.sources(Level::key).size() == 2,
+      kernel.sources(Level::head).size(), printer.functions("rank", {{"ranked", nodes.ranked}}),
       printer.functions("weigh", {{"weight", nodes.weight}, {"mass", nodes.mass}}),
       printer.functions("finish", {{"factor", nodes.factor}}));
 }
