@@ -37,7 +37,6 @@ Tensor borrowed(const Array& array, const std::string& name) {
     shape.push_back(static_cast<Index>(array.shape(axis)));
     strides.push_back(array.stride(axis));
   }
-  require(shape.count() > 0, "{} has shape {}, but no size may be 0", name, shape);
   return Tensor::borrow(const_cast<void*>(array.data()), shape, strides, dtype_of_array(array, name),
                         device_of_array(array, name));
 }

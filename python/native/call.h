@@ -12,8 +12,9 @@ struct Settings {
   Index window = 0;
   double dropout = 0;
   std::uint64_t seed = 0;
-  bool stored = false;  // the learned tensors come as a model stores them, such as before a softplus
+  bool stored = false;  // a layer calls, and its learned tensors come as stored, such as before a softplus
   Index step = -1;      // of training, which only `warm` reads; -1 outside a model
+  int time_digits = 0;  // of stamps in f16, which arrive as f32
 };
 
 /// The variant with the p that `warm` gives it at that step.

@@ -23,6 +23,7 @@ struct Learned {
   std::vector<double> starts;
   bool trains;
   bool is_by_token;
+  bool is_transformed;  // from its stored form, such as by an exp
 };
 
 std::vector<Learned> learned_of(const Variant& variant, Index heads, Index width, Index length) {
@@ -33,8 +34,8 @@ std::vector<Learned> learned_of(const Variant& variant, Index heads, Index width
   std::vector<Learned> all;
   for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, length})) {
     const std::vector<Index> shape(tensor.shape.begin(), tensor.shape.end());
-    all.push_back(
-        {name, tensor.stored_name, shape, tensor.starts().values(), tensor.trains, tensor.is_by_token});
+    all.push_back({name, tensor.stored_name, shape, tensor.starts().values(), tensor.trains,
+                   tensor.is_by_token, tensor.from_stored != nullptr});
   }
   return all;
 }
@@ -93,7 +94,8 @@ void bind_catalogue(nb::module_& module) {
       .def_ro("shape", &Learned::shape)
       .def_ro("starts", &Learned::starts)
       .def_ro("trains", &Learned::trains)
-      .def_ro("is_by_token", &Learned::is_by_token);
+      .def_ro("is_by_token", &Learned::is_by_token)
+      .def_ro("is_transformed", &Learned::is_transformed);
   nb::class_<Variant>(module, "Variant")
       .def("__init__", make_variant)
       .def("learned", learned_of)

@@ -31,7 +31,7 @@ void check_families(const apps::GpuUse& use) {
 void require_right_kernels(const Variant& variant, const Named& inputs, int card) {
   static std::set<std::string> passed;
   const Tensor& q = inputs.at("q");
-  if (q.device() == Device::cpu) return;
+  if (q.device() == Device::cpu || q.count() == 0) return;
   const char* setting = std::getenv("TACET_GPU_CHECK");
   if (setting != nullptr && std::string_view(setting) == "0") return;
 

@@ -87,7 +87,8 @@ void bind(nb::module_& module) {
   prepare_for_forks();
   nb::register_exception_translator(raise_value_error);
   bind_catalogue(module);
-  nb::class_<Settings>(module, "Settings").def(nb::init<bool, Index, double, std::uint64_t, bool, Index>());
+  nb::class_<Settings>(module, "Settings")
+      .def(nb::init<bool, Index, double, std::uint64_t, bool, Index, int>());
   nb::class_<Host>(module, "Host").def(nb::init<int, std::uintptr_t>()).def("on_gpu", on_gpu);
   nb::class_<Tape>(module, "Tape")
       .def(nb::init<const Array&, const Variant&, Arrays, const std::vector<std::string>&, const Settings&,

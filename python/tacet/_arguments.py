@@ -25,10 +25,11 @@ class Options(NamedTuple):
     causal: bool
     window: int
     dropout: float
-    stored: bool  # the learned tensors come as a model stores them, such as before a softplus
+    stored: bool  # a layer calls, and its learned tensors come as stored, such as before a softplus
 
-    def settings(self, seed: int = 0, step: int = -1) -> _native.Settings:
-        return _native.Settings(self.causal, self.window, self.dropout, seed, self.stored, step)
+    def settings(self, seed: int = 0, step: int = -1, time_was_float16: bool = False) -> _native.Settings:
+        time_digits = 11 if time_was_float16 else 0
+        return _native.Settings(self.causal, self.window, self.dropout, seed, self.stored, step, time_digits)
 
 
 def checked_options(

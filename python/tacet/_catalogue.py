@@ -17,7 +17,10 @@ def define(name: str, formula: str) -> None:
     for argument, value in (("name", name), ("formula", formula)):
         if not isinstance(value, str):
             raise TypeError(f"{argument} must be a str, not {type(value).__name__}")
-    _formulas[name] = _native.checked_formula(name, formula)
+    text = _native.checked_formula(name, formula)
+    if _formulas.get(name, text) != text:
+        parsed.cache_clear()  # it would keep the old formula, and all that was compiled from it
+    _formulas[name] = text
 
 
 def defined_formula(variant: str) -> str:

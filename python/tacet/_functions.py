@@ -41,14 +41,17 @@ def attention(
         window: keeps the keys less than this many places away; 0 keeps all.
         dropout: the share of the weights to drop.
         mask: [Tq, Tk], [B, Tq, Tk] or [B, H, Tq, Tk], true to keep a key. A size of 1 stands for all.
-        score_bias: shaped as a mask, and added to the scores.
+        score_bias: shaped as a mask, and added to the scores. -9000 or less hides a key.
         segment: [B, Tk]. Each run of equal integers is a document, and is attended to alone.
         time: [B, Tk], the positions for `rope` and `afa`.
         presence: [B, Tk], for the part `o`.
-        learned: the variant's tensors by name, such as `tau`.
+        learned: the variant's tensors by name, such as `tau`: their values, and not a layer's stored forms.
 
     Returns:
         [B, H, Tq, Dv]. A row that sees no key gives zeros.
+
+    Raises:
+        ValueError: for an input that would give a wrong result, such as a NaN outside the padding.
     """
     options = checked_options(variant, defined_formula(variant), causal, window, dropout)
     refuse_pytorchs_names(learned)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import _native, _torch, _warm
+from . import _native, _stored, _torch, _warm
 from ._arguments import Inputs, checked_options, with_given
 from ._catalogue import defined_formula, parsed
 
@@ -52,8 +52,15 @@ class Attention(nn.Module):
             self._declare(learned)
         if self._warms:
             self.register_buffer("warm_steps", torch.zeros((), dtype=torch.int64))
-            _warm.count_steps_of(self)
+        self._register()
         self.reset_parameters()
+
+    def _register(self) -> None:
+        if self._warms:
+            _warm.count_steps_of(self)
+        for learned in self._learned():
+            if learned.is_transformed:
+                _stored.remember(self, learned.stored_name)
 
     def _learned(self) -> list[_native.Learned]:
         return parsed(self._variant, self._formula).learned(self._heads, self._head_width, self._length)
@@ -146,14 +153,14 @@ class Attention(nn.Module):
                 f"q has shape {list(q.shape)}, but the layer has heads={self._heads} and "
                 f"head_width={self._head_width}: [batch, heads, tokens, head_width]"
             )
-        if self._warms and self.training and path is _torch.attend:
-            self._has_trained = True
         options = checked_options(
             self._variant, self._formula, causal, window, dropout if self.training else 0.0, stored=True
         )
         stored = {name: getattr(self, stored_name) for name, stored_name in self._stored_names.items()}
         step = self.warm_steps.clone() if self._warms else None  # the count may move before the backward pass
         result: Tensor = path(inputs | stored, options, step)
+        if self._warms and self.training and result.requires_grad:
+            _warm.note_training(self, result)
         return result
 
     def _token_values(self, x: Tensor | None) -> dict[str, Tensor]:
@@ -169,8 +176,7 @@ class Attention(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         nn.Module.__setstate__(self, state)
-        if self._warms:
-            _warm.count_steps_of(self)
+        self._register()
 
     def extra_repr(self) -> str:
         return f"{self._variant!r}, heads={self._heads}, head_width={self._head_width}"

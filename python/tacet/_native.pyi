@@ -11,6 +11,7 @@ class Learned:
     starts: list[float]
     trains: bool
     is_by_token: bool
+    is_transformed: bool
 
 class Variant:
     formula: str
@@ -26,7 +27,15 @@ class Variant:
 
 class Settings:
     def __init__(
-        self, causal: bool, window: int, dropout: float, seed: int, stored: bool, step: int, /
+        self,
+        causal: bool,
+        window: int,
+        dropout: float,
+        seed: int,
+        stored: bool,
+        step: int,
+        time_digits: int,
+        /,
     ) -> None: ...
 
 class Host:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _native, _stored
 from ._arguments import (
     FLOATS,
     PROJECTIONS,
@@ -28,7 +28,7 @@ def attend(inputs: Inputs, options: Options) -> NDArray[Any]:
     y = np.empty((*q.shape[:3], v.shape[3]), q.dtype)
     seed = int(np.random.randint(2**62)) if options.dropout else 0
     variant = parsed(options.variant, options.formula)
-    _native.Tape(y, variant, arrays, [], options.settings(seed), _OWN_THREADS)
+    _native.Tape(y, variant, arrays, [], _settings(inputs, options, seed), _OWN_THREADS)
     return y.astype(inputs["q"].dtype.type, copy=False)
 
 
@@ -36,8 +36,16 @@ def weigh(inputs: Inputs, options: Options) -> NDArray[Any]:
     arrays = _readable(inputs)
     q, k = arrays["q"], arrays["k"]
     weights = np.empty((*q.shape[:3], k.shape[2]), q.dtype)
-    _native.weigh(weights, parsed(options.variant, options.formula), arrays, options.settings(), _OWN_THREADS)
+    _native.weigh(
+        weights, parsed(options.variant, options.formula), arrays, _settings(inputs, options), _OWN_THREADS
+    )
     return weights.astype(inputs["q"].dtype.type, copy=False)
+
+
+def _settings(inputs: Inputs, options: Options, seed: int = 0) -> _native.Settings:
+    return options.settings(
+        seed, time_was_float16="time" in inputs and inputs["time"].dtype.type == np.float16
+    )
 
 
 def _readable(inputs: Inputs) -> dict[str, NDArray[Any]]:
@@ -58,6 +66,7 @@ def _readable(inputs: Inputs) -> dict[str, NDArray[Any]]:
         else:
             require_kind(name, x.dtype, is_float, x.dtype.kind in "biu")
         arrays[name] = np.require(x, _readable_type(x.dtype), "A")
+    _stored.refuse_stored_forms(inputs)
     return arrays
 
 

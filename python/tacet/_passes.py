@@ -61,8 +61,11 @@ def empty_weights(inputs: Tensors) -> Tensor:
 def _native_call(
     inputs: Tensors, options: Options
 ) -> tuple[_native.Variant, dict[str, object], _native.Settings]:
+    time_is_float16 = "time" in inputs and inputs["time"].dtype == torch.float16
+    if time_is_float16:
+        inputs = inputs | {"time": inputs["time"].float()}
     arrays = {name: to_dlpack(x) for name, x in inputs.items() if name not in (SEED, STEP)}
-    settings = options.settings(int(inputs.get(SEED, 0)), int(inputs.get(STEP, -1)))
+    settings = options.settings(int(inputs.get(SEED, 0)), int(inputs.get(STEP, -1)), time_is_float16)
     return parsed(options.variant, options.formula), arrays, settings
 
 

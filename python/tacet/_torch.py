@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from . import _eager, _op
+from . import _eager, _op, _stored
 from ._arguments import (
     FLOATS,
     PROJECTIONS,
@@ -24,6 +24,7 @@ _WHOLES = (*_READABLE_WHOLES, torch.int8, torch.int16)
 def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
     """`step` is that of training, for a variant that warms up."""
     tensors, dtype = _readable(inputs)
+    _refuse_stored_forms(inputs, options)
     if options.dropout:
         tensors[SEED] = torch.randint(2**62, (), device="cpu")
     if step is not None:
@@ -35,10 +36,16 @@ def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tens
 
 def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
     tensors, dtype = _readable(inputs)
+    _refuse_stored_forms(inputs, options)
     if step is not None:
         tensors[STEP] = step
     weights = _op.weigh({name: x.detach() for name, x in tensors.items()}, options)
     return _converted(weights, dtype, inputs["q"].device)
+
+
+def _refuse_stored_forms(inputs: Inputs, options: Options) -> None:
+    if not options.stored and not torch.compiler.is_compiling():
+        _stored.refuse_stored_forms(inputs)
 
 
 def _readable(inputs: Inputs) -> tuple[dict[str, Tensor], torch.dtype]:
@@ -101,7 +108,7 @@ def _readable_extra(name: str, x: Tensor, wide: torch.dtype, device: torch.devic
         raise ValueError("time has no gradient; pass time.detach()")
     if x.dtype == torch.float64 and not x.is_meta:
         return x.cpu()  # a late stamp would lose its last digits in f32
-    return _converted(x, wide, device)
+    return _converted(x, x.dtype, device)  # the library judges by their type how exact the stamps are
 
 
 def _converted(x: Tensor, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -1,11 +1,14 @@
 """Bad input raises an error that names the argument."""
 
+import copy
+
 import pytest
 import tacet
 import torch
 
 X = torch.ones(2, 4, 6, 8)
 PAIRS = torch.ones(6, 6)
+STAMPS = torch.arange(6.0).expand(2, 6)
 
 
 @pytest.mark.parametrize(
@@ -15,7 +18,23 @@ PAIRS = torch.ones(6, 6)
         ({"k": None}, TypeError, "^k must be a torch.Tensor"),
         ({"q": X[0]}, ValueError, "^q has shape"),
         ({"v": X[None]}, ValueError, "^v has shape"),
-        ({"q": X[:0], "k": X[:0], "v": X[:0]}, ValueError, "^k has shape .* no size may be 0"),
+        ({"k": X[:, :, :0], "v": X[:, :, :0]}, ValueError, "no size 0 but B"),
+        ({"q": X[:, :0]}, ValueError, "^q has shape .* no size may be 0"),
+        ({"k": X * torch.nan}, ValueError, "`k` holds a NaN"),
+        ({"v": X * 3e38}, ValueError, "no finite `y`"),
+        ({"score_bias": PAIRS * torch.inf}, ValueError, "`score_bias` holds a NaN or"),
+        ({"variant": "cosine", "g": torch.ones(4), "score_bias": PAIRS}, ValueError, "reads no score"),
+        ({"variant": "sm_fourier:shape=dc"}, ValueError, "reads the future.*leak=allow"),
+        ({"variant": "pn:warm=100"}, ValueError, "'warm' belongs to a model"),
+        ({"variant": "pn_tau:start=-1", "tau": 0.0}, ValueError, "'start' belongs to a model"),
+        ({"variant": "sm_rope", "time": 1.7e9 + STAMPS}, ValueError, "too coarse"),
+        (
+            {"variant": "sm_rope", "time": 1.7e9 + STAMPS, **dict.fromkeys("qkv", X.double())},
+            ValueError,
+            "coarse",
+        ),
+        ({"variant": "sm_rope", "time": (300 + STAMPS).bfloat16()}, ValueError, "too coarse"),
+        ({"variant": "sm_rope", "time": (3000 + STAMPS).half()}, ValueError, "too coarse"),
         ({"k": X[..., :4]}, ValueError, "k has shape"),
         ({"v": X[:, :, :5]}, ValueError, "v has shape"),
         ({"k": X[:, :3], "v": X[:, :3]}, ValueError, "multiple of the 3 key heads"),
@@ -64,6 +83,28 @@ def test_weights():
         tacet.weights(X, X, X)
     with pytest.raises(ValueError, match="depend on `v`"):
         tacet.weights(X, X, "afa:form=recursive")
+
+
+@pytest.mark.parametrize("variant", ["sm_morlet", "sm_xsa:strength=learned"])
+def test_a_layers_stored_forms_are_not_taken_for_values(variant):
+    layer = copy.deepcopy(tacet.Attention(variant, 4, 8))
+    for tensors in (dict(layer.named_parameters()), layer.state_dict()):
+        with pytest.raises(ValueError, match="a layer's stored form.*layer.weights"):
+            tacet.weights(X, X, variant, **tensors)
+        with pytest.raises(ValueError, match="a layer's stored form"):
+            tacet.attention(X, X, X, variant, **tensors)
+    with pytest.raises(ValueError, match="a layer's stored form"):
+        tacet.weights(X.numpy(), X.numpy(), variant, **{n: x.numpy() for n, x in layer.state_dict().items()})
+
+
+def test_a_layer_refuses_what_it_is_handed_as_the_operator_does():
+    with pytest.raises(ValueError, match="reads the future"):
+        tacet.Attention("sm_fourier", 4, 8)(X, X, X)
+    with pytest.raises(ValueError, match="too coarse"):
+        tacet.Attention("afa", 4, 8)(X, X, X, time=1.7e9 + STAMPS)
+    with pytest.raises(ValueError, match="reads no score"):
+        tacet.Attention("cosine", 4, 8)(X, X, X, score_bias=PAIRS)
+    assert tacet.Attention("sm_fourier:leak=allow:period=3", 4, 8)(X, X, X * torch.nan).isnan().all()
 
 
 def test_define():

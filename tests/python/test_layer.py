@@ -114,6 +114,44 @@ def test_warm_counts_optimiser_steps(compiled, qkv, device):
     assert layer.state_dict()["warm_steps"] == 6
 
 
+@pytest.mark.parametrize("variant", ["pn_tau:warm=9", "pn:warm=9"])
+def test_warm_counts_only_its_own_optimiser_and_only_after_training(variant, qkv, device):
+    layer = tacet.Attention(variant, 4, 16).to(device)
+    before, after = (torch.nn.Linear(16, 16).to(device) for _ in range(2))
+    own = torch.optim.SGD([*before.parameters(), *layer.parameters()], lr=0)
+    other = torch.optim.SGD(after.parameters(), lr=0)
+
+    def run(q):
+        return layer(before(q), *qkv[1:])
+
+    with torch.no_grad():
+        run(qkv[0])
+    own.step()
+    assert layer.warm_steps == 0
+    for step, y in enumerate([run, lambda q: checkpoint(run, q, use_reentrant=True)]):
+        after(y(qkv[0])).sum().backward()
+        other.step()
+        assert layer.warm_steps == step
+        own.step()
+        own.step()
+        assert layer.warm_steps == step + 1
+
+
+@pytest.mark.parametrize("variant", ["pn_fir_tau", "fox", "afa", "sm_morlet_o"])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_empty_batch_gives_an_empty_result_and_zero_gradients(variant, compiled, device):
+    q = torch.zeros(0, 4, 6, 8, device=device, requires_grad=True)
+    x = torch.zeros(0, 6, 32, device=device)
+    layer = tacet.Attention(variant, 4, 8).to(device)
+    torch.compiler.reset()
+    run = torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer
+    y = run(q, q, q, x=x, mask=torch.ones(0, 1, 6, dtype=torch.bool, device=device))
+    y.sum().backward()
+    assert y.shape == q.grad.shape == q.shape
+    assert not any(parameter.grad.any() for parameter in layer.parameters())
+    assert layer.weights(q, q, x=x).shape == (0, 4, 6, 6)
+
+
 def test_an_optimiser_finds_the_threshold(qkv, device):
     q, k, v = (x.detach() for x in qkv)
     target = tacet.attention(q, k, v, "pn_fir_tau", tau=0.5)

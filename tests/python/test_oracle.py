@@ -49,6 +49,13 @@ def test_float16_errs_only_by_its_rounding(name, device):
     assert max(errors.values()) < torch.finfo(torch.float16).eps
 
 
+def test_fox_keeps_its_precision_over_a_long_text(device):
+    q, k, v = torch.randn(3, 1, 1, 131072, 4, device=device)
+    inputs = {"q": q[:, :, -8:], "k": k, "v": v, "f": 2 + torch.randn(1, 1, 131072, device=device)}
+    exact = tacet.attention(variant="fox", **{name: x.double() for name, x in inputs.items()})
+    assert_same([tacet.attention(variant="fox", **inputs)], [exact], 1e-6)
+
+
 def test_a_defined_formula(device):
     text = "p = learned(3); g = token(0.5); u = softplus(s) ** p; sigmoid(g[j]) * u / (1 + sum(u))"
     tacet.define("mine", text)
