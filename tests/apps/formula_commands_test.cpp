@@ -58,7 +58,7 @@ TEST_CASE("a run keeps a bundled formula's text too", "[formula]") {
   CHECK_THAT(Json::parse(folder.read("run/config.json"))["model"]["formulas"]["alibi"].get<std::string>(),
              Contains("softmax(s - slope"));
   run_tacet_json(small({"train", "--out", folder / "plain"}));
-  CHECK_FALSE(Json::parse(folder.read("plain/config.json"))["model"].contains("formulas"));
+  CHECK(Json::parse(folder.read("plain/config.json"))["model"]["formulas"].empty());
 }
 
 TEST_CASE("--define reads a file as editors save it, and points at a mistake", "[formula]") {

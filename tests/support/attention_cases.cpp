@@ -80,6 +80,7 @@ Names loaded_variants() {
   Names names = names_of(internal::all_bases());
   for (std::string& name : names) {
     for (const internal::Part& part : internal::all_parts()) {
+      if (part.name == "nope") continue;  // it changes no call
       if (is_accepted(name + "_" + part.name)) name += "_" + part.name;
     }
   }
