@@ -146,6 +146,7 @@ def print_step(build: Path, folder: str) -> None:
     Path(folder, "train.txt").write_text(" ".join(words))
     Path(folder, "valid.txt").write_text(" ".join(words[:300]))
     train = ["train", "--preset", "wiki", "--attention", "pn_fir_tau", "--steps", "2", "--data", folder]
+    train += ["--out", str(Path(folder, "run")), "--force"]
     launches = trace(build, train, folder)
     last = max(launch.replay for launch in launches)
     step = [launch for launch in launches if launch.replay == last]

@@ -1,6 +1,7 @@
 #include "apps/cli/cures.h"
 
 #include "engine/cures.h"
+#include "nn/data/readers/cures.h"
 
 namespace tacet::apps {
 
@@ -10,6 +11,10 @@ std::string with_flags(std::string message) {
       {cures::use_characters, "use --tokenizer char"},
       {cures::name_text_key, "give --text-key the key that holds the text"},
       {cures::name_file_tokenizer, "train with the --tokenizer that made the ids"},
+      {cures::read_as_text, "to read it as it is, use --format text"},
+      {cures::name_format, "say what it is with --format text, jsonl, u8, u16 or u32"},
+      {cures::name_splits,
+       "name the held-out files with --valid and --test, or take all files alike with --splits none"},
       {cures::shorten_window, "give more text or a smaller --length"},
       {cures::train_encoder, "train an encoder with --objective masked"},
       {cures::train_decoder, "train one with --objective next"},

@@ -47,21 +47,36 @@ void set_block(ModelConfig& model, const TrainFlags& flags) {
 
 }  // namespace
 
-std::vector<Flag> TrainFlags::flags() {
+std::vector<Flag> TrainFlags::reading_flags() {
+  return {
+      {"--format", &format, "What the files hold; u8, u16 and u32 are token ids (auto: their extensions say)",
+       internal::words_for(DataFormat())},
+      {"--text-key", &text_key, "The files are JSON Lines, and this key holds the text (text)"},
+      {"--splits", &splits, "Whether a folder is divided by its files' names (names)",
+       internal::words_for(internal::SplitsBy())}};
+}
+
+std::vector<Flag> TrainFlags::data_flags() {
   std::vector<Flag> all{
       {"--data", &data,
        "Text, .jsonl, .gz, .zst, a token file (.bin), a folder of them, or - for standard input; several are "
        "joined (the built-in text)"},
-      {"--valid", &valid, "The validation split (a folder's val* files, or else the last tenth)"},
-      {"--test", &test, "The test split (a folder's test* files)"},
-      {"--text-key", &text_key, "The key of a .jsonl that holds the text (text)"},
+      {"--valid", &valid, "The validation split (a folder's validation files, or else the last tenth)"},
+      {"--test", &test, "The test split (a folder's test files)"}};
+  for (const Flag& flag : reading_flags()) all.push_back(flag);
+  return all;
+}
+
+std::vector<Flag> TrainFlags::flags() {
+  std::vector<Flag> all = data_flags();
+  const std::vector<Flag> of_training{
       {"--documents",
        &documents,
        "Whether attention runs on from one document into the next (joined)",
        {"joined", "separate"}},
       {"--task", &task, "A synthetic task instead of a text; see `tacet list`"},
       {"--preset", &preset, "The model and its training; see `tacet list` (tiny)"},
-      {"--from", &from, "Start from this run's best weights"},
+      {"--from", &from, "Start from this run's best weights, on the text of --data"},
       {"--steps", &steps, "Training steps"},
       {"--layers", &layers, "Transformer layers"},
       {"--heads", &heads, "Attention heads in a layer"},
@@ -80,6 +95,7 @@ std::vector<Flag> TrainFlags::flags() {
       {"--accumulate", &accumulate, "Take each batch in this many parts, to save memory (1)"},
       {"--eval-every", &eval_every, "Steps between validations (250; 1200 for wiki)"},
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};
+  for (const Flag& flag : of_training) all.push_back(flag);
   for (const Flag& flag : model_flags()) all.push_back(flag);
   for (const Flag& flag : task_options.flags()) all.push_back(flag);
   return all;
@@ -168,7 +184,10 @@ TaskRequest TrainFlags::task_request(const std::string& attention, const Context
 
 internal::DataRequest TrainFlags::data_request() const {
   require(text_key != "", "--text-key needs the name of a key");
-  return {data.values, valid.values, test.values, text_key.value_or("")};
+  internal::DataRequest request{data.values, valid.values, test.values, text_key.value_or("")};
+  choose(request.format, format);
+  choose(request.splits, splits);
+  return request;
 }
 
 Recipe TrainFlags::applied_to(Recipe recipe) const {

@@ -11,7 +11,7 @@ namespace tacet::apps {
 /// A flag that is not given leaves the value of the preset, or of the run that is continued.
 struct TrainFlags {
   Repeated data, valid, test;
-  std::optional<std::string> text_key, documents;
+  std::optional<std::string> text_key, format, splits, documents;
   std::optional<std::string> task, preset, from, tokenizer, objective, dtype;
   std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, accumulate;
   std::optional<Index> eval_every, save_every;
@@ -23,7 +23,11 @@ struct TrainFlags {
 
   /// All but those about one variant's one run: --attention, --out, --resume, --force and --stop-after.
   std::vector<Flag> flags();
-  /// Those among them that choose the block and its optimiser.
+  /// Those among them that say where the data is, and what.
+  std::vector<Flag> data_flags();
+  /// Those among these that say how any file or folder is read.
+  std::vector<Flag> reading_flags();
+  /// Those among all that choose the block and its optimiser.
   std::vector<Flag> model_flags();
 
   internal::DataRequest data_request() const;

@@ -5,11 +5,11 @@
 
 #include "apps/check/first_use.h"
 #include "apps/cli/definitions.h"
+#include "apps/cli/former_reading.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "nn/data/readers/byte_stream.h"
-#include "nn/data/readers/file_name.h"
 #include "nn/train/presets.h"
 
 namespace tacet::apps {
@@ -41,12 +41,6 @@ internal::DataRequest data_of_flags(const TrainFlags& flags) {
   return request;
 }
 
-bool has_compressed_file(const internal::DataRequest& request) {
-  return std::any_of(request.data.begin(), request.data.end(), [](const std::string& path) {
-    return internal::FileName(path).compression != internal::Compression::none;
-  });
-}
-
 /// The run's data, or the same in another place, where it may have been compressed since.
 internal::DataRequest data_to_resume(const std::string& folder, const internal::RunConfig& config,
                                      const TrainFlags& flags) {
@@ -61,14 +55,37 @@ internal::DataRequest data_to_resume(const std::string& folder, const internal::
   choose(request.data, given.data, "--data");
   choose(request.valid, given.valid, "--valid");
   choose(request.test, given.test, "--test");
-  if (has_compressed_file(request) && !has_compressed_file(config.data_request())) request.reader = 2;
+  if (flags.format) request.format = given.format;
+  if (flags.splits) request.splits = given.splits;
   if (flags.text_key) request.text_key = given.text_key;
   return request;
 }
 
-void set_corpus(TrainPlan& plan, Corpus corpus) {
-  plan.corpus = std::move(corpus);
-  if (plan.config.recipe.documents == Documents::separate) plan.corpus.separate_documents();
+Corpus with_documents(Corpus corpus, const Recipe& recipe) {
+  if (recipe.documents == Documents::separate) corpus.separate_documents();
+  return corpus;
+}
+
+/// Throws, with the cure, unless `data` gives the tokens that the run was trained on.
+Corpus corpus_to_resume(const std::string& folder, const internal::RunConfig& config,
+                        const internal::DataRequest& data) {
+  const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, config.recipe);
+  const auto load = [&](const internal::DataRequest& request) {
+    Corpus corpus = with_documents(internal::load_requested_corpus(request, tokenizer), config.recipe);
+    require(
+        corpus.fingerprint() == config.fingerprint,
+        "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",
+        corpus.name, folder);
+    return corpus;
+  };
+  try {
+    return load(data);
+  } catch (const Error&) {
+    const std::string flags = flags_for_former_reading(data, load);
+    require(flags.empty(), "'{}' began when its data was read by other rules; to resume it, give {}", folder,
+            flags);
+    throw;
+  }
 }
 
 /// The flags over `base`, with the device's usual type.
@@ -89,7 +106,8 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
   const Index slots = recipe.model.vocabulary;
   recipe.model.vocabulary = 2;  // a stand-in: a slip in the flags should not wait for a long text to be read
   recipe.check();
-  set_corpus(plan, internal::load_requested_corpus(data_of_flags(flags), recipe.tokenizer));
+  plan.corpus =
+      with_documents(internal::load_requested_corpus(data_of_flags(flags), recipe.tokenizer), recipe);
   if (plan.corpus.tokenizer->kind() == "ids") {
     require(flags.tokenizer != "char" && flags.tokenizer != "word",
             "token files hold no text to draw --tokenizer {} from; leave that flag out, or {}",
@@ -104,6 +122,8 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
                    const Context& context) {
   const std::string& folder = flags.from.value();
   const internal::RunConfig source = internal::config_of_run(folder);
+  require(!flags.data.values.empty(),
+          "--from takes the weights of '{}', but not its text; name a text with --data", folder);
   const Recipe& trained = source.recipe;
   plan.config.preset = flags.preset.value_or("");
   Recipe base = flags.preset ? find_preset(*flags.preset).recipe : trained;
@@ -142,10 +162,8 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
   plan.config.from_fingerprint = plan.start.fingerprint();
   plan.positions_dropped =
       trained.model.has_position_table() ? trained.model.length - recipe.model.length : 0;
-  if (!flags.data)
-    note("--from does not bring its text along, and there is no --data: using the built-in text");
-  set_corpus(plan, internal::load_requested_corpus(data_of_flags(flags),
-                                                   internal::tokenizer_of_run(folder, trained)));
+  const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, trained);
+  plan.corpus = with_documents(internal::load_requested_corpus(data_of_flags(flags), tokenizer), recipe);
 }
 
 void return_to_hardware(internal::RunConfig& config, const Context& context) {
@@ -177,6 +195,8 @@ void warn_of_other_hardware(Device first_device, Index first_threads, Device dev
 
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
                        const Context& context) {
+  require(!flags.data_request().paths().empty() || !(flags.format || flags.splits || flags.text_key),
+          "--format, --splits and --text-key describe files; name some with --data");
   TrainPlan plan{{.from = full_path(flags.from, "--from"), .device = context.device, .threads = threads()}};
   plan.config.set_data(with_full_paths(flags.data_request()));
   if (flags.from) {
@@ -185,7 +205,6 @@ TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>
     plan_from_scratch(plan, flags, attention, context);
   }
   plan.config.recipe.model = internal::with_own_formulas(plan.config.recipe.model);
-  plan.config.reader = plan.corpus.reader;
   plan.config.fingerprint = plan.corpus.fingerprint();
   require_right_training(plan.config);
   return plan;
@@ -216,11 +235,7 @@ TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
 
   const internal::DataRequest data = data_to_resume(folder, config, flags);
   config.set_data(with_full_paths(data));
-  set_corpus(plan, internal::load_requested_corpus(data, internal::tokenizer_of_run(folder, config.recipe)));
-  require(
-      plan.corpus.fingerprint() == config.fingerprint,
-      "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",
-      plan.corpus.name, folder);
+  plan.corpus = corpus_to_resume(folder, config, data);
   return_to_hardware(config, context);
   require_right_training(config);
   return plan;

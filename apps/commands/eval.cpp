@@ -6,13 +6,16 @@
 #include "apps/check/first_use.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/run_flags.h"
+#include "apps/cli/train_flags.h"
 #include "apps/lab/tokens/positions.h"
 #include "apps/lab/tokens/token_table.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/data/corpus.h"
+#include "nn/data/vocabulary.h"
 #include "nn/models/calibration.h"
 #include "nn/models/causality.h"
+#include "nn/runs/run_config.h"
 #include "nn/train/evaluate.h"
 
 namespace tacet::apps {
@@ -22,12 +25,13 @@ class EvalCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
     std::vector<Flag> all = run_.flags();
+    all.push_back(
+        {"--data", &reading_.data,
+         "A file, a pipe, or a folder's validation files; several are joined (the run's validation text)"});
+    for (const Flag& flag : reading_.reading_flags()) all.push_back(flag);
     all.insert(
         all.end(),
-        {{"--data", &data_,
-          "A file, a pipe, or a folder's validation files; several are joined (the run's validation text)"},
-         {"--text-key", &text_key_, "The key of a .jsonl that holds the text (text)"},
-         {"--documents",
+        {{"--documents",
           &documents_,
           "Whether attention runs on from one document into the next (as trained)",
           {"joined", "separate"}},
@@ -52,6 +56,7 @@ class EvalCommand final : public Command {
     require(!per_token_ || lengths_.size() == 1, "--per-token takes one --length, not a list");
     if (per_token_) table_.emplace(*per_token_, model.config(), *run.tokenizer);
     const TokenSequence tokens = text(run, context);
+    find_trained_part(tokens);
     const Pass pass{.window = window_, .int8 = int8_};
     const bool leaks = model.config().causal && reads_future(model, pass);
     if (*std::max_element(lengths_.begin(), lengths_.end()) > tokens.size() && tokens.size() >= 2)
@@ -59,6 +64,12 @@ class EvalCommand final : public Command {
 
     Json rows = Json::array();
     for (const Index length : lengths_) rows.push_back(measure(model, tokens, {length, pass}, leaks));
+    if (!contents_.empty()) note(contents_);
+    if (trained_tokens_ > 0)
+      note(
+          fmt::format("the run trained on the first {} of these tokens (train_loss), and not on the rest "
+                      "(valid_loss); judge it by the second",
+                      trained_tokens_));
     if (leaks) warn(future_warning(model));
     if (table_) table_->finish();
     const std::string resolved = model.config().resolved();
@@ -84,11 +95,14 @@ class EvalCommand final : public Command {
     }
   }
 
-  TokenSequence text(const Run& run, const Context& context) const {
-    require(data_ || text_key_.empty(), "--text-key belongs to --data; give both or neither");
-    Corpus corpus =
-        data_ ? internal::load_validation({.valid = data_.values, .text_key = text_key_}, run.tokenizer)
-              : Corpus{.tokenizer = run.tokenizer, .valid = validation_tokens(run_.folder)};
+  TokenSequence text(const Run& run, const Context& context) {
+    require(reading_.data || !(reading_.format || reading_.text_key || reading_.splits),
+            "--format, --splits and --text-key describe files; name some with --data");
+    internal::DataRequest request = reading_.data_request();
+    std::swap(request.data, request.valid);
+    Corpus corpus = reading_.data
+                        ? internal::load_validation(request, run.tokenizer)
+                        : Corpus{.tokenizer = run.tokenizer, .valid = validation_tokens(run_.folder)};
     require(!corpus.valid.empty(), "'{}' has no validation text; name a file with --data", run_.folder);
     if (documents_ ? *documents_ == "separate" : run.recipe.documents == Documents::separate) {
       require_separable(run.model->config());
@@ -98,7 +112,18 @@ class EvalCommand final : public Command {
       corpus.separate_documents();
     }
     for (const std::string& line : corpus.warnings) warn_unless_refused(line);
+    contents_ = corpus.contents;
     return corpus.valid;
+  }
+
+  /// The run's own text is known by its end, wherever the file lies now.
+  void find_trained_part(const TokenSequence& tokens) {
+    if (!reading_.data) return;
+    const std::optional<Index> start = internal::start_of_validation(
+        tokens, validation_tokens(run_.folder), internal::config_of_run(run_.folder).data_request().sample);
+    // A run's validation file may also be named after some other text.
+    if (start >= 2 && (reading_.data.values.size() == 1 || start == internal::training_share(tokens.size())))
+      trained_tokens_ = *start;
   }
 
   Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options, bool leaks) {
@@ -120,6 +145,12 @@ class EvalCommand final : public Command {
     const Score score = evaluate(model, tokens, options);
     Json row{{"length", options.length}, {"loss", finite(score.loss)}};
     if (leaks) row["hidden_future_loss"] = finite(hidden_future_loss(model, tokens, options));
+    if (trained_tokens_ > 0) {
+      const TokenSequence held_out = tokens.part(trained_tokens_, tokens.size() - trained_tokens_);
+      row["train_loss"] = finite(evaluate(model, tokens.part(0, trained_tokens_), options).loss);
+      row["valid_loss"] = finite(evaluate(model, held_out, options).loss);
+      if (leaks) row["valid_hidden_future_loss"] = finite(hidden_future_loss(model, held_out, options));
+    }
     row["perplexity"] = std::exp(std::min(score.loss, 700.0));  // JSON has no infinity
     if (gap_)
       row["gap"] =
@@ -160,8 +191,9 @@ class EvalCommand final : public Command {
   }
 
   RunFlags run_;
-  Repeated data_;
-  std::string text_key_;
+  TrainFlags reading_;  // only --data, and the flags that say how it is read
+  std::string contents_;
+  Index trained_tokens_ = 0;  // at the start of the text, if it is the run's own
   std::optional<std::string> documents_;
   std::vector<Index> lengths_;
   std::optional<Index> window_;

@@ -6,6 +6,7 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
+#include "apps/cli/new_run_folder.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/train_report.h"
@@ -76,7 +77,7 @@ class TrainCommand final : public Command {
   std::vector<Flag> flags() override {
     std::vector<Flag> all{
         {"--attention", &attention_, "A variant, or one for each layer joined by /; see `tacet list` (sm)"},
-        {"--out", &out_, "The folder that receives the run (nothing is saved)"},
+        {"--out", &out_, "The folder that receives the run (a new one under runs/)"},
         {"--resume", &resume_, "Continue the run in --out from its last save"},
         {"--force", &force_, "Replace the run in --out"},
         {"--stop-after", &stop_after_, "Halt at this step, keeping the schedule of --steps"}};
@@ -96,26 +97,41 @@ class TrainCommand final : public Command {
     Json result = train_.task ? train_on_task(context) : train_on_text(context);
     if (this_rank() != 0) return {};
     result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-    if (result["finished"] == false && out_)
-      note("halted before the end; the same command with --resume, and without --stop-after, continues");
-    if (out_) write_train_report(*out_, internal::shortest_pattern(result["resolved"]));
-    context.print(result_table(result));
+    const std::string& out = out_.value();
+    result["out"] = out;
+    if (result["finished"] == false)
+      note(
+          fmt::format("halted before the end; the same command with --resume --out {}, and without "
+                      "--stop-after, continues",
+                      out));
+    write_train_report(out, internal::shortest_pattern(result["resolved"]));
+    context.print(fmt::format("{}saved in {}\n", result_table(result), out));
     return result;
   }
 
  private:
+  /// For when the command has been found good, so that a refused one makes nothing.
+  const std::string& choose_folder() {
+    if (!out_) out_ = new_folder_.emplace().path();
+    return *out_;
+  }
+
   Json train_on_task(const Context& context) {
     TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
+    check_task(request);
     const Interruption interruption;
     std::optional<Progress> progress;
-    request.out = out_.value_or("");
+    request.out = choose_folder();
     request.overwrite = force_;
     request.resume = resume_;
     request.stop_after = stop_after_;
     request.interrupted = Interruption::requested;
     request.progress = [&](Index done, Index steps, double loss) {
       if (this_rank() != 0) return;
-      if (!progress) progress.emplace("step", steps, done);
+      if (!progress) {
+        note("saving in " + request.out);
+        progress.emplace("step", steps, done);
+      }
       progress->update(done, fmt::format("loss {:.3f}", loss));
     };
     return run_task(request);
@@ -125,9 +141,9 @@ class TrainCommand final : public Command {
     const std::string task = out_ ? internal::task_in(*out_) : "";
     require(task.empty() || !resume_, "'{}' holds a task's run; to continue it, add {}", out_.value_or(""),
             task);
-    const bool writes = out_ && this_rank() == 0;
+    const bool writes = this_rank() == 0;
     const bool resuming = finds_run_to_resume();
-    if (writes && !resuming) internal::require_room_for_run(*out_, force_);
+    if (writes && out_ && !resuming) internal::require_room_for_run(*out_, force_);
     TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
                               : plan_new_run(train_, attention_, context);
     if (this_rank() == 0)
@@ -146,15 +162,15 @@ class TrainCommand final : public Command {
     wait_for_ranks();  // none is still reading a run that --force replaces
 
     const Interruption interruption;
+    const std::string& out = choose_folder();
     if (writes && !resuming) {
-      if (!folder_) folder_.emplace(*out_);
-      internal::require_room_for_run(*out_, force_);  // again, now that no other process can come between
+      if (!folder_) folder_.emplace(out);
+      internal::require_room_for_run(out, force_);  // again, now that no other process can come between
       training.start_run(*folder_);
     }
     const TrainingResult result = train(training, plan);
     if (result.interrupted)
-      throw interrupted_at(result.steps,
-                           out_ ? fmt::format("continue with `tacet train --resume --out {}`", *out_) : "");
+      throw interrupted_at(result.steps, fmt::format("continue with `tacet train --resume --out {}`", out));
     return summary(result, training.model(), plan.config.recipe);
   }
 
@@ -181,8 +197,9 @@ class TrainCommand final : public Command {
                      internal::shortest_pattern(model.config().resolved()), model.parameters().count(),
                      plan.corpus.name, plan.corpus.train.size(), plan.corpus.tokenizer->size(),
                      describe(model.device())));
+    note(plan.corpus.contents);
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
-    if (!out_) note("the model will not be saved; --out FOLDER would keep it");
+    note("saving in " + out_.value());
     TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
     hooks.after_steps = [&](Index step, double loss, double speed) {
       display.steps_taken(step, loss, speed);
@@ -191,7 +208,7 @@ class TrainCommand final : public Command {
     return training.run(folder_ ? &*folder_ : nullptr, stop_after_, hooks);
   }
 
-  Json summary(const TrainingResult& result, const Transformer& model, const Recipe& recipe) const {
+  static Json summary(const TrainingResult& result, const Transformer& model, const Recipe& recipe) {
     Json json{{"attention", recipe.model.attention},
               {"resolved", recipe.model.resolved()},
               {"steps", result.steps},
@@ -207,7 +224,6 @@ class TrainCommand final : public Command {
     json["tokens_per_s"] = result.tokens_per_s;
     json["peak_mib"] = static_cast<double>(memory_use(model.device()).peak) * 0x1p-20;
     json["device"] = to_string(model.device());
-    if (out_) json["out"] = *out_;
     return json;
   }
 
@@ -215,6 +231,7 @@ class TrainCommand final : public Command {
   std::optional<std::string> attention_, out_;
   std::optional<Index> stop_after_;
   bool resume_ = false, force_ = false;
+  std::optional<NewRunFolder> new_folder_;
   std::optional<internal::RunFolder> folder_;
 };
 

@@ -17,6 +17,7 @@ using internal::Splits;
 
 /// Of token files. A run copies its validation split, and scores it whole many times.
 constexpr Index most_held_out_tokens = Index{1} << 18;
+constexpr Index tokens_in_stretch = 4096;  // of a sample
 
 constexpr std::string_view blank_line = "\n\n";
 
@@ -45,8 +46,9 @@ std::shared_ptr<const Tokenizer> tokenizer_of_ids(Splits& splits) {
   }
   for (const Source* source : splits.all()) {
     size = std::max(size, source->token_file()->largest_id() + 1);
-    require(size <= most_ids, "'{}' has the id {}, and a model may have {} ids; check how the file was made",
-            source->path(), size - 1, most_ids);
+    require(size <= most_ids,
+            "'{}' has the id {}, and ids run from 0 to {} at most; check how the file was made",
+            source->path(), static_cast<std::int32_t>(size - 1), most_ids - 1);
   }
   return internal::id_tokenizer(size);
 }
@@ -82,9 +84,12 @@ std::vector<std::int32_t> separator_of(const Tokenizer& tokenizer) {
 
 /// A separator belongs to the document after it. So the end of one document predicts it, and it predicts the
 /// start of the next. Token files bring their own, since a shard may end anywhere.
-TokenSequence joined_tokens(const Sources& sources, const Tokenizer& tokenizer) {
+TokenSequence joined_tokens(const Sources& sources, const Tokenizer& tokenizer,
+                            internal::Warnings& warnings) {
   TokenSequence tokens({}, tokenizer.size());
   Index documents = 0;
+  Index null_texts = 0;
+  std::vector<std::string> with_null_texts;
   for (const Source& source : sources) {
     if (source.token_file()) {
       if (!tokenizer.end_of_text()) tokens.start_document(tokens.size());
@@ -92,40 +97,81 @@ TokenSequence joined_tokens(const Sources& sources, const Tokenizer& tokenizer) 
       ++documents;
       continue;
     }
-    source.read_documents(tokenizer, [&](std::string_view piece, bool starts_document) {
+    const Index skipped = source.read_documents(tokenizer, [&](std::string_view piece, bool starts_document) {
       if (starts_document && documents++ > 0) {
         tokens.start_document(tokens.size());
         tokens.append(separator_of(tokenizer));
       }
       tokens.append(tokenizer.encode(piece));
     });
+    null_texts += skipped;
+    if (skipped > 0) with_null_texts.push_back(source.path());
   }
+  if (null_texts > 0)
+    warnings.add(fmt::format("skipped {} line{} whose text is null, in {}", null_texts,
+                             null_texts == 1 ? "" : "s", internal::a_few_of(with_null_texts)));
   if (tokens.empty() && !sources.empty())
     fail("'{}'{} holds no tokens; give a file with text in it", sources[0].path(),
          sources.size() > 1 ? ", like the files after it," : "");
   return tokens;
 }
 
-void limit_held_out(TokenSequence& tokens, const char* split, internal::Warnings& warnings) {
-  if (tokens.size() <= most_held_out_tokens || !tokens.has_token_files()) return;
-  warnings.add(fmt::format("only the first {} of the {} split's {} tokens are scored", most_held_out_tokens,
-                           split, tokens.size()));
-  tokens = tokens.part(0, most_held_out_tokens);
+/// The split is cut into equal parts, and a stretch is taken from the middle of each. A stretch starts a
+/// document.
+TokenSequence spread_sample(const TokenSequence& tokens) {
+  constexpr Index stretches = most_held_out_tokens / tokens_in_stretch;
+  TokenSequence sample;
+  for (Index k = 0; k < stretches; ++k) {
+    const Index middle = tokens.size() * (2 * k + 1) / (2 * stretches);
+    const TokenSequence stretch = tokens.part(middle - tokens_in_stretch / 2, tokens_in_stretch);
+    sample.start_document(sample.size());
+    for (const Index start : stretch.document_starts()) sample.start_document(sample.size() + start);
+    sample.append(stretch.ids(0, stretch.size()));
+  }
+  return sample;
+}
+
+TokenSequence scored_part(const TokenSequence& held_out, internal::HeldOutSample sample) {
+  if (held_out.size() <= most_held_out_tokens || !held_out.has_token_files()) return held_out;
+  return sample == internal::HeldOutSample::spread ? spread_sample(held_out)
+                                                   : held_out.part(0, most_held_out_tokens);
+}
+
+std::string files_of(const Sources& sources) {
+  std::vector<std::string> names;
+  for (const Source& source : sources) names.push_back(internal::name_of_texts({source.path()}));
+  return internal::a_few_of(names);
+}
+
+std::string line_for_split(const char* split, Index tokens, Index scored, const std::string& origin) {
+  const std::string sample = scored < tokens ? fmt::format("a sample of {} of ", scored) : "";
+  return fmt::format("  {}: {}{} tokens, from {}", split, sample, tokens, origin);
 }
 
 Corpus corpus_of(Splits& splits, const internal::DataRequest& request,
                  std::shared_ptr<const Tokenizer> tokenizer) {
   Corpus corpus{.tokenizer = std::move(tokenizer), .name = internal::name_of_texts(request.data)};
-  const TokenSequence first = joined_tokens(splits.train, *corpus.tokenizer);
-  const Index cut = splits.valid.empty() ? internal::training_share(first.size()) : first.size();
+  const auto tokens_of = [&](const Sources& sources) {
+    return joined_tokens(sources, *corpus.tokenizer, splits.warnings);
+  };
+  const TokenSequence first = tokens_of(splits.train);
+  const bool is_cut = splits.valid.empty();
+  const Index cut = is_cut ? internal::training_share(first.size()) : first.size();
+  const TokenSequence valid = is_cut ? first.part(cut, first.size() - cut) : tokens_of(splits.valid);
+  const TokenSequence test = tokens_of(splits.test);
   corpus.train = first.part(0, cut);
-  corpus.valid = splits.valid.empty() ? first.part(cut, first.size() - cut)
-                                      : joined_tokens(splits.valid, *corpus.tokenizer);
-  corpus.test = joined_tokens(splits.test, *corpus.tokenizer);
-  limit_held_out(corpus.valid, "validation", splits.warnings);
-  limit_held_out(corpus.test, "test", splits.warnings);
+  corpus.valid = scored_part(valid, request.sample);
+  corpus.test = scored_part(test, request.sample);
   corpus.warnings = splits.warnings.lines();
-  corpus.reader = splits.is_plain() ? 1 : 2;
+
+  std::vector<std::string> lines{
+      line_for_split("training", cut, cut,
+                     (is_cut ? "the first nine tenths of " : "") + files_of(splits.train)),
+      line_for_split("validation", valid.size(), corpus.valid.size(),
+                     is_cut ? "the last tenth" : files_of(splits.valid))};
+  if (!test.empty())
+    lines.push_back(line_for_split("test", test.size(), corpus.test.size(), files_of(splits.test)));
+  corpus.contents = listed(lines, "\n");
   return corpus;
 }
 
@@ -164,24 +210,38 @@ Corpus internal::load_requested_corpus(const DataRequest& request, const std::st
 }
 
 Corpus internal::load_validation(const DataRequest& request, std::shared_ptr<const Tokenizer> tokenizer) {
-  const Splits splits(request, tokenizer->kind() == "byte");
+  Splits splits(request, tokenizer->kind() == "byte");
   Corpus corpus{.tokenizer = std::move(tokenizer), .name = name_of_texts(request.valid)};
-  corpus.valid = joined_tokens(splits.valid, *corpus.tokenizer);
+  corpus.valid = joined_tokens(splits.valid, *corpus.tokenizer, splits.warnings);
   corpus.warnings = splits.warnings.lines();
+  corpus.contents =
+      line_for_split("scored", corpus.valid.size(), corpus.valid.size(), files_of(splits.valid));
   return corpus;
 }
 
-TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer) {
-  const Splits splits({.valid = {path}}, tokenizer.kind() == "byte");
-  return joined_tokens(splits.valid, tokenizer);
+/// The text may be all of the run's, of which the last tenth was held out, or only the last of its files.
+std::optional<Index> internal::start_of_validation(const TokenSequence& text, const TokenSequence& validation,
+                                                   HeldOutSample sample) {
+  for (const Index start : {training_share(text.size()), text.size() - validation.size()}) {
+    if (start <= 0 || validation.empty()) continue;
+    const TokenSequence end = scored_part(text.part(start, text.size() - start), sample);
+    if (end.size() == validation.size() && end.ids(0, end.size()) == validation.ids(0, end.size()))
+      return start;
+  }
+  return {};
 }
 
-Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tokenizer) {
-  return internal::load_requested_corpus({.data = {path}}, std::move(tokenizer));
+TokenSequence load_tokens(const std::string& path, const Tokenizer& tokenizer, DataFormat format) {
+  Splits splits({.valid = {path}, .format = format}, tokenizer.kind() == "byte");
+  return joined_tokens(splits.valid, tokenizer, splits.warnings);
 }
 
-Corpus load_corpus(const std::string& path, const std::string& tokenizer) {
-  return internal::load_requested_corpus({.data = {path}}, tokenizer);
+Corpus load_corpus(const std::string& path, std::shared_ptr<const Tokenizer> tokenizer, DataFormat format) {
+  return internal::load_requested_corpus({.data = {path}, .format = format}, std::move(tokenizer));
+}
+
+Corpus load_corpus(const std::string& path, const std::string& tokenizer, DataFormat format) {
+  return internal::load_requested_corpus({.data = {path}, .format = format}, tokenizer);
 }
 
 std::string Corpus::fingerprint() const {

@@ -46,8 +46,15 @@ const nlohmann::ordered_json& implied_settings() {
         {"valid_data", Json::array()},
         {"test_data", Json::array()},
         {"text_key", ""},
-        {"reader", 1U}}}};
+        {"format", "auto"},
+        {"splits", "names"},
+        {"held_out_sample", "first"},
+        {"repeats_files", true}}}};
   return implied;
+}
+
+DataFormat format_of_reader(const nlohmann::ordered_json* reader) {
+  return reader != nullptr && *reader == 2 ? DataFormat::by_extension : DataFormat::text;
 }
 
 ModelConfig with_inferred_positions(ModelConfig model) {

@@ -88,7 +88,10 @@ void each_setting(Config& config, Visit visit) {
   visit("origin", "valid_data", config.valid_data);
   visit("origin", "test_data", config.test_data);
   visit("origin", "text_key", config.text_key);
-  visit("origin", "reader", config.reader);
+  visit("origin", "format", config.format);
+  visit("origin", "splits", config.splits);
+  visit("origin", "held_out_sample", config.held_out_sample);
+  visit("origin", "repeats_files", config.repeats_files);
 }
 
 const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
@@ -183,7 +186,7 @@ RunConfig config_from_json(const ConfigJson& json) {
     }
   });
   require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
-  require(config.reader == 1 || config.reader == 2, "origin.reader is neither 1 nor 2");
+  if (format < 3) config.format = format_of_reader(find_setting(json, "origin", "reader"));
   if (format < 3) config.recipe.model = with_inferred_positions(config.recipe.model);
   config.recipe.check();
   return config;
@@ -198,7 +201,7 @@ std::string config_text(const ConfigJson& json, int indent = -1) {
 DataRequest RunConfig::data_request() const {
   std::vector<std::string> paths = more_data;
   paths.insert(paths.begin(), data);
-  return {paths, valid_data, test_data, text_key, reader};
+  return {paths, valid_data, test_data, text_key, format, splits, held_out_sample, repeats_files};
 }
 
 void RunConfig::set_data(const DataRequest& request) {
@@ -208,7 +211,10 @@ void RunConfig::set_data(const DataRequest& request) {
   valid_data = request.valid;
   test_data = request.test;
   text_key = request.text_key;
-  reader = request.reader;
+  format = request.format;
+  splits = request.splits;
+  held_out_sample = request.sample;
+  repeats_files = request.repeats_files;
 }
 
 std::string serialised(const RunConfig& config) {

@@ -18,9 +18,12 @@ struct RunConfig {
   Device device = Device::cpu;         // with these two, the same bits come again
   Index threads = 1;
   Index dropout_hash = 2;  // 1 in runs of the first release, whose bits only the CPU still draws
-  std::vector<std::string> valid_data, test_data;  // these four are as in DataRequest
+  std::vector<std::string> valid_data, test_data;  // these and the rest are as in DataRequest
   std::string text_key;
-  Index reader = 1;
+  DataFormat format = DataFormat::by_extension;
+  SplitsBy splits = SplitsBy::names;
+  HeldOutSample held_out_sample = HeldOutSample::spread;
+  bool repeats_files = false;
 
   DataRequest data_request() const;
   void set_data(const DataRequest& request);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nn/data/corpus.h"
 #include "nn/train/recipe.h"
 
 namespace tacet::internal {
@@ -17,6 +18,11 @@ inline std::vector<std::string> words_for(nn::MlpKind) { return {"gelu", "swiglu
 inline std::vector<std::string> words_for(Method) { return {"adamw", "muon"}; }
 inline std::vector<std::string> words_for(Schedule) { return {"cosine", "wsd"}; }
 inline std::vector<std::string> words_for(Documents) { return {"joined", "separate"}; }
+inline std::vector<std::string> words_for(DataFormat) {
+  return {"auto", "text", "jsonl", "u8", "u16", "u32"};
+}
+inline std::vector<std::string> words_for(SplitsBy) { return {"names", "none"}; }
+inline std::vector<std::string> words_for(HeldOutSample) { return {"spread", "first"}; }
 inline std::vector<std::string> words_for(DType) { return {"f32", "f64", "bf16"}; }
 inline std::vector<std::string> words_for(Device) { return {"cpu", "cuda"}; }
 

@@ -6,6 +6,7 @@
 #include <catch2/catch.hpp>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <thread>
 
 #include "apps/cli/interruption.h"
@@ -22,12 +23,13 @@ namespace {
 using Catch::Contains;
 
 struct BadDay : SmallTraining {
-  /// The real program, from a shell: `before tacet WORDS after`. Its errors go to the file "err".
+  /// The real program, from a shell in this folder: `before tacet WORDS after`. Its errors go to the file
+  /// "err".
   int in_shell(const std::string& before, const std::vector<std::string>& line,
                const std::string& after) const {
     const std::string command = apps::shell_command(line).substr(std::string("tacet").size());
-    const std::string all = fmt::format("{} timeout -s KILL 60 '{}' {} 2>'{}' {}", before, TACET_PROGRAM_PATH,
-                                        command, *this / "err", after);
+    const std::string all = fmt::format("cd '{}'; {} timeout -s KILL 60 '{}' {} 2>'{}' {}", path(), before,
+                                        TACET_PROGRAM_PATH, command, *this / "err", after);
     return WEXITSTATUS(std::system(all.c_str()));  // NOLINT(cert-env33-c)
   }
 
@@ -59,6 +61,29 @@ TEST_CASE_METHOD(BadDay, "Texts and variants that are given twice are joined", "
       compare("--attention sm --attention pn --seeds 1 --data @text.txt --data @more.txt"))["rows"];
   REQUIRE(rows.size() == 2);
   CHECK(rows[0]["valid_loss"]["mean"] == loss);
+}
+
+TEST_CASE_METHOD(BadDay, "Without --out, each training gets a new folder under runs", "[bad_day]") {
+  const std::vector<std::string> task = words("train --device cpu --threads 1 --task decoy --steps 2 --json");
+  CHECK(in_shell("", train("--device cpu --heads 3"), "") == 2);
+  CHECK(in_shell("", words("train --device cpu --task decoy --attention nothing"), "") == 2);
+  CHECK_FALSE(std::filesystem::exists(*this / "runs"));
+
+  std::vector<std::thread> together;
+  for (const char* result : {">a.json", ">b.json"})
+    together.emplace_back([&, result] { in_shell("", train("--device cpu --json"), result); });
+  together.emplace_back([&] { in_shell("", task, ">task.json"); });
+  for (std::thread& thread : together) thread.join();
+  std::set<std::string> folders;
+  for (const char* name : {"a.json", "b.json", "task.json"}) {
+    const apps::Json result = apps::Json::parse(read(name));
+    const std::string folder = result.at("out");
+    folders.insert(folder);
+    CHECK(holds_run(*this / folder));
+    if (result.contains("valid_loss"))
+      CHECK(run_tacet_json(words("eval --threads 1 @" + folder)).at("loss") == result.at("best_valid_loss"));
+  }
+  CHECK(folders == std::set<std::string>{"runs/train-1", "runs/train-2", "runs/train-3"});
 }
 
 TEST_CASE_METHOD(BadDay, "Of any other flag the last counts, with a warning", "[bad_day]") {
@@ -105,11 +130,10 @@ TEST_CASE_METHOD(BadDay, "A trial counts only if it read the comparison's text a
   CHECK(run_tacet_json(line)["rows"][0]["valid_loss"] == again);
 }
 
-TEST_CASE_METHOD(BadDay, "A stored trial without a proof is judged by its run", "[bad_day]") {
+TEST_CASE_METHOD(BadDay, "A stored trial is judged by its run", "[bad_day]") {
   const std::vector<std::string> line = compare("--attention sm --seeds 1");
   run_tacet_json(line);
   const std::string trial = std::filesystem::relative(trials().at(0), path());
-  edit(trial + "/outcome.json", "\"inputs\"", "\"unknown\"");
   CHECK_THAT(run_tacet(line).err, Contains("nothing to train"));
   edit(trial + "/config.json", "\"fingerprint\": \"", "\"fingerprint\": \"0");
   const Outcome outcome = run_tacet(line);
@@ -165,7 +189,8 @@ TEST_CASE_METHOD(BadDay, "What changes a run's bits or its reach is said", "[bad
 
 TEST_CASE_METHOD(BadDay, "A run finds a text whose name is not UTF-8", "[bad_day]") {
   write("caf\xE9.txt", read("text.txt"));
-  run_tacet_json(train("--data @caf\xE9.txt --data @caf\xE9.txt --out @run --stop-after 3"));
+  write("th\xE9.txt", read("text.txt"));
+  run_tacet_json(train("--data @caf\xE9.txt --data @th\xE9.txt --out @run --stop-after 3"));
   CHECK(run_tacet_json(words("train --resume --out @run"))["finished"] == true);
 }
 

@@ -50,8 +50,9 @@ TEST_CASE_METHOD(DataFixture, "A run remembers its splits, its key and its docum
   const std::string flags = sums + "--valid @sums.jsonl.gz --test @text.txt --documents separate ";
   const Json whole = trained(flags + "--out @whole");
   trained(flags + "--out @parts --stop-after 4");
+  write("sums.txt", "1+2 and 3+4 make 10.");
   CHECK(run_tacet(words("train --resume --out @parts --documents joined")).refused("documents"));
-  CHECK(run_tacet(words("train --resume --out @parts --valid @text.txt")).refused("is not the text"));
+  CHECK(run_tacet(words("train --resume --out @parts --valid @sums.txt")).refused("is not the text"));
   CHECK(json("train --resume --out @parts").at("test_loss") == whole.at("test_loss"));
   CHECK(same_weights("whole", "parts"));
 
@@ -60,16 +61,54 @@ TEST_CASE_METHOD(DataFixture, "A run remembers its splits, its key and its docum
   CHECK(json("eval @whole --documents joined").at("loss") != whole.at("best_valid_loss"));
 }
 
-TEST_CASE_METHOD(DataFixture, "A run of plain text keeps its reader", "[data]") {
-  // What an older release made of a .jsonl is what this one makes of the same bytes in a .txt.
-  write("sums.txt", read("sums.jsonl"));
-  trained("--data @sums.txt --out @whole");
-  trained("--data @sums.txt --out @parts --stop-after 4");
-  edit("parts/config.json", "sums.txt", "sums.jsonl");
-  json("train --resume --out @parts --stop-after 8");
-  write("sums.txt.gz", read("sums.jsonl.gz"));
-  json("train --resume --out @parts --data @sums.txt.gz");
-  CHECK(same_weights("whole", "parts"));
+TEST_CASE_METHOD(DataFixture, "train says what each split holds", "[data]") {
+  write("set/train.txt", std::string(30, 'a'));
+  write("set/dev.txt", std::string(20, 'b'));
+  write("set/test.txt", std::string(10, 'c'));
+  CHECK_THAT(run_tacet(train("--data @set")).err,
+             Contains("training: 30 tokens, from " + *this / "set/train.txt") &&
+                 Contains("validation: 20 tokens, from " + *this / "set/dev.txt") &&
+                 Contains("test: 10 tokens, from " + *this / "set/test.txt"));
+  write("set/notes.txt", "d");
+  const Outcome mixed = run_tacet(train("--data @set"));
+  CHECK((mixed.refused("--valid") && mixed.refused("--splits none")));
+}
+
+TEST_CASE_METHOD(DataFixture, "--format and --splits reach every command that reads data", "[data]") {
+  write("tables/a.csv", read("text.txt"));
+  write("tables/test.csv", read("text.txt"));
+  write("both.txt", read("text.txt") + "\n\n" + read("text.txt"));
+  const std::string tables = "--data @tables --format text --splits none ";
+  const Json loss = trained("--data @both.txt").at("valid_loss");
+  CHECK(run_tacet(train("--data @tables --splits none")).refused("--format text"));
+  trained(tables + "--out @run --stop-after 4");
+  CHECK(json("train --resume --out @run").at("valid_loss") == loss);
+  CHECK(json("eval @run " + tables) == json("eval @run --data @both.txt"));
+
+  std::vector<std::string> compare = train(tables + "--attention sm --seeds 1 --out @table --json");
+  compare[0] = "compare";
+  const Outcome compared = run_tacet(compare);
+  CHECK(Json::parse(compared.out)["rows"][0]["valid_loss"]["mean"] == loss);
+  CHECK_THAT(compared.err, Contains("validation: ") && Contains("test.csv"));
+  CHECK(json("reproduce silence --quick --out @study " + tables).contains("claims"));
+  CHECK(run_tacet(words("train --format u8")).refused("--data"));
+}
+
+TEST_CASE_METHOD(DataFixture, "eval of the run's own text gives the two parts' losses apart", "[data]") {
+  const std::string text = read("text.txt");
+  write("ends.txt", text + std::string(text.size() / 9, '1'));
+  write("first.txt", read("ends.txt").substr(0, read("ends.txt").size() * 9 / 10));
+  const Json run = trained("--data @ends.txt --test @text.txt --out @run");
+  std::filesystem::rename(*this / "ends.txt", *this / "moved.txt");
+  const Json own = json("eval @run --data @moved.txt");
+  CHECK(own.at("valid_loss") == run.at("best_valid_loss"));
+  CHECK(own.at("train_loss") == json("eval @run --data @first.txt").at("loss"));
+  CHECK_FALSE(json("eval @run --data @text.txt").contains("valid_loss"));
+
+  const Json joined = trained("--data @text.txt --data @moved.txt --out @joined");
+  CHECK(json("eval @joined --data @moved.txt").at("valid_loss") == joined.at("best_valid_loss"));
+  trained("--valid @moved.txt --out @apart");
+  CHECK_FALSE(json("eval @apart --data @first.txt --data @moved.txt").contains("train_loss"));
 }
 
 TEST_CASE_METHOD(DataFixture, "A pipe trains and resumes, but cannot serve a comparison", "[data]") {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/interruption.h"
+#include "engine/check.h"
 #include "engine/io/safetensors.h"
 #include "nn/train/training.h"
 #include "tests/support/small_training.h"
@@ -38,6 +39,10 @@ struct RunFixture : SmallTraining {
   void copy(const std::string& from, const std::string& to) const {
     std::filesystem::remove_all(*this / to);
     std::filesystem::copy(*this / from, *this / to);
+  }
+
+  void copy_fixture(const std::string& name) const {
+    std::filesystem::copy(TACET_FIXTURES "/" + name, *this / name);
   }
 };
 
@@ -226,16 +231,29 @@ TEST_CASE_METHOD(RunFixture, "Weights from elsewhere make a run", "[run]") {
   CHECK(run_tacet(words("train --from @copy --data @text.txt --steps 2")).status == 0);
 }
 
-// The figures are what the program printed when it wrote the fixture; tests/fixtures/README.md has the
-// command.
+// The figures are what the program printed when it wrote the fixtures; tests/fixtures/README.md has the
+// commands.
 TEST_CASE_METHOD(RunFixture, "A run of format 1 opens, evaluates and resumes", "[run]") {
-  std::filesystem::copy(TACET_FIXTURES "/run-1", *this / "run");
-  std::filesystem::copy(TACET_FIXTURES "/rhyme.txt", *this / "rhyme.txt");
-  CHECK(run_tacet_json(words("eval @run --weights latest")).at("loss").get<double>() ==
+  copy_fixture("run-1");
+  copy_fixture("rhyme.txt");
+  CHECK(run_tacet_json(words("eval @run-1 --weights latest")).at("loss").get<double>() ==
         Approx(2.4836791).epsilon(1e-5));
-  const Json resumed = run_tacet_json(words("train --resume --out @run --data @rhyme.txt"));
+  const Json resumed = run_tacet_json(words("train --resume --out @run-1 --data @rhyme.txt"));
   CHECK(resumed.at("steps") == 20);
   CHECK(resumed.at("valid_loss").get<double>() == Approx(2.4875853).epsilon(1e-4));
+}
+
+TEST_CASE_METHOD(RunFixture, "A run of format 2 opens, evaluates, and resumes once its files are named",
+                 "[run]") {
+  copy_fixture("run-2");
+  copy_fixture("verses");
+  CHECK(run_tacet_json(words("eval @run-2 --weights latest")).at("loss").get<double>() ==
+        Approx(2.3219334).epsilon(1e-5));
+  const std::string files = "--data @verses/train.jsonl --valid @verses/valdata.jsonl";
+  CHECK(run_tacet(words("train --resume --out @run-2 --data @verses")).refused(listed(words(files), " ")));
+  const Json resumed = run_tacet_json(words("train --resume --out @run-2 " + files));
+  CHECK(resumed.at("steps") == 20);
+  CHECK(resumed.at("valid_loss").get<double>() == Approx(2.2809106).epsilon(1e-4));
 }
 
 }  // namespace

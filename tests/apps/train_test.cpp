@@ -198,6 +198,7 @@ TEST_CASE_METHOD(SmallTraining, "--from starts at a run's weights, under any att
           run_tacet_json(words("eval @run --threads 1 " + change)).at("loss"));
     CHECK(run_tacet(words("train --resume --out @next")).status == 0);
   }
+  CHECK(run_tacet(words("train --from @run")).refused("name a text with --data"));
   CHECK(run_tacet(words(from + "--width 32")).refused("width 16, not 32"));
   CHECK(run_tacet(words(from + "--length 9")).refused("8 positions"));
   CHECK(run_tacet(words(from + "--objective masked")).refused("objective"));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/temp_folder.h"
@@ -34,6 +35,18 @@ class Redirection {
   int saved_;
 };
 
+/// Makes a folder the working one for as long as it lives.
+class WorkingFolder {
+ public:
+  explicit WorkingFolder(const std::string& path) { std::filesystem::current_path(path); }
+  ~WorkingFolder() { std::filesystem::current_path(before_); }
+  WorkingFolder(const WorkingFolder&) = delete;
+  WorkingFolder& operator=(const WorkingFolder&) = delete;
+
+ private:
+  std::filesystem::path before_ = std::filesystem::current_path();
+};
+
 }  // namespace
 
 bool Outcome::refused(const std::string& cause) const {
@@ -47,6 +60,7 @@ Outcome run_tacet(std::vector<std::string> arguments) {
   const TempFolder folder;
   int status = 0;
   {
+    const WorkingFolder working(folder.path());  // so that runs/ is made there, and goes with it
     const Redirection out(stdout, folder / "out"), err(stderr, folder / "err");
     status = apps::run_command_line(arguments);
   }

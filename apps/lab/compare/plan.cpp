@@ -136,6 +136,7 @@ CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Contex
   const ModelConfig& model = plan.config.recipe.model;
   plan.corpus.require_windows(model.length);
   row.resolved = model.resolved();
+  row.splits = plan.corpus.contents;
   row.measures = measures_for(comparison, row, plan);
   row.guessing_loss = std::log(static_cast<double>(model.vocabulary));
   const std::string inputs = inputs_of(plan.config);

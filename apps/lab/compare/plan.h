@@ -31,6 +31,7 @@ inline constexpr const char* second_half_loss = "second_half_loss";
 struct PlannedRow {
   std::string attention, label;
   std::string resolved;                                   // the layers' names as they run
+  std::string splits;                                     // what each holds, if it trains on a text
   std::vector<std::pair<std::string, Setting>> settings;  // by flag, without its dashes
   TrainFlags train;
   std::vector<PlannedTrial> trials;

@@ -105,6 +105,7 @@ class Scheduler {
   }
 
   void announce() const {
+    if (!jobs_.empty() && !jobs_[0].row->splits.empty()) note("splits:\n" + jobs_[0].row->splits);
     const std::string skipping = skipped_ > 0 ? fmt::format(" (skipping {} already finished)", skipped_) : "";
     std::vector<double> ends(slots_);
     for (const TrialJob& job : jobs_) *std::min_element(ends.begin(), ends.end()) += job.seconds;

@@ -76,11 +76,13 @@ std::string against(const Seeds& a, const Seeds& b) {
 std::string percent(const Seeds& shares) { return fmt::format("{:.1f}%", 100 * seed_mean(shares)); }
 
 std::vector<Flag> StudyOptions::flags(const std::string& usual_out) {
-  return {{"--data", &data, "A file or a folder, as for `train` (the built-in text)"},
-          {"--out", &out, fmt::format("The folder for the runs and the report ({})", usual_out)},
-          {"--steps", &steps, "Train everything for this many steps"},
-          {"--seeds", &seeds, "Run every comparison on this many seeds"},
-          {"--quick", &quick, "A few steps on one seed: it shows that all runs, and proves nothing"}};
+  std::vector<Flag> all = text.data_flags();
+  all.insert(all.end(),
+             {{"--out", &out, fmt::format("The folder for the runs and the report ({})", usual_out)},
+              {"--steps", &steps, "Train everything for this many steps"},
+              {"--seeds", &seeds, "Run every comparison on this many seeds"},
+              {"--quick", &quick, "A few steps on one seed: it shows that all runs, and proves nothing"}});
+  return all;
 }
 
 Study::Study(StudyOptions options, const Context& context) : options_(std::move(options)), context_(context) {
@@ -88,9 +90,9 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
   require(options_.steps.value_or(1) >= 1 && options_.seeds.value_or(1) >= 1,
           "--steps and --seeds must be 1 or more");
   // The language models come last, and a text that will not do must not wait for them to be refused.
-  require_no_pipe({options_.data.values});
-  if (options_.data)
-    internal::load_requested_corpus({options_.data.values})
+  require_no_pipe(options_.text.data_request());
+  if (!flag_words(options_.text).empty())
+    internal::load_requested_corpus(options_.text.data_request())
         .require_windows(full()    ? 4096
                          : quick() ? 128
                                    : 512);
@@ -105,19 +107,29 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
 
 void Study::name_text() {
   limit(
-      options_.data
-          ? fmt::format("The language models read {}.", internal::name_of_texts(options_.data.values))
+      options_.text.data
+          ? fmt::format("The language models read {}.", internal::name_of_texts(options_.text.data.values))
           : "The language models read the built-in text: stories from a small grammar, far easier than real "
             "text. Name a text with --data.");
 }
 
+TrainFlags StudyOptions::on_text(TrainFlags model) const {
+  model.data = text.data;
+  model.valid = text.valid;
+  model.test = text.test;
+  model.format = text.format;
+  model.text_key = text.text_key;
+  model.splits = text.splits;
+  return model;
+}
+
 TrainFlags StudyOptions::preset_model(const std::string& preset) const {
-  if (!quick) return {.data = data, .preset = preset};
-  return {.data = data, .preset = preset, .layers = 2, .heads = 1, .width = 8, .length = 16};
+  if (!quick) return on_text({.preset = preset});
+  return on_text({.preset = preset, .layers = 2, .heads = 1, .width = 8, .length = 16});
 }
 
 TrainFlags Study::preset_model(const std::string& preset) {
-  set_scaled_down(quick() || !options_.data);
+  set_scaled_down(quick() || !options_.text.data);
   name_text();
   return options_.preset_model(preset);
 }
@@ -133,15 +145,14 @@ TrainFlags Study::small_language_model() {
   set_scaled_down(true);
   name_text();
   limit("They are scaled down: two narrow layers on characters, with the recipe of the preset modern.");
-  return {.data = options_.data,
-          .preset = "modern",
-          .steps = 800,
-          .layers = 2,
-          .heads = quick() ? 1 : 4,
-          .width = quick() ? 8 : 64,
-          .length = quick() ? 16 : 64,
-          .batch = 8,
-          .eval_every = 200};
+  return options_.on_text({.preset = "modern",
+                           .steps = 800,
+                           .layers = 2,
+                           .heads = quick() ? 1 : 4,
+                           .width = quick() ? 8 : 64,
+                           .length = quick() ? 16 : 64,
+                           .batch = 8,
+                           .eval_every = 200});
 }
 
 Json Study::compare(const std::string& name, Comparison comparison) {

@@ -39,13 +39,15 @@ std::string against(const Seeds& a, const Seeds& b);
 std::string percent(const Seeds& shares);
 
 struct StudyOptions {
-  Repeated data;
+  TrainFlags text;  // only its flags about the data
   std::optional<std::string> out;
   std::optional<Index> steps, seeds;
   bool full = false, quick = false;
 
   /// All but --full.
   std::vector<Flag> flags(const std::string& usual_out);
+  /// `model`, trained on the text.
+  TrainFlags on_text(TrainFlags model) const;
   /// On the text; a far smaller model if `quick`.
   TrainFlags preset_model(const std::string& preset) const;
 };

@@ -72,6 +72,8 @@ class GzipDecompressor final : public Decompressor {
 
  private:
   Progress decompress(std::span<char> from, std::span<char> to) override {
+    // Tapes and some archivers pad the last block with zeros, and gzip itself skips them.
+    if (follows_stream_ && !from.empty() && from[0] == '\0') return {1, 0, true};
     state_.next_in = reinterpret_cast<Bytef*>(from.data());
     state_.avail_in = static_cast<uInt>(from.size());
     state_.next_out = reinterpret_cast<Bytef*>(to.data());
@@ -79,11 +81,13 @@ class GzipDecompressor final : public Decompressor {
     const int status = inflate(&state_, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
       fail_as_damaged(state_.msg != nullptr ? state_.msg : zError(status));
-    if (status == Z_STREAM_END) inflateReset(&state_);
+    follows_stream_ = status == Z_STREAM_END;
+    if (follows_stream_) inflateReset(&state_);
     return {from.size() - state_.avail_in, to.size() - state_.avail_out, status == Z_STREAM_END};
   }
 
   z_stream state_{};
+  bool follows_stream_ = false;
 };
 
 class ZstdDecompressor final : public Decompressor {

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "engine/check.h"
+
 namespace tacet::internal {
 
 FileName::FileName(const std::string& path) {
@@ -16,6 +18,13 @@ FileName::FileName(const std::string& path) {
   inner = name;
   stem = name.stem();
   extension = name.extension();
+}
+
+std::string a_few_of(const std::vector<std::string>& names) {
+  constexpr std::size_t most_shown = 4;
+  if (names.size() <= most_shown) return listed(names);
+  return fmt::format("{} and {} more", listed({names.begin(), names.begin() + most_shown}),
+                     names.size() - most_shown);
 }
 
 }  // namespace tacet::internal

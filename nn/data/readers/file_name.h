@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace tacet::internal {
 
@@ -11,8 +12,16 @@ enum class Compression { none, gzip, zstd };
 struct FileName {
   explicit FileName(const std::string& path);
 
+  bool says_json_lines() const {
+    return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+  }
+  bool says_token_ids() const { return extension == ".bin"; }
+
   Compression compression = Compression::none;
   std::string inner, stem, extension;
 };
+
+/// For messages: "a, b, c, d and 5 more".
+std::string a_few_of(const std::vector<std::string>& names);
 
 }  // namespace tacet::internal

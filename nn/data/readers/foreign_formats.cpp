@@ -4,17 +4,16 @@
 #include <vector>
 
 #include "engine/check.h"
+#include "nn/data/readers/cures.h"
 #include "nn/data/readers/file_name.h"
 
 namespace tacet::internal {
 namespace {
 
-using namespace std::string_view_literals;
-
 /// In a cure, this stands for the file.
 constexpr std::string_view file_slot = "FILE";
 
-struct KnownFormat {
+struct ForeignFormat {
   const char* name;
   std::vector<std::string_view> extensions;
   std::vector<std::string_view> starts;  // long enough that neither a text nor token ids begin so by chance
@@ -36,65 +35,34 @@ std::string python_for_ids(std::string_view array) {
       array);
 }
 
-const std::vector<KnownFormat>& known_formats() {
-  constexpr std::string_view zip = "PK\x03\x04";
-  constexpr std::string_view old_office = "\xD0\xCF\x11\xE0";
-  static const std::vector<KnownFormat> formats{
+const std::vector<ForeignFormat>& foreign_formats() {
+  // Left to guess the separator, pandas splits a single column at some letter.
+  const char* read_csv =
+      "pandas.read_csv(sys.argv[1], dtype=str, sep=max(',;\\t', key=lambda mark: "
+      "pandas.read_csv(sys.argv[1], sep=mark, nrows=0).shape[1])).fillna('')";
+  static const std::vector<ForeignFormat> formats{
+      {"a table", {".csv", ".tsv"}, {}, python_for_table("pandas", read_csv)},
       {"a Parquet file",
        {".parquet"},
        {"PAR1\x15"},
        python_for_table("pandas", "pandas.read_parquet(sys.argv[1])")},
       {"an Arrow stream",
-       {".arrow", ".arrows"},
-       {"\xFF\xFF\xFF\xFF"},
+       {".arrow"},
+       {},
        python_for_table("pyarrow", "pyarrow.ipc.open_stream(sys.argv[1]).read_pandas()")},
-      {"an Arrow file",
-       {".feather"},
-       {"ARROW1\0\0"sv},
-       python_for_table("pandas", "pandas.read_feather(sys.argv[1])")},
-      {"a zip archive", {".zip", ".npz"}, {zip}, "unpack it with: unzip FILE -d data"},
-      {"an old Office file", {}, {old_office}, "save it as text"},
-      {"a spreadsheet",
-       {".xlsx", ".xlsm", ".xls", ".ods"},
-       {zip, old_office},
-       python_for_table("pandas", "pandas.read_excel(sys.argv[1], dtype=str).fillna('')")},
-      {"a word processor's file",
-       {".docx", ".odt", ".epub", ".rtf"},
-       {zip, "{\\rtf1"},
-       "convert it with: pandoc FILE -t plain -o data.txt"},
-      {"a PDF", {".pdf"}, {"%PDF-"}, "convert it with: pdftotext FILE data.txt"},
       {"a NumPy array", {".npy"}, {"\x93NUMPY"}, python_for_ids("numpy.load(sys.argv[1])")},
-      {"a PyTorch file",
-       {".pt", ".pth"},
-       {zip, "\x80\x02\x8A\x0A"},
-       python_for_ids("__import__('torch').load(sys.argv[1]).numpy()")},
-      {"a Python pickle",
-       {".pkl", ".pickle"},
-       {"\x80\x04\x95", "\x80\x05\x95"},
-       "if you trust it, " + python_for_table("pandas", "pandas.DataFrame(pandas.read_pickle(sys.argv[1]))")},
-      {"an SQLite database",
-       {".sqlite", ".sqlite3"},
-       {"SQLite format 3\0"sv},
-       "convert it with: sqlite3 FILE \"select json_object('text', COLUMN) from TABLE\" > data.jsonl"},
-      {"an HDF5 file",
-       {".h5", ".hdf5"},
-       {"\x89HDF"},
-       python_for_table("pandas", "pandas.read_hdf(sys.argv[1])")},
-      {"a model's weights", {".safetensors", ".gguf"}, {}, "name a file of text or of token ids"},
-      {"a picture", {".png", ".jpg", ".jpeg", ".gif"}, {"\x89PNG", "\xFF\xD8\xFF\xE0"}, "leave it out"},
-      {"a tar archive", {".tar", ".tgz"}, {}, "unpack it with: tar -xf FILE"},
-      {"a 7-Zip archive", {".7z"}, {"7z\xBC\xAF"}, "unpack it with: 7z x FILE"},
-      {"xz data", {".xz"}, {"\xFD\x37zXZ"}, "unpack it with: xz -dk FILE"},
-      {"bzip2 data", {".bz2"}, {"BZh91AY&SY"}, "unpack it with: bzip2 -dk FILE"},
-      {"lz4 data", {".lz4"}, {"\x04\x22\x4D\x18"}, "unpack it with: lz4 -dm FILE"},
-      {"gzip data under another name",
+      {"a Git LFS pointer",
        {},
-       {"\x1F\x8B\x08"},
-       "end its name in .gz, or pipe it through gzip -d"},
-      {"zstd data under another name",
+       {"version https://git-lfs.github.com/spec/"},
+       "fetch the real file with: git lfs pull"},
+      {"compressed, but not named so",
        {},
-       {"\x28\xB5\x2F\xFD"},
-       "end its name in .zst, or pipe it through zstd -d"}};
+       {"\x1F\x8B\x08", "\x28\xB5\x2F\xFD"},
+       "end its name in .gz or .zst, or unpack it"},
+      {"in a format that Tacet does not read",
+       {".zip", ".tar", ".tgz", ".7z", ".xz", ".bz2", ".lz4", ".xls", ".pkl", ".pt", ".h5", ".safetensors"},
+       {"PK\x03\x04", "%PDF-", "{\\rtf1", "\x80\x04\x95"},
+       "unpack it, or convert it to text, JSON Lines or a token file"}};
   return formats;
 }
 
@@ -105,35 +73,28 @@ std::string cure_for_file(std::string cure, const std::string& path) {
   return cure.replace(place, file_slot.size(), quoted);
 }
 
+[[noreturn]] void refuse_as(const ForeignFormat& format, const std::string& path) {
+  fail("'{}' is {}; {}; or {}", path, format.name, cure_for_file(format.cure, path), cures::read_as_text);
+}
+
 }  // namespace
 
-std::optional<ForeignFormat> foreign_format(const std::string& path, std::string_view start) {
+void refuse_foreign_name(const std::string& path) {
   const std::string extension = FileName(path).extension;
-  // The bytes say more than the name. The name tells apart the formats that start alike.
-  const auto likeness = [&](const KnownFormat& format) {
-    const auto begins = [&](std::string_view bytes) { return start.starts_with(bytes); };
-    const bool by_bytes = std::any_of(format.starts.begin(), format.starts.end(), begins);
-    const bool by_name = std::count(format.extensions.begin(), format.extensions.end(), extension) > 0;
-    return (by_bytes ? 2 : 0) + (by_name ? 1 : 0);
-  };
-  const auto less_like = [&](const KnownFormat& a, const KnownFormat& b) {
-    return likeness(a) < likeness(b);
-  };
-  const KnownFormat& likest = *std::max_element(known_formats().begin(), known_formats().end(), less_like);
-  if (likeness(likest) == 0) return {};
-  return ForeignFormat{likest.name, cure_for_file(likest.cure, path)};
+  for (const ForeignFormat& format : foreign_formats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) refuse_as(format, path);
+  }
+}
+
+void refuse_foreign_start(const std::string& path, std::string_view start) {
+  const auto begins_so = [&](std::string_view bytes) { return start.starts_with(bytes); };
+  for (const ForeignFormat& format : foreign_formats()) {
+    if (std::ranges::any_of(format.starts, begins_so)) refuse_as(format, path);
+  }
 }
 
 std::string command_for_bare_ids(const std::string& path, std::string_view type) {
   return cure_for_file(python_for_ids(fmt::format("numpy.fromfile(sys.argv[1], '{}')", type)), path);
-}
-
-std::string command_for_csv(const std::string& path) {
-  // Left to guess the separator, pandas splits a single column at some letter.
-  const char* table =
-      "pandas.read_csv(sys.argv[1], dtype=str, sep=max(',;\\t', key=lambda mark: "
-      "pandas.read_csv(sys.argv[1], sep=mark, nrows=0).shape[1])).fillna('')";
-  return cure_for_file(python_for_table("pandas", table), path);
 }
 
 }  // namespace tacet::internal

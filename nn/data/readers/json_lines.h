@@ -17,15 +17,17 @@ class JsonLines {
 
   /// Takes the file's bytes in any pieces. Whatever throws, `visit` included, is given its line's number.
   void add(std::string_view bytes, bool last);
+  /// How many lines were skipped because their text is null.
+  Index null_texts() const { return null_texts_; }
 
  private:
-  void read_line(std::string_view line) const;
+  void read_line(std::string_view line);
 
   std::string key_;
   std::function<void(std::string)> visit_;
   TextCleaner cleaner_{"save the file as UTF-8"};
   std::string unfinished_;  // the start of a line
-  Index lines_read_ = 0;
+  Index lines_read_ = 0, null_texts_ = 0;
 };
 
 }  // namespace tacet::internal

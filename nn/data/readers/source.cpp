@@ -4,45 +4,56 @@
 #include <utility>
 
 #include "engine/check.h"
+#include "engine/io/files.h"
+#include "nn/data/readers/cures.h"
 #include "nn/data/readers/decompress.h"
 #include "nn/data/readers/foreign_formats.h"
 #include "nn/data/readers/json_lines.h"
 #include "nn/data/stories.h"
 #include "nn/data/text_cleaner.h"
-#include "nn/data/unicode.h"
 
 namespace tacet::internal {
 namespace {
 
-/// Token ids soon have a byte that no text has.
-bool reads_as_text(std::string_view start) {
-  constexpr std::size_t longest_character = 4;
-  const auto is_control = [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < ' '); };
-  const bool is_utf8 = valid_utf8_prefix(start) + longest_character > start.size();  // the last may be cut
-  return start.size() > longest_character && is_utf8 && std::none_of(start.begin(), start.end(), is_control);
+/// Enough for any format's mark.
+std::string first_bytes_of(const std::string& path) {
+  const InputFile file(path);
+  std::string start(std::min<std::uint64_t>(file.size(), 64), '\0');
+  file.read(0, start.data(), start.size());
+  return start;
+}
+
+bool starts_as_json_object(std::string_view text) {
+  const std::size_t brace =
+      text.find_first_not_of("\xEF\xBB\xBF \t\r\n");  // under "byte", a mark is still there
+  if (brace == std::string_view::npos || text[brace] != '{') return false;
+  const std::size_t next = text.find_first_not_of(' ', brace + 1);
+  return next != std::string_view::npos && text[next] == '"';
 }
 
 }  // namespace
 
-Source::Source(std::string path, const DataRequest& request, bool as_bytes, Warnings& warnings)
+Source::Source(std::string path, DataFormat format, std::string text_key, bool as_bytes, bool may_be_empty)
     : path_(std::move(path)),
-      text_key_(request.text_key.empty() ? "text" : request.text_key),
-      name_(request.reader == 1 ? "" : path_),
-      first_reader_(request.reader == 1),
+      text_key_(text_key.empty() ? "text" : std::move(text_key)),
+      name_(path_),
+      format_(format),
       as_bytes_(as_bytes),
-      warnings_(&warnings) {
-  const std::string& extension = name_.extension;
-  // These two may hold anything, so it takes a key to say that they hold JSON Lines.
-  const bool has_key = !request.text_key.empty() && (extension == ".json" || is_pipe(path_));
-  if (extension == ".bin") {
-    open_token_file();
-  } else if (extension == ".jsonl" || extension == ".ndjson" || has_key) {
-    format_ = Format::json_lines;
+      may_be_empty_(may_be_empty) {
+  if (path_.empty() || format == DataFormat::text) return;
+  // A pointer to a compressed file is itself not compressed.
+  if (!is_pipe(path_)) {
+    const std::string start = first_bytes_of(path_);
+    if (name_.compression == Compression::none || start.starts_with("version "))
+      refuse_foreign_start(path_, start);
   }
-}
-
-bool Source::is_plain_file() const {
-  return format_ == Format::text && name_.compression == Compression::none && !is_pipe(path_);
+  if (format == DataFormat::u8) open_token_file(1);
+  if (format == DataFormat::u16) open_token_file(2);
+  if (format == DataFormat::u32) open_token_file(4);
+  if (format != DataFormat::by_extension) return;
+  refuse_foreign_name(path_);
+  if (name_.says_token_ids()) open_token_file({});
+  if (name_.says_json_lines()) format_ = DataFormat::jsonl;
 }
 
 void Source::keep_if_pipe() {
@@ -56,30 +67,25 @@ std::unique_ptr<ByteStream> Source::open() const {
   return bytes;
 }
 
-/// Many other things are called .bin. Those that are text to this tokenizer stay text.
-void Source::open_token_file() {
-  keep_if_pipe();
-  const std::string start = open()->next();
-  if (as_bytes_ ? !starts_with_ids_of_bytes(start) : reads_as_text(start)) {
-    warnings_->add_once(".bin", as_bytes_
-                                    ? fmt::format("'{}' is read as raw bytes; if it holds token ids, {}",
-                                                  path_, cures::name_file_tokenizer)
-                                    : fmt::format("'{}' holds text, not token ids, and is read so", path_));
+void Source::open_token_file(std::optional<Index> id_bytes) {
+  if (name_.compression == Compression::none && !is_pipe(path_)) {
+    token_file_ = std::make_shared<TokenFile>(path_, id_bytes);
     return;
   }
-  format_ = Format::token_ids;
-  const bool can_be_mapped = name_.compression == Compression::none && !kept_;
-  token_file_ =
-      can_be_mapped ? std::make_shared<TokenFile>(path_) : std::make_shared<TokenFile>(path_, open()->rest());
-  if (!may_hold_8_bit_ids(start)) return;
-  warnings_->add_once("8-bit", fmt::format("'{}' is read as 16-bit ids, but looks like 8-bit ones; if so, {}",
-                                           path_, command_for_bare_ids(path_, "u1")));
+  std::string bytes = open()->rest();
+  refuse_foreign_start(path_, bytes);
+  token_file_ = std::make_shared<TokenFile>(path_, id_bytes, std::move(bytes));
 }
 
-void Source::read_documents(const Tokenizer& tokenizer, const DocumentVisitor& visit) const {
-  if (path_.empty()) return visit(built_in_text(), true);
-  if (format_ == Format::json_lines) return read_json_lines(visit);
-  read_text(tokenizer, visit);
+Index Source::read_documents(const Tokenizer& tokenizer, const DocumentVisitor& visit) const {
+  if (path_.empty()) {
+    visit(built_in_text(), true);
+  } else if (format_ == DataFormat::jsonl) {
+    return read_json_lines(visit);
+  } else {
+    read_text(tokenizer, visit);
+  }
+  return 0;
 }
 
 void Source::read_pieces(const std::function<void(std::string_view, bool)>& take) const {
@@ -87,7 +93,7 @@ void Source::read_pieces(const std::function<void(std::string_view, bool)>& take
   std::string bytes = stream->next();
   require(!bytes.empty() || may_be_empty_, "'{}' is empty; {}", path_,
           is_pipe(path_) ? "check the command that writes to it" : "give a file with text in it");
-  if (!first_reader_) inspect_start(bytes);
+  if (format_ != DataFormat::text) refuse_foreign_start(path_, bytes);
   while (true) {
     try {
       take(bytes, bytes.empty());
@@ -99,36 +105,8 @@ void Source::read_pieces(const std::function<void(std::string_view, bool)>& take
   }
 }
 
-void Source::inspect_start(std::string_view bytes) const {
-  const std::optional<ForeignFormat> format = foreign_format(path_, bytes);
-  if (!format) return;
-  require(as_bytes_ && format_ == Format::text, "'{}' is {}, not text; {}", path_, format->name,
-          format->cure);
-  warnings_->add_once(format->name,
-                      fmt::format("'{}' is {}, and is read as raw bytes; to read its contents, {}", path_,
-                                  format->name, format->cure));
-}
-
-void Source::warn_of_markup(std::string_view text) const {
-  if (name_.extension == ".csv" || name_.extension == ".tsv") {
-    warnings_->add_once("table",
-                        fmt::format("'{}' is read as plain text, with all its columns and quotes; to "
-                                    "read one column, {}",
-                                    path_, command_for_csv(path_)));
-  } else if (name_.extension == ".json" || text.starts_with("{\"")) {
-    const bool takes_key = name_.extension == ".json" || is_pipe(path_);
-    warnings_->add_once("json",
-                        fmt::format("'{}' is read as plain text, with its braces and keys; if it has a "
-                                    "document on each line, {}",
-                                    path_, takes_key ? cures::name_text_key : "end its name in .jsonl"));
-  }
-}
-
 void Source::read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit) const {
-  TextCleaner cleaner =
-      is_pipe(path_) ? TextCleaner(fmt::format("name a token file by its path; pipe text as UTF-8, or {}",
-                                               cures::use_bytes))
-                     : TextCleaner();
+  TextCleaner cleaner;
   std::string text;
   std::size_t unsettled = 0;
   bool starts = true;
@@ -137,7 +115,8 @@ void Source::read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit)
     // While no place to cut turns up, the text doubles between searches, so they stay linear.
     if (!last && text.size() < 2 * unsettled) return;
     if (starts && text.empty() && (may_be_empty_ || !last)) return;
-    if (starts && !first_reader_) warn_of_markup(text);
+    require(!starts || format_ == DataFormat::text || !starts_as_json_object(text),
+            "it begins as JSON Lines do, but is not named so; {}", cures::name_format);
     const std::size_t ready = last ? text.size() : tokenizer.settled(text);
     visit(std::string_view(text).substr(0, ready), std::exchange(starts, false));
     text.erase(0, ready);
@@ -145,12 +124,13 @@ void Source::read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit)
   });
 }
 
-void Source::read_json_lines(const DocumentVisitor& visit) const {
+Index Source::read_json_lines(const DocumentVisitor& visit) const {
   JsonLines lines(text_key_, [&](std::string document) {
     if (!as_bytes_) unify_line_ends(document);
     visit(document, true);
   });
   read_pieces([&](std::string_view bytes, bool last) { lines.add(bytes, last); });
+  return lines.null_texts();
 }
 
 }  // namespace tacet::internal

@@ -7,7 +7,6 @@
 #include "nn/data/readers/byte_stream.h"
 #include "nn/data/readers/file_name.h"
 #include "nn/data/readers/token_file.h"
-#include "nn/data/readers/warnings.h"
 
 namespace tacet::internal {
 
@@ -16,42 +15,32 @@ using DocumentVisitor = std::function<void(std::string_view piece, bool starts_d
 
 class Source {
  public:
-  enum class Format { text, json_lines, token_ids };
-
-  /// An empty path is the built-in text. `as_bytes`: the tokenizer is "byte", for which any file is a text.
-  /// `warnings` must outlive this object.
-  Source(std::string path, const DataRequest& request, bool as_bytes, Warnings& warnings);
+  /// An empty path is the built-in text. `as_bytes`: the tokenizer is "byte", so no text is converted.
+  /// Among a folder's files, one that is empty is no mistake.
+  Source(std::string path, DataFormat format, std::string text_key, bool as_bytes, bool may_be_empty);
 
   const std::string& path() const { return path_; }
-  Format format() const { return format_; }
-  /// Whether the first reader makes the same of it.
-  bool is_plain_file() const;
 
-  /// Among a folder's files, an empty one is no mistake.
-  void allow_empty() { may_be_empty_ = true; }
   /// Takes a pipe's bytes into memory, so that it can be read more than once.
   void keep_if_pipe();
 
-  /// For text and JSON Lines.
-  void read_documents(const Tokenizer& tokenizer, const DocumentVisitor& visit) const;
+  /// For text and JSON Lines. Returns how many documents were null, and so skipped.
+  Index read_documents(const Tokenizer& tokenizer, const DocumentVisitor& visit) const;
   /// For token ids.
   const std::shared_ptr<const TokenFile>& token_file() const { return token_file_; }
 
  private:
   std::unique_ptr<ByteStream> open() const;
-  void open_token_file();
-  void inspect_start(std::string_view bytes) const;
-  void warn_of_markup(std::string_view text) const;
+  void open_token_file(std::optional<Index> id_bytes);
   /// Hands on each piece of the bytes, and then an empty one. What `take` throws is given the file's name.
   void read_pieces(const std::function<void(std::string_view bytes, bool last)>& take) const;
   void read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit) const;
-  void read_json_lines(const DocumentVisitor& visit) const;
+  Index read_json_lines(const DocumentVisitor& visit) const;
 
   std::string path_, text_key_;
   FileName name_;
-  Format format_ = Format::text;
-  bool first_reader_, as_bytes_, may_be_empty_ = false;
-  Warnings* warnings_;
+  DataFormat format_;
+  bool as_bytes_, may_be_empty_;
   std::shared_ptr<const std::string> kept_;
   std::shared_ptr<const TokenFile> token_file_;
 };

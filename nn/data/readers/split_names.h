@@ -8,9 +8,10 @@ namespace tacet::internal {
 
 enum class DataSplit { none, train, valid, test };
 
-/// Those that a relative path names, such as "fineweb_train_000001.bin" or "val/a.txt". The outermost folder
-/// or file that names any decides. Only whole words count, unless `by_beginnings`: then "valdata.txt" does
-/// too, but so does "valentine.txt".
-std::set<DataSplit> splits_in_name(const std::string& path, bool by_beginnings = false);
+/// "training", "validation" or "test".
+std::string name_of_split(DataSplit split);
+
+/// Those that whole words of a relative path name, as in "fineweb_train_01.bin", "myTestSet" or "val/a.txt".
+std::set<DataSplit> splits_in_name(const std::string& path);
 
 }  // namespace tacet::internal

@@ -1,12 +1,13 @@
 // Internal: the token files of nanoGPT and llm.c.
 //
-//   nanoGPT   nothing but 16-bit ids
+//   nanoGPT   nothing but ids, of 16 bits unless the user says otherwise
 //   llm.c     256 int32, then the ids. The first three are 20240520, 1, count for 16-bit ids,
 //             and 20240801, 7, count for 32-bit ones.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,10 +19,11 @@ class MappedFile;
 
 class TokenFile {
  public:
-  /// Maps the file, and reads only its start. Throws, naming it, if that does not fit its size.
-  explicit TokenFile(std::string path);
-  /// For ids that came out of a compressed file.
-  TokenFile(std::string path, std::string bytes);
+  /// Maps the file, and reads only a sample. `id_bytes` is the width of an id, if the user has said it.
+  /// Throws, naming the file, if it is damaged or plainly holds something else.
+  TokenFile(std::string path, std::optional<Index> id_bytes);
+  /// For ids that came out of a compressed file or a pipe.
+  TokenFile(std::string path, std::optional<Index> id_bytes, std::string bytes);
   ~TokenFile();
 
   Index size() const { return size_; }
@@ -31,8 +33,9 @@ class TokenFile {
   Index largest_id() const;
 
  private:
-  void read_layout();
-  void require_bare_ids() const;
+  void read_layout(std::optional<Index> said_bytes);
+  void read_header();
+  std::string sample() const;
   std::uint32_t id_at(Index place) const;
   void release(Index first, Index count) const;
 
@@ -42,10 +45,5 @@ class TokenFile {
   std::string_view bytes_;  // of one of those two, and without the header once that is read
   Index id_bytes_ = 2, size_ = 0;
 };
-
-/// Whether a file that starts so has llm.c's header, or 16-bit ids that all stand for bytes.
-bool starts_with_ids_of_bytes(std::string_view start);
-/// A guess, since ids drawn evenly from all 65,536 look the same.
-bool may_hold_8_bit_ids(std::string_view start);
 
 }  // namespace tacet::internal
