@@ -34,6 +34,17 @@ need_python() {
   PATH=$home/bin:$PATH
 }
 
+# Builds everything, and the Python package into $build/python.
+build_with_python() {
+  need python3-dev
+  need_python binding nanobind==3.1.0
+  TACET_CMAKE="$TACET_CMAKE -DTACET_PYTHON=ON -DPython_EXECUTABLE=$root/.deps/binding/bin/python" \
+    ./run test --show-only --quiet
+}
+
+# What the Python package's checks need.
+need_pytorch() { need_python python torch numpy safetensors transformers peft pytest mypy==2.5.0 auditwheel patchelf; }
+
 # run_stages "ALL NAMES" [CHOSEN...]: calls stage_NAME for each, with an empty folder in $scratch.
 # It goes on after a failure, so that one run shows every problem.
 run_stages() {

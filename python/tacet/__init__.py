@@ -4,6 +4,7 @@ import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
+from . import _watch
 from ._catalogue import define
 from ._functions import attention, weights
 
@@ -25,3 +26,5 @@ else:
 
     if _sys.modules.get("torch"):  # so that a saved graph finds its ops
         _importlib.import_module("._op", __name__)
+
+    _watch.install()

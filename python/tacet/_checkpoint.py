@@ -11,11 +11,11 @@ from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 
-def load_learned(model: Any, paths: list[str]) -> dict[str, dict[str, Tensor]]:
-    """By the attention module's path, and then by name."""
+def load_learned(model: Any, modules: list[Any]) -> dict[Any, dict[str, Tensor]]:
+    """By attention module, and then by name."""
     base = f"{model.base_model_prefix}."  # a checkpoint with a head has it, and one without does not
-    by_bare_path = {path.removeprefix(base): path for path in paths}
-    witness_name, witness = next(model.get_submodule(paths[0]).named_parameters(paths[0].removeprefix(base)))
+    paths = {module: path.removeprefix(base) for path, module in model.named_modules() if module in modules}
+    witness_name, witness = next(modules[0].named_parameters(paths[modules[0]]))
     found: dict[str, dict[str, Tensor]] = {}
     for file in _weight_files(model):
         with safe_open(file, "pt") as tensors:
@@ -23,12 +23,22 @@ def load_learned(model: Any, paths: list[str]) -> dict[str, dict[str, Tensor]]:
                 if key.removeprefix(base) == witness_name and _differs(witness, tensors.get_tensor(key)):
                     _warn(f"the model's weights are not those of {file}")
                     return {}
-                bare_path, _, name = key.removeprefix(base).partition(".tacet.")
-                if bare_path in by_bare_path:
-                    found.setdefault(by_bare_path[bare_path], {})[name] = tensors.get_tensor(key)
+                path, _, name = key.removeprefix(base).partition(".tacet.")
+                if name:
+                    found.setdefault(path, {})[name] = tensors.get_tensor(key)
     if model.name_or_path and not found:
         _warn(f"{model.name_or_path} holds none of the learned tensors in its plain checkpoint")
-    return found
+    return {module: found.get(_saved_path(path, list(found)), {}) for module, path in paths.items()}
+
+
+def _saved_path(path: str, saved: list[str]) -> str:
+    """Some models are saved under older names. A layer keeps its numbers, and most of its words."""
+
+    def numbers(path: str) -> list[str]:
+        return [word for word in path.split(".") if word.isdigit()]
+
+    same_layer = [other for other in saved if numbers(other) == numbers(path)]
+    return min(same_layer, key=lambda other: len(set(other.split(".")) ^ set(path.split("."))), default="")
 
 
 def _differs(weight: Tensor, saved: Tensor) -> bool:
@@ -42,7 +52,7 @@ def _differs(weight: Tensor, saved: Tensor) -> bool:
 def _warn(cause: str) -> None:
     warnings.warn(
         f"{cause}, so the learned tensors begin at their start values; load_state_dict can still set them",
-        stacklevel=4,
+        stacklevel=5,
     )
 
 

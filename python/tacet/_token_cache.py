@@ -23,15 +23,35 @@ class TokenCache:
         self._cache = cache
         self._values = values
 
-    def update(self, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    def update(
+        self, k: Tensor, v: Tensor, layer_idx: int, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
         by_key_head = [x.unflatten(1, (v.shape[1], -1)).transpose(2, 3) for x in self._values.values()]
         columns = [_with_rest(x, v.dtype) for x in by_key_head]
-        all_k, widened = self._cache.update(k, torch.cat([v, *columns], 3), *args, **kwargs)
+        widened = torch.cat([v, *columns], 3)
+        self._make_room(layer_idx, widened.shape[3])
+        all_k, widened = self._cache.update(k, widened, layer_idx, *args, **kwargs)
         all_v, *all_columns = widened.split([x.shape[3] for x in (v, *columns)], 3)
         for name, x in zip(list(self._values), all_columns, strict=True):
             rounded, rest = x.to(self._values[name].dtype).chunk(2, 3)
             self._values[name] = (rounded + rest).transpose(2, 3).flatten(1, 2)
         return all_k, all_v
+
+    def _make_room(self, layer_idx: int, width: int) -> None:
+        """A static cache may have been made beforehand, with the width of v alone."""
+        if layer_idx >= len(self._cache.layers):
+            return
+        layer = self._cache.layers[layer_idx]
+        if "Quantized" in type(layer).__name__:
+            raise NotImplementedError("a quantised cache would round a formula's token values; use another")
+        if not layer.is_initialized or layer.values.ndim != 4 or layer.values.shape[3] == width:
+            return
+        if not torch.compiler.is_compiling() and layer.get_seq_length() > 0:
+            raise NotImplementedError(
+                "this cache was filled without the formula's token values; use a new one"
+            )
+        layer.values = layer.values.new_zeros((*layer.values.shape[:3], width))
+        layer.v_head_dim = width
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)

@@ -1,151 +1,263 @@
-"""The attention function and the mask function that a patched model calls."""
+"""The attention function that a patched model calls, and the hook that tells it what it cannot see."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.masking_utils import sdpa_mask
+from transformers import AttentionInterface, AttentionMaskInterface, Cache
+from transformers.cache_utils import CacheLayerMixin
+from transformers.masking_utils import eager_mask, sdpa_mask
+from transformers.utils.output_capturing import _active_collector
 
 from . import _torch
-from ._arguments import with_given
-from ._catalogue import parsed
-from ._layer import Attention
+from ._arguments import Inputs, Options, with_given
+from ._layout import Layout, arrange, reordered
+from ._plan import Plan
 from ._token_cache import TokenCache
 
-NAME = "tacet"
+# A model hands its attention masks in one of two styles. In sdpa's they are booleans, and a plain causal one
+# is left to `is_causal`. In eager's they are added to the scores, and without one a query sees every key.
+SDPA_STYLE = "tacet"
+EAGER_STYLE = "tacet_eager"
+STYLES = (SDPA_STYLE, EAGER_STYLE)
 
-# A model passes all its keywords on. Any other that holds a tensor or a float would change the weights, as
-# `softcap` and the sinks of `s_aux` do.
+# A model passes all its keywords on. Any other that holds a tensor or a float may change the weights.
 _HARMLESS = (
+    "input_ids",
     "position_ids",
     "cache_position",
     "token_type_ids",
+    "mm_token_type_ids",
     "labels",
     "shift_labels",
     "num_items_in_batch",
+    "logits_to_keep",
+    "cu_seq_lens_q",
+    "cu_seq_lens_k",
+    "max_length_q",
+    "max_length_k",
+    "seq_idx",
+    "indices",  # of the keys that a sparse model picked, which its mask holds too
 )
 
 
-def attach(module: Any, layer: Attention) -> None:
-    if not hasattr(module, "tacet"):
-        module.register_forward_pre_hook(_before_module, with_kwargs=True)
-    facts = parsed(layer._variant, layer._formula)
-    module.tacet = layer
-    # As plain values, which torch.compile can read.
-    module._tacet_reads_places = facts.reads_places
-    module._tacet_has_filter = facts.has_filter
-    module._tacet_filters_queries = facts.filters_queries
+def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Passes on the cache and a formula's token values, since the attention function gets neither."""
+    if module.config._attn_implementation not in STYLES:
+        raise RuntimeError(
+            "this model's attention was set anew after patching; call tacet.patch(model) again"
+        )
+    plan = module._tacet_plan
+    if not plan.traits.passes_keywords:
+        return args, kwargs
+    if kwargs.get("output_attentions"):
+        kwargs = kwargs | {"tacet_wants_weights": True}
+    if not plan.reads_own_key:
+        return args, kwargs
+    given = next((x for x in (*args, *kwargs.values()) if isinstance(x, Cache)), None)
+    cache = getattr(given, "self_attention_cache", given)
+    values = module.tacet._token_values(tokens_of(args, kwargs))
+    if values and cache is not None:
+        stand_in = TokenCache(cache, values)
+        args = tuple(stand_in if x is given else x for x in args)
+        kwargs = {name: stand_in if x is given else x for name, x in kwargs.items()}
+    return args, kwargs | {"tacet_cache": cache, "tacet_token_values": values}
 
 
-def before_model(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Some models keep `output_attentions` from their layers."""
-    return args, (kwargs | {"tacet_wants_weights": True} if kwargs.get("output_attentions") else kwargs)
+def tokens_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The input of an attention module."""
+    return args[0] if args else kwargs.get("hidden_states")
 
 
-def _before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Makes a formula's token values, since the attention function never sees the tokens."""
-    if module.tacet._token_names:
-        values = module.tacet._token_values(args[0] if args else kwargs["hidden_states"])
-        kwargs = kwargs | {"tacet_token_values": values}
-        for name in ("cache", "past_key_values"):
-            if kwargs.get(name) is not None:
-                kwargs[name] = TokenCache(kwargs[name], values)
-    return args, kwargs
-
-
-def _mask(
-    *, q_length: int, kv_length: int, q_offset: Any = 0, kv_offset: int = 0, **rest: Any
-) -> Tensor | None:
-    """True to keep a key. It ends at the last query's own key, though a static cache has room for more."""
-    keys = int(q_offset) + q_length - kv_offset
-    if keys < kv_length:
-        rest |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
-    mask = sdpa_mask(q_length=q_length, kv_length=kv_length, q_offset=q_offset, kv_offset=kv_offset, **rest)
-    if mask is None or keys >= kv_length:
-        return mask
-    if mask[..., keys:].any():
-        raise NotImplementedError("this model shows a query keys that come after the last query's own")
-    return mask[..., :keys]
-
-
-def _attention(
-    module: Any,
+def attend(
+    plan: Plan,
+    layer: Any,
     query: Tensor,
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
+    *,
+    causal_without_mask: bool,
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
-    sliding_window: int | None = None,
     position_bias: Tensor | None = None,
-    tacet_token_values: dict[str, Tensor] | None = None,
+    tacet_cache: Any = None,
+    tacet_token_values: Inputs | None = None,
     tacet_wants_weights: bool = False,
     **rest: Any,
 ) -> tuple[Tensor, Tensor | None]:
-    _refuse_unknown(rest)
-    causal = bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
-    mask, score_bias = _split_mask(attention_mask, position_bias)
-    keys = key.shape[2] if mask is None else mask.shape[3]
-    _refuse_lost_past(module, query.shape[2], keys, sliding_window)
+    """One call, with the keywords that the model gave."""
+    _refuse_unknown(plan, rest)
+    if layer._token_names and not tacet_token_values:
+        raise NotImplementedError(f"{plan.name} reads the tokens, which this model's attention is not given")
+    mask, bias = _split_mask(plan, attention_mask, position_bias)
+    queries, keys = query.shape[2], key.shape[2]
+    if mask is None and causal_without_mask and queries > 1:
+        keys = queries  # the rest is a static cache's empty room
+    elif mask is not None and mask.shape[3] > 1:
+        keys = min(keys, mask.shape[3])
     if scaling is not None and abs(scaling * query.shape[3] ** 0.5 - 1) > 1e-12:
         query = query * (scaling * query.shape[3] ** 0.5)
     by_key = {"k": key, "v": value} | (tacet_token_values or {})
     inputs = with_given(
         {"q": query} | {name: x[:, :, :keys] for name, x in by_key.items()},
         mask=mask,
-        score_bias=score_bias,
-        segment=_documents(mask) if mask is not None and causal and module._tacet_reads_places else None,
+        score_bias=None if bias is None else bias[..., :keys],
     )
-    causal = causal and mask is None  # a mask holds the order and the window, and may show later keys
-    y = module.tacet._run(_torch.attend, inputs, causal, 0, dropout)
-    weights = module.tacet._run(_torch.weigh, inputs, causal, 0, 0.0) if tacet_wants_weights else None
-    return y.transpose(1, 2).contiguous(), weights
+    inputs = _with_documents(inputs, rest.get("cu_seq_lens_q"), rest.get("seq_idx"))
+
+    # A mask holds the order, and may show later keys. So the flag is set only where it says something more.
+    causal = causal_without_mask
+    if mask is not None:
+        causal = plan.reads_causal and plan.traits.causal and is_causal is not False
+    layout = None
+    if plan.reads_own_key:
+        inputs, layout = _lined_up(plan, inputs, list(by_key), tacet_cache, causal)
+
+    def run(path: Any, dropout: float) -> Tensor:
+        if plan.traits.has_sinks or plan.traits.cap is not None:
+            path = _with_own_softmax(path, plan, rest.get("s_aux"))
+        result: Tensor = layer._run(path, inputs, causal, 0, dropout)
+        return result if layout is None else reordered(result, layout.queries.argsort(1), 2)
+
+    y = run(_torch.attend, dropout).transpose(1, 2).contiguous()
+    if not tacet_wants_weights:
+        return y, None
+    weights = run(_torch.weigh, 0.0)
+    if layout is not None:
+        weights = reordered(weights, layout.keys.argsort(1), 3)
+    return y, torch.nn.functional.pad(weights, (0, key.shape[2] - weights.shape[3]))
 
 
-def _refuse_unknown(keywords: dict[str, Any]) -> None:
-    for name, value in keywords.items():
-        changes_weights = isinstance(value, (Tensor, float)) or (name == "softcap" and value is not None)
-        if changes_weights and name not in _HARMLESS:
-            raise NotImplementedError(
-                f"this model gives its attention `{name}`, which tacet.patch cannot honour"
-            )
-
-
-def _refuse_lost_past(module: Any, queries: int, keys: int, sliding_window: int | None) -> None:
-    """Decoding must give what a pass over the whole text gives."""
-    if queries == keys:
-        return
-    variant = module.tacet._variant
-    if module._tacet_filters_queries:
+def _refuse_unknown(plan: Plan, keywords: dict[str, Any]) -> None:
+    known = (*_HARMLESS, "softcap", "s_aux") if plan.traits.has_sinks else (*_HARMLESS, "softcap")
+    unknown = [name for name, x in keywords.items() if isinstance(x, (Tensor, float)) and name not in known]
+    if keywords.get("softcap") != plan.traits.cap:
+        unknown.append("softcap")
+    if unknown:
         raise NotImplementedError(
-            f"{variant} reads earlier queries, which no cache holds; pass use_cache=False"
+            f"this model gives its attention `{unknown[0]}`, which tacet.patch cannot honour"
         )
-    window = sliding_window or getattr(module.config, "attention_chunk_size", None)
-    if window and keys >= window and (module._tacet_has_filter or module._tacet_reads_places):
-        raise NotImplementedError(f"{variant} looks beyond the cache's sliding window; pass use_cache=False")
 
 
-def _split_mask(mask: Tensor | None, bias: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
-    """A caller's own mask may be one to add. Its lowest numbers must hide keys from a filter too."""
+def _split_mask(plan: Plan, mask: Tensor | None, bias: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+    """Which keys are shown, and what is added to their scores."""
     if mask is not None and mask.ndim != 4:
-        raise ValueError(f"attention_mask reached the attention with shape {list(mask.shape)}, not four axes")
-    if mask is None or not mask.is_floating_point():
-        return mask, bias
-    shown = mask > -9000
-    added = mask.masked_fill(~shown, 0)
-    return shown, added if bias is None else added + bias
+        raise NotImplementedError(
+            f"attention_mask reached the attention as {list(mask.shape)}, not four axes"
+        )
+    if mask is not None and mask.is_floating_point():
+        added = mask
+        mask = added > -9000
+        added = added.masked_fill(~mask, 0)
+        bias = added if bias is None else added + bias
+    if bias is not None and plan.traits.cap is not None and (torch.compiler.is_compiling() or bias.any()):
+        raise NotImplementedError("this model's `softcap` would cap a bias too; pass the mask as booleans")
+    return None if mask is None else mask.bool(), bias
 
 
-def _documents(mask: Tensor) -> Tensor:
-    """Segments, so that places count from after left padding, and afresh in each packed document."""
-    shown = mask.bool().any(1)
-    past = shown.shape[2] - shown.shape[1]
-    is_after_padding = shown[:, :, :past].any(1).cumsum(1) > 0
-    is_first = ~shown.tril(past - 1).any(2)
-    return torch.cat([is_after_padding.long(), 1 + is_first.cumsum(1)], 1)
+def _with_documents(inputs: Inputs, ends: Tensor | None, numbers: Tensor | None) -> Inputs:
+    """A flattened batch may say where its documents end, or give each token its document's number."""
+    batch, _, queries, _ = inputs["q"].shape
+    if ends is not None:
+        place = torch.arange(batch * queries, device=inputs["q"].device).view(batch, queries)
+        numbers = torch.bucketize(place, ends.to(place), right=True)
+    if numbers is None:
+        return inputs
+    if inputs["k"].shape[2] != queries:
+        raise NotImplementedError(
+            "`cu_seq_lens_q` and `seq_idx` do not cover cached keys; pass use_cache=False"
+        )
+    numbers = numbers.to(inputs["q"].device)
+    if "mask" not in inputs:
+        return inputs | {"segment": numbers}
+    return inputs | {"mask": inputs["mask"] & (numbers[:, None, :, None] == numbers[:, None, None, :])}
 
 
-AttentionInterface.register(NAME, _attention)
-AttentionMaskInterface.register(NAME, _mask)  # without it, transformers silently drops the padding
+def _lined_up(
+    plan: Plan, inputs: Inputs, by_key: list[str], cache: Any, causal: bool
+) -> tuple[Inputs, Layout | None]:
+    """The inputs with the last query at the last key, and no padding between tokens; and how they moved."""
+    batch, _, queries, _ = inputs["q"].shape
+    keys = inputs["k"].shape[2]
+    tokens = _token_count(cache, queries)
+    if keys > queries and plan.filters_queries:
+        raise NotImplementedError(
+            f"{plan.name} reads earlier queries, which no cache holds; pass use_cache=False"
+        )
+    if any(inputs[name].shape[2] != keys for name in by_key):
+        raise NotImplementedError(
+            f"{plan.name} reads tokens that this layer does not cache; pass use_cache=False"
+        )
+    mask = inputs.get("mask")
+    if mask is None:
+        if not isinstance(tokens, Tensor) and tokens != keys:
+            raise NotImplementedError(
+                f"{plan.name} must know each query's own key, but this model has others"
+            )
+        if cache is not None:
+            cache._tacet_left_padding = None
+        return inputs, None
+
+    mask = mask.expand(batch, -1, queries, keys)
+    tokens = tokens if isinstance(tokens, Tensor) else torch.full((), tokens, device="cpu")
+    layout = arrange(plan, mask, tokens, getattr(cache, "_tacet_left_padding", None), causal)
+    if cache is not None and plan.reads_hidden_past:
+        cache._tacet_left_padding = layout.left_padding
+    inputs = with_given(inputs, mask=layout.mask, segment=layout.segment if plan.reads_places else None)
+    if not torch.compiler.is_compiling() and (layout.keys.diff() == 1).all():
+        return inputs, None
+    moved = {name: reordered(inputs[name], layout.keys, 2) for name in by_key}
+    moved["q"] = reordered(inputs["q"], layout.queries, 2)
+    if "score_bias" in inputs:
+        moved["score_bias"] = reordered(reordered(inputs["score_bias"], layout.keys, 3), layout.queries, 2)
+    return inputs | moved, layout
+
+
+def _token_count(cache: Any, queries: int) -> int | Tensor:
+    """How many tokens the model has read, these queries included. The cache's first layer has them by now."""
+    for layer in () if cache is None else cache.layers:
+        if isinstance(layer, CacheLayerMixin) and layer.is_initialized:
+            return layer.get_seq_length()
+    return queries
+
+
+def _with_own_softmax(path: Any, plan: Plan, sinks: Tensor | None) -> Any:
+    """`path`, under the variant that has the model's soft cap or sinks."""
+
+    def run(inputs: Inputs, options: Options, step: Tensor | None) -> Any:
+        if sinks is not None:
+            inputs = inputs | {"sink": sinks.flatten()}
+            if "tau" in inputs:  # the option `per` is its too
+                inputs["tau"] = inputs["tau"].expand(plan.traits.heads)
+        return path(inputs, Options(plan.variant, plan.formula, *options[2:]), step)
+
+    return run
+
+
+def is_causal_without_mask(style: str, module: Any, keywords: dict[str, Any]) -> bool:
+    said = keywords.get("is_causal")
+    return style == SDPA_STYLE and bool(getattr(module, "is_causal", True) if said is None else said)
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **keywords: Any
+) -> tuple[Tensor, Tensor | None]:
+    if not hasattr(module, "_tacet_plan"):
+        raise NotImplementedError(
+            f"this {type(module).__name__} is not patched; if it is self-attention, call tacet.patch(model)"
+        )
+    # Most models keep `output_attentions` from their layers, and collect the maps with hooks.
+    if "attentions" in (_active_collector.get() or {}):
+        keywords["tacet_wants_weights"] = True
+    causal = is_causal_without_mask(module.config._attn_implementation, module, keywords)
+    plan = module._tacet_plan
+    return attend(
+        plan, module.tacet, query, key, value, attention_mask, causal_without_mask=causal, **keywords
+    )
+
+
+for _style, _mask in ((SDPA_STYLE, sdpa_mask), (EAGER_STYLE, eager_mask)):
+    AttentionInterface.register(_style, _attention)
+    AttentionMaskInterface.register(_style, _mask)  # without it, transformers silently drops the padding

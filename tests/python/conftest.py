@@ -1,4 +1,4 @@
-"""The tests of the Python package. They need it built, and PyTorch: `.ci/full python` does both.
+"""The tests of the Python package. They need it built, and PyTorch: `.ci/run python` does both.
 
 With `--device cuda` their tensors are on the GPU.
 """
@@ -14,6 +14,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "peers"))
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", choices=["cpu", "cuda"])
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `.ci/run`")
 
 
 @pytest.fixture

@@ -204,7 +204,7 @@ def test_the_same_patch_again_keeps_the_optimisers_parameters():
 
 
 def test_fourier_learns_on_windows_far_shorter_than_the_models_limit():
-    model = tacet.patch(small("llama", "cpu", max_position_embeddings=4096), "sm_fourier")
+    model = tacet.patch(small("llama", "cpu", max_position_embeddings=4096), "sm_fourier:leak=allow")
     ids = torch.tensor(PROMPTS[:1])
     model(ids, labels=ids, use_cache=False).loss.backward()
     assert model.model.layers[0].self_attn.q_proj.weight.grad.any()
@@ -243,8 +243,6 @@ def test_dropout_bfloat16_and_compiling(device):
 @pytest.mark.parametrize(
     ("family", "more", "variant", "message"),
     [
-        ("gemma2", {"head_dim": 8}, "sm", "`softcap`"),
-        ("gpt_oss", {"head_dim": 8, "num_local_experts": 4}, "sm", "`s_aux`"),
         ("llama", {}, "sm_morlet", "earlier queries.* use_cache=False"),
         ("windowed", {}, "sm_fir", "sliding window.* use_cache=False"),
     ],

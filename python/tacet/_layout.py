@@ -1,0 +1,130 @@
+"""Puts a call's tokens where the operator expects them, or refuses its mask.
+
+The operator lines the last query up with the last key, and counts every key as a place. But a static cache
+has empty room after the queries, and a batch may have padding between its tokens. So both are moved to the
+front, where they are ordinary left padding.
+"""
+
+from typing import NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from ._op import _register
+from ._plan import Plan
+
+
+class Layout(NamedTuple):
+    keys: Tensor  # [B, Tk]: the index of the key that goes to each place
+    queries: Tensor  # [B, Tq]: the same
+    mask: Tensor  # in the new order
+    segment: Tensor  # [B, Tk], in the new order: the padding, and then each document
+    left_padding: Tensor  # [B]: how much there was before anything moved
+
+
+def arrange(plan: Plan, mask: Tensor, tokens: Tensor, left_padding: Tensor | None, causal: bool) -> Layout:
+    """`mask` is [B, ·, Tq, Tk]. `tokens` counts those read so far, and `left_padding` is the cache's."""
+    needs = (plan.reads_distance, plan.reads_hidden_past, plan.filters_window, plan.traits.makes_mask, causal)
+    return Layout(*torch.ops.tacet.arrange.default(mask, tokens, left_padding, plan.name, *needs))
+
+
+def reordered(x: Tensor, order: Tensor, axis: int) -> Tensor:
+    """x has the batch first, and `order` is [B, T]."""
+    shape = [1] * x.ndim
+    shape[0], shape[axis] = order.shape
+    sizes = [order.shape[0], *x.shape[1:]]
+    sizes[axis] = order.shape[1]
+    return x.expand(sizes).gather(axis, order.view(shape).expand(sizes))
+
+
+def _arrange(
+    mask: Tensor,
+    tokens: Tensor,
+    known_left_padding: Tensor | None,
+    variant: str,
+    reads_distance: bool,
+    reads_hidden_past: bool,
+    filters_window: bool,
+    makes_mask: bool,
+    causal: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    def refuse(cause: str) -> NoReturn:
+        raise NotImplementedError(f"{variant} {cause}")
+
+    query_count, key_count = mask.shape[2:]
+    end = min(int(tokens), key_count)
+    past = end - query_count
+    is_seen = mask.any(2).any(1)
+    if past < 0 or is_seen[:, end:].any():
+        refuse("must know each query's own key, but the mask shows keys after the last query's")
+    if reads_hidden_past and int(tokens) > key_count:
+        refuse("looks beyond the cache's sliding window; pass use_cache=False")
+    if causal and mask.triu(past + 1).any():
+        refuse("depends on being causal, but the mask shows a query later keys")
+    left_padding = (is_seen[:, :end].cumsum(1) == 0).sum(1)
+    if reads_hidden_past and not _is_same_padding(left_padding, known_left_padding, past):
+        refuse("looks beyond a sliding window, where the mask now hides cached keys; pass use_cache=False")
+
+    place = torch.arange(key_count, device=mask.device)
+    stays = (place < end).expand_as(is_seen)
+    if reads_distance:
+        is_right_padding = (is_seen.flip(1).cumsum(1).flip(1) == 0) & (place >= past)
+        stays = stays & (is_seen | is_right_padding)
+    if makes_mask and (stays.sum(1) + left_padding < end).any():
+        refuse(
+            "counts places, but this model picks its keys, so one that it skips cannot be told from padding"
+        )
+    keys = stays.argsort(dim=1, stable=True)
+    query_stays, queries = stays[:, past:end].sort(dim=1, stable=True)
+    arranged = mask if (keys == place).all() else reordered(reordered(mask, keys, 3), queries, 2)
+    arranged = (arranged & query_stays[:, None, :, None]).contiguous()
+
+    segment = stays.gather(1, keys).long()
+    if reads_distance:
+        seen = arranged.view(torch.uint8)
+        count = seen.sum(3, dtype=torch.int32)
+        first = seen.argmax(3)
+        last = key_count - 1 - seen.flip(3).argmax(3)
+        is_empty = count == 0
+        if (~is_empty & (last - first + 1 != count)).any():
+            refuse(
+                "counts places, but the mask has gaps that differ by query, as a tree's does; use a row each"
+            )
+        own = place[-query_count:]
+        starts_document = query_stays & (is_empty | (first >= own)).any(1)
+        segment[:, -query_count:] += starts_document.cumsum(1)
+        document = segment[:, None, -query_count:]
+        by_head = segment[:, None].expand(-1, mask.shape[1], -1)
+        is_within = (by_head.gather(2, first) == document) & (by_head.gather(2, last) == document)
+        if reads_hidden_past and not (is_empty | is_within).all():
+            refuse("needs one order of tokens, but the mask joins texts that do not see each other")
+    if filters_window and not (is_seen.all() and (segment == segment[:, :1]).all()):
+        refuse("filters the whole window, so padding and packed documents would change it; pass neither")
+    return keys, queries, arranged, segment, left_padding
+
+
+def _fake_arrange(mask: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    batch, _heads, queries, keys = mask.shape
+
+    def wholes(*shape: int) -> Tensor:
+        return mask.new_empty(shape, dtype=torch.int64)
+
+    return (
+        wholes(batch, keys),
+        wholes(batch, queries),
+        mask.new_empty(mask.shape),
+        wholes(batch, keys),
+        wholes(batch),
+    )
+
+
+def _is_same_padding(found: Tensor, known: Tensor | None, past: int) -> bool:
+    """In decoding, keys that have left a window look like left padding. But true padding does not grow."""
+    found = found.clamp(max=past)
+    known = torch.zeros_like(found) if known is None else known.to(found.device).clamp(max=past)
+    is_known = found == known if found.shape == known.shape else torch.isin(found, known)
+    return bool((is_known | (found == 0)).all())
+
+
+# It is an op so that a compiled model can look at the mask's values, and refuse them.
+_register("arrange", torch.library.infer_schema(_arrange, mutates_args=()), _arrange, _fake_arrange)
