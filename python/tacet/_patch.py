@@ -211,7 +211,7 @@ def _layer_for(module: Any, plan: Plan, formula: str, length: int) -> Attention:
     if old is not None and (old._variant, old._formula) == (plan.name, formula):
         return old  # an optimiser may hold its parameters
     traits = plan.traits
-    sizes = {"token_width": traits.token_width, "length": length}
+    sizes: dict[str, Any] = {"token_width": traits.token_width, "length": length}
     with torch.device("cpu"):
         layer = Attention(plan.name, traits.heads, traits.head_width, **sizes, _formula=formula)
         _rehearse(layer, traits)

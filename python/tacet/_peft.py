@@ -50,7 +50,7 @@ def join_adapters(model: Any) -> None:
     from peft.utils.other import _set_trainable
 
     tuned = (module for module in model.modules() if hasattr(module, "adapter_layer_names"))
-    active = next((module.active_adapters for module in tuned), [])
+    active: list[str] = next((module.active_adapters for module in tuned), [])
     trains = {x: x.requires_grad for path, x in model.named_parameters() if ".tacet.modules_to_save." in path}
     for name in sorted(adapters, key=lambda name: name in active):  # the last decides what trains
         adapters[name] = _with_patch(adapters[name], model)
