@@ -10,7 +10,17 @@ HEADS = {
     "AutoModelForMaskedLM": modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
     "AutoModelForCausalLM": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     "AutoModelForTextEncoding": modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES,
-    "AutoModel": modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
+    "AutoModel": [
+        *modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES,
+        *modeling_auto.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES,
+        *modeling_auto.MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES,
+        *(
+            family
+            for family in modeling_auto.MODEL_MAPPING_NAMES
+            if "text" in family or "embedding" in family
+        ),
+    ],
+    "AutoModelForSeq2SeqLM": modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
 }
 FAMILIES = sorted({family for names in HEADS.values() for family in names})
 WINDOW = 12

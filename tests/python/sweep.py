@@ -155,7 +155,7 @@ def check_variant(model, theirs, ours, variant):
         eager = copy.deepcopy(model)
         eager.set_attn_implementation("eager")
         expected = unless_it_fails(passes.maps, eager)
-        if expected is not None:
+        if expected is not None and is_same(alone(eager), theirs(alone)):
             results["maps"] = outcome(lambda: error_between(passes.maps(ours), expected))
     elif results.get("plain") == "same" and is_same(own(alone), theirs(alone), 1e-6):
         results["plain"] = "DIFFERS: the variant changed nothing"

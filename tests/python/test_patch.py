@@ -165,6 +165,7 @@ def test_it_trains_and_survives_saving(family, device, tmp_path):
     assert_same([body(**inputs).last_hidden_state], [model.base_model(**inputs).last_hidden_state])
 
 
+@pytest.mark.slow
 def test_another_process_loads_it_under_the_same_name(tmp_path):
     tacet.define("elsewhere", "a = learned(1); softmax(a * s)")
     model = trained_a_little(tacet.patch(small("llama", "cpu"), "elsewhere"))
@@ -269,6 +270,7 @@ def test_errors_leave_the_model_as_it_was():
         tacet.patch(small("gpt2", "cpu", add_cross_attention=True), "sm")
 
 
+@pytest.mark.slow
 def test_smollm2_generates_the_same_tokens_under_sm(device):
     name = "HuggingFaceTB/SmolLM2-135M"
     try:

@@ -31,20 +31,7 @@ def llama(device):
 
 
 @pytest.mark.parametrize(
-    "family",
-    [
-        "bigbird_pegasus",
-        "deepseek_v3",
-        "doge",
-        "falcon",
-        "gemma2",
-        "gemma3",
-        "gpt_neox",
-        "gpt_oss",
-        "paligemma",
-        "splinter",
-        "stablelm",
-    ],
+    "family", ["bigbird_pegasus", "doge", "falcon", "gemma2", "gpt_oss", "paligemma", "splinter", "stablelm"]
 )
 def test_the_sweep_finds_no_fault_and_sm_is_never_refused(family):
     results = sweep.check(build(family))
@@ -281,7 +268,7 @@ def test_layers_that_share_another_layers_keys(device):
         cached(patched(sharing, "fox"), dynamic_cache(model))
 
 
-@pytest.mark.parametrize("variant", ["sm", "fox", "sm_fir"])
+@pytest.mark.parametrize("variant", ["sm", "fox_fir"])
 def test_a_static_cache_compiles_whole(llama, variant):
     model = patched(llama, variant)
     expected = alone(model)

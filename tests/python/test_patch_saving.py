@@ -51,7 +51,11 @@ def test_checkpoints_of_an_earlier_release_give_the_logits_that_they_gave(name, 
 
 
 @pytest.mark.parametrize(
-    "imports", ["tacet, torch, transformers", "transformers.modeling_utils, torch, tacet"]
+    "imports",
+    [
+        "tacet, torch, transformers",
+        pytest.param("transformers.modeling_utils, torch, tacet", marks=pytest.mark.slow),
+    ],
 )
 def test_a_checkpoint_does_not_run_until_it_is_patched(imports, tmp_path):
     tacet.patch(build("llama"), "pn").save_pretrained(tmp_path / "model")
