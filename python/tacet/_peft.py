@@ -61,7 +61,9 @@ def join_adapters(model: Any) -> None:
 
 def watch(library: Any) -> None:
     """`library` is peft.peft_model."""
-    inject_adapter = library.BaseTuner.inject_adapter
+    from peft.tuners.tuners_utils import BaseTuner
+
+    inject_adapter = BaseTuner.inject_adapter
     load_adapter = library.PeftModel.load_adapter
 
     @functools.wraps(inject_adapter)
@@ -82,7 +84,7 @@ def watch(library: Any) -> None:
             join_adapters(model.get_base_model())
         return result
 
-    library.BaseTuner.inject_adapter = inject_with_patch
+    BaseTuner.inject_adapter = inject_with_patch
     library.PeftModel.load_adapter = load_with_patch
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, AttentionMaskInterface, Cache
+from transformers import AttentionInterface, AttentionMaskInterface, Cache, PreTrainedConfig
 from transformers.cache_utils import CacheLayerMixin
 from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
-from . import _torch
+from . import _torch, _watch
 from ._arguments import Inputs, Options, with_given
 from ._layout import Layout, arrange, reordered
 from ._plan import Plan
@@ -258,6 +258,7 @@ def _attention(
     )
 
 
+_watch.allow_maps(PreTrainedConfig)
 for _style, _mask in ((SDPA_STYLE, sdpa_mask), (EAGER_STYLE, eager_mask)):
     AttentionInterface.register(_style, _attention)
     AttentionMaskInterface.register(_style, _mask)  # without it, transformers silently drops the padding

@@ -5,16 +5,18 @@ seconds, so that waits until the program imports them.
 """
 
 import functools
-import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from . import _peft
+
 
 def install() -> None:
     _when_imported("transformers.modeling_utils", _watch_models)
-    _when_imported("peft.peft_model", _watch_adapters)
+    _when_imported("peft.peft_model", _peft.watch)
 
 
 def _watch_models(library: Any) -> None:
@@ -27,14 +29,15 @@ def _watch_models(library: Any) -> None:
             model.register_forward_pre_hook(_require_patch)
 
     library.PreTrainedModel.post_init = guarded_post_init
-    config = library.PreTrainedConfig
+
+
+def allow_maps(config: Any) -> None:
+    """The class of configs refuses `output_attentions` unless attention is eager, but ours gives maps too."""
     config.save_pretrained = _as_if_eager(config.save_pretrained)
     config.output_attentions = config.output_attentions.setter(_as_if_eager(config.output_attentions.fset))
 
 
 def _as_if_eager(method: Any) -> Any:
-    """A config refuses `output_attentions` unless its attention is eager, but ours gives maps too."""
-
     @functools.wraps(method)
     def run(config: Any, *args: Any, **kwargs: Any) -> Any:
         if not _is_patched(config):
@@ -59,10 +62,6 @@ def _require_patch(model: Any, args: object) -> None:
         raise RuntimeError(f"this model was saved with the attention {names}; call tacet.patch(model) first")
 
 
-def _watch_adapters(library: Any) -> None:
-    importlib.import_module("._peft", __package__).watch(library)
-
-
 def _when_imported(name: str, act: Callable[[Any], None]) -> None:
     if sys.modules.get(name):
         act(sys.modules[name])
@@ -76,12 +75,16 @@ class _Finder:
     def __init__(self, name: str, act: Callable[[Any], None]) -> None:
         self._name = name
         self._act = act
+        self._is_asking = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name:
+        if name != self._name or self._is_asking:
             return None
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec: Any = next(filter(None, specs), None)
+        self._is_asking = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_asking = False
         if spec is None:
             return None
         run = spec.loader.exec_module

@@ -253,6 +253,7 @@ def main():
             if arguments.results:
                 arguments.results.with_suffix(".new").write_text(json.dumps(kept, indent=1))
                 arguments.results.with_suffix(".new").replace(arguments.results)
+    gc.unfreeze()
     report(all_results)
     return any(faults_of(results) for results in all_results.values())
 
