@@ -61,9 +61,8 @@ def join_adapters(model: Any) -> None:
 
 def watch(library: Any) -> None:
     """`library` is peft.peft_model."""
-    from peft.tuners.tuners_utils import BaseTuner
-
-    inject_adapter = BaseTuner.inject_adapter
+    base_tuner = sys.modules["peft.tuners.tuners_utils"].BaseTuner
+    inject_adapter = base_tuner.inject_adapter
     load_adapter = library.PeftModel.load_adapter
 
     @functools.wraps(inject_adapter)
@@ -84,7 +83,7 @@ def watch(library: Any) -> None:
             join_adapters(model.get_base_model())
         return result
 
-    BaseTuner.inject_adapter = inject_with_patch
+    base_tuner.inject_adapter = inject_with_patch
     library.PeftModel.load_adapter = load_with_patch
 
 

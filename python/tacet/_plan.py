@@ -78,11 +78,12 @@ def resolved(traits: Traits, name: str, formula: str, trained: str) -> str:
 def _with_positions(traits: Traits, name: str, formula: str, trained: str) -> str:
     """A layer keeps the positions that it had in training, unless `rope` or `nope` says otherwise."""
     facts = parsed(name, formula)
-    if not facts.has("rope") and not facts.has("nope"):
-        if "rope" not in trained.split(":")[0].split("_") or facts.has("afa"):
-            return name
+    if "rope" in re.split("[_:]", trained) and not facts.has("nope") and not facts.has("afa"):
         words, *options = name.split(":")
-        return ":".join([f"{words}_rope", *options, *re.findall(r"theta=[^:]*", trained)])
+        theta = [] if _has_option(name, "theta") else re.findall("theta=[^:]*", trained)
+        return ":".join([words if facts.has("rope") else f"{words}_rope", *options, *theta])
+    if not facts.has("rope") and not facts.has("nope"):
+        return name
     if traits.rotary is None:
         raise NotImplementedError(
             f"{name} depends on whether this model rotates its keys, but it could not be run to find out"

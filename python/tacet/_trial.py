@@ -144,11 +144,13 @@ def _run(model: Any, modules: list[Any], style: str, is_padded: bool, reference:
     implementation = model.config._attn_implementation
     hooks = [module.register_forward_pre_hook(this.before_module, with_kwargs=True) for module in modules]
     try:
+        for module in modes:
+            module.training = False  # `eval` would also change a model's kernels
         for module in modules:
             module._tacet_pass = this
         model.config._attn_implementation_internal = f"{style}_trial"
         with torch.no_grad(), torch.random.fork_rng([]):
-            this.output = model.eval()(**inputs)[0]
+            this.output = model(**inputs)[0]
     finally:
         model.config._attn_implementation_internal = implementation
         for module, hook in zip(modules, hooks, strict=True):

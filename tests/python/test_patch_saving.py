@@ -107,9 +107,10 @@ def test_a_model_that_is_partly_on_disk(tmp_path):
     assert_same([alone(tacet.patch(loaded))], [alone(model)], 1e-6)
 
 
-def test_a_layer_keeps_the_rope_that_it_was_saved_with(tmp_path):
+@pytest.mark.parametrize("variant", ["pn/pn_nope", "pn_rope/pn_nope"])
+def test_a_layer_keeps_the_rope_that_it_was_saved_with(variant, tmp_path):
     tacet.patch(build("gpt2"), "sm_rope:theta=50").save_pretrained(tmp_path)
-    assert tacet.patch(load(tmp_path), "pn/pn_nope").config.tacet["variants"] == [
+    assert tacet.patch(load(tmp_path), variant).config.tacet["variants"] == [
         "pn_rope:theta=50",
         "pn_nope",
     ]
