@@ -86,10 +86,13 @@ void warn_of_idle_formulas(const std::string& attention) {
   }
 }
 
-void warn_of_own_formula(const ModelConfig& model, const std::string& folder) {
-  if (const std::string name = redefined_in(model); !name.empty())
-    warn(fmt::format("'{0}' has a formula '{1}' of its own, which is used, and not the one from --define",
-                     folder, name));
+void require_same_formulas(const ModelConfig& model, const std::string& folder) {
+  const std::string name = redefined_in(model);
+  require(
+      name.empty(),
+      "'{0}' has a formula '{1}' of its own, and --define gives another; leave --define out, or try the new "
+      "one under its weights with `tacet eval --attention`",
+      folder, name);
 }
 
 std::string redefined_in(const ModelConfig& model) {

@@ -19,9 +19,9 @@ std::vector<std::string> definition_words(const std::string& attention);
 /// Of a defined formula that it does not use, and of parts and options that a formula cannot feel.
 void warn_of_idle_formulas(const std::string& attention);
 
-/// If the run at `folder` is about to use a formula of its own, and not the one that was defined under that
+/// Throws if the run at `folder` would use a formula of its own, and not the one that was defined under that
 /// name.
-void warn_of_own_formula(const ModelConfig& model, const std::string& folder);
+void require_same_formulas(const ModelConfig& model, const std::string& folder);
 /// The name of a formula that the model has stored, and that was now defined with another text. Empty if none
 /// was.
 std::string redefined_in(const ModelConfig& model);

@@ -25,7 +25,7 @@ Run RunFlags::open(const Context& context) const {
       weights == "best" ? RunWeights::best : RunWeights::latest, context.device, {}, attention};
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
   Run run = load_run(folder, options);
-  warn_of_own_formula(run.model->config(), folder);
+  require_same_formulas(run.model->config(), folder);
   require_right_kernels(context.device, use_of_model(run.model->config(), run.model->dtype(), false));
   return run;
 }

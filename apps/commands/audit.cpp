@@ -34,6 +34,7 @@ class AuditCommand final : public Command {
   Json run(const Context& context) override {
     const std::unique_ptr<Transformer> model = open_audit_subject(subject_, context.seed);
     const ModelConfig& config = model->config();
+    require_same_formulas(config, subject_);
     context.print(fmt::format("{} in {} of {} layers and width {}, in f64\n", config.attention,
                               holds_run(subject_) ? "a trained model" : "a random model", config.layers,
                               config.width));
@@ -54,7 +55,6 @@ class AuditCommand final : public Command {
       limits[finding.key] = finding.limit;
     }
     context.print(format_table(rows, "  "));
-    warn_of_own_formula(config, subject_);
     for (const std::string& caution : audit_cautions(*model, context.seed)) warn(caution);
     result.update({{"measured", measured}, {"limits", limits}});
     return result;

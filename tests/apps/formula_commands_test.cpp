@@ -40,9 +40,7 @@ TEST_CASE("a run keeps its formula, and opens without --define", "[formula]") {
   CHECK(loss.get<double>() == Approx(whole["valid_loss"].get<double>()));
   CHECK(run_tacet_json({"eval", run, "--attention", "mine_fir"})["loss"] == loss);
   CHECK(run_tacet_json({"eval", run, "--attention", "mine_fir", "--define", "mine: 1 / n"})["loss"] != loss);
-  CHECK(run_tacet_json({"eval", run, "--define", "mine: 1 / n"})["loss"] == loss);
-  CHECK_THAT(run_tacet({"eval", run, "--define", "mine: 1 / n"}).err,
-             Contains("a formula 'mine' of its own"));
+  CHECK(run_tacet({"eval", run, "--define", "mine: 1 / n"}).refused("a formula 'mine' of its own"));
   CHECK(run_tacet_json({"sample", run, "--tokens", "20"})["ids"].size() == 20);
   CHECK(run_tacet_json({"audit", run})["gradients_ok"] == true);
 
