@@ -40,9 +40,7 @@ Interruption::~Interruption() {
 bool Interruption::requested() { return stop_requested; }
 
 std::runtime_error interrupted_at(Index step, const std::string& cure) {
-  return std::runtime_error(
-      "interrupted at step " + std::to_string(step) + "; " +
-      (cure.empty() ? "nothing was saved, as there is no --out" : "it is saved: " + cure));
+  return std::runtime_error("interrupted at step " + std::to_string(step) + "; it is saved: " + cure);
 }
 
 }  // namespace tacet::apps

@@ -128,6 +128,7 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
   plan.config.preset = flags.preset.value_or("");
   Recipe base = flags.preset ? find_preset(*flags.preset).recipe : trained;
   base.model = internal::with_attention(trained.model, attention.value_or(trained.model.attention));
+  if (base.model.has_position_table()) base.model.trained_length = trained.model.table_rows();
   base.objective = trained.objective;
   base.tokenizer = trained.tokenizer;
   // An imported model's length is the most that it can read, which is far more than most machines can train
@@ -155,13 +156,12 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
   const std::string change =
       internal::first_difference(TrainFlags().applied_to(base), fixed.applied_to(base));
   require(change.empty(), "'{}' has {}, and --from keeps its model; leave that flag out", folder, change);
-  require(recipe.model.length <= trained.model.length || !trained.model.has_position_table(),
-          "'{}' has learned {} positions; give a --length of at most that", folder, trained.model.length);
+  require(recipe.model.length <= trained.model.table_rows() || !trained.model.has_position_table(),
+          "'{}' has learned {} positions; give a --length of at most that", folder,
+          trained.model.table_rows());
   recipe.check();
   plan.start = internal::Snapshot::load(internal::weights_file(folder, RunWeights::best), trained.model);
   plan.config.from_fingerprint = plan.start.fingerprint();
-  plan.positions_dropped =
-      trained.model.has_position_table() ? trained.model.length - recipe.model.length : 0;
   const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, trained);
   plan.corpus = with_documents(internal::load_requested_corpus(data_of_flags(flags), tokenizer), recipe);
 }

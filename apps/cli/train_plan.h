@@ -11,8 +11,7 @@ namespace tacet::apps {
 struct TrainPlan {
   internal::RunConfig config;
   Corpus corpus;
-  internal::Snapshot start;     // of --from; else it has no tensors
-  Index positions_dropped = 0;  // from the end of its table, by a shorter --length
+  internal::Snapshot start;  // of --from; else it has no tensors
 };
 
 /// Sums are taken in another order on other hardware, so the same bits need the same device and threads.

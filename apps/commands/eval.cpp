@@ -87,11 +87,11 @@ class EvalCommand final : public Command {
     if (lengths_.empty()) lengths_ = {model.length};
     for (const Index length : lengths_) {
       require(length >= 1, "--length must be 1 or more, not {}", length);
-      require(
-          length <= model.length || !model.has_position_table(),
-          "the model has learned {} positions, so --length cannot be {}; only models trained with `rope` or "
-          "`afa` go past their length",
-          model.length, length);
+      require(length <= model.table_rows() || !model.has_position_table(),
+              "the model has learned {} positions, so --length cannot be {}; only a model without a position "
+              "table "
+              "goes past its length",
+              model.table_rows(), length);
     }
   }
 

@@ -148,13 +148,6 @@ class TrainCommand final : public Command {
                               : plan_new_run(train_, attention_, context);
     if (this_rank() == 0)
       std::for_each(plan.corpus.warnings.begin(), plan.corpus.warnings.end(), warn_unless_refused);
-    if (plan.positions_dropped > 0) {
-      const Index length = plan.config.recipe.model.length;
-      warn(
-          fmt::format("--length {0} cuts the position table from {1} positions to {0}, so the new run cannot "
-                      "read longer windows",
-                      length, length + plan.positions_dropped));
-    }
     reset_peak_memory(plan.config.device);
     Training training(plan.config, plan.corpus, plan.config.device);
     internal::transplant(std::exchange(plan.start, {}), training.model());

@@ -55,6 +55,7 @@ ModelConfig widened_to_gpt2(ModelConfig config) {
   const auto lacks = [](bool is_needed, const std::string& what) {
     require(!is_needed, "of the models with LayerNorm, only GPT-2 can be written, and it has no {}", what);
   };
+  config.length = config.table_rows();
   const std::vector<Variant> variants = config.variants();
   for (Index layer = 0; layer < config.layers; ++layer) {
     lacks(variants[layer].has("rope"), "rope");

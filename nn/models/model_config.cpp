@@ -51,6 +51,7 @@ std::vector<Variant> ModelConfig::variants() const {
   };
   within("vocabulary", vocabulary, 1, 1 << 24);
   within("length", length, 1, 1 << 24);
+  within("trained length", trained_length, 0, 1 << 24);
   within("layers", layers, 1, 1024);
   within("width", width, 1, 1 << 20);
   within("heads", heads, 1, width);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace tacet {
 /// The shape of a pre-norm GPT. The defaults are those of the preset `tiny`.
 struct ModelConfig {
   Index vocabulary = 0;
-  Index length = 64;  // of a training window, and of the position table
+  Index length = 64;  // of a training window
   Index layers = 4, heads = 4, width = 128;
   Index kv_heads = 0;            // 0: as many as `heads`
   std::string attention = "sm";  // one variant, or several joined by `/`, which repeat over the layers
@@ -47,6 +48,8 @@ struct ModelConfig {
   bool out_bias = true;        // false: of attention's projections, only q, k and v may have biases
   RopeScaling rope_scaling;    // of every layer with `rope`
 
+  /// A position table that was trained on longer windows than `length` keeps all its rows.
+  Index trained_length = 0;
   /// Under weights that were trained with another attention: each layer's `theta` in training, or 0 if it had
   /// no `rope`. If not empty, this and not `positions` says which layers get `rope`.
   std::vector<double> trained_thetas;
@@ -57,6 +60,7 @@ struct ModelConfig {
   /// Their names, such as `sm_rope/sm_rope/sm_rope/sm_nope`.
   std::string resolved() const;
   bool has_position_table() const;
+  Index table_rows() const { return std::max(length, trained_length); }
   Index key_heads() const { return kv_heads > 0 ? kv_heads : heads; }
   Index width_of_head() const { return head_width > 0 ? head_width : width / heads; }
   /// 0 if there is no MLP.

@@ -66,7 +66,7 @@ struct Transformer::Layers {
     const Start start = start_normal(config.wide_start ? 1 : 0.02);
     tokens = parameters.add("embedding", {config.vocabulary, config.width}, start, true);
     if (config.has_position_table())
-      places = parameters.add("positions", {config.length, config.width}, start, true);
+      places = parameters.add("positions", {config.table_rows(), config.width}, start, true);
     output = config.tied ? tokens : parameters.add("output", {config.vocabulary, config.width}, start, true);
     for (Index layer = 0; layer < config.layers; ++layer) {
       blocks.emplace_back(parameters, fmt::format("blocks.{}.", layer), variants[layer],
@@ -80,10 +80,11 @@ struct Transformer::Layers {
     if (!places.tensor()) return h;
     const Index first =
         pass.probes != nullptr && !pass.probes->caches.empty() ? pass.probes->caches[0].length : 0;
-    require(pass.positions || first + ids.size(1) <= config.length,
-            "the model has learned {} positions and cannot read {} tokens; only `rope` and `afa` models go "
-            "past their length",
-            config.length, first + ids.size(1));
+    require(pass.positions || first + ids.size(1) <= config.table_rows(),
+            "the model has learned {} positions and cannot read {} tokens; only a model without a position "
+            "table goes "
+            "past its length",
+            config.table_rows(), first + ids.size(1));
     const Tensor place =
         pass.positions ? embedding(places, pass.positions) : slice(places, 0, first, ids.size(1));
     return presence_floor ? o_inject(h, place, *presence_floor) : h + place;

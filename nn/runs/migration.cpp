@@ -37,6 +37,7 @@ const nlohmann::ordered_json& implied_settings() {
         {"rope_low_frequency_factor", 1.0},
         {"rope_high_frequency_factor", 4.0},
         {"rope_original_length", 8192U},
+        {"trained_length", 0U},
         {"trained_thetas", Json::array()}}},
       {"training", {{"optimizer", "adamw"}, {"schedule", "cosine"}, {"documents", "joined"}}},
       {"origin",

@@ -52,6 +52,7 @@ void each_setting(Config& config, Visit visit) {
   visit("model", "rope_low_frequency_factor", model.rope_scaling.low_frequency_factor);
   visit("model", "rope_high_frequency_factor", model.rope_scaling.high_frequency_factor);
   visit("model", "rope_original_length", model.rope_scaling.original_length);
+  visit("model", "trained_length", model.trained_length);
   visit("model", "trained_thetas", model.trained_thetas);
 
   auto& recipe = config.recipe;

@@ -8,7 +8,6 @@
 #include "engine/io/safetensors.h"
 #include "nn/runs/run_folder.h"
 #include "ops/reduce.h"
-#include "ops/view.h"
 
 namespace tacet::internal {
 namespace {
@@ -94,11 +93,7 @@ std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Tra
   for (const auto& [name, shape] : model.parameters().shapes()) {
     if (!trained.tensors.contains(name)) continue;
     const Tensor& old = trained.tensors.at(name);
-    if (name == "positions") {
-      fitting[name] = slice(old, 0, 0, shape[0]);
-    } else if (old.shape() == shape || old.count() == 1) {  // one τ for a layer serves each head
-      fitting[name] = old;
-    }
+    if (old.shape() == shape || old.count() == 1) fitting[name] = old;  // one τ for a layer serves each head
   }
   return fitting;
 }

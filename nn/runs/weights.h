@@ -28,8 +28,7 @@ struct Snapshot {
 /// The file of the run that holds these weights.
 std::string weights_file(const std::string& folder, RunWeights weights);
 
-/// Those of the trained weights that fit a model which may have another attention or a shorter position
-/// table.
+/// Those of the trained weights that fit a model which may have another attention.
 std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Transformer& model);
 /// Puts them under that model. What they lack stays as it is.
 void transplant(const Snapshot& trained, const Transformer& model);

@@ -176,10 +176,8 @@ TEST_CASE("A second signal ends the process, and a request from compare does not
   CHECK((WIFSIGNALED(status) ? WTERMSIG(status) : 0) == (second == apps::request_to_stop ? 0 : second));
 }
 
-TEST_CASE_METHOD(BadDay, "What changes a run's bits or its reach is said", "[bad_day]") {
+TEST_CASE_METHOD(BadDay, "What changes a run's bits is said", "[bad_day]") {
   run_tacet_json(train("--out @run --stop-after 3"));
-  CHECK_THAT(run_tacet(train("--from @run --length 4")).err,
-             Contains("position table from 8 positions to 4"));
   CHECK_THAT(run_tacet(train("--out @run --resume --threads 2")).err,
              Contains("--threads 1, so its last bits"));
   const std::string task = "train --task decoy --steps 4 --out @task --threads ";

@@ -44,6 +44,16 @@ TEST_CASE_METHOD(PositionsFixture, "another attention under trained weights keep
   CHECK(json("eval @tuned").at("resolved") == "sink_rope:theta=50/sink");
 }
 
+TEST_CASE_METHOD(PositionsFixture, "fine-tuning on shorter windows keeps the whole position table",
+                 "[positions]") {
+  run_tacet_json(train("--length 16 --out @long"));
+  run_tacet_json(train("--from @long --length 4 --out @short"));
+  CHECK(json("eval @short --length 16").at("length") == 16);
+  CHECK(run_tacet(words("eval @short --length 17")).refused("learned 16 positions"));
+  json("export @short --out @exported");
+  CHECK(Json::parse(read("exported/config.json")).at("n_positions") == 16);
+}
+
 // The figures are what the program printed when it wrote the fixtures; tests/fixtures/README.md has the
 // commands.
 TEST_CASE_METHOD(PositionsFixture, "a run of format 2 keeps its positions, though its formula is called nope",

@@ -93,8 +93,8 @@ TEST_CASE_METHOD(RoundTrip, "GPT-2 is exported with n_ctx, which follows its pos
                  "[hugging_face]") {
   import_chat_model("", R"({"n_ctx":null,"n_inner":null,"attn_pdrop":0.3})");
   CHECK(changes_after_training("") == Json{{"n_ctx", 8}});
-  CHECK(changes_after_training("--length 4") == Json{{"n_ctx", 4}, {"n_positions", 4}});
-  CHECK(json("model/tokenizer_config.json")["model_max_length"] == 4);
+  CHECK(changes_after_training("--length 4") == Json{{"n_ctx", 8}});
+  CHECK(json("model/tokenizer_config.json")["model_max_length"] == 8);
 }
 
 TEST_CASE_METHOD(RoundTrip, "a new model gets a borrowed tokenizer's files, and not its model's",

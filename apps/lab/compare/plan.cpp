@@ -109,9 +109,9 @@ std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow
             "--eval-length must be from 1 to {}, to fit the validation text, not {}",
             plan.corpus.valid.size() - 1, length);
     require(
-        length <= model.length || !model.has_position_table(),
+        length <= model.table_rows() || !model.has_position_table(),
         "{} learns {} positions, so --eval-length cannot be {}; add --positions rope, or use --preset modern",
-        row.attention, model.length, length);
+        row.attention, model.table_rows(), length);
     measures.push_back({fmt::format("loss_at_{}", length), length});
   }
   const auto is_rate = [](const auto& setting) { return setting.first == "lr"; };

@@ -101,8 +101,7 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, internal
     throw;
   }
   if (done.interrupted)
-    throw interrupted_at(state.step,
-                         request.out.empty() ? "" : "repeat the command with --resume --out " + request.out);
+    throw interrupted_at(state.step, "repeat the command with --resume --out " + request.out);
 
   const std::optional<ModelConfig> model = task_model(request);
   return {{"resolved", model ? model->resolved() : request.attention},
