@@ -190,6 +190,10 @@ def _lined_up(
         raise NotImplementedError(
             f"{plan.name} reads tokens that this layer does not cache; pass use_cache=False"
         )
+    if keys > queries and cache is not None and any(map(_slides_in_its_own_way, cache.layers)):
+        raise NotImplementedError(
+            f"{plan.name} needs keys in order, but the cache is the model's own; pass use_cache=False"
+        )
     mask = inputs.get("mask")
     if mask is None:
         if not isinstance(tokens, Tensor) and tokens != keys:
@@ -221,6 +225,11 @@ def _token_count(cache: Any, queries: int) -> int | Tensor:
         if isinstance(layer, CacheLayerMixin) and layer.is_initialized:
             return layer.get_seq_length()
     return queries
+
+
+def _slides_in_its_own_way(layer: Any) -> bool:
+    """The library's keep the last keys, in order. A model's own may keep the first too, or be a ring."""
+    return getattr(layer, "is_sliding", False) and type(layer).update.__module__ != Cache.__module__
 
 
 def _with_own_softmax(path: Any, plan: Plan, sinks: Tensor | None) -> Any:

@@ -169,8 +169,12 @@ def _lone_call(module: Any, traits: Traits) -> _Call:
     keywords = with_given(
         {"scaling": 0.3, "dropout": 0.0}, softcap=traits.cap, s_aux=getattr(module, "sinks", None)
     )
-    with torch.no_grad():
-        expected = _eager_function(module)(module, *qkv, None, **keywords)[0]
+    try:
+        with torch.no_grad():
+            expected = _eager_function(module)(module, *qkv, None, **keywords)[0]
+    except Exception as error:
+        kind = type(module).__name__
+        raise NotImplementedError(f"{kind} has no working eager attention to compare with") from error
     return _Call(module, traits, qkv, None, keywords, expected, torch.ones(1, 8, dtype=torch.bool))
 
 
@@ -207,10 +211,8 @@ def _takes_keywords(module: nn.Module) -> bool:
 
 def _eager_function(module: nn.Module) -> Any:
     forward = inspect.unwrap(type(module).forward)
-    for name in forward.__code__.co_names:
-        if "eager" in name and callable(forward.__globals__.get(name)):
-            return forward.__globals__[name]
-    raise NotImplementedError(f"{type(module).__name__} has no eager attention function to compare with")
+    named = (forward.__globals__.get(name) for name in forward.__code__.co_names if "eager" in name)
+    return next(filter(callable, named))
 
 
 def _declared_traits(model: Any, module: Any) -> Traits:

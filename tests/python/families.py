@@ -1,5 +1,7 @@
 """Builds a tiny random model of any family of transformers that reads tokens."""
 
+import copy
+
 import torch
 import transformers
 from transformers.models.auto import modeling_auto
@@ -143,6 +145,9 @@ def _built(family, head, sizes, more):
                 parameter.normal_(0, parameter.shape[-1] ** -0.5)
             elif parameter.is_floating_point():
                 parameter += 0.1 * torch.randn_like(parameter)
+        eager = copy.deepcopy(model)
+        eager.set_attn_implementation("eager")
+        eager(input_ids=torch.arange(10, 19)[None])  # some sizes suit only sdpa
         if not model(input_ids=torch.arange(10, 19)[None])[0].isfinite().all():
             raise NotSmall("its output is not finite")
     return model

@@ -260,6 +260,18 @@ def test_token_values_that_no_cache_holds_are_refused(llama):
         passes.output(patched(llama, "fox"), input_ids=ids, past_key_values=cache)
 
 
+def test_a_sliding_cache_of_the_models_own_is_refused():
+    model = patched(build("unlimited_ocr"), "alibi")
+    with pytest.raises(NotImplementedError, match="cache is the model's own"):
+        passes.generated(model)
+
+
+def test_a_broken_eager_attention_is_refused(llama, monkeypatch):
+    monkeypatch.setattr(transformers.models.llama.modeling_llama, "eager_attention_forward", lambda: None)
+    with pytest.raises(NotImplementedError, match="no working eager attention"):
+        tacet.patch(llama, "sm")
+
+
 def test_layers_that_share_another_layers_keys(device):
     sharing = build("gemma3n_text", num_hidden_layers=4, num_kv_shared_layers=2, layer_types=None).to(device)
     model = patched(sharing, "alibi_xsa")
