@@ -4,12 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import Cache
 
 
 def _with_rest(x: Tensor, dtype: torch.dtype) -> Tensor:
     """x rounded to that type, and beside it what the rounding lost."""
     rounded = x.to(dtype)
     return torch.cat([rounded, (x - rounded).to(dtype)], -1)
+
+
+def slides_in_its_own_way(layer: Any) -> bool:
+    """The library's keep the last keys, in order. A model's own may keep the first too, or be a ring."""
+    return getattr(layer, "is_sliding", False) and type(layer).update.__module__ != Cache.__module__
 
 
 class TokenCache:
@@ -46,6 +52,8 @@ class TokenCache:
             raise NotImplementedError("a quantised cache would round a formula's token values; use another")
         if not layer.is_initialized or layer.values.ndim != 4 or layer.values.shape[3] == width:
             return
+        if slides_in_its_own_way(layer):
+            raise NotImplementedError("the cache is the model's own, and has no room for token values")
         if not torch.compiler.is_compiling() and layer.get_seq_length() > 0:
             raise NotImplementedError(
                 "this cache was filled without the formula's token values; use a new one"

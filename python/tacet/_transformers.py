@@ -13,7 +13,7 @@ from . import _torch, _watch
 from ._arguments import Inputs, Options, with_given
 from ._layout import Layout, arrange, reordered
 from ._plan import Plan
-from ._token_cache import TokenCache
+from ._token_cache import TokenCache, slides_in_its_own_way
 
 # A model hands its attention masks in one of two styles. In sdpa's they are booleans, and a plain causal one
 # is left to `is_causal`. In eager's they are added to the scores, and without one a query sees every key.
@@ -190,7 +190,7 @@ def _lined_up(
         raise NotImplementedError(
             f"{plan.name} reads tokens that this layer does not cache; pass use_cache=False"
         )
-    if keys > queries and cache is not None and any(map(_slides_in_its_own_way, cache.layers)):
+    if keys > queries and cache is not None and any(map(slides_in_its_own_way, cache.layers)):
         raise NotImplementedError(
             f"{plan.name} needs keys in order, but the cache is the model's own; pass use_cache=False"
         )
@@ -225,11 +225,6 @@ def _token_count(cache: Any, queries: int) -> int | Tensor:
         if isinstance(layer, CacheLayerMixin) and layer.is_initialized:
             return layer.get_seq_length()
     return queries
-
-
-def _slides_in_its_own_way(layer: Any) -> bool:
-    """The library's keep the last keys, in order. A model's own may keep the first too, or be a ring."""
-    return getattr(layer, "is_sliding", False) and type(layer).update.__module__ != Cache.__module__
 
 
 def _with_own_softmax(path: Any, plan: Plan, sinks: Tensor | None) -> Any:

@@ -6,9 +6,10 @@ import pytest
 import tacet
 import torch
 from support import assert_same, run_python
-from tacet._token_cache import TokenCache
 
 transformers = pytest.importorskip("transformers")
+
+from tacet._token_cache import TokenCache  # noqa: E402
 
 SIZES = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"initializer_range": 0.3, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None}
