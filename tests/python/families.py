@@ -145,9 +145,10 @@ def _built(family, head, sizes, more):
                 parameter.normal_(0, parameter.shape[-1] ** -0.5)
             elif parameter.is_floating_point():
                 parameter += 0.1 * torch.randn_like(parameter)
-        eager = copy.deepcopy(model)
-        eager.set_attn_implementation("eager")
-        eager(input_ids=torch.arange(10, 19)[None])  # some sizes suit only sdpa
+        if sizes["num_key_value_heads"] < sizes["num_attention_heads"]:  # which some allow only under sdpa
+            eager = copy.deepcopy(model)
+            eager.set_attn_implementation("eager")
+            eager(input_ids=torch.arange(10, 19)[None])
         if not model(input_ids=torch.arange(10, 19)[None])[0].isfinite().all():
             raise NotSmall("its output is not finite")
     return model

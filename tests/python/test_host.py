@@ -8,6 +8,7 @@ import pytest
 import tacet
 import torch
 from support import assert_same, run_python, with_gradients
+from tacet._arguments import Options
 
 
 def test_it_works_on_pytorchs_threads_and_as_many(tmp_path):
@@ -67,7 +68,7 @@ def test_it_releases_the_gil():
     go, has_run = threading.Event(), threading.Event()
     other = threading.Thread(target=lambda: go.wait() and has_run.set())
     native, arrays = tacet._native, {name: torch.utils.dlpack.to_dlpack(x) for name in "qkv"}
-    y, settings = torch.utils.dlpack.to_dlpack(x.clone()), native.Settings(True, 0, 0, 0, False, -1)
+    y, settings = torch.utils.dlpack.to_dlpack(x.clone()), Options("sm", "", True, 0, 0.0, False).settings()
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)  # from here on, the other thread runs only if this one lets go
     try:
