@@ -117,6 +117,7 @@ class TrainCommand final : public Command {
   }
 
   Json train_on_task(const Context& context) {
+    if (resume_) define_stored_formulas(out_.value());
     TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
     check_task(request);
     const Interruption interruption;

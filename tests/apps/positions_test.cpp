@@ -85,5 +85,15 @@ TEST_CASE_METHOD(PositionsFixture, "a task of format 2 resumes with the position
   CHECK(json(task + "--out @new").at("resolved") == "far_rope");
 }
 
+TEST_CASE_METHOD(PositionsFixture,
+                 "a task resumes with its stored formula, though the bundled one has changed",
+                 "[positions]") {
+  write("alibi.attn", "# the authors' earlier slopes\nsoftmax(s - lag / 3)\n");
+  const std::string task = "train --task track --steps 6 --batch 2 --attention alibi --threads 1 ";
+  const Json whole = json(task + "--define @alibi.attn --out @whole");
+  json(task + "--define @alibi.attn --out @parts --stop-after 3");
+  CHECK(json(task + "--out @parts --resume").at("error") == whole.at("error"));
+}
+
 }  // namespace
 }  // namespace tacet::testing::positions

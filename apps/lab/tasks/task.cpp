@@ -9,6 +9,7 @@
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
 #include "nn/models/model_config.h"
+#include "nn/runs/run_folder.h"
 #include "ops/attention/core/catalogue.h"
 
 namespace tacet::apps {
@@ -105,6 +106,19 @@ std::string formulas_of_task(const std::string& attention) {
       flags += fmt::format(" --define '{}: {}'", variant.base(), variant.formula());
   }
   return flags;
+}
+
+void define_stored_formulas(const std::string& folder) {
+  const std::string flags = internal::task_in(folder) + " --";
+  const std::string opening = " --define '";
+  for (std::size_t at = flags.find(opening); at != std::string::npos; at = flags.find(opening, at)) {
+    at += opening.size();
+    const std::string definition = flags.substr(at, flags.find("' --", at) - at);
+    const std::size_t colon = definition.find(": ");
+    const std::string name = definition.substr(0, colon);
+    if (!internal::defined_formulas().contains(name))
+      internal::define_base(internal::formula_base(name, definition.substr(colon + 2)));
+  }
 }
 
 Json run_task(const TaskRequest& request) {

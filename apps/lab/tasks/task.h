@@ -65,5 +65,7 @@ Json run_task(const TaskRequest& request);
 
 /// " --define 'NAME: TEXT'" for each formula among these variants, which are joined by `/`.
 std::string formulas_of_task(const std::string& attention);
+/// Defines the formulas that the task in this folder began with, except those that are defined already.
+void define_stored_formulas(const std::string& folder);
 
 }  // namespace tacet::apps

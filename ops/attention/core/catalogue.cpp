@@ -97,6 +97,7 @@ void add_base(Base base) {
 }
 
 const std::map<std::string, const Base*>& defined_formulas() { return catalogue().defined; }
+void define_base(const Base& formula) { catalogue().defined[formula.name] = &formula; }
 void forget_defined_formulas() { catalogue().defined.clear(); }
 
 const Base& formula_base(const std::string& name, std::string_view text) {
@@ -122,7 +123,9 @@ const Base& formula_base(const std::string& name, std::string_view text) {
 
 const Base& new_formula_base(const std::string& name, std::string_view text) {
   require(find_entry(all_parts(), name) == nullptr,
-          "the name '{}' is taken by a hand-written part; give the formula another", name);
+          "the name '{}' is taken by a hand-written part; give the formula another. A stored run has its own "
+          "text, and needs no definition",
+          name);
   return formula_base(name, text);
 }
 
@@ -167,6 +170,5 @@ std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, con
 }  // namespace tacet::internal
 
 void tacet::define(std::string_view name, std::string_view text) {
-  const internal::Base& base = internal::new_formula_base(std::string(name), text);
-  internal::catalogue().defined[base.name] = &base;
+  internal::define_base(internal::new_formula_base(std::string(name), text));
 }

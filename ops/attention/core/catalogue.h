@@ -19,6 +19,7 @@ void add_base(Base base);
 
 /// The formulas that `define` has named.
 const std::map<std::string, const Base*>& defined_formulas();
+void define_base(const Base& formula);
 void forget_defined_formulas();
 /// The base that is this formula. Throws if the name or the text is wrong.
 const Base& formula_base(const std::string& name, std::string_view text);
