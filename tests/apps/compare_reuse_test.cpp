@@ -72,6 +72,20 @@ TEST_CASE_METHOD(ReuseFixture, "a shard leaves out another build's trials that i
   CHECK(run_tacet_json(words(on_text + " --shard 0/2"))["rows"][0]["finished_seeds"] == Json::array({0}));
 }
 
+TEST_CASE_METHOD(ReuseFixture,
+                 "a trial of --from is found though its config does not list the trained positions",
+                 "[compare]") {
+  run_tacet_json(train("--preset modern --out @source"));
+  const std::string line =
+      "compare --from @source --data @text.txt --steps 2 --attention sink --seeds 1 --out @out";
+  const std::string trial = train_as_other_build(line);
+  Json config = Json::parse(read(trial + "/config.json"));
+  config["model"]["trained_thetas"] = Json::array();
+  write(trial + "/config.json", config.dump());
+  std::filesystem::rename(*this / trial, *this / "out/trials/sink-seed0-0");
+  CHECK_THAT(run_tacet(words(line)).err, Contains("nothing to train"));
+}
+
 TEST_CASE_METHOD(ReuseFixture, "a comparison of format 2 is reused", "[compare]") {
   std::filesystem::copy(TACET_FIXTURES "/compare-2", *this / "out", std::filesystem::copy_options::recursive);
   std::filesystem::copy(TACET_FIXTURES "/rhyme.txt", *this / "rhyme.txt");

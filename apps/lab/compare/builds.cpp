@@ -1,6 +1,7 @@
 #include "apps/lab/compare/builds.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <deque>
@@ -138,20 +139,23 @@ void supersede(const Comparison& comparison, const PlannedTrial& trial) {
   std::filesystem::rename(trial.folder, fmt::format("{}-{}", name, copy));
 }
 
-void conclude(const Comparison& comparison, const SameBuild& group, bool is_reproduced) {
+enum class Finding { reproduced, differs, unchecked };
+
+void conclude(const Comparison& comparison, const SameBuild& group, Finding finding) {
   std::filesystem::remove_all(repeat_folder(*group.jobs[0].trial));
   Words seeds;
   for (const TrialJob& job : group.jobs) {
     seeds.push_back(std::to_string(job.trial->seed));
-    if (is_reproduced) {
+    if (finding == Finding::reproduced) {
       mark_as_of_this_build(*job.trial);
     } else {
       supersede(comparison, *job.trial);
     }
   }
-  note(
-      fmt::format("{}, seed {}: from another build, {}", group.jobs[0].row->label, listed(seeds),
-                  is_reproduced ? "and reproduced by this one" : "and not reproduced; moved to superseded/"));
+  constexpr std::array endings{"reproduced by this one", "not reproduced; moved to superseded/",
+                               "not checked; moved to superseded/"};
+  note(fmt::format("{}, seed {}: from another build, and {}", group.jobs[0].row->label, listed(seeds),
+                   endings.at(static_cast<std::size_t>(finding))));
 }
 
 /// Starts the group's next repeat, or takes its result. Returns true once the group is concluded.
@@ -162,7 +166,7 @@ bool advance(const Comparison& comparison, SameBuild& group) {
   group.child.reset();
   group.repeats.pop_back();
   if (agrees && !group.repeats.empty()) return false;
-  conclude(comparison, group, agrees);
+  conclude(comparison, group, agrees ? Finding::reproduced : Finding::differs);
   return true;
 }
 
@@ -188,7 +192,7 @@ bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob
   for (SameBuild& group : groups) {
     if (!comparison.force) group.repeats = repeats_of(group.jobs[0], context.device);
     if (group.repeats.empty()) {
-      conclude(comparison, group, false);
+      conclude(comparison, group, Finding::unchecked);
     } else {
       waiting.push_back(&group);
       most_threads = std::max(most_threads, group.repeats[0].threads);

@@ -178,6 +178,11 @@ std::string inputs_of(internal::RunConfig config) {
   config.threads = 1;
   config.recipe.seed = 0;
   config.recipe.save_every = 0;
+  // The positions as they come out, however a config came to say them.
+  ModelConfig& model = config.recipe.model;
+  model.attention += " " + model.resolved();
+  model.trained_length = model.table_rows();
+  model.trained_thetas.clear();
   config.dropout_hash = 1;  // either hash makes the same experiment
   return fmt::format("{:016x}", Random(0).fork(internal::serialised(config)).word());
 }
