@@ -1,6 +1,7 @@
 // `tacet eval`: a trained model's loss on a whole text.
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "apps/check/first_use.h"
@@ -70,6 +71,7 @@ class EvalCommand final : public Command {
           fmt::format("the run trained on the first {} of these tokens (train_loss), and not on the rest "
                       "(valid_loss); judge it by the second",
                       trained_tokens_));
+    if (trained_tokens_ == 0) name_training_files();
     if (leaks) warn(future_warning(model));
     if (table_) table_->finish();
     const std::string resolved = model.config().resolved();
@@ -89,8 +91,7 @@ class EvalCommand final : public Command {
       require(length >= 1, "--length must be 1 or more, not {}", length);
       require(length <= model.table_rows() || !model.has_position_table(),
               "the model has learned {} positions, so --length cannot be {}; only a model without a position "
-              "table "
-              "goes past its length",
+              "table goes past its length",
               model.table_rows(), length);
     }
   }
@@ -124,6 +125,18 @@ class EvalCommand final : public Command {
     // A run's validation file may also be named after some other text.
     if (start >= 2 && (reading_.data.values.size() == 1 || start == internal::training_share(tokens.size())))
       trained_tokens_ = *start;
+  }
+
+  void name_training_files() const {
+    const std::vector<std::string> trained = internal::config_of_run(run_.folder).data_request().data;
+    for (const std::string& path : reading_.data.values) {
+      std::error_code missing;
+      const auto is_same = [&](const std::string& other) {
+        return std::filesystem::equivalent(path, other, missing);
+      };
+      if (std::filesystem::is_regular_file(path, missing) && std::ranges::any_of(trained, is_same))
+        note(fmt::format("the run trained on '{}', so this is no held-out loss", path));
+    }
   }
 
   Json measure(const Transformer& model, const TokenSequence& tokens, EvaluationOptions options, bool leaks) {

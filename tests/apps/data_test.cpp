@@ -107,6 +107,7 @@ TEST_CASE_METHOD(DataFixture, "eval of the run's own text gives the two parts' l
 
   const Json joined = trained("--data @text.txt --data @moved.txt --out @joined");
   CHECK(json("eval @joined --data @moved.txt").at("valid_loss") == joined.at("best_valid_loss"));
+  CHECK_THAT(run_tacet(words("eval @joined --data @text.txt")).err, Contains("no held-out loss"));
   trained("--valid @moved.txt --out @apart");
   CHECK_FALSE(json("eval @apart --data @first.txt --data @moved.txt").contains("train_loss"));
 }

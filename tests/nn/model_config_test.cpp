@@ -30,6 +30,8 @@ TEST_CASE("rope positions go to every layer that does not say otherwise", "[mode
   CHECK_THROWS_WITH(modern("sm_rope_nope").variants(), Catch::Contains("keep one"));
   config.formulas["says"] = "own_positions = 2; softmax(s)";
   CHECK_THROWS_WITH(config.variants(), Catch::Contains("0 or 1"));
+  config.formulas["says"] = "own_position = 1; softmax(s)";
+  CHECK_THROWS_WITH(config.variants(), Catch::Contains("did you mean 'own_positions'"));
 }
 
 TEST_CASE("there is a position table unless every layer says otherwise", "[model_config]") {

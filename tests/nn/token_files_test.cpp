@@ -75,6 +75,7 @@ TEST_CASE_METHOD(Files, "A token file that would be misread is refused", "[reade
       {bare_id_bytes(padded, 4), "32-bit ids"},
       {bare_id_bytes(labels, 4), "32-bit ids"},
       {bare_id_bytes(labels, 8), "64-bit ids"},
+      {bare_id_bytes({5, 50256, -100, -100, 7}), "the label -100"},
       {bare_id_bytes(drawn_ids(4), 4), "32-bit ids"},
       {bare_id_bytes(drawn_ids(200), 1), "8-bit ids"},
       {bare_id_bytes(counted(64), 1), "8-bit ids"},

@@ -65,6 +65,19 @@ bool holds_8_bit_ids(std::string_view sample) {
   return pairs >= fewest_to_judge && !is_flat && 5 * shared > 4 * pairs;
 }
 
+/// Read without a sign, the label -100 is an id near the top of the range, and a lone one.
+bool holds_16_bit_labels(std::string_view sample) {
+  constexpr int label = -100;
+  constexpr int top_of_range = -4096;
+  bool has_label = false;
+  for (Index place = 0; place < std::ssize(sample) / 2; ++place) {
+    const int id = number_in<std::int16_t>(sample, place);
+    if (id < 0 && id >= top_of_range && id != label) return false;
+    has_label = has_label || id == label;
+  }
+  return has_label;
+}
+
 }  // namespace
 
 void require_16_bit_ids(const std::string& path, std::string_view sample) {
@@ -82,6 +95,9 @@ void require_16_bit_ids(const std::string& path, std::string_view sample) {
   refuse_if(holds_ids_as<double>(sample), "ids as 64-bit floats", convert("<f8"));
   refuse_if(holds_ids_as<float>(sample), "ids as 32-bit floats", convert("<f4"));
   refuse_if(holds_8_bit_ids(sample), "8-bit ids", name_format);
+  require(!holds_16_bit_labels(sample),
+          "'{}' seems to hold the label -100, which is no token; save the ids, and not the labels; or {}",
+          path, cures::name_format);
 }
 
 }  // namespace tacet::internal

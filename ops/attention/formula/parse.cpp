@@ -108,6 +108,9 @@ class Parser {
       return {start, true, {}};
     }
     const Expr value = comparison();
+    const bool is_slip = start.text != "own_positions" && !nearest(start.text, {"own_positions"}).empty();
+    if (is_slip && value.node().op == Op::number)
+      refuse(start, fmt::format("'{}' would set nothing; did you mean 'own_positions'?", start.text));
     give_name(start.text, value);
     return {start, true, value};
   }
