@@ -41,7 +41,7 @@ void ExecutionContext::use_gpu(std::shared_ptr<kernels::Backend> stand_in) {
 }
 
 void ExecutionContext::check_after_next_wait(const void* subject, std::function<void()> check) {
-  waiting_checks_.try_emplace(subject, std::move(check));
+  waiting_checks_.emplace(subject, std::move(check));
 }
 
 void ExecutionContext::run_waiting_checks() {

@@ -213,11 +213,13 @@ ModelConfig widened_to_llama(ModelConfig config) {
 
   const std::string type = llama_type_of(config);
   if (type == "llama") {
-    needs(window_sizes(config).empty(), "QK-norm, to have a window");
-    needs(config.width % config.heads == 0, "QK-norm, to have a width that does not divide into the heads");
+    const char* as_llama = "without QK-norm it would be a Llama";
+    require(window_sizes(config).empty(), "{}, which has no window", as_llama);
+    require(config.width % config.heads == 0, "{}, whose width must divide into the heads", as_llama);
   } else if (type == "qwen3") {
-    needs(!config.biases, "an MLP without biases, to have QK-norm");
-    needs(!has_layer_without_rope(config), "rope in every layer, to have QK-norm");
+    const char* as_qwen3 = "with QK-norm it would be a Qwen3";
+    require(!config.biases, "{}, whose MLP has no biases", as_qwen3);
+    require(!has_layer_without_rope(config), "{}, which has rope in every layer", as_qwen3);
   }
   if (type != "qwen2") config.out_bias = true;
   return config;

@@ -24,7 +24,7 @@ TEST_CASE("backward refuses after any way of writing to a tensor that it needs",
   Parameters parameters;
   const Parameter declared = parameters.add("weight", {2, 3}, start_constant(2), true);
   parameters.initialise(0);
-  const Tensor weight = declared;
+  const Tensor& weight = declared;
   AdamW optimiser(parameters, {});
   const std::vector<std::function<void()>> ways{[&] { weight.fill(1); },
                                                 [&] { weight.assign(Tensor::arange(0, 3)); },

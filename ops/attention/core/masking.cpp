@@ -63,8 +63,7 @@ Tensor shown_pairs(const Tensor& mask, const Tensor& bias) {
 void require_only_hides(const Variant& variant, const Tensor& bias) {
   require(sum(where(shown_pairs({}, bias), abs(detach(bias)), 0)).item() == 0,
           "attend: {} reads no score s to which a bias could be added, so its score_bias may only keep a key "
-          "with "
-          "0, or hide it with −9000 or less",
+          "with 0, or hide it with −9000 or less",
           variant.base());
 }
 

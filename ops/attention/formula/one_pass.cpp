@@ -78,8 +78,9 @@ class Factors {
 
 /// A rule reads one value of a query or of a key. If that is a running sum, its rest comes second.
 std::vector<Id> one_value(const Graph& graph, std::vector<Id> values) {
-  const auto rests = std::ranges::stable_partition(values, [&](Id id) { return !is_rest(graph, id); });
-  insist(values.size() - rests.size() <= 1 && rests.size() <= 1,
+  const auto rests =
+      std::stable_partition(values.begin(), values.end(), [&](Id id) { return !is_rest(graph, id); });
+  insist(rests - values.begin() <= 1 && values.end() - rests <= 1,
          "it reads more than one value of a query or of a key");
   return values;
 }
