@@ -4,6 +4,7 @@ import numbers
 from typing import Any, NamedTuple, NoReturn
 
 from . import _native
+from ._catalogue import parsed
 
 Inputs = dict[str, Any]
 PROJECTIONS = ("q", "k", "v")
@@ -71,7 +72,7 @@ def require_four_axes(name: str, x: Any) -> None:
         raise ValueError(f"{name} has shape {list(x.shape)}, but must be [batch, heads, tokens, width]")
 
 
-def require_kind(name: str, dtype: object, is_float: bool, is_whole: bool) -> None:
+def require_kind(name: str, dtype: object, is_float: bool, is_whole: bool, options: Options) -> None:
     """Of an input other than q, k and v. Booleans are whole."""
     if name == "mask" and not is_whole:
         refuse_type(
@@ -82,6 +83,9 @@ def require_kind(name: str, dtype: object, is_float: bool, is_whole: bool) -> No
     if name == "time" and not (is_float or is_whole):
         refuse_type(name, dtype, "floats or integers")
     if name not in ("mask", "segment", "time") and not is_float:
+        learned = [x.name for x in parsed(options.variant, options.formula).learned(1, 8, 0)]
+        if name not in ("score_bias", "presence", *learned):
+            raise ValueError(f"{options.variant} does not read `{name}`")
         refuse_type(name, dtype, FLOATS + ("; pass booleans as mask" if name == "score_bias" else ""))
 
 

@@ -1,7 +1,7 @@
-"""Reads a patched model's learned tensors, which `from_pretrained` had no place for, from its checkpoint."""
+"""Holds a checkpoint's learned tensors, which `from_pretrained` has no place for, until `patch`."""
 
 import json
-import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +10,68 @@ from safetensors import safe_open
 from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
+from ._parts import looks_up
 
-def load_learned(model: Any, modules: list[Any]) -> dict[Any, dict[str, Tensor]]:
-    """By attention module, and then by name."""
-    base = f"{model.base_model_prefix}."  # a checkpoint with a head has it, and one without does not
-    paths = {module: path.removeprefix(base) for path, module in model.named_modules() if module in modules}
-    witness_name, witness = next(modules[0].named_parameters(paths[modules[0]]))
+
+def take(model: Any, state_dict: dict[str, Tensor] | None, files: list[str]) -> None:
+    """From what `from_pretrained` is reading. Each attention module gets its own."""
     found: dict[str, dict[str, Tensor]] = {}
-    for file in _weight_files(model):
-        with safe_open(file, "pt") as tensors:
-            for key in tensors.keys():  # noqa: SIM118
-                if key.removeprefix(base) == witness_name and _differs(witness, tensors.get_tensor(key)):
-                    _warn(f"the model's weights are not those of {file}")
-                    return {}
-                path, _, name = key.removeprefix(base).partition(".tacet.")
-                if name:
-                    found.setdefault(path, {})[name] = tensors.get_tensor(key)
-    if model.name_or_path and not found:
-        _warn(f"{model.name_or_path} holds none of the learned tensors in its plain checkpoint")
-    return {module: found.get(_saved_path(path, list(found)), {}) for module, path in paths.items()}
+    for key, tensor in (state_dict or _read(files, lambda key: ".tacet." in key)).items():
+        path, _, name = _without_base(model, key).partition(".tacet.")
+        if name:
+            found.setdefault(path, {})[name] = tensor.clone()  # the file may be written over
+    modules = {_without_base(model, path): x for path, x in model.named_modules() if looks_up(x)}
+    for path, module in modules.items():
+        saved = _nearest(path, found)
+        if saved and _nearest(saved, modules) == path:
+            module._tacet_held = found[saved]
 
 
-def _saved_path(path: str, saved: list[str]) -> str:
+def take_late(model: Any, modules: list[Any]) -> None:
+    """From the folder of a model that may have been loaded before `import tacet`."""
+    files = _weight_files(model)
+    path = next(path for path, module in model.named_modules() if module is modules[0])
+    name, witness = next(modules[0].named_parameters(_without_base(model, path)))
+    saved = _read(files, lambda key: _without_base(model, key) == name)
+    if not any(_differs(witness, tensor) for tensor in saved.values()):
+        take(model, None, files)
+        release(module for module in model.modules() if module not in modules)
+
+
+def held(modules: Iterable[Any]) -> dict[Any, dict[str, Tensor]]:
+    """By attention module, and then by name."""
+    return {module: module._tacet_held for module in modules if hasattr(module, "_tacet_held")}
+
+
+def release(modules: Iterable[Any]) -> None:
+    for module in held(modules):
+        del module._tacet_held
+
+
+def _read(files: list[str], is_wanted: Callable[[str], bool]) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    for file in files:
+        if str(file).endswith(".safetensors"):
+            with safe_open(file, "pt") as tensors:
+                found |= {key: tensors.get_tensor(key) for key in filter(is_wanted, tensors.keys())}
+        else:
+            pickled = torch.load(file, map_location="cpu", weights_only=True)
+            found |= {key: pickled[key] for key in filter(is_wanted, pickled)}
+    return found
+
+
+def _without_base(model: Any, path: str) -> str:
+    """A checkpoint with a head has that prefix, and one without does not."""
+    return path.removeprefix(f"{model.base_model_prefix}.")
+
+
+def _nearest(path: str, others: Iterable[str]) -> str:
     """Some models are saved under older names. A layer keeps its numbers, and most of its words."""
 
     def numbers(path: str) -> list[str]:
         return [word for word in path.split(".") if word.isdigit()]
 
-    same_layer = [other for other in saved if numbers(other) == numbers(path)]
+    same_layer = [other for other in others if numbers(other) == numbers(path)]
     return min(same_layer, key=lambda other: len(set(other.split(".")) ^ set(path.split("."))), default="")
 
 
@@ -49,15 +83,8 @@ def _differs(weight: Tensor, saved: Tensor) -> bool:
     return not any(torch.equal(saved.to(dtype).to(weight), weight) for dtype in dtypes)
 
 
-def _warn(cause: str) -> None:
-    warnings.warn(
-        f"{cause}, so the learned tensors begin at their start values; load_state_dict can still set them",
-        stacklevel=5,
-    )
-
-
 def _weight_files(model: Any) -> list[str]:
-    """Only files that are here already: `from_pretrained` has just read them."""
+    """Only files that are here already."""
 
     def find(name: str) -> str | None:
         revision = getattr(model.config, "_commit_hash", None)

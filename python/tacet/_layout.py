@@ -20,12 +20,15 @@ class Layout(NamedTuple):
     mask: Tensor  # in the new order
     segment: Tensor  # [B, Tk], in the new order: the padding, and then each document
     left_padding: Tensor  # [B]: how much there was before anything moved
+    seen: Tensor  # [B, Tk]: each key's place among all the tokens read, or -1 if no query saw it
 
 
-def arrange(plan: Plan, mask: Tensor, tokens: Tensor, left_padding: Tensor | None, causal: bool) -> Layout:
-    """`mask` is [B, ·, Tq, Tk]. `tokens` counts those read so far, and `left_padding` is the cache's."""
+def arrange(
+    plan: Plan, mask: Tensor, tokens: Tensor, left_padding: Tensor | None, seen: Tensor | None, causal: bool
+) -> Layout:
+    """`mask` is [B, ·, Tq, Tk]. `tokens` counts those read. `left_padding` and `seen` are the cache's."""
     needs = (plan.reads_distance, plan.reads_hidden_past, plan.filters_window, plan.traits.makes_mask, causal)
-    return Layout(*torch.ops.tacet.arrange.default(mask, tokens, left_padding, plan.name, *needs))
+    return Layout(*torch.ops.tacet.arrange.default(mask, tokens, left_padding, seen, plan.name, *needs))
 
 
 def reordered(x: Tensor, order: Tensor, axis: int) -> Tensor:
@@ -41,13 +44,14 @@ def _arrange(
     mask: Tensor,
     tokens: Tensor,
     known_left_padding: Tensor | None,
+    seen_before: Tensor | None,
     variant: str,
     reads_distance: bool,
     reads_hidden_past: bool,
     filters_window: bool,
     makes_mask: bool,
     causal: bool,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     def refuse(cause: str) -> NoReturn:
         raise NotImplementedError(f"{variant} {cause}")
 
@@ -66,6 +70,13 @@ def _arrange(
         refuse("looks beyond a sliding window, where the mask now hides cached keys; pass use_cache=False")
 
     place = torch.arange(key_count, device=mask.device)
+    in_text = place + int(tokens) - end  # a sliding cache has dropped the first keys
+    if (
+        reads_distance
+        and seen_before is not None
+        and _hides_a_token(is_seen[:, :past], in_text[:past], seen_before)
+    ):
+        refuse("counts places, but the mask now hides cached keys that later ones saw, which are no padding")
     stays = (place < end).expand_as(is_seen)
     if reads_distance:
         is_right_padding = (is_seen.flip(1).cumsum(1).flip(1) == 0) & (place >= past)
@@ -100,10 +111,10 @@ def _arrange(
             refuse("needs one order of tokens, but the mask joins texts that do not see each other")
     if filters_window and not (is_seen.all() and (segment == segment[:, :1]).all()):
         refuse("filters the whole window, so padding and packed documents would change it; pass neither")
-    return keys, queries, arranged, segment, left_padding
+    return keys, queries, arranged, segment, left_padding, torch.where(is_seen, in_text, -1)
 
 
-def _fake_arrange(mask: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def _fake_arrange(mask: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     batch, _heads, queries, keys = mask.shape
 
     def wholes(*shape: int) -> Tensor:
@@ -115,7 +126,22 @@ def _fake_arrange(mask: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor, Ten
         mask.new_empty(mask.shape),
         wholes(batch, keys),
         wholes(batch),
+        wholes(batch, keys),
     )
+
+
+def _hides_a_token(is_seen: Tensor, places: Tensor, seen_before: Tensor) -> bool:
+    """Whether the last call saw a key that is now a gap between cached keys.
+
+    The last cached keys are no gap: a chat's next turn hides the padding that `generate` wrote and read.
+    """
+    is_gap = ~is_seen & (is_seen.cumsum(1) > 0) & (is_seen.flip(1).cumsum(1).flip(1) > 0)
+    seen_before = seen_before.to(places.device)
+    for row in is_gap.any(1).nonzero().flatten().tolist():
+        sources = seen_before[row : row + 1] if len(seen_before) == len(is_gap) else seen_before
+        if all(torch.isin(places[is_gap[row]], source).any() for source in sources):
+            return True
+    return False
 
 
 def _is_same_padding(found: Tensor, known: Tensor | None, past: int) -> bool:

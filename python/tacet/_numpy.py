@@ -23,7 +23,7 @@ _OWN_THREADS = _native.Host(0, 0)
 
 
 def attend(inputs: Inputs, options: Options) -> NDArray[Any]:
-    arrays = _readable(inputs)
+    arrays = _readable(inputs, options)
     q, v = arrays["q"], arrays["v"]
     y = np.empty((*q.shape[:3], v.shape[3]), q.dtype)
     seed = int(np.random.randint(2**62)) if options.dropout else 0
@@ -33,7 +33,7 @@ def attend(inputs: Inputs, options: Options) -> NDArray[Any]:
 
 
 def weigh(inputs: Inputs, options: Options) -> NDArray[Any]:
-    arrays = _readable(inputs)
+    arrays = _readable(inputs, options)
     q, k = arrays["q"], arrays["k"]
     weights = np.empty((*q.shape[:3], k.shape[2]), q.dtype)
     _native.weigh(
@@ -48,7 +48,7 @@ def _settings(inputs: Inputs, options: Options, seed: int = 0) -> _native.Settin
     )
 
 
-def _readable(inputs: Inputs) -> dict[str, NDArray[Any]]:
+def _readable(inputs: Inputs, options: Options) -> dict[str, NDArray[Any]]:
     """The inputs, checked, and converted only where the library cannot read them."""
     arrays = {}
     for name, x in inputs.items():
@@ -64,7 +64,7 @@ def _readable(inputs: Inputs) -> dict[str, NDArray[Any]]:
             if x.dtype.type != inputs["q"].dtype.type:
                 refuse_type(name, x.dtype, f"{inputs['q'].dtype}, as q does")
         else:
-            require_kind(name, x.dtype, is_float, x.dtype.kind in "biu")
+            require_kind(name, x.dtype, is_float, x.dtype.kind in "biu", options)
         arrays[name] = np.require(x, _readable_type(x.dtype), "A")
     _stored.refuse_stored_forms(inputs)
     return arrays

@@ -1,17 +1,13 @@
 """Puts a variant under a model of the transformers library."""
 
-import copy
-import gc
-import inspect
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
-from . import _peft, _transformers
+from . import _checkpoint, _parts, _peft, _transformers
 from ._catalogue import defined_formula, parsed
-from ._checkpoint import load_learned
 from ._layer import Attention
 from ._plan import Plan, Traits, as_saved, plan_for, resolved
 from ._trial import study
@@ -20,34 +16,52 @@ Model = TypeVar("Model", bound=nn.Module)
 Record = dict[str, Any]  # what a config keeps of a patch: "variants", "formulas" and "has_tensors"
 
 
-def patch(model: Model, variant: str | None = None, *, length: int = 0) -> Model:
+def patch(model: Model, variant: str | None = None, *, length: int = 0, reset: bool = False) -> Model:
     """Replaces the attention of a transformers model or a PeftModel in place, and returns the model.
 
     `variant` is one name, or one for each layer joined by "/". Each attention module gains a child `tacet`
     that owns the learned tensors, so make the optimiser afterwards. `length` is as for `Attention`.
 
     `save_pretrained` keeps the variant and those tensors. After `from_pretrained`, `patch(model)` brings
-    both back. What cannot be done exactly raises NotImplementedError.
+    both back, unless `reset` asks for the tensors' start values. What cannot be done exactly raises
+    NotImplementedError.
     """
     inner = _peft.base_model(model)
     if not isinstance(inner, PreTrainedModel):
         raise TypeError(f"model must be a transformers.PreTrainedModel, not {type(model).__name__}")
     if variant is not None and not isinstance(variant, str):
         raise TypeError(f"variant must be a name such as 'pn_fir_tau', not a {type(variant).__name__}")
-    whole = _outermost(inner)
-    parts = list(patched_parts(inner).values()) if variant is None else [_language_model(inner)]
+    whole = _parts.outermost(inner)
+    parts = list(_parts.patched_parts(inner).values()) if variant is None else [_parts.language_model(inner)]
     if not parts:
         raise TypeError("variant is needed, since this model has never been patched")
     _peft.refuse_several_adapters(whole, variant)
     for part in parts:
-        patch_part(whole, part, variant, getattr(part.config, "tacet", None), length)
+        patch_part(whole, part, variant, getattr(part.config, "tacet", None), length, reset)
     _peft.join_adapters(whole)
     return model
 
 
-def patch_part(whole: Any, part: Any, variant: str | None, saved: Record | None, length: int = 0) -> None:
-    """`part` is a model with one config, in or equal to `whole`. Nothing changes before the last refusal."""
-    candidates = _attention_modules(part)
+def upgrade(part: Any) -> None:
+    """Of a model that the first release pickled whole, whose modules have their layers but no plans."""
+    if not any(hasattr(module, "_tacet_has_filter") for module in part.modules()):
+        return
+    for module in part.modules():
+        for number, hook in list(module._forward_pre_hooks.items()):
+            if hook is _transformers.before_model:
+                del module._forward_pre_hooks[number]
+        vars(module).pop("_tacet_has_filter", None)
+    patch_part(None, part, None, part.config.tacet)
+
+
+def patch_part(
+    whole: Any, part: Any, variant: str | None, saved: Record | None, length: int = 0, reset: bool = False
+) -> None:
+    """Nothing changes before the last refusal.
+
+    `part` is a model with one config, in or equal to `whole`. That is None while it is being unpickled.
+    """
+    candidates = _parts.attention_modules(part)
     is_patched = hasattr(part, "_tacet_style")
     if is_patched:
         style = part._tacet_style
@@ -71,14 +85,17 @@ def patch_part(whole: Any, part: Any, variant: str | None, saved: Record | None,
         plans[module] = plan_for(traits[module], name, formula)
         layers[module] = _layer_for(module, plans[module], formula, length)
         records.append((name, formula))
-    if is_patched:
-        tensors = {module: _peft.active_layer(module.tacet).state_dict() for module in modules}
-    else:
-        tensors = load_learned(whole, modules) if getattr(part.config, "tacet", {}).get("has_tensors") else {}
-    for module, found in tensors.items():
-        _carry_over(found, layers[module])
+    has_tensors = any(layer.state_dict() for layer in layers.values())
+    if reset:
+        for layer in layers.values():
+            layer.reset_parameters()
+    elif has_tensors:
+        for module, found in _trained_tensors(whole, part, layers).items():
+            _carry_over(found, layers[module])
 
-    _unshare_configs(whole)
+    if whole is not None:
+        _parts.unshare_configs(whole)
+    _checkpoint.release(candidates)
     part.config._attn_implementation_internal = style
     part._tacet_style = style
     for module in modules:
@@ -91,93 +108,8 @@ def patch_part(whole: Any, part: Any, variant: str | None, saved: Record | None,
     part.config.tacet = {
         "variants": [name for name, _ in records],
         "formulas": [formula for _, formula in records],
-        "has_tensors": any(layer.state_dict() for layer in layers.values()),
+        "has_tensors": has_tensors,
     }
-
-
-# Which model and which modules
-
-
-def patched_parts(model: Any) -> dict[str, Any]:
-    """By path: the models in this one whose configs record a patch."""
-    parts = [
-        _body(module) for module in model.modules() if _is_model(module) and hasattr(module.config, "tacet")
-    ]
-    return {path: module for path, module in model.named_modules() if module in parts}
-
-
-def _language_model(model: Any) -> Any:
-    """The model's body or, if it holds others, that of the one which writes its text."""
-    kind = type(model).__name__
-    if getattr(model.config, "is_encoder_decoder", False):
-        raise ValueError(f"model is a {kind} with cross-attention, but only self-attention can be patched")
-    holders = [
-        module for module in model.modules() if _is_model(module) and module.config is not model.config
-    ]
-    if not any(_looks_up(module) for holder in holders for module in holder.modules()):
-        return _body(model)
-    if model.can_generate() or hasattr(model.base_model, "language_model"):
-        text_config = model.config.get_text_config(decoder=True)
-        for module in model.modules():
-            if _is_model(module) and module.config is text_config:
-                return _body(module)
-    raise ValueError(f"model is a {kind}, which holds other models; patch the one that you mean")
-
-
-def _body(model: Any) -> Any:
-    """The innermost model that has this one's config and all of its attention, and so no head."""
-    own = set(_modules_under(model, model.config))
-    inner = [module for module in model.modules() if _is_model(module) and module.config is model.config]
-    bodies = [module for module in inner if own <= set(module.modules())]
-    readers = [body for body in bodies if "input_ids" in inspect.signature(body.forward).parameters]
-    return (readers or bodies)[-1]
-
-
-def _outermost(model: Any) -> Any:
-    """The model that holds this one, and so will be saved. A module does not know its parent."""
-    holders = [x for x in gc.get_objects() if _is_model(x) and "_modules" in vars(x) and model in x.modules()]
-    return max([model, *holders], key=lambda holder: len(list(holder.modules())))
-
-
-def _attention_modules(model: Any) -> list[Any]:
-    kind = type(model).__name__
-    modules = _modules_under(model, model.config)
-    if not modules:
-        raise ValueError(f"model is a {kind}, which does not let its attention be replaced")
-    if sum(type(x) is type(modules[0]) for x in model.modules()) > len(modules):
-        raise ValueError(
-            f"model is a {kind}, whose layers do not share its config, so not all could be patched"
-        )
-    if any(getattr(model.config, flag, False) for flag in ("is_encoder_decoder", "add_cross_attention")):
-        raise ValueError(f"model is a {kind} with cross-attention, but only self-attention can be patched")
-    return modules
-
-
-def _modules_under(model: Any, config: Any) -> list[Any]:
-    return [x for x in model.modules() if _looks_up(x) and getattr(x, "config", None) is config]
-
-
-def _looks_up(module: nn.Module) -> bool:
-    """Whether it takes its attention function from the library's table."""
-    code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
-    return code is not None and "ALL_ATTENTION_FUNCTIONS" in code.co_names
-
-
-def _is_model(x: object) -> bool:
-    return issubclass(type(x), PreTrainedModel)  # isinstance would wake lazy objects
-
-
-def _unshare_configs(whole: Any) -> None:
-    """Models that were made from one config share it, and the others must keep their attention."""
-    copies: dict[int, Any] = {}
-    copy.deepcopy(whole.config, copies)
-    for module in whole.modules():
-        for name, x in list(vars(module).items()):
-            if isinstance(x, PreTrainedConfig) and id(x) in copies:
-                setattr(module, name, copies[id(x)])
-
-
-# Which variants and which tensors
 
 
 def _saved_layers(saved: Record | None, candidates: list[Any], modules: list[Any]) -> list[tuple[str, str]]:
@@ -229,6 +161,34 @@ def _rehearse(layer: Attention, traits: Traits) -> None:
     v = torch.ones(1, traits.heads, 2, traits.value_width)
     with torch.no_grad():
         layer.eval()(q, q, v, x=torch.ones(1, 2, layer._token_width), causal=traits.causal)
+
+
+def _trained_tensors(
+    whole: Any, part: Any, layers: dict[Any, Attention]
+) -> dict[Any, dict[str, torch.Tensor]]:
+    """By attention module. If the config records tensors, none that `layers` could take may be missing."""
+    modules = list(layers)
+    if hasattr(modules[0], "tacet"):
+        return {module: _peft.active_layer(module.tacet).state_dict() for module in modules}
+    record = getattr(part.config, "tacet", {})
+    if not record.get("has_tensors"):
+        return _checkpoint.held(modules)
+    if not _checkpoint.held(modules):
+        _checkpoint.take_late(whole, modules)
+    found = _checkpoint.held(modules)
+    is_whole = all(
+        layer.state_dict().keys() <= found.get(module, {}).keys()
+        for (module, layer), name, formula in zip(
+            layers.items(), record["variants"], record["formulas"], strict=False
+        )
+        if (layer._variant, layer._formula) == (name, formula)
+    )
+    if not found or not is_whole:
+        raise ValueError(
+            "this model's config records learned tensors that did not come with its weights; load a "
+            "checkpoint that has them after `import tacet`, or pass reset=True for their start values"
+        )
+    return found
 
 
 def _carry_over(tensors: dict[str, torch.Tensor], layer: Attention) -> None:

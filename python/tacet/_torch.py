@@ -23,7 +23,7 @@ _WHOLES = (*_READABLE_WHOLES, torch.int8, torch.int16)
 
 def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
     """`step` is that of training, for a variant that warms up."""
-    tensors, dtype = _readable(inputs)
+    tensors, dtype = _readable(inputs, options)
     _refuse_stored_forms(inputs, options)
     if options.dropout:
         tensors[SEED] = torch.randint(2**62, (), device="cpu")
@@ -35,7 +35,7 @@ def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tens
 
 
 def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
-    tensors, dtype = _readable(inputs)
+    tensors, dtype = _readable(inputs, options)
     _refuse_stored_forms(inputs, options)
     if step is not None:
         tensors[STEP] = step
@@ -48,7 +48,7 @@ def _refuse_stored_forms(inputs: Inputs, options: Options) -> None:
         _stored.refuse_stored_forms(inputs)
 
 
-def _readable(inputs: Inputs) -> tuple[dict[str, Tensor], torch.dtype]:
+def _readable(inputs: Inputs, options: Options) -> tuple[dict[str, Tensor], torch.dtype]:
     """The inputs, checked, and converted only where the library cannot read them; and the result's type."""
     q = inputs["q"]
     _require_tensor("q", q)
@@ -75,7 +75,7 @@ def _readable(inputs: Inputs) -> tuple[dict[str, Tensor], torch.dtype]:
             is_ready = x.dtype == dtype == data and device is home
             tensors[name] = x if is_ready else x.to(dtype).to(device, data)
         else:
-            require_kind(name, x.dtype, x.dtype in _FLOATS, x.dtype in _WHOLES)
+            require_kind(name, x.dtype, x.dtype in _FLOATS, x.dtype in _WHOLES, options)
             tensors[name] = _readable_extra(name, x, wide, device)
     return tensors, dtype
 

@@ -9,7 +9,7 @@ from transformers.cache_utils import CacheLayerMixin
 from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
-from . import _torch, _watch
+from . import _peft, _torch, _watch
 from ._arguments import Inputs, Options, with_given
 from ._layout import Layout, arrange, reordered
 from ._plan import Plan
@@ -47,6 +47,7 @@ def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         raise RuntimeError(
             "this model's attention was set anew after patching; call tacet.patch(model) again"
         )
+    _peft.refuse_other_adapters(module.tacet)
     plan = module._tacet_plan
     if not plan.traits.passes_keywords:
         return args, kwargs
@@ -62,6 +63,13 @@ def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         args = tuple(stand_in if x is given else x for x in args)
         kwargs = {name: stand_in if x is given else x for name, x in kwargs.items()}
     return args, kwargs | {"tacet_cache": cache, "tacet_token_values": values}
+
+
+def before_model(*_: object) -> None:
+    """Models that the first release pickled name this hook and the next. `_patch.upgrade` removes both."""
+
+
+_before_module = before_model
 
 
 def tokens_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -92,6 +100,8 @@ def attend(
     if layer._token_names and not tacet_token_values:
         raise NotImplementedError(f"{plan.name} reads the tokens, which this model's attention is not given")
     mask, bias = _split_mask(plan, attention_mask, position_bias)
+    if plan.name == "sm" and not plan.traits.has_sinks:
+        query, mask, bias = _with_blind_queries(attention_mask, query, mask, bias)
     queries, keys = query.shape[2], key.shape[2]
     if mask is None and causal_without_mask and queries > 1:
         keys = queries  # the rest is a static cache's empty room
@@ -113,7 +123,7 @@ def attend(
         causal = plan.reads_causal and plan.traits.causal and is_causal is not False
     layout = None
     if plan.reads_own_key:
-        inputs, layout = _lined_up(plan, inputs, list(by_key), tacet_cache, causal)
+        inputs, layout = _lined_up(plan, inputs, list(by_key), tacet_cache, id(layer), causal)
 
     def run(path: Any, dropout: float) -> Tensor:
         if plan.traits.has_sinks or plan.traits.cap is not None:
@@ -157,6 +167,21 @@ def _split_mask(plan: Plan, mask: Tensor | None, bias: Tensor | None) -> tuple[T
     return None if mask is None else mask.bool(), bias
 
 
+def _with_blind_queries(
+    added: Tensor | None, query: Tensor, mask: Tensor | None, bias: Tensor | None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """A finite mask cannot hide every key from a softmax. If it is low enough, it rounds the scores away.
+
+    So the model's own attention averages all values there, and a hybrid's other layers may read that.
+    """
+    if added is None or mask is None or bias is None or not added.is_floating_point():
+        return query, mask, bias
+    highest = added.amax(3, keepdim=True)
+    is_blind = (highest <= -9000) & highest.isfinite()
+    is_even = is_blind & (highest.float() + 1 == highest.float())
+    return query.masked_fill(is_even, 0), mask | (is_blind & (added == highest)), bias.masked_fill(is_even, 0)
+
+
 def _with_documents(inputs: Inputs, ends: Tensor | None, numbers: Tensor | None) -> Inputs:
     """A flattened batch may say where its documents end, or give each token its document's number."""
     batch, _, queries, _ = inputs["q"].shape
@@ -176,7 +201,7 @@ def _with_documents(inputs: Inputs, ends: Tensor | None, numbers: Tensor | None)
 
 
 def _lined_up(
-    plan: Plan, inputs: Inputs, by_key: list[str], cache: Any, causal: bool
+    plan: Plan, inputs: Inputs, by_key: list[str], cache: Any, layer_id: int, causal: bool
 ) -> tuple[Inputs, Layout | None]:
     """The inputs with the last query at the last key, and no padding between tokens; and how they moved."""
     batch, _, queries, _ = inputs["q"].shape
@@ -195,6 +220,7 @@ def _lined_up(
             f"{plan.name} needs keys in order, but the cache is the model's own; pass use_cache=False"
         )
     mask = inputs.get("mask")
+    seen = getattr(cache, "_tacet_seen", {})  # by each layer's last call
     if mask is None:
         if not isinstance(tokens, Tensor) and tokens != keys:
             raise NotImplementedError(
@@ -202,11 +228,16 @@ def _lined_up(
             )
         if cache is not None:
             cache._tacet_left_padding = None
+            cache._tacet_seen = seen | {layer_id: torch.arange(keys, device="cpu")[None]}
         return inputs, None
 
     mask = mask.expand(batch, -1, queries, keys)
     tokens = tokens if isinstance(tokens, Tensor) else torch.full((), tokens, device="cpu")
-    layout = arrange(plan, mask, tokens, getattr(cache, "_tacet_left_padding", None), causal)
+    layout = arrange(
+        plan, mask, tokens, getattr(cache, "_tacet_left_padding", None), seen.get(layer_id), causal
+    )
+    if cache is not None:
+        cache._tacet_seen = seen | {layer_id: layout.seen}
     if cache is not None and plan.reads_hidden_past:
         cache._tacet_left_padding = layout.left_padding
     inputs = with_given(inputs, mask=layout.mask, segment=layout.segment if plan.reads_places else None)

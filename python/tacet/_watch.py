@@ -5,6 +5,7 @@ seconds, so that waits until the program imports them.
 """
 
 import functools
+import gc
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -17,18 +18,69 @@ from . import _peft
 def install() -> None:
     _when_imported("transformers.modeling_utils", _watch_models)
     _when_imported("peft.peft_model", _peft.watch)
+    _when_imported("peft.utils.hotswap", _peft.watch_hotswap)
 
 
 def _watch_models(library: Any) -> None:
-    post_init = library.PreTrainedModel.post_init
+    base = library.PreTrainedModel
+    post_init = base.post_init
+    load = base._load_pretrained_model
+    save = base.save_pretrained
+    set_state = base.__setstate__
 
     @functools.wraps(post_init)
     def guarded_post_init(model: Any) -> None:
         post_init(model)
-        if hasattr(model.config, "tacet"):
-            model.register_forward_pre_hook(_require_patch)
+        _guard(model)
 
-    library.PreTrainedModel.post_init = guarded_post_init
+    @functools.wraps(load)
+    def load_with_learned(
+        model: Any, state_dict: Any, checkpoint_files: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        result = load(model, state_dict, checkpoint_files, *args, **kwargs)
+        is_adapter = hasattr(model, "peft_config")
+        if not is_adapter and any(".tacet." in key for key in result[0].unexpected_keys):
+            from . import _checkpoint
+
+            _checkpoint.take(model, state_dict, checkpoint_files)
+            for module in _checkpoint.held(model.modules()):
+                module.register_forward_pre_hook(_require_layer)
+        return result
+
+    @functools.wraps(save)
+    def guarded_save(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(_lacks_its_tensors(module) for module in model.modules()):
+            raise RuntimeError(
+                "saving would lose this model's learned tensors; call tacet.patch(model) first"
+            )
+        return save(model, *args, **kwargs)
+
+    @functools.wraps(set_state)
+    def upgrading_set_state(model: Any, state: dict[str, Any]) -> None:
+        set_state(model, state)
+        if _is_patched(state.get("config")):
+            from ._patch import upgrade
+
+            upgrade(model)
+
+    base.post_init = guarded_post_init
+    base._load_pretrained_model = staticmethod(load_with_learned)
+    base.save_pretrained = guarded_save
+    base.__setstate__ = upgrading_set_state
+    for x in gc.get_objects():  # the models that were loaded before `import tacet`
+        if issubclass(type(x), base) and "config" in vars(x):
+            _guard(x)
+
+
+def _guard(model: Any) -> None:
+    if hasattr(model.config, "tacet"):
+        model.register_forward_pre_hook(_require_patch)
+
+
+def _lacks_its_tensors(module: Any) -> bool:
+    config = vars(module).get("config")
+    is_recorded = getattr(config, "tacet", {}).get("has_tensors") and not _is_patched(config)
+    return hasattr(module, "_tacet_held") or bool(is_recorded)
 
 
 def allow_maps(config: Any) -> None:
@@ -60,6 +112,14 @@ def _require_patch(model: Any, args: object) -> None:
     if hasattr(model.config, "tacet") and not _is_patched(model.config):
         names = "/".join(dict.fromkeys(model.config.tacet["variants"]))
         raise RuntimeError(f"this model was saved with the attention {names}; call tacet.patch(model) first")
+
+
+def _require_layer(module: Any, args: object) -> None:
+    """The checkpoint had learned tensors, but the config that the caller gave names no variant."""
+    if hasattr(module, "_tacet_held") and not hasattr(module, "_tacet_pass"):
+        raise RuntimeError(
+            "this model was saved with learned tensors; call tacet.patch(model, variant) first"
+        )
 
 
 def _when_imported(name: str, act: Callable[[Any], None]) -> None:

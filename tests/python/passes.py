@@ -93,16 +93,13 @@ def cached(model, cache, shown=LEFT, own_mask=None):
     return in_steps(model, batch(shown), cache, [5, 8, *range(9, len(shown[0]) + 1)], own_mask)
 
 
-def mask_for_static_cache(padding, start, is_sdpa=False):
-    """Padding sees no key. Given a finite mask, which eager attention needs, it averages even later values.
-
-    Given -inf, sdpa gives zeros there, as Tacet does. A hybrid's other layers may read that padding.
-    """
+def mask_for_static_cache(padding, start):
+    """It is finite, so left padding averages even later values. A hybrid's other layers may read that."""
     shown = (
         torch.ones(padding.shape[1], 11).tril()[start:]
         * torch.nn.functional.pad(padding, (0, 11))[:, None, :11]
     )
-    return torch.where(shown[:, None].bool(), 0, -torch.inf) if is_sdpa else added(shown[:, None].bool())
+    return added(shown[:, None].bool())
 
 
 def long_cached(model, cache, own_mask=None):

@@ -47,9 +47,7 @@ def uncached(model):
 
 
 def under_own_mask(model):
-    is_sdpa = model.config.get_text_config()._attn_implementation in ("sdpa", "tacet")
-    mask = functools.partial(passes.mask_for_static_cache, is_sdpa=is_sdpa and model._supports_sdpa)
-    return cached(model, static_cache(model), LEFT, mask)
+    return cached(model, static_cache(model), LEFT, passes.mask_for_static_cache)
 
 
 def reloaded(model):

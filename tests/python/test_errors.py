@@ -136,3 +136,12 @@ def test_a_layer():
     tacet.define("clashing", "training = learned(1); softmax(training * s)")
     with pytest.raises(ValueError, match="'training' is an attribute"):
         tacet.Attention("clashing", 4, 8)
+
+
+def test_a_misspelt_mask_is_not_asked_to_hold_floats():
+    qkv, shown = torch.randn(3, 1, 2, 4, 8), torch.ones(4, 4, dtype=torch.bool)
+    for arrays, mask in ((qkv, shown), (qkv.numpy(), shown.numpy())):
+        with pytest.raises(ValueError, match="^sm does not read `maks`"):
+            tacet.attention(*arrays, "sm", maks=mask)
+        with pytest.raises(TypeError, match="^tau holds"):
+            tacet.attention(*arrays, "sm_tau", tau=mask)

@@ -182,23 +182,6 @@ def test_another_process_loads_it_under_the_same_name(tmp_path):
     )
 
 
-def test_lost_tensors_are_reported(tmp_path):
-    tacet.patch(small("llama", "cpu"), "pn_tau").save_pretrained(tmp_path / "first")
-    transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "first").save_pretrained(tmp_path / "second")
-    with pytest.warns(UserWarning, match="holds none of the learned tensors"):
-        tacet.patch(transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "second"))
-
-
-def test_another_checkpoints_tensors_are_not_taken(tmp_path):
-    trained_a_little(tacet.patch(small("llama", "cpu"), "pn_tau")).save_pretrained(tmp_path)
-    fresh = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(tmp_path))
-    with pytest.warns(UserWarning, match="not those of"):
-        tacet.patch(fresh)
-    assert fresh.model.layers[0].self_attn.tacet.tau == 0
-    rounded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).bfloat16().float()
-    assert tacet.patch(rounded).model.layers[0].self_attn.tacet.tau != 0
-
-
 def test_the_same_patch_again_keeps_the_optimisers_parameters():
     model = tacet.patch(small("llama", "cpu"), "pn_tau")
     before = list(model.parameters())
@@ -269,6 +252,14 @@ def test_errors_leave_the_model_as_it_was():
         tacet.patch(torch.nn.Linear(1, 1), "sm")
     with pytest.raises(ValueError, match="cross-attention"):
         tacet.patch(small("gpt2", "cpu", add_cross_attention=True), "sm")
+
+
+def test_an_encoder_is_refused_for_the_config_that_it_shares_with_a_decoder():
+    bart = transformers.BartModel(
+        transformers.BartConfig(vocab_size=8, d_model=16, encoder_layers=1, decoder_layers=1)
+    )
+    with pytest.raises(ValueError, match="BartEncoder, whose config is an encoder-decoder's"):
+        tacet.patch(bart.encoder, "sm")
 
 
 @pytest.mark.slow

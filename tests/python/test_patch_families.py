@@ -206,6 +206,33 @@ def test_a_callers_mask_on_a_static_cache(llama, variant):
     )
 
 
+@pytest.mark.parametrize("lowest", [torch.finfo(torch.float32).min, -1e9, -1e4])
+@pytest.mark.parametrize("family", ["llama", "falcon_h1"])
+def test_sm_equals_the_model_where_a_finite_mask_hides_every_key(family, lowest, device):
+    theirs, inputs = build(family).to(device), passes.batch(LEFT)
+    shown = inputs["attention_mask"][:, None, None].expand(2, 1, 9, 9).tril().bool()
+    inputs |= {"attention_mask": torch.where(shown, 0, lowest), "use_cache": False}
+    assert_same([passes.output(patched(theirs, "sm"), **inputs)], [passes.output(theirs, **inputs)], 1e-3)
+
+
+@pytest.mark.parametrize("variant", ORDERED)
+@pytest.mark.parametrize("is_static", [False, True])
+def test_keys_that_a_streaming_mask_drops_are_not_taken_for_padding(llama, variant, is_static):
+    def first_and_last(padding, start):
+        query, key = (
+            torch.arange(start, padding.shape[1])[:, None],
+            torch.arange(17 if is_static else padding.shape[1]),
+        )
+        return ((key <= query) & ((key < 2) | (query - key < 10)))[None, None]
+
+    model = patched(llama, variant)
+    inputs = {"input_ids": torch.tensor([passes.LONG]), "position_ids": torch.arange(17)[None]}
+    inputs["attention_mask"] = torch.ones(1, 17)
+    cache = static_cache(model, 17) if is_static else dynamic_cache(model)
+    with pytest.raises(NotImplementedError, match="cached keys that later ones saw"):
+        passes.in_steps(model, inputs, cache, range(11, 18), first_and_last)
+
+
 def test_a_tree_mask_is_exact_or_refused(llama):
     for variant in ("pn_xsa", "gated", "ssmax"):
         model = patched(llama, variant)

@@ -1,6 +1,7 @@
 """A patched model's checkpoints and adapters come back whole."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ transformers = pytest.importorskip("transformers")
 import passes  # noqa: E402
 from families import build  # noqa: E402
 from passes import alone  # noqa: E402
+from safetensors.torch import load_file, save_file  # noqa: E402
 from sweep import patched  # noqa: E402
 
 VARIANT = "fox/pn_fir_tau:warm=10"
@@ -21,7 +23,26 @@ load = transformers.AutoModelForCausalLM.from_pretrained
 
 @pytest.fixture
 def peft():
+    pytest.importorskip("peft.utils.hotswap")
     return pytest.importorskip("peft")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """A model with learned tensors, whose checkpoint is in tmp_path / "model"."""
+    with torch.no_grad():
+        model = patched(build("llama"), "fox_tau")
+    model.save_pretrained(tmp_path / "model")
+    return model
+
+
+@pytest.fixture
+def adapters(peft, tmp_path):
+    """A folder with two adapters that were trained under a variant, and one that was not."""
+    for name in ("first", "second", "plain"):
+        base = build("llama") if name == "plain" else tacet.patch(build("llama"), "fox_tau")
+        train(peft.get_peft_model(base, peft.LoraConfig(r=2))).save_pretrained(tmp_path / name)
+    return tmp_path
 
 
 def learned(model):
@@ -48,6 +69,93 @@ def test_checkpoints_of_an_earlier_release_give_the_logits_that_they_gave(name, 
         assert_same(
             [each(torch.tensor([[5, 9, 2, 7, 7, 3]]), use_cache=False).logits[0, -1]], [expected], 1e-5
         )
+
+
+@pytest.mark.parametrize("name", ["llama", "rope-and-fourier", "bart"])
+def test_models_that_an_earlier_release_pickled_whole_give_the_logits_that_they_gave(name, tmp_path):
+    folder = Path(__file__).parent / "checkpoints" / name
+    expected = torch.tensor(json.loads((folder / "logits.json").read_text()))
+    model = torch.load(folder / "whole.pt", weights_only=False)
+    model.save_pretrained(tmp_path)
+    for each in (model, tacet.patch(load(tmp_path))):
+        assert_same(
+            [each(torch.tensor([[5, 9, 2, 7, 7, 3]]), use_cache=False).logits[0, -1]], [expected], 1e-5
+        )
+
+
+def test_saving_before_patching_is_refused_and_writes_nothing(saved, tmp_path):
+    for folder in ("model", "copy"):
+        with pytest.raises(RuntimeError, match=r"would lose .* tacet.patch\(model\)"):
+            load(tmp_path / "model").save_pretrained(tmp_path / folder)
+    assert not (tmp_path / "copy").exists()
+    assert_same([alone(tacet.patch(load(tmp_path / "model")))], [alone(saved)], 1e-6)
+
+
+@pytest.mark.parametrize("fate", ["removed", "written over"])
+def test_the_tensors_are_those_that_the_folder_had_at_loading(saved, fate, tmp_path):
+    expected, loaded = alone(saved), load(tmp_path / "model")
+    shutil.rmtree(tmp_path / "model")
+    if fate == "written over":
+        for parameter in learned(saved):
+            parameter.data += 1
+        saved.save_pretrained(tmp_path / "model")
+    assert_same([alone(tacet.patch(loaded))], [expected], 1e-6)
+
+
+def test_the_tensors_come_from_a_subfolder_a_named_variant_and_a_pickle(saved, tmp_path):
+    saved.save_pretrained(tmp_path / "other", variant="best")
+    saved.config.save_pretrained(tmp_path / "pickled")
+    torch.save(saved.state_dict(), tmp_path / "pickled" / "pytorch_model.bin")
+    for loaded in (
+        load(tmp_path, subfolder="model"),
+        load(tmp_path / "other", variant="best"),
+        load(tmp_path / "pickled"),
+    ):
+        assert_same([alone(tacet.patch(loaded))], [alone(saved)], 1e-6)
+
+
+def test_a_config_of_the_callers_does_not_drop_the_tensors(saved, tmp_path):
+    loaded = load(tmp_path / "model", config=build("llama").config)
+    with pytest.raises(RuntimeError, match=r"tacet.patch\(model, variant\)"):
+        alone(loaded)
+    assert_same([alone(tacet.patch(loaded, "fox_tau"))], [alone(saved)], 1e-6)
+
+
+@pytest.mark.parametrize("lost", [".tacet.", "1.self_attn.tacet.tau"])
+def test_recorded_tensors_that_are_lost_are_refused(saved, lost, tmp_path):
+    file = tmp_path / "model" / "model.safetensors"
+    save_file({key: x.clone() for key, x in load_file(file).items() if lost not in key}, file)
+    with pytest.raises(ValueError, match="did not come with its weights.* reset=True"):
+        tacet.patch(load(file.parent))
+
+
+def test_new_weights_get_start_values_only_by_asking(saved, tmp_path):
+    fresh = transformers.AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.from_pretrained(tmp_path / "model")
+    )
+    with pytest.raises(ValueError, match="reset=True"):
+        tacet.patch(fresh)
+    for model in (fresh, saved):
+        assert tacet.patch(model, reset=True).model.layers[0].self_attn.tacet.tau == 0
+
+
+def test_a_checkpoint_loaded_before_the_import_waits_for_its_patch(saved, tmp_path):
+    torch.save(saved(torch.tensor([[5, 9, 2]])).logits, tmp_path / "logits")
+    printed = run_python(
+        tmp_path,
+        """
+        import torch, transformers
+        model = transformers.AutoModelForCausalLM.from_pretrained("model")
+        import tacet
+        for call in (lambda: model(torch.tensor([[5]])), lambda: model.save_pretrained("model")):
+            try:
+                call()
+            except RuntimeError as error:
+                print(error)
+        torch.testing.assert_close(tacet.patch(model)(torch.tensor([[5, 9, 2]])).logits, torch.load("logits"))
+        """,
+    )
+    assert printed.count("call tacet.patch(model) first") == 2
 
 
 @pytest.mark.parametrize(
@@ -179,3 +287,50 @@ def test_loading_a_second_adapter_leaves_the_first_training(peft, tmp_path):
     assert not torch.allclose(alone(train(model)), reference)
     model.set_adapter("reference")
     assert_same([alone(model)], [reference], 1e-5)
+
+
+@pytest.mark.parametrize("names", [("plain", "first"), ("first", "plain")])
+def test_adapters_of_different_attention_do_not_share_a_model(peft, adapters, names):
+    model = peft.PeftModel.from_pretrained(build("llama"), adapters / names[0])
+    expected = alone(model)
+    with pytest.raises(ValueError, match="trained with different attention"):
+        model.load_adapter(adapters / names[1], "other")
+    with pytest.raises(ValueError, match="trained with different attention"):
+        peft.utils.hotswap.hotswap_adapter(model, adapters / names[1], "default", torch_device="cpu")
+    assert list(model.peft_config) == ["default"]
+    assert_same([alone(model)], [expected])
+
+
+def test_a_model_that_its_adapter_patched_does_not_pass_for_the_base_model(peft, adapters):
+    model = peft.PeftModel.from_pretrained(build("llama"), adapters / "first")
+    expected = alone(model)
+    with pytest.raises(NotImplementedError, match="not the base model"), model.disable_adapter():
+        alone(model)
+    with pytest.raises(NotImplementedError, match="not the base model"):
+        model(torch.tensor([[5, 9]]), adapter_names=["__base__"])
+    with pytest.raises(NotImplementedError, match="not the base model"):
+        model.unload()
+    assert_same([alone(model.merge_and_unload())], [expected], 1e-4)
+
+
+def test_without_its_adapter_a_model_that_the_user_patched_is_as_it_was(peft, adapters, saved):
+    expected = alone(saved)
+    model = peft.PeftModel.from_pretrained(saved, adapters / "first")
+    with model.disable_adapter():
+        assert_same([alone(model)], [expected])
+    assert_same([alone(model.unload())], [expected])
+
+
+def test_what_would_mix_the_learned_tensors_of_adapters_is_refused(peft, adapters):
+    model, ids = (
+        peft.PeftModel.from_pretrained(build("llama"), adapters / "first"),
+        torch.tensor([[5, 9], [2, 7]]),
+    )
+    model.load_adapter(adapters / "second", "second")
+    assert_same([model(ids, adapter_names=["default"] * 2).logits], [model(ids).logits], 1e-5)
+    with pytest.raises(NotImplementedError, match="`adapter_names`"):
+        model(ids, adapter_names=["default", "second"])
+    with pytest.raises(NotImplementedError, match="add_weighted_adapter"):
+        model.add_weighted_adapter(["second"], [1.0], "weighted", combination_type="cat")
+    with pytest.raises(NotImplementedError, match="hotswapping"):
+        peft.utils.hotswap.hotswap_adapter(model, adapters / "second", "default", torch_device="cpu")
