@@ -114,12 +114,11 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
         document = torch.arange(keys) // 45
         x["mask"] = (document[-queries:, None] == document) & (torch.rand(batch, heads, queries, keys) > 0.2)
         x["mask"] &= torch.rand(batch, 1, 1, keys) > 0.2
+        hidden = (torch.rand(queries, keys) > 0.9) | (torch.arange(keys) % 11 == 10)
         reads_scores = not name.startswith(("afa", "cosine"))
         added = reads_scores * torch.randn(1, heads, queries, keys, dtype=rest)
-        low = torch.tensor([-1e4, -1e9, torch.finfo(rest).min, -torch.inf], dtype=rest)[
-            torch.arange(keys) % 4
-        ]
-        hidden = (torch.rand(queries, keys) > 0.9) | (torch.rand(keys) > 0.9)
+        lows = torch.tensor([-1e4, -1e9, torch.finfo(rest).min, -torch.inf], dtype=rest)
+        low = lows[torch.arange(keys) % 4]
         x["score_bias"] = torch.where(hidden, low, added)
     if setting.segment:
         x["segment"] = torch.arange(keys)[None] // 50 % 2
