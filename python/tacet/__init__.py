@@ -19,6 +19,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _NEED_PYTORCH:
             raise AttributeError(f"module 'tacet' has no attribute '{name}'")
+        if name == "patch":
+            _watch.require_recent_transformers()
         return getattr(_importlib.import_module(_NEED_PYTORCH[name], __name__), name)
 
     def __dir__() -> list[str]:

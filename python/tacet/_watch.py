@@ -16,9 +16,23 @@ from . import _peft
 
 
 def install() -> None:
-    _when_imported("transformers.modeling_utils", _watch_models)
-    _when_imported("peft.peft_model", _peft.watch)
-    _when_imported("peft.utils.hotswap", _peft.watch_hotswap)
+    def unless_old(act: Callable[[Any], None]) -> Callable[[Any], None]:
+        return lambda library: None if _is_transformers_old() else act(library)
+
+    _when_imported("transformers.modeling_utils", unless_old(_watch_models))
+    _when_imported("peft.peft_model", unless_old(_peft.watch))
+    _when_imported("peft.utils.hotswap", unless_old(_peft.watch_hotswap))
+
+
+def require_recent_transformers() -> None:
+    if _is_transformers_old():
+        raise ImportError("tacet.patch needs transformers 5.4 or later; upgrade it")
+
+
+def _is_transformers_old() -> bool:
+    """Its methods then have other forms, and wrapping them would break programs that never patch."""
+    major, minor = importlib.import_module("transformers").__version__.split(".")[:2]
+    return (int(major), int(minor)) < (5, 4)
 
 
 def _watch_models(library: Any) -> None:

@@ -334,3 +334,17 @@ def test_what_would_mix_the_learned_tensors_of_adapters_is_refused(peft, adapter
         model.add_weighted_adapter(["second"], [1.0], "weighted", combination_type="cat")
     with pytest.raises(NotImplementedError, match="hotswapping"):
         peft.utils.hotswap.hotswap_adapter(model, adapters / "second", "default", torch_device="cpu")
+
+
+def test_an_old_transformers_is_left_alone(tmp_path):
+    (tmp_path / "transformers").mkdir()
+    (tmp_path / "transformers/__init__.py").write_text('__version__ = "4.57.6"')
+    (tmp_path / "transformers/modeling_utils.py").write_text("class PreTrainedModel: ...")
+    script = """
+        import tacet, transformers.modeling_utils
+        try:
+            tacet.patch
+        except ImportError as error:
+            print(error)
+        """
+    assert "transformers 5.4 or later" in run_python(tmp_path, script)
