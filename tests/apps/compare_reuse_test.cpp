@@ -30,8 +30,8 @@ struct ReuseFixture : SmallTraining {
     const std::string text = read(file);
     const std::size_t start = text.find_first_of("0123456789", text.find('"' + key + '"'));
     const std::size_t end = text.find_first_of(",}\n", start);
-    write(file,
-          text.substr(0, start) + std::to_string(std::stod(text.substr(start)) + 1e-3) + text.substr(end));
+    const Json changed = std::stod(text.substr(start)) * (1 + 1e-8);
+    write(file, text.substr(0, start) + changed.dump() + text.substr(end));
   }
 };
 
@@ -86,14 +86,16 @@ TEST_CASE_METHOD(ReuseFixture,
   CHECK_THAT(run_tacet(words(line)).err, Contains("nothing to train"));
 }
 
-TEST_CASE_METHOD(ReuseFixture, "a comparison of format 2 is reused", "[compare]") {
+TEST_CASE_METHOD(ReuseFixture, "a trial of format 2 is found and checked", "[compare]") {
   std::filesystem::copy(TACET_FIXTURES "/compare-2", *this / "out", std::filesystem::copy_options::recursive);
   std::filesystem::copy(TACET_FIXTURES "/rhyme.txt", *this / "rhyme.txt");
   const Outcome outcome = run_tacet(
       words("compare --data @rhyme.txt --layers 1 --heads 1 --width 4 --mlp none --length 8 --batch 2 "
             "--lr 0.02 --steps 4 --eval-every 2 --attention sm --seeds 1 --out @out --json"));
-  CHECK_THAT(outcome.err, Contains("nothing to train"));
-  CHECK(Json::parse(outcome.out)["rows"][0]["valid_loss"]["mean"] == 2.5359914736314253);
+  // Whether it is reproduced to the last digits depends on the processor.
+  CHECK_THAT(outcome.err, Contains("sm, seed 0: from another build") && !Contains("not checked"));
+  CHECK(Json::parse(outcome.out)["rows"][0]["valid_loss"]["mean"].get<double>() ==
+        Approx(2.53599147).epsilon(1e-6));
 }
 
 }  // namespace

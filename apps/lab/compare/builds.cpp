@@ -93,7 +93,8 @@ std::vector<Repeat> repeats_of(const TrialJob& job, Device device) {
 }
 
 bool gives_again(Child& child, const Json& expected) {
-  constexpr double rounding = 1e-6;
+  // Early in training, a real change to attention can move the loss by only a few parts in 10⁸.
+  constexpr double rounding = 1e-9;
   try {
     const Json found = child.result();
     for (const auto& item : expected.items()) {
