@@ -15,7 +15,6 @@
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/io/files.h"
-#include "engine/io/safetensors.h"
 #include "kernels/cpu/system.h"
 #include "nn/runs/run_folder.h"
 
@@ -48,10 +47,10 @@ struct Repeat {
 };
 
 /// A task is short, so it is trained again to the end.
-std::vector<Repeat> repeats_of_task(const TrialJob& job, const Json& metrics, Device device) {
-  const std::string weights = internal::run_file(job.trial->folder, internal::run_files::latest);
-  const Index threads = std::stol(load_metadata(weights).at("threads"));
-  Json expected = metrics;
+std::vector<Repeat> repeats_of_task(const TrialJob& job, const Json& outcome, Device device) {
+  const std::string hardware = outcome.at("hardware");  // it ends as "(2 for each run)"
+  const Index threads = std::stol(hardware.substr(hardware.rfind('(') + 1));
+  Json expected = outcome.at("metrics");
   for (const char* cost : {"seconds", "ms_per_step", "peak_mib"}) expected.erase(cost);
   return {{job.train_words(device, threads, repeat_folder(*job.trial), "--force"), expected, threads}};
 }
@@ -85,7 +84,7 @@ std::vector<Repeat> repeats_of(const TrialJob& job, Device device) {
   const Json metrics = outcome.contains("metrics") ? outcome["metrics"] : Json();
   if (outcome.contains("diverged") || (job.row->train.task && metrics.is_null())) return {};
   try {
-    return job.row->train.task ? repeats_of_task(job, metrics, device)
+    return job.row->train.task ? repeats_of_task(job, outcome, device)
                                : repeats_of_text(job, metrics, device);
   } catch (const std::exception&) {
     return {};
