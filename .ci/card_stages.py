@@ -18,7 +18,7 @@ from typing import Any
 STAGE_SECONDS = 450
 GRACE_SECONDS = 20  # between the request to stop, on which training saves, and the kill
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-CURE = "pn_fir_tau:start=-1:warm=1200"
+WARM_START = "pn_fir_tau:start=-1:warm=1200"
 
 
 @dataclass
@@ -275,7 +275,7 @@ STAGES: dict[str, Callable[[Machine], None]] = {
     "wiki-sm": partial(wiki, "sm", 117.13),
     "wiki-sm_fir": partial(wiki, "sm_fir", None),
     "wiki-pn_fir_tau": partial(wiki, "pn_fir_tau", 114.80),
-    "wiki-cure": partial(wiki, CURE, None),
+    "wiki-warm-start": partial(wiki, WARM_START, None),
     "char-sm": partial(char, "sm", 1.47),
     "char-pn_fir_tau": partial(char, "pn_fir_tau", None),
     "hopper-tests": tests,

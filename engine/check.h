@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/cures.h"
+#include "engine/advice.h"
 #include "engine/error.h"
 #include "engine/shape.h"
 

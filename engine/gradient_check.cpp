@@ -39,7 +39,7 @@ double slope_error(const std::function<double()>& score, const Tensor& x,
 }  // namespace
 
 double gradient_error(const std::function<Tensor()>& function, const std::vector<Tensor>& variables,
-                      int probes, std::uint64_t seed) {
+                      int directions, std::uint64_t seed) {
   for (const Tensor& x : variables) {
     require(is_tracked(x) && x.dtype() == DType::f64, "gradient_error: needs f64 tensors from `variable`");
     clear_gradient(x);
@@ -55,10 +55,10 @@ double gradient_error(const std::function<Tensor()>& function, const std::vector
     const std::vector<double> claimed = gradient(x) ? gradient(x).values() : std::vector<double>(x.count());
     const double floor = 1e-2 + std::sqrt(inner_product(claimed, claimed) /
                                           static_cast<double>(x.count()));  // a typical slope
-    for (Index probe = 0; probe < std::min<Index>(probes, x.count()); ++probe) {
+    for (Index n = 0; n < std::min<Index>(directions, x.count()); ++n) {
       std::vector<double> direction(x.count());
-      direction[probe] = 1;
-      if (x.count() > probes)
+      direction[n] = 1;
+      if (x.count() > directions)
         direction = random.normal(x.shape(), 1 / std::sqrt(x.count()), DType::f64).values();
       worst = std::max(worst, slope_error(score, x, direction, inner_product(claimed, direction), floor));
     }

@@ -1,11 +1,11 @@
 // One call of fused attention, as the back ends receive it.
 #pragma once
 
-#include "kernels/math/band.h"
 #include "kernels/math/random.h"
 #include "kernels/math/rows.h"
 #include "kernels/math/rows/time.h"
 #include "kernels/math/rule.h"
+#include "kernels/math/visibility.h"
 
 namespace tacet::kernels {
 
@@ -92,7 +92,7 @@ struct Attention {
     return own;
   }
 
-  TACET_INLINE Band<Index> band() const { return band_of(queries, keys, causal, window); }
+  TACET_INLINE Visibility<Index> visibility() const { return visibility_of(queries, keys, causal, window); }
 };
 
 /// What a bias adds to a product.

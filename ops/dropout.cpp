@@ -7,7 +7,7 @@
 namespace tacet {
 
 Dropout Dropout::at(Index site) const {
-  return {rate, kernels::random_word(seed, site), clock, first_sequence, first_hash};
+  return {rate, kernels::random_word(seed, site), clock, first_sequence};
 }
 
 kernels::DropoutMask internal::dropout_mask(const Dropout& how, const Tensor& x) {
@@ -17,12 +17,9 @@ kernels::DropoutMask internal::dropout_mask(const Dropout& how, const Tensor& x)
   require(!how.clock ||
               (how.clock.count() == 1 && how.clock.dtype() == DType::i32 && how.clock.device() == x.device()),
           "dropout: the clock must be one i32 on the data's device");
-  return {static_cast<std::uint32_t>(how.rate * 0x1p32),
-          1 / (1 - how.rate),
-          how.seed,
+  return {static_cast<std::uint32_t>(how.rate * 0x1p32), 1 / (1 - how.rate), how.seed,
           static_cast<const std::int32_t*>(how.clock.data()),
-          how.first_sequence * x.shape().with(0, 1).with(-1, 1).count(),
-          how.first_hash && x.device() == Device::cpu};
+          how.first_sequence * x.shape().with(0, 1).with(-1, 1).count()};
 }
 
 Tensor dropout(const Tensor& x, const Dropout& how) {

@@ -10,7 +10,6 @@ struct Dropout {
   std::uint64_t seed = 0;
   Tensor clock;              // optional: one i32 on the data's device, such as the optimiser's step count
   Index first_sequence = 0;  // where this batch starts within a larger one that was cut up
-  bool first_hash = false;   // internal: on the CPU, draw as the first release did
 
   /// The same with other bits, for another place in a model.
   Dropout at(Index site) const;

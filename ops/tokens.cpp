@@ -49,23 +49,23 @@ void score_logits(const Tensor& logits, const Tensor& targets, const Tensor& los
                                                       rows(losses), rows(loss_weight), logits.size(1)});
 }
 
-/// Scores x·weightᵀ a band of rows at a time, into `losses`. Given `loss_weight`, it also turns each band of
-/// logits into its gradient while that is still in cache, and so returns dx and d_weight with no second
+/// Scores x·weightᵀ a chunk of rows at a time, into `losses`. Given `loss_weight`, it also turns each chunk
+/// of logits into its gradient while that is still in cache, and so returns dx and d_weight with no second
 /// product.
-Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
-                         const Tensor& loss_weight) {
+Gradients score_in_chunks(const Tensor& x, const Tensor& weight, const Tensor& targets, const Tensor& losses,
+                          const Tensor& loss_weight) {
   const Index count = x.size(0), vocabulary = weight.size(0), width = x.size(1);
-  // A band should fit the last cache, yet have enough rows to pay for reading the weight once more.
-  const Index band = x.device() == Device::cpu
-                         ? std::max((1 << 21) / vocabulary, std::min<Index>(width, 512))
-                         : kernels::round_up(std::max((1 << 24) / vocabulary, 4 * width), 128);
+  // A chunk should fit the last cache, yet have enough rows to pay for reading the weight once more.
+  const Index chunk = x.device() == Device::cpu
+                          ? std::max((1 << 21) / vocabulary, std::min<Index>(width, 512))
+                          : kernels::round_up(std::max((1 << 24) / vocabulary, 4 * width), 128);
   const Tensor rounded = internal::rounded_weight(weight, x.dtype());
   const Tensor dx = loss_weight ? Tensor::empty_like(x) : Tensor();
   const Tensor d_weight = loss_weight ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
   if (loss_weight && count == 0) d_weight.fill(0);
-  for (Index first = 0; first < count; first += band) {
+  for (Index first = 0; first < count; first += chunk) {
     const auto part = [&](const Tensor& whole) {
-      return slice(whole, 0, first, std::min(band, count - first));
+      return slice(whole, 0, first, std::min(chunk, count - first));
     };
     const Tensor logits = linear(part(x), rounded);
     score_logits(logits, part(targets), part(losses), loss_weight, loss_weight ? logits : Tensor());
@@ -76,7 +76,7 @@ Gradients score_in_bands(const Tensor& x, const Tensor& weight, const Tensor& ta
   return {dx, d_weight};
 }
 
-/// Attention takes four products where bands take three, but spares the logits their trips through memory.
+/// Attention takes four products where chunks take three, but spares the logits their trips through memory.
 /// For a narrow model with a large vocabulary that traffic is what would bound a GPU; the CPU comes out
 /// level.
 bool scores_as_attention(const Tensor& x, const Tensor& weight) {
@@ -127,8 +127,8 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   if (scores_as_attention(x, weight)) return internal::mean_loss_as_attention(x, weight, column);
   const Tensor loss_weight = weight_of_each(column, x.dtype());
   const Tensor losses = Tensor::empty(column.shape(), loss_weight.dtype(), loss_weight.device());
-  const Gradients unit = score_in_bands(internal::as_matrix(x), weight, column, losses,
-                                        internal::would_record({x, weight}) ? loss_weight : Tensor());
+  const Gradients unit = score_in_chunks(internal::as_matrix(x), weight, column, losses,
+                                         internal::would_record({x, weight}) ? loss_weight : Tensor());
   return record(sum(losses) * loss_weight, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
       internal::map_into(each, kernels::Elementwise::multiply, {each}, {cast(d_loss, each.dtype())});
@@ -141,7 +141,7 @@ Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& 
   if (scores_as_attention(x, weight))
     return reshape(internal::losses_as_attention(x, weight, column), targets.shape());
   const Tensor losses = Tensor::empty(column.shape(), wide(x.dtype()), x.device());
-  score_in_bands(internal::as_matrix(x), weight, column, losses, {});
+  score_in_chunks(internal::as_matrix(x), weight, column, losses, {});
   return reshape(losses, targets.shape());
 }
 

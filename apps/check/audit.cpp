@@ -9,9 +9,9 @@
 #include "nn/models/causality.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
-#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
+#include "ops/formula/weights/attend.h"
+#include "ops/formula/weights/blame.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
 

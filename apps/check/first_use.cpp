@@ -14,7 +14,7 @@
 #include "kernels/cache_folder.h"
 #include "kernels/cpu/system.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet::apps {
 namespace {

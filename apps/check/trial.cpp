@@ -147,7 +147,7 @@ Named run_trial(const Variant& variant, const Named& inputs, const AttentionOpti
 }
 
 double trial_gradient_error(const Variant& variant, const Named& inputs, const AttentionOptions& options,
-                            int probes) {
+                            int directions) {
   const Named tracked = with_variables(inputs);
   std::vector<Tensor> variables;
   for (const auto& [name, x] : tracked) {
@@ -160,7 +160,7 @@ double trial_gradient_error(const Variant& variant, const Named& inputs, const A
     if (present) nudged["presence"] = tracked.at("presence") * present;
     return attend_named(variant, nudged, options);
   };
-  return gradient_error(output, variables, probes);
+  return gradient_error(output, variables, directions);
 }
 
 bool all_finite(const Tensor& x) {

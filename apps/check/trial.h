@@ -46,7 +46,7 @@ Named run_trial(const Variant& variant, const Named& inputs, const AttentionOpti
 
 /// The worst error of `gradient_error` over every f64 input that has a gradient.
 double trial_gradient_error(const Variant& variant, const Named& inputs, const AttentionOptions& options = {},
-                            int probes = 8);
+                            int directions = 8);
 
 bool all_finite(const Tensor& x);
 

@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "apps/check/first_use.h"
+#include "apps/cli/advice.h"
 #include "apps/cli/command.h"
-#include "apps/cli/cures.h"
 #include "apps/cli/definitions.h"
 #include "apps/cli/flag_values.h"
 #include "engine/check.h"
@@ -16,7 +16,7 @@
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "kernels/cpu/matmul.h"
-#include "ops/attention/formula/define.h"
+#include "ops/formula/define.h"
 
 namespace tacet::apps {
 namespace {

@@ -8,9 +8,9 @@
 #include <system_error>
 #include <utility>
 
-#include "apps/cli/cures.h"
+#include "apps/cli/advice.h"
 #include "engine/check.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/unicode.h"
 
 namespace tacet::apps {
 

@@ -7,10 +7,10 @@
 #include "apps/cli/console.h"
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/data/text_cleaner.h"
+#include "nn/readers/text_cleaner.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
-#include "ops/attention/formula/define.h"
+#include "ops/formula/define.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet::apps {
 namespace {

@@ -10,8 +10,8 @@
 #include "apps/lab/compare/child.h"
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/data/readers/file_name.h"
-#include "nn/data/readers/folder_splits.h"
+#include "nn/readers/file_name.h"
+#include "nn/readers/folder_splits.h"
 #include "nn/train/words.h"
 
 namespace tacet::apps {

@@ -28,7 +28,7 @@ class Interruption {
   std::array<struct sigaction, signals.size()> before_{};
 };
 
-/// What a training ends with. `cure` says how to continue it.
-std::runtime_error interrupted_at(Index step, const std::string& cure);
+/// What a training ends with. `advice` says how to continue it.
+std::runtime_error interrupted_at(Index step, const std::string& advice);
 
 }  // namespace tacet::apps

@@ -9,7 +9,7 @@
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
-#include "nn/data/readers/byte_stream.h"
+#include "nn/readers/byte_stream.h"
 #include "nn/train/presets.h"
 
 namespace tacet::apps {
@@ -66,7 +66,7 @@ Corpus with_documents(Corpus corpus, const Recipe& recipe) {
   return corpus;
 }
 
-/// Throws, with the cure, unless `data` gives the tokens that the run was trained on.
+/// Throws, with advice, unless `data` gives the tokens that the run was trained on.
 Corpus corpus_to_resume(const std::string& folder, const internal::RunConfig& config,
                         const internal::DataRequest& data) {
   const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, config.recipe);
@@ -111,7 +111,7 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
   if (plan.corpus.tokenizer->kind() == "ids") {
     require(flags.tokenizer != "char" && flags.tokenizer != "word",
             "token files hold no text to draw --tokenizer {} from; leave that flag out, or {}",
-            recipe.tokenizer, cures::name_file_tokenizer);
+            recipe.tokenizer, advice::name_file_tokenizer);
     if (!flags.tokenizer) recipe.tokenizer = "ids";
   }
   recipe.model.vocabulary = std::max(slots, plan.corpus.tokenizer->size() + (recipe.model.causal ? 0 : 1));

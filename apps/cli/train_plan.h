@@ -17,7 +17,7 @@ struct TrainPlan {
 /// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
 void warn_of_other_hardware(Device first_device, Index first_threads, Device device);
 
-/// For a new run. Throws, with the cure, if the flags or the text will not do.
+/// For a new run. Throws, with advice, if the flags or the text will not do.
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
                        const Context& context);
 

@@ -9,7 +9,7 @@
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/runs/run.h"
-#include "ops/attention/formula/define.h"
+#include "ops/formula/define.h"
 
 namespace tacet::apps {
 namespace {

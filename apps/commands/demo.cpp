@@ -28,7 +28,7 @@ class DemoCommand final : public Command {
     show("abstain",
          "the key may be absent, and the head must then say nothing. Softmax with fir\n"
          "cannot hold back, and without fir it learns never to answer. Power norm with a\n"
-         "threshold (pn, tau) can do both, but some seeds get stuck; start and warm cure that.",
+         "threshold (pn, tau) can do both, but some seeds get stuck; a warm start prevents that.",
          {"sm_fir,pn_fir_tau,pn_fir_tau:start=-1:warm=1200,sm", {.task = "abstain"}});
     const Json text = show("text",
                            "the same attention in a small language model with today's recipe, the\npreset "

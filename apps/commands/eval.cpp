@@ -13,10 +13,10 @@
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/data/corpus.h"
-#include "nn/data/vocabulary.h"
 #include "nn/models/calibration.h"
 #include "nn/models/causality.h"
 #include "nn/runs/run_config.h"
+#include "nn/tokenizers/vocabulary.h"
 #include "nn/train/evaluate.h"
 
 namespace tacet::apps {

@@ -1,6 +1,6 @@
 // `tacet explain`: a formula's forward pass, the backward pass that is derived from it, and how each device
 // runs it.
-#include "ops/attention/formula/explain.h"
+#include "ops/formula/weights/explain.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -10,7 +10,7 @@
 #include "nn/runs/run.h"
 #include "nn/runs/run_config.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet::apps {
 namespace {
@@ -18,15 +18,15 @@ namespace {
 namespace formula = internal::formula;
 
 std::string size_of_program(const formula::Program& program) {
-  Index sweeps = 0;
+  Index passes = 0;
   Index steps = 0;
   for (Index n = 0; n < std::ssize(program.code); ++n) {
-    if (program.code[n].sweep == kernels::formula::Sweep::once) continue;
+    if (program.code[n].direction == kernels::formula::Direction::once) continue;
     ++steps;
-    sweeps += program.code[n].sweep_end == n + 1 ? 1 : 0;
+    passes += program.code[n].pass_end == n + 1 ? 1 : 0;
   }
-  return fmt::format("{} for each pair, in {} {} over the row", steps, sweeps,
-                     sweeps == 1 ? "sweep" : "sweeps");
+  return fmt::format("{} for each pair, in {} {} over the row", steps, passes,
+                     passes == 1 ? "pass" : "passes");
 }
 
 /// The remarks line up, unless a statement is very long.

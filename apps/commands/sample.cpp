@@ -3,8 +3,8 @@
 
 #include "apps/cli/run_flags.h"
 #include "engine/check.h"
-#include "nn/data/unicode.h"
 #include "nn/models/generate.h"
+#include "nn/tokenizers/unicode.h"
 #include "ops/view.h"
 
 namespace tacet::apps {

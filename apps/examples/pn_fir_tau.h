@@ -122,9 +122,9 @@ inline Output forward(const Matrix& q, const Matrix& k, const Matrix& v, const S
       }
 
       for (std::size_t n = 0; n < u.size(); ++n) {
-        const double mass = std::pow(u[n] / state.row_max, settings.p);  // 3. The unfinished weights,
-        state.row_sum += mass;                                           // 4. their sum,
-        add_scaled(y, mass, v[first + n]);                               // 5. and their mix of the values.
+        const double summand = std::pow(u[n] / state.row_max, settings.p);  // 3. The unfinished weights,
+        state.row_sum += summand;                                           // 4. their sum,
+        add_scaled(y, summand, v[first + n]);                               // 5. and their mix of the values.
       }
     }
     // The division and the gate have waited for the whole row. A silent row stays exactly zero.

@@ -20,7 +20,7 @@ constexpr std::string_view canvas_style =
     ".plot .title{font-size:14px;font-weight:600}.plot .small{font-size:10px}"
     ".plot .middle{text-anchor:middle}.plot .end{text-anchor:end}"
     ".plot .line,.plot .grid{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:round}"
-    ".plot .grid{stroke-width:1;opacity:.15}.plot .band{opacity:.18}.plot circle{opacity:.75}"
+    ".plot .grid{stroke-width:1;opacity:.15}.plot .ribbon{opacity:.18}.plot circle{opacity:.75}"
     ".plot .dashed{stroke-dasharray:5 3}.plot .zero{stroke-width:1}.plot .unseen{opacity:.13}"
     ".plot .c0{color:#0072b2}.plot .c1{color:#e69f00}.plot .c2{color:#009e73}.plot .c3{color:#d55e00}"
     ".plot .c4{color:#cc79a7}.plot .c5{color:#56b4e9}.plot .c6{color:#8c8c8c}";

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "engine/io/files.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/unicode.h"
 
 namespace tacet::apps {
 namespace {

@@ -24,7 +24,7 @@ void draw_x_axis(Canvas& canvas, const Axis& x, const std::string& label, double
 
 void draw_series(Canvas& canvas, const Series& series, const Axis& x, const Axis& y,
                  const std::string& colour) {
-  std::vector<Pixel> line, band, back;
+  std::vector<Pixel> line, ribbon, back;
   for (std::size_t i = 0; i < std::min(series.x.size(), series.y.size()); ++i) {
     if (!x.can_show(series.x[i]) || !y.can_show(series.y[i])) continue;
     line.push_back({x(series.x[i]), y(series.y[i])});
@@ -33,11 +33,11 @@ void draw_series(Canvas& canvas, const Series& series, const Axis& x, const Axis
     if (i >= std::min(series.low.size(), series.high.size()) ||
         !std::isfinite(series.low[i] + series.high[i]))
       continue;
-    band.push_back({line.back().x, y(series.high[i])});
+    ribbon.push_back({line.back().x, y(series.high[i])});
     back.push_back({line.back().x, y(series.low[i])});
   }
-  band.insert(band.end(), back.rbegin(), back.rend());
-  if (!band.empty()) canvas.path(band, "band " + colour);
+  ribbon.insert(ribbon.end(), back.rbegin(), back.rend());
+  if (!ribbon.empty()) canvas.path(ribbon, "ribbon " + colour);
   if (series.mark != Series::Mark::dots) canvas.path(line, "line " + colour);
 }
 
@@ -135,7 +135,7 @@ Figure draw(const DotPlot& plot, Palette& palette) {
     if (row.values.empty() || !std::isfinite(row.mean + row.low + row.high)) continue;
     const std::string& colour = palette.colour_of(row.colour_name.empty() ? row.label : row.colour_name);
     canvas.path({{x(row.low), y - 12}, {x(row.high), y - 12}, {x(row.high), y + 12}, {x(row.low), y + 12}},
-                "band " + colour);
+                "ribbon " + colour);
     canvas.path({{x(row.mean), y - 12}, {x(row.mean), y + 12}}, "line");
     for (std::size_t i = 0; i < row.values.size(); ++i) {
       // Dots fan out from top to bottom, so that equal values can still be counted.

@@ -12,7 +12,7 @@ namespace tacet::apps {
 struct Series {
   std::string name;  // for the legend
   std::vector<double> x, y;
-  std::vector<double> low, high;  // optional: a band about y
+  std::vector<double> low, high;  // optional: a ribbon about y
   enum class Mark { line, dots, both } mark = Mark::line;
 };
 

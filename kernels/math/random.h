@@ -28,14 +28,12 @@ struct DropoutMask {
   std::uint64_t seed = 0;
   const std::int32_t* clock = nullptr;  // the step, on the device, so that a replayed graph draws anew
   Index first_row = 0;                  // of this matrix, within the whole batch
-  bool first_hash = false;              // draw as the first release did, for its runs; on the CPU only
 
   TACET_INLINE bool active() const { return threshold != 0; }
 
   TACET_INLINE std::uint32_t row_key(Index row) const {
     const std::uint64_t step = clock != nullptr ? *clock : 0;
-    const auto word = static_cast<std::uint32_t>(random_word(random_word(seed, step), first_row + row));
-    return first_hash ? word : word | 1U;
+    return static_cast<std::uint32_t>(random_word(random_word(seed, step), first_row + row)) | 1U;
   }
 
   /// Bits is std::uint32_t or a vector of them.
@@ -53,8 +51,6 @@ struct DropoutMask {
   /// What dropout multiplies an element by: `gain` or 0.
   template <class N, class Bits>
   TACET_INLINE N factor(Bits of_row, Bits column) const {
-    if (first_hash)
-      return select(mix(of_row + column * Bits(golden_ratio)) >= Bits(threshold & ~0xFFU), N(gain), N(0));
     return select(keeps(of_row, column_key(column)), N(gain), N(0));
   }
 

@@ -41,7 +41,7 @@ using WideRowKernels = List<
     CosineBasis,
     FindSlopes, ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,
-    CountKeys, RunningSum, InterpretBand, SumDiagonals,
+    CountKeys, RunningSum, InterpretQueries, SumDiagonals,
     Copy,
     WarmPower>;
 // clang-format on

@@ -5,7 +5,7 @@
 //
 //   forward    s = score(q·k − shift, pair), or `hidden_score` for a key that the query may not see
 //              when row_max rises, scale row_sum and the output so far by rescale(old, new)
-//              {weight, mass} = term(s, pair, state);   output += weight · v;   row_sum += mass
+//              {weight, summand} = term(s, pair, state);   output += weight · v;   row_sum += summand
 //              y = finish(state) · output, and the state is kept for backward
 //
 //   backward   saved = prepare_backward(state, Δ, gradients), with Δ = dy·y
@@ -15,8 +15,8 @@
 // For softmax these are the online softmax and the backward pass of FlashAttention (Dao et al., arXiv
 // 2205.14135).
 // `shift` is what the call takes from a row's products: its `threshold` (τ) over the scale, and its own
-// `shift`. Dropout is the skeleton's business: it scales `weight` and `a`, and leaves `mass` alone. A hidden
-// key must come out with zero weight, mass and gradients.
+// `shift`. Dropout is the skeleton's business: it scales `weight` and `a`, and leaves `summand` alone. A
+// hidden key must come out with zero weight, summand and gradients.
 #pragma once
 
 #include "kernels/math/number.h"
@@ -50,14 +50,14 @@ struct Pair {
 template <class N>
 struct RowState {
   N row_max;   // the highest score so far
-  N row_sum;   // of the masses: the denominator
+  N row_sum;   // of the summands: the denominator
   N argmax;    // under `tracks_argmax`: the first key to reach row_max, or −1
   N solution;  // under `searches`: what the search has found
 };
 
 template <class N>
 struct Term {
-  N weight, mass;
+  N weight, summand;
 };
 
 template <class N>
@@ -76,7 +76,7 @@ struct RowGradients {
 
 /// Two sums over a row's keys, for one pass of a search: Σ w·x and Σ w.
 template <class N>
-struct Probe {
+struct SearchSums {
   N weighted, weights;
 };
 
@@ -101,11 +101,12 @@ struct RuleTraits {
   /// rounding lost.
   static constexpr bool needs_exact_delta = false;
 
-  /// Has quiet_level(state): a tile with no score above it has no weight, mass or gradient, and is skipped.
+  /// Has quiet_level(state): a tile with no score above it has no weight, summand or gradient, and is
+  /// skipped.
   static constexpr bool has_silence = false;
 
   /// Passes over the row come before the value pass. The first finds row_max, so nothing `rescales`. Each
-  /// further one sums probe(s, pair, state) and calls `pending = refine(state, sums, pending)`, with
+  /// further one sums search_terms(s, pair, state) and calls `pending = refine(state, sums, pending)`, with
   /// `pending` starting at 1, until no row's is above 0, and at most `most_passes` times.
   static constexpr bool searches = false;
   static constexpr int most_passes = 50;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "nn/data/token_sequence.h"
-#include "nn/data/tokenizer.h"
+#include "nn/tokenizers/tokenizer.h"
 
 namespace tacet {
 
@@ -20,7 +20,7 @@ struct Corpus {
 
   /// Internal: 16 hex digits from the ids, by which a resumed run notices that its data has changed.
   std::string fingerprint() const;
-  /// Throws, with the cure, unless every split has the length + 1 tokens of one window.
+  /// Throws, with advice, unless every split has the length + 1 tokens of one window.
   void require_windows(Index length) const;
   /// Internal: marks every split to be read document by document.
   void separate_documents();

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "engine/check.h"
-#include "nn/data/readers/token_file.h"
+#include "nn/readers/token_file.h"
 
 namespace tacet {
 namespace {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/io/json.h"
-#include "nn/data/hugging_face_export.h"
 #include "nn/hugging_face/settings.h"
+#include "nn/tokenizers/hugging_face_export.h"
 
 namespace tacet::internal::hugging_face {
 namespace {

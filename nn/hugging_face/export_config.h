@@ -1,9 +1,9 @@
 // Internal: the files of settings that an export writes.
 #pragma once
 
-#include "nn/data/hugging_face_source.h"
 #include "nn/hugging_face/family.h"
 #include "nn/runs/run.h"
+#include "nn/tokenizers/hugging_face_source.h"
 
 namespace tacet::internal::hugging_face {
 

@@ -3,11 +3,11 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/data/hugging_face_source.h"
 #include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
 #include "nn/hugging_face/settings.h"
 #include "nn/hugging_face/weight_files.h"
+#include "nn/tokenizers/hugging_face_source.h"
 #include "nn/train/memory.h"
 #include "ops/reduce.h"
 #include "ops/view.h"

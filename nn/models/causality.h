@@ -12,7 +12,7 @@ double largest_magnitude(const Tensor& x);
 /// as a share of the largest output. A causal model gives 0, and one whose outputs are not finite infinity.
 double future_leak(const Transformer& model, const Pass& pass = {});
 
-/// The causality probe: whether that leak is more than rounding can explain.
+/// The causality test: whether that leak is more than rounding can explain.
 bool reads_future(const Transformer& model, const Pass& pass = {});
 
 /// One line that tells the user what that means for the model's loss.

@@ -20,7 +20,7 @@ void require_causal(const ModelConfig& config) {
   require(
       config.causal,
       "the model is a masked encoder: it reads the future to fill in gaps, so it cannot continue a text; {}",
-      cures::train_decoder);
+      advice::train_decoder);
   for (const Variant& variant : config.variants()) {
     require(
         !internal::part_that(&internal::Part::reads_future, variant),

@@ -56,11 +56,11 @@ void TokenScores::add(const Transformer& model, const Tensor& inputs, const Tens
   const Tensor hidden = reshape(model.hidden(to_device(inputs, model.device()), pass), {inputs.count(), -1});
   const std::vector<std::int32_t> wanted = targets.values<std::int32_t>();
 
-  const Index band =
+  const Index chunk =
       std::max<Index>((1 << 22) / model.config().vocabulary, 1);  // so many logits are held at once
-  for (Index first = 0; first < hidden.size(0); first += band) {
+  for (Index first = 0; first < hidden.size(0); first += chunk) {
     const Tensor logits =
-        linear(slice(hidden, 0, first, std::min(band, hidden.size(0) - first)), model.output_weight());
+        linear(slice(hidden, 0, first, std::min(chunk, hidden.size(0) - first)), model.output_weight());
     add_predictions(*this, cast(logits, wide(logits.dtype())), &wanted[first]);
   }
 

@@ -35,13 +35,13 @@ void save_progress(const std::string& draft, const LoopState& state, const Optim
 }
 
 LoopState restore_progress(const std::string& folder, const Optimiser& optimiser, Index steps,
-                           std::optional<Index> weights_step, std::string_view cure) {
+                           std::optional<Index> weights_step, std::string_view advice) {
   const std::string path = run_file(folder, run_files::resume);
   std::map<std::string, Tensor> tensors = load_tensors(path);
   const auto stored = [&](const std::string& name, const Shape& shape, DType dtype) {
     const Tensor& found = tensors[name];
     require(found && found.shape() == shape && found.dtype() == dtype,
-            "'{}' does not fit its run: '{}' is not {} {}; {}", path, name, dtype, shape, cure);
+            "'{}' does not fit its run: '{}' is not {} {}; {}", path, name, dtype, shape, advice);
     return found;
   };
   for (const auto& [name, tensor] : optimiser.state())
@@ -50,7 +50,7 @@ LoopState restore_progress(const std::string& folder, const Optimiser& optimiser
                   .loss_sum = stored("loss_sum", {}, DType::f64).item(),
                   .loss_count = stored("loss_count", {}, DType::i64).values<Index>()[0]};
   require(state.step >= 0 && state.step <= steps && weights_step.value_or(state.step) == state.step,
-          "'{}' is of another step than the weights beside it; {}", path, cure);
+          "'{}' is of another step than the weights beside it; {}", path, advice);
 
   const std::string metrics = run_file(folder, run_files::metrics);
   if (path_exists(metrics))
@@ -88,7 +88,7 @@ void Checkpoints::write_state(const std::string& draft, const Halt& halt) const 
 void Checkpoints::restore(const std::string& folder) {
   const Snapshot latest = Snapshot::load(run_file(folder, run_files::latest), model_.config());
   record_ = {restore_progress(folder, optimiser_, config_.recipe.optimiser.steps, latest.steps,
-                              cures::begin_from_weights)};
+                              advice::begin_from_weights)};
   saved_step_ = record_.step;
   transplant(latest, model_);
   model_.set_steps_trained(saved_step_);

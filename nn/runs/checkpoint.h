@@ -15,7 +15,7 @@ void save_progress(const std::string& draft, const LoopState& state, const Optim
 /// Puts that back into the optimiser. It must be of a step up to `steps`, and of `weights_step` if that is
 /// known.
 LoopState restore_progress(const std::string& folder, const Optimiser& optimiser, Index steps,
-                           std::optional<Index> weights_step, std::string_view cure);
+                           std::optional<Index> weights_step, std::string_view advice);
 
 /// Of a language model, beside the weights and the optimiser.
 struct TrainingRecord : LoopState {

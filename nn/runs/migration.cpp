@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet::internal {
 namespace {

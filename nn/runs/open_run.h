@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "nn/data/tokenizer.h"
 #include "nn/models/transformer.h"
+#include "nn/tokenizers/tokenizer.h"
 
 namespace tacet {
 

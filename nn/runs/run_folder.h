@@ -30,7 +30,7 @@ std::string run_file(const std::string& folder, const char* name);
 /// What began the task whose weights are in this folder; empty if it holds none.
 std::string task_in(const std::string& folder);
 
-/// Throws, with the cure, unless a new run may be put there.
+/// Throws, with advice, unless a new run may be put there.
 void require_room_for_run(const std::string& folder, bool force);
 
 /// The right to write to a run. It lasts as long as this object, or its process.

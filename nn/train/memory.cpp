@@ -6,10 +6,10 @@
 namespace tacet {
 namespace {
 
-void require_bytes(double bytes, Device device, const std::string& what, const std::string& cure) {
+void require_bytes(double bytes, Device device, const std::string& what, const std::string& advice) {
   const auto total = static_cast<double>(memory_use(device).total);
   require(bytes <= total, "{} needs at least {:.1f} GiB of memory, and the {} has {:.1f} GiB; {}", what,
-          bytes * 0x1p-30, device == Device::cpu ? "machine" : "GPU", total * 0x1p-30, cure);
+          bytes * 0x1p-30, device == Device::cpu ? "machine" : "GPU", total * 0x1p-30, advice);
 }
 
 /// Each layer saves a sum and its norm for each sublayer; q, k, v and y; and the MLP's hidden layer, before
@@ -43,7 +43,7 @@ void require_memory_to_train(const Transformer& model, const Recipe& recipe, Ind
                              static_cast<double>(saved_per_token(recipe.model) * size_of(recipe.dtype));
   require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
                 fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
-                "make the model smaller, or " + std::string(cures::accumulate));
+                "make the model smaller, or " + std::string(advice::accumulate));
 }
 
 }  // namespace tacet

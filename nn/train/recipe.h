@@ -25,11 +25,11 @@ struct Recipe {
   Method method = Method::adamw;
   Documents documents = Documents::joined;
 
-  /// Throws, with the cure, if the numbers do not fit together.
+  /// Throws, with advice, if the numbers do not fit together.
   void check() const;
 };
 
-/// Throws, with the cure, unless all of the model's variants can keep documents separate.
+/// Throws, with advice, unless all of the model's variants can keep documents separate.
 void require_separable(const ModelConfig& model);
 
 }  // namespace tacet

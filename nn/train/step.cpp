@@ -5,8 +5,8 @@
 #include "engine/check.h"
 #include "nn/layers/rounded_weights.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
+#include "ops/formula/weights/blame.h"
 #include "ops/view.h"
 
 namespace tacet::internal {

@@ -15,10 +15,8 @@ std::unique_ptr<AdamW> internal::optimiser_for(const Transformer& model, const A
 Trainer::Trainer(Transformer& model, TrainerConfig config)
     : model_(model), optimiser_(internal::optimiser_for(model, config.optimiser, config.method)) {
   const auto loss = [this, config](const internal::StepInputs& inputs) {
-    const Dropout noise{.seed = config.seed,
-                        .clock = optimiser_->clock(),
-                        .first_sequence = inputs.first_sequence,
-                        .first_hash = config.first_dropout_hash};
+    const Dropout noise{
+        .seed = config.seed, .clock = optimiser_->clock(), .first_sequence = inputs.first_sequence};
     Pass pass{.training = true, .noise = noise, .plain = config.plain, .warm_step = inputs.warm_step};
     if (inputs.batch.contains("segment")) pass.segment = inputs.batch.at("segment");
     return model_.loss(inputs.batch.at("ids"), inputs.batch.at("targets"), pass);

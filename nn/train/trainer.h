@@ -33,7 +33,6 @@ struct TrainerConfig {
   Index first_sequence = 0;
   std::function<void(const Tensor&)> average;
 
-  bool first_dropout_hash = false;  // internal: as in Dropout
   Method method = Method::adamw;
 };
 

@@ -32,7 +32,6 @@ TrainerConfig trainer_for_rank(const internal::RunConfig& run) {
                        .seed = recipe.seed,
                        .accumulate = recipe.accumulate,
                        .first_sequence = recipe.batch / rank_count() * this_rank(),
-                       .first_dropout_hash = run.dropout_hash == 1,
                        .method = recipe.method};
   if (rank_count() > 1) config.average = average_over_ranks;
   return config;

@@ -6,7 +6,7 @@
 
 #include "engine/check.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet {
 namespace {
@@ -96,13 +96,13 @@ Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) 
   const std::vector<std::string> pieces = split(name, ':');
   const std::vector<std::string> words = split(pieces[0], '_');
   require(name.find('(') == std::string_view::npos && name.find(".attn") == std::string_view::npos,
-          "'{}' is no variant's name; {}", name, cures::define_formula);
+          "'{}' is no variant's name; {}", name, advice::define_formula);
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
-          cures::name_one_variant);
+          advice::name_one_variant);
   const std::string mended = nearest_variant(pieces[0], formulas);
-  require(!mended.empty(), "unknown attention '{}' {}", pieces[0], cures::list_variants);
+  require(!mended.empty(), "unknown attention '{}' {}", pieces[0], advice::list_variants);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
-          cures::list_variants);
+          advice::list_variants);
   base_ = words[0];
   definition_ = internal::kept_alive(*find_base(base_, formulas));
   if (find_entry(all_parts(), base_) == nullptr)

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 #include "python/native/host.h"
 
 namespace tacet::python {

@@ -6,7 +6,7 @@
 #include "apps/check/kernel_families.h"
 #include "engine/device.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
+#include "ops/formula/weights/attend.h"
 
 namespace tacet::python {
 namespace {

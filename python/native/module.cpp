@@ -4,7 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "engine/check.h"
-#include "ops/attention/formula/define.h"
+#include "ops/formula/define.h"
 #include "python/native/arrays.h"
 #include "python/native/call.h"
 #include "python/native/catalogue.h"

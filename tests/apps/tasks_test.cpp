@@ -247,9 +247,9 @@ TEST_CASE("the tasks' headline results hold at full size", "[tasks][.slow]") {
   CHECK(train_task("recall", "sm", 1800)["accuracy"].get<double>() == Approx(0.445).margin(0.04));
   CHECK(train_task("recall", "pn_fir_tau", 1800)["accuracy"] >= 0.99);
   CHECK(train_task("track", "afa:output=predict", 1500)["error_ratio"] <= 1.4);
-  const apps::Json cured = train_task("abstain", "pn_fir_tau:start=-1:warm=1200", 2000);
-  CHECK(cured["accuracy"] >= 0.98);
-  CHECK(cured["hallucination"] < 0.01);
+  const apps::Json warmed = train_task("abstain", "pn_fir_tau:start=-1:warm=1200", 2000);
+  CHECK(warmed["accuracy"] >= 0.98);
+  CHECK(warmed["hallucination"] < 0.01);
 }
 
 }  // namespace tacet::testing

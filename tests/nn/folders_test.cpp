@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "nn/data/readers/split_names.h"
+#include "nn/readers/split_names.h"
 #include "tests/support/corpus_files.h"
 #include "tests/support/data_files.h"
 

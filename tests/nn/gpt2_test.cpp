@@ -5,8 +5,8 @@
 
 #include "engine/io/safetensors.h"
 #include "nn/data/corpus.h"
-#include "nn/data/unicode.h"
 #include "nn/runs/run.h"
+#include "nn/tokenizers/unicode.h"
 #include "tests/support/program.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"

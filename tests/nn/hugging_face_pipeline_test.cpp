@@ -6,8 +6,8 @@
 
 #include "engine/io/files.h"
 #include "engine/random.h"
-#include "nn/data/hugging_face_export.h"
-#include "nn/data/vocabulary.h"
+#include "nn/tokenizers/hugging_face_export.h"
+#include "nn/tokenizers/vocabulary.h"
 #include "tests/support/program.h"
 #include "tests/support/tokenizers.h"
 

@@ -124,7 +124,7 @@ TEST_CASE_METHOD(Files, "A pipe gives what a file gives, under every tokenizer",
   CHECK_THROWS_WITH(text(FilledPipe("").path()), Contains("is empty"));
 }
 
-TEST_CASE_METHOD(Files, "Other formats are refused with a cure, unless they are said to be text",
+TEST_CASE_METHOD(Files, "Other formats are refused with advice, unless they are said to be text",
                  "[readers]") {
   const std::string pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n";
   const std::vector<std::tuple<std::string, std::string, std::string>> cases{
@@ -141,10 +141,10 @@ TEST_CASE_METHOD(Files, "Other formats are refused with a cure, unless they are 
       {"a.pdf", "%PDF-1.4", "does not read"},
       {"pytorch_model.bin", "PK\x03\x04", "does not read"},
       {"a.txt.xz", "any", "does not read"}};
-  for (const auto& [name, bytes, cure] : cases) {
+  for (const auto& [name, bytes, advice] : cases) {
     const std::string path = write(name, bytes);
     for (const std::string tokenizer : {"char", "byte"})
-      CHECK_THROWS_WITH(text(path, tokenizer), Contains(name) && Contains(cure));
+      CHECK_THROWS_WITH(text(path, tokenizer), Contains(name) && Contains(advice));
     CHECK(text_as(DataFormat::text, path, "byte") == bytes);
   }
   CHECK_THROWS_WITH(text(write("pointer.json.gz", pointer)), Contains("git lfs pull"));

@@ -4,7 +4,7 @@
 #include "engine/random.h"
 #include "nn/data/corpus.h"
 #include "nn/data/stories.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/unicode.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 

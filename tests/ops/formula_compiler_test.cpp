@@ -3,9 +3,9 @@
 
 #include "engine/device.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/attend.h"
-#include "ops/attention/formula/bands.h"
-#include "ops/attention/formula/explain.h"
+#include "ops/formula/weights/attend.h"
+#include "ops/formula/weights/explain.h"
+#include "ops/formula/weights/general_path.h"
 #include "ops/view.h"
 #include "tests/emulator/compiled_rule.h"
 #include "tests/emulator/gpu.h"
@@ -18,10 +18,10 @@ namespace {
 namespace formula = internal::formula;
 
 /// The GPU's general path, on the CPU in f64. The variant's parts must act on the scores alone.
-apps::Named in_bands(const AttentionCase& made, Index band) {
+apps::Named in_chunks(const AttentionCase& made, Index chunk) {
   const apps::Named tracked = apps::with_variables(made.inputs);
   const internal::AttentionCall call(made.variant, apps::inputs_named(tracked), made.options);
-  const Tensor y = formula::attend_in_bands(call, formula::interpreted_rule(call), band);
+  const Tensor y = formula::attend_in_chunks(call, formula::interpreted_rule(call), chunk);
   backward(y, made.inputs.at("dy"));
   apps::Named results{{"y", detach(y)}};
   for (const auto& [name, x] : tracked) {
@@ -42,7 +42,7 @@ void check_random_formula(std::uint64_t seed) {
   const apps::Named truth = made.plain();
   made.expect_close(made.fused(), truth, 1e-9);
   made.expect_close(made.fused(DType::f32), truth, 2e-4);
-  made.expect_close(in_bands(made, 24), truth, 1e-9);
+  made.expect_close(in_chunks(made, 24), truth, 1e-9);
   CHECK_FALSE(formula::explain(internal::base_of(made.variant).formula->formula).backward.empty());
 }
 

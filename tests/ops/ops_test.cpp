@@ -204,8 +204,8 @@ TEST_CASE("dropout's gradient uses the same bits, alone and inside add_norm", "[
   CHECK(gradient_error([&] { return dropout(x, how); }, {x}) < 1e-6);
 }
 
-TEST_CASE("the fused output layer equals the plain one, as attention and in bands", "[ops]") {
-  const Index width = GENERATE(2, 129), vocabulary = 16500;  // the wider takes two bands of rows
+TEST_CASE("the fused output layer equals the plain one, as attention and in chunks", "[ops]") {
+  const Index width = GENERATE(2, 129), vocabulary = 16500;  // the wider takes two chunks of rows
   const Tensor x = normal_variable({150, width}, 1), weight = normal_variable({vocabulary, width}, 2);
   const Tensor targets = cast(109 * Tensor::arange(0, 150) - 1, DType::i32);  // the first is not scored
   const auto results = [&](const Tensor& loss) {

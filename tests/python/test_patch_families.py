@@ -10,17 +10,17 @@ from support import assert_same
 transformers = pytest.importorskip("transformers")
 
 import passes  # noqa: E402
-import sweep  # noqa: E402
+import all_families  # noqa: E402
 from families import build  # noqa: E402
 from passes import LEFT, MIDDLE, alone, cached, dynamic_cache, padded, static_cache  # noqa: E402
-from sweep import patched  # noqa: E402
+from all_families import patched  # noqa: E402
 
 ORDERED = ["fox", "alibi", "sm_fir", "placed", "afa"]
 
 
 @pytest.fixture(autouse=True)
 def without_gradients():
-    tacet.define("placed", sweep.PLACED)
+    tacet.define("placed", all_families.PLACED)
     with torch.no_grad():
         yield
 
@@ -33,19 +33,19 @@ def llama(device):
 @pytest.mark.parametrize(
     "family", ["bigbird_pegasus", "doge", "falcon", "gemma2", "gpt_oss", "paligemma", "splinter", "stablelm"]
 )
-def test_the_sweep_finds_no_fault_and_sm_is_never_refused(family):
-    results = sweep.check(build(family))
-    assert sweep.faults_of(results) == []
+def test_the_check_of_families_finds_no_fault_and_sm_is_never_refused(family):
+    results = all_families.check(build(family))
+    assert all_families.faults_of(results) == []
     assert set(results["sm"].values()) == {"same"}
 
 
-def test_the_sweep_sees_a_fault(monkeypatch):
+def test_the_check_of_families_sees_a_fault(monkeypatch):
     attend = tacet._torch.attend
-    monkeypatch.setattr(sweep, "VARIANTS", ["sm_fir"])
+    monkeypatch.setattr(all_families, "VARIANTS", ["sm_fir"])
     monkeypatch.setattr(
         tacet._torch, "attend", lambda inputs, *rest: attend(inputs, *rest) * inputs["k"].shape[2] / 8
     )
-    assert "sm_fir, left padding: DIFFERS" in " ".join(sweep.faults_of(sweep.check(build("llama"))))
+    assert "sm_fir, left padding: DIFFERS" in " ".join(all_families.faults_of(all_families.check(build("llama"))))
 
 
 # What the model does by itself

@@ -15,7 +15,7 @@ import passes  # noqa: E402
 from families import build  # noqa: E402
 from passes import alone  # noqa: E402
 from safetensors.torch import load_file, save_file  # noqa: E402
-from sweep import patched  # noqa: E402
+from all_families import patched  # noqa: E402
 
 VARIANT = "fox/pn_fir_tau:warm=10"
 load = transformers.AutoModelForCausalLM.from_pretrained

@@ -1,7 +1,7 @@
 #include "tests/support/random_formulas.h"
 
 #include "engine/check.h"
-#include "ops/attention/formula/define.h"
+#include "ops/formula/define.h"
 
 namespace tacet::testing {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "nn/data/tokenizer.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/tokenizer.h"
+#include "nn/tokenizers/unicode.h"
 #include "tests/support/samples.h"
 #include "tests/support/temp_folder.h"
 

@@ -103,7 +103,7 @@ TEST_CASE_METHOD(CardFolder, "Formulas train from a graph on both paths, as on t
   json(train + "--device cpu --out cpu");
   json(train + "--device cuda --out gpu");
   CHECK(replays_with("rule_kernel_3") == 11);
-  CHECK(replays_with("InterpretBand") == 11);
+  CHECK(replays_with("InterpretQueries") == 11);
   for (std::size_t i = 0; i < 3; ++i)
     CHECK(training_losses("gpu").at(i) == Approx(training_losses("cpu").at(i)).epsilon(1e-4));
   CHECK(json("sample gpu --tokens 5 --device cuda").at("ids").size() == 5);
@@ -118,7 +118,7 @@ TEST_CASE_METHOD(CardFolder,
                apps::random_inputs(Variant("alibi"), {1, 2, 1, 20, 20, 16}, Random(0), DType::bf16));
   const std::string attend = "attend alibi in result --device cuda";
   CHECK_THAT(tacet(attend).err, !Contains("general path"));
-  CHECK_THAT(read("trace"), Contains("ran\trule_kernel_0") && !Contains("ran\tRowLaunch<InterpretBand"));
+  CHECK_THAT(read("trace"), Contains("ran\trule_kernel_0") && !Contains("ran\tRowLaunch<InterpretQueries"));
   const Tensor y = load_tensors(*this / "result").at("y");
   for (const auto& [fault, reason] :
        {std::pair("cuModuleLoadData=222", "loading PTX"), {"wrong=rule_kernel_3", "differ from the CPU"}}) {

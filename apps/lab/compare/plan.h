@@ -55,7 +55,7 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
 /// A hash of what a run really read: its text, the weights that it started from, and its recipe.
 std::string inputs_of(internal::RunConfig config);
 
-/// Throws, with the cure, unless the data can be read by one run after another.
+/// Throws, with advice, unless the data can be read by one run after another.
 void require_no_pipe(const internal::DataRequest& data);
 
 /// `sm,pn:p=4,10:gamma=0,1` as the five names that it stands for.

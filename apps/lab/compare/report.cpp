@@ -24,7 +24,7 @@ DotRow dots_of(const Json& row, const Json& found) {
           found["high"], row["attention"]};
 }
 
-/// The mean over seeds, in a band from the lowest seed to the highest.
+/// The mean over seeds, shaded from the lowest seed to the highest.
 Series learning_curve(const Json& row, const std::string& metric) {
   std::map<double, std::vector<double>> by_step;
   for (const std::string folder : row["runs"]) {
@@ -64,7 +64,7 @@ std::vector<LinePlot> learning_curves(const Json& result) {
   std::string metric = ranking.ends_with("_loss") ? "valid_loss" : "train_loss";
   if (ranking.ends_with("hidden_future_loss")) metric = "hidden_future_loss";
   const LinePlot empty{.title = "Learning curves",
-                       .x_label = "step (measured at the dots; bands: lowest to highest seed)",
+                       .x_label = "step (measured at the dots; shading: lowest to highest seed)",
                        .y_label = metric,
                        .log_y = true};
   return plot_by_setting(result["rows"], empty, [&](const Json& row) { return learning_curve(row, metric); });
@@ -76,7 +76,7 @@ std::vector<LinePlot> position_curves(const Json& result) {
   const Index length = std::ranges::max(result["eval_lengths"].get<std::vector<Index>>());
   const std::string metric = fmt::format("loss_at_{}", length);
   const LinePlot empty{fmt::format("Loss by position, in windows of {}", length),
-                       "position (bands: lowest to highest seed)", "loss"};
+                       "position (shading: lowest to highest seed)", "loss"};
   return plot_by_setting(result["rows"], empty, [&](const Json& row) {
     if (!row.contains(metric) || !row[metric].contains("by_position")) return Series();
     const Json& found = row[metric]["by_position"];

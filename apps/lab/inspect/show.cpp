@@ -8,7 +8,7 @@
 #include "apps/report/heat_map.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/unicode.h"
 
 namespace tacet::apps {
 namespace {

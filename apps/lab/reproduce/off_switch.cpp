@@ -38,10 +38,10 @@ void decoy_claims(Study& study) {
 }
 
 void abstain_claims(Study& study) {
-  const std::string cure = "pn_fir_tau:start=-1:warm=1200";
+  const std::string warm_start = "pn_fir_tau:start=-1:warm=1200";
   const Json result = study.compare(
-      "abstain",
-      {"sm_fir,sparsemax_fir,entmax_fir:gain=2,sink_fir,pn_fir_c,pn_fir_tau," + cure, {.task = "abstain"}});
+      "abstain", {"sm_fir,sparsemax_fir,entmax_fir:gain=2,sink_fir,pn_fir_c,pn_fir_tau," + warm_start,
+                  {.task = "abstain"}});
   for (const std::string name : {"sm_fir", "sparsemax_fir", "entmax_fir:gain=2"}) {
     const Seeds wrong = seeds_of(result, name, "hallucination");
     study.claim("abstain: " + name + " hallucinates", "27–34%", percent(wrong),
@@ -55,13 +55,13 @@ void abstain_claims(Study& study) {
   claim_leak("sink_fir", "0.100", 0.05, 0.15);
   claim_leak("pn_fir_c", "it leaks", 0.1, 1);
   claim_leak("pn_fir_tau", "0.002", 0, 0.01);
-  for (const std::string& name : {std::string("pn_fir_tau"), cure}) {
+  for (const std::string& name : {std::string("pn_fir_tau"), warm_start}) {
     const Seeds right = seeds_of(result, name, "accuracy"), wrong = seeds_of(result, name, "hallucination");
-    study.claim(
-        name == cure ? "abstain: no errors, with our start and warm" : "abstain: pn_fir_tau makes no errors",
-        name == cure ? not_in_paper : "100%, 0% hallucinated",
-        fmt::format("{}, {} hallucinated", percent(right), percent(wrong)),
-        holds_if(seed_mean(right) >= 0.99 && seed_mean(wrong) <= 0.01));
+    study.claim(name == warm_start ? "abstain: no errors, with our start and warm"
+                                   : "abstain: pn_fir_tau makes no errors",
+                name == warm_start ? not_in_paper : "100%, 0% hallucinated",
+                fmt::format("{}, {} hallucinated", percent(right), percent(wrong)),
+                holds_if(seed_mean(right) >= 0.99 && seed_mean(wrong) <= 0.01));
   }
 }
 
@@ -120,9 +120,9 @@ void language_claims(Study& study) {
   const TrainFlags model = study.language_model("wiki");
   const Recipe recipe = model.applied_to(find_preset(model.preset.value_or("tiny")).recipe);
   const std::string ours = "pn_fir_tau";
-  const std::string cure =
+  const std::string warm_start =
       fmt::format("pn_fir_tau:start=-1:warm={}", std::min<Index>(1200, recipe.optimiser.steps * 3 / 5));
-  const Json result = study.compare("text", {"sm,pn_fir_tau," + cure, model});
+  const Json result = study.compare("text", {"sm,pn_fir_tau," + warm_start, model});
   const char* split = result["rows"][0].contains("test_loss") ? "test_loss" : "best_valid_loss";
   const auto perplexity = [&](const std::string& name) {
     Seeds values = seeds_of(result, name, split);
@@ -134,7 +134,8 @@ void language_claims(Study& study) {
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
               perplexity("sm"));
-  claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(cure), perplexity(ours));
+  claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(warm_start),
+              perplexity(ours));
 
   const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"});
   const std::vector<Json> softmax = study.on_each_run(result, "sm", {"inspect"});

@@ -11,7 +11,7 @@ struct MqarSizes {
   Index vocabulary, length, pairs;
   double absent;  // the share of the asked keys that are replaced by ones that the sequence lacks
 
-  /// Throws, with the cure, if the pairs do not fit.
+  /// Throws, with advice, if the pairs do not fit.
   void check() const;
 };
 

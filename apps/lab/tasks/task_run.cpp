@@ -73,14 +73,14 @@ internal::LoopState TaskRun::restore() const {
   require(began == flags_of(request_), "'{}' was started with {}; give the same, or choose another --out",
           request_.out, began);
   const std::string path = run_file(request_.out, run_files::latest);
-  const char* cure = "train it anew with --force";
+  const char* advice = "train it anew with --force";
   const std::vector<std::string> missing = parameters_.load(load_tensors(path));
-  require(missing.empty(), "'{}' is damaged: it lacks {}; {}", path, listed(missing), cure);
+  require(missing.empty(), "'{}' is damaged: it lacks {}; {}", path, listed(missing), advice);
   Metadata metadata = load_metadata(path);
   const Device first_device = metadata["device"] == "cuda" ? Device::cuda : Device::cpu;
   warn_of_other_hardware(first_device, std::atoll(metadata["threads"].c_str()), request_.device);
   const Index weights_step = std::atoll(metadata["steps"].c_str());
-  return internal::restore_progress(request_.out, optimiser_, *request_.steps, weights_step, cure);
+  return internal::restore_progress(request_.out, optimiser_, *request_.steps, weights_step, advice);
 }
 
 void TaskRun::save(const internal::LoopState& state) {

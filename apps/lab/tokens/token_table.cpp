@@ -2,7 +2,7 @@
 
 #include "apps/report/csv.h"
 #include "engine/check.h"
-#include "nn/data/unicode.h"
+#include "nn/tokenizers/unicode.h"
 
 namespace tacet::apps {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/io/files.h"
-#include "nn/data/tokenizer.h"
 #include "nn/models/token_scores.h"
+#include "nn/tokenizers/tokenizer.h"
 
 namespace tacet::apps {
 

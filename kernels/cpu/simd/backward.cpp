@@ -46,7 +46,7 @@ class Backward {
   struct Lanes {
     RowState<N> state;
     typename Rule::BackwardState saved;
-    Probe<N> balance;
+    SearchSums<N> balance;
     RowGradients<N> sums;
     N d_shift;
   };
@@ -84,7 +84,7 @@ class Backward {
 
   [[gnu::flatten]] void balance(KeyTile tile) {
     each_vector([&](Index lane, Lanes& own) {
-      Probe<N> sums = own.balance;
+      SearchSums<N> sums = own.balance;
       for (Index j = 0; j < tile.count; ++j) {
         const N slope = rule_.slope(load(space_.scores.row(j) + lane), own.state);
         sums = {sums.weighted + slope * load(space_.slopes.row(j) + lane), sums.weights + slope};

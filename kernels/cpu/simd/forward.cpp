@@ -85,7 +85,7 @@ class Forward {
       for (Index j = 0; j < tile.count; ++j) {
         const Term<N> term = rule.term(load(column + j * query_tile), pair[j], before);
         store(column + j * query_tile, term.weight);
-        tile_sum += term.mass;
+        tile_sum += term.summand;
       }
       state.row_sum += tile_sum;
     });
@@ -96,12 +96,12 @@ class Forward {
     each_vector([&](Index lane, RowState<N>& state) {
       N pending = 1;
       for (int pass = 0; pass < Rule::most_passes && any(pending > 0); ++pass) {
-        Probe<N> sums{0, 0};
+        SearchSums<N> sums{0, 0};
         queries_.each_key_tile([&](KeyTile tile) {
           const Pairs<Rule> pair = pairs(tile, lane);
           for (Index j = 0; j < tile.count; ++j) {
-            const Probe<N> probe = rule_.probe(load(scores(tile).row(j) + lane), pair[j], state);
-            sums = {sums.weighted + probe.weighted, sums.weights + probe.weights};
+            const SearchSums<N> terms = rule_.search_terms(load(scores(tile).row(j) + lane), pair[j], state);
+            sums = {sums.weighted + terms.weighted, sums.weights + terms.weights};
           }
         });
         pending = rule_.refine(state, sums, pending);

@@ -62,18 +62,18 @@ template <int rows>
 }
 
 /// c = start + a·b for one packed block of b. Row i needs only its first `wanted + i` columns, if any.
-/// A transposed a is first turned, a band at a time: its columns often lie a power of two apart, and would
+/// A transposed a is first turned, a chunk at a time: its columns often lie a power of two apart, and would
 /// all fall into the same few sets of the cache.
 void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, Index n, Index k,
                     Index wanted, Upcoming next_b) {
-  constexpr Index band = 48;
+  constexpr Index chunk = 48;
   constexpr Index turned_stride = most_depth + 16;
-  static_assert(block_elements + band * turned_stride <= multiply_scratch);
+  static_assert(block_elements + chunk * turned_stride <= multiply_scratch);
   Real* turned = panels + block_elements;
-  for (Index first = 0; first < m; first += band) {
-    const Index count = lesser(band, m - first);
+  for (Index first = 0; first < m; first += chunk) {
+    const Index count = lesser(chunk, m - first);
     Upcoming next_a({a.data + (first + count) * a.row_stride, a.row_stride, a.column_stride},
-                    lesser(band, m - first - count), k);
+                    lesser(chunk, m - first - count), k);
     Scalars from{a.data + first * a.row_stride, a.row_stride, 1};
     if (a.column_stride != 1) {
       transpose(turned, turned_stride, from.data, a.column_stride, k, count);
@@ -91,10 +91,10 @@ void multiply_block(Vectors c, Vectors start, Scalars a, Real* panels, Index m, 
 
 /// c holds rows n − m … n − 1 of a symmetric matrix, up to their diagonal. Writes them as its columns too.
 void mirror(Vectors c, Index m, Index n) {
-  constexpr Index band = 8;
+  constexpr Index chunk = 8;
   const Vectors whole{c.row(m - n), c.row_stride};  // back to row 0; these columns are this piece's alone
-  for (Index first = n - m; first < n; first += band) {
-    const Index end = lesser(first + band, n);
+  for (Index first = n - m; first < n; first += chunk) {
+    const Index end = lesser(first + chunk, n);
     transpose(whole.data + first, c.row_stride, whole.row(first), c.row_stride, end - first, first);
     for (Index i = first; i < end; ++i) {
       for (Index j = first; j < i; ++j) whole.row(j)[i] = whole.row(i)[j];

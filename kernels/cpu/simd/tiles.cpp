@@ -54,10 +54,10 @@ QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Ind
       at{b, h, first},
       count(lesser(query_tile, call.queries - first)),
       padded(round_up(count, lanes)),
-      band(call.band()),
+      visibility(call.visibility()),
       documents(documents_of(call.documents, b)),
-      first_key(band.reach(first, count, documents).begin),
-      end_key(band.reach(first, count, documents).end) {
+      first_key(visibility.reach(first, count, documents).begin),
+      end_key(visibility.reach(first, count, documents).end) {
   transpose_in(space.q_t, call.q, call.width);
   for (Index key = first_key; call.mask && key < end_key; key += key_tile)
     space.shown[key / key_tile] = shown_by_mask({key, lesser(key_tile, end_key - key)});

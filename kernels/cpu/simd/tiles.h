@@ -49,7 +49,7 @@ class QueryTile {
   const Workspace& space;
   const At at;                // of the first query
   const Index count, padded;  // queries; and rounded up to whole vectors
-  const Band<Index> band;
+  const Visibility<Index> visibility;
   const Document* const documents;
   const Index first_key, end_key;  // no query sees a key outside
 
@@ -95,7 +95,7 @@ class QueryTile {
  private:
   /// Decoding has one query, which would leave all lanes but one idle in a product of this width.
   bool goes_by_column(Index width) const { return call.queries == 1 && width % column_grain == 0; }
-  Span<Index> reach(Index lane) const { return band.reach(at.t + lane, 1, documents); }
+  Span<Index> reach(Index lane) const { return visibility.reach(at.t + lane, 1, documents); }
   Shown shown_by_mask(KeyTile tile) const;
   void add_bias(KeyTile tile, Vectors scores) const;
   Scalars rows_of(const Rows& rows, KeyTile tile) const {

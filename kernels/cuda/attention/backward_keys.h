@@ -61,7 +61,8 @@ class BackwardKeys {
         v_.wait();
         if constexpr (Mma::adds_key_rest) k_rest_.wait();
       }
-      pipeline.template sweep<columns>(head.mask, [&](const Queries& queries) { add_tile(head, queries); });
+      pipeline.template for_each_tile<columns>(head.mask,
+                                               [&](const Queries& queries) { add_tile(head, queries); });
       write_key_sums(head);
     }
     Memory::take_back();

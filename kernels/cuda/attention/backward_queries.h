@@ -120,7 +120,7 @@ class BackwardQueries {
   }
 
   TACET_DEVICE void balance(float (&deltas)[own_rows]) const {
-    Probe<float> sums[own_rows] = {};
+    SearchSums<float> sums[own_rows] = {};
     each_loud_tile([&](const Keys&, const Scores&, const Scores& s, const Scores& a) {
       Scores::each([&](int i, int j) {
         const float slope = block_.rule.slope(s(i, j), states_[i]);

@@ -91,7 +91,7 @@ class Forward {
       Pair<float> pair = block_.pair(keys, i, j);
       pair.product = dots(i, j);
       const Term<float> term = block_.rule.term(s(i, j), pair, states_[i]);
-      states_[i].row_sum += term.mass;
+      states_[i].row_sum += term.summand;
       return term.weight;
     });
     Scores::each_row([&](int i) { settle(states_[i].row_sum); });
@@ -108,13 +108,13 @@ class Forward {
     bool warp_pending = true;
     TACET_ROLLED
     for (int pass = 0; pass < Rule::most_passes; ++pass) {
-      Probe<float> sums[Scores::own_rows] = {};
+      SearchSums<float> sums[Scores::own_rows] = {};
       block_.each_key_tile([&](const Keys& keys) {
-        if (warp_pending) probe(keys, sums);
+        if (warp_pending) search_terms(keys, sums);
       });
       if (warp_pending) {
         Scores::each_row([&](int i) {
-          const Probe<float> whole{quad_sum(sums[i].weighted), quad_sum(sums[i].weights)};
+          const SearchSums<float> whole{quad_sum(sums[i].weighted), quad_sum(sums[i].weights)};
           pending[i] = block_.rule.refine(states_[i], whole, pending[i]);
         });
         warp_pending = any_in_warp(pending[0] > 0 || pending[1] > 0);
@@ -126,10 +126,10 @@ class Forward {
     }
   }
 
-  TACET_DEVICE void probe(const Keys& keys, Probe<float> (&sums)[Scores::own_rows]) const {
+  TACET_DEVICE void search_terms(const Keys& keys, SearchSums<float> (&sums)[Scores::own_rows]) const {
     const Scores s = block_.scores(keys, block_.dots(keys));
     Scores::each([&](int i, int j) {
-      const Probe<float> part = block_.rule.probe(s(i, j), block_.pair(keys, i, j), states_[i]);
+      const SearchSums<float> part = block_.rule.search_terms(s(i, j), block_.pair(keys, i, j), states_[i]);
       sums[i].weighted += part.weighted;
       sums[i].weights += part.weights;
     });

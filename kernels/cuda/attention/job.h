@@ -20,16 +20,16 @@ struct alignas(16) LagValues {
 };
 
 /// The GPU counts places in 32 bits.
-inline Band<int> narrowed(const Band<Index>& band) {
-  return {static_cast<int>(band.rows), static_cast<int>(band.columns), static_cast<int>(band.low),
-          static_cast<int>(band.high)};
+inline Visibility<int> narrowed(const Visibility<Index>& visibility) {
+  return {static_cast<int>(visibility.rows), static_cast<int>(visibility.columns),
+          static_cast<int>(visibility.low), static_cast<int>(visibility.high)};
 }
 
 /// The arguments that the attention kernels share. The host works out whatever is in double, because most
 /// cards are slow at that.
 struct Job {
   Attention call;
-  Band<int> band;                   // rows are what a block owns, and columns what streams past
+  Visibility<int> visibility;       // rows are what a block owns, and columns what streams past
   Divisor heads;                    // that have blocks of their own
   Divisor group;                    // query heads for each key head
   Divisor row_blocks;               // in one head
@@ -60,7 +60,7 @@ struct Job {
 
   /// The columns that any of `count` rows of sequence b meets.
   TACET_DEVICE Span<int> reach(unsigned b, int first, int count = 1) const {
-    return band.reach(first, count, documents_of(call.documents, b));
+    return visibility.reach(first, count, documents_of(call.documents, b));
   }
 
   /// Without a rest, the keys stand in for it and are never used.

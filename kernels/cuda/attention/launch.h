@@ -27,7 +27,7 @@ template <class Mma, class Rule>
 Job job_of_queries(const Attention& call, const Rule& rule, Index warp_rows, Index width,
                    const Queue& queue) {
   Job job{.call = call,
-          .band = narrowed(call.band()),
+          .visibility = narrowed(call.visibility()),
           .heads = Divisor(call.heads),
           .group = Divisor(call.group()),
           .row_blocks = Divisor(ceil_div(call.queries, warp_rows * Mma::block_warps)),
@@ -57,7 +57,7 @@ template <class Mma>
 Job job_of_keys(const Job& of_queries, const Rows& dy) {
   Job job = of_queries;
   const Attention& call = job.call;
-  job.band = job.band.transposed();
+  job.visibility = job.visibility.transposed();
   job.heads = Divisor(call.key_heads);
   job.row_blocks = Divisor(ceil_div(call.keys, OwnRows<Mma, backward_rows>::block_rows));
   job.slices = Divisor(ceil_div(greater(call.width, call.value_width), Mma::output_width));
@@ -74,7 +74,7 @@ Job job_of_keys(const Job& of_queries, const Rows& dy) {
 inline Index key_splits(const Job& job) {
   constexpr Index enough_blocks = 128;
   constexpr Index least_keys = 256;
-  const Span<int> keys = job.band.reach(0, job.band.rows);
+  const Span<int> keys = job.visibility.reach(0, job.visibility.rows);
   const Index keys_in_reach = keys.end - keys.begin;
   return greater(lesser(enough_blocks / job.blocks(), keys_in_reach / least_keys), 1);
 }

@@ -18,7 +18,7 @@ struct Stage {
 
 /// A block's shared memory: the stages, and the own rows of each group of warps that multiply together. Rows
 /// that move on to registers only pass through, so they may borrow the second stage, which is first filled
-/// after they have left: their `wait` must come before the first `sweep`. That lets two blocks fit a
+/// after they have left: their `wait` must come before the first `for_each_tile`. That lets two blocks fit a
 /// GeForce's multiprocessor.
 template <class Mma, class Notes, class GroupMemory>
 struct BlockMemory {
@@ -32,7 +32,7 @@ struct BlockMemory {
   TACET_DEVICE static GroupMemory& of_group() {
     return reinterpret_cast<GroupMemory*>(stages() + (borrows ? 1 : Mma::stages))[Mma::group_index()];
   }
-  /// Comes between the last sweep and the storing of a result, which passes through the group's memory.
+  /// Comes between the last pass and the storing of a result, which passes through the group's memory.
   TACET_DEVICE static void take_back() {
     if (borrows) sync_block();  // a slow warp may still be reading the second stage
   }
@@ -91,20 +91,21 @@ class LockstepPipeline {
         value_copier_(streams.for_values),
         notes_(notes) {}
 
-  /// Comes before the first `sweep`, as early as it can, so that other work hides the first copy's journey.
+  /// Comes before the first `for_each_tile`, as early as it can, so that other work hides the first copy's
+  /// journey.
   TACET_DEVICE void start() const {
     if (streams_.of_block.begin < streams_.of_block.end) fetch(stages_[0], streams_.of_block.begin);
   }
 
-  /// `start`, for a further sweep.
+  /// `start`, for a further pass.
   TACET_DEVICE void restart() const {
-    sync_block();  // a slow warp may still be reading the last sweep's rows from stage 0
+    sync_block();  // a slow warp may still be reading the last pass's rows from stage 0
     start();
   }
 
   /// Calls visit(step) for every `columns` columns that this warp meets. The whole block must call it.
   template <int columns, class Mask, class Visit>
-  TACET_DEVICE void sweep(const Mask& mask, Visit visit) const {
+  TACET_DEVICE void for_each_tile(const Mask& mask, Visit visit) const {
     const int end = streams_.of_block.end;
     int current = 0;
     TACET_ROLLED

@@ -92,7 +92,7 @@ struct QueryBlock {
   }
 
   TACET_DEVICE At at(int i) const { return {own.b, own.h, own.row(i)}; }
-  TACET_DEVICE bool exists(int i) const { return own.row(i) < job.band.rows; }
+  TACET_DEVICE bool exists(int i) const { return own.row(i) < job.visibility.rows; }
   TACET_DEVICE int first_output_column() const { return own.slice * Mma::output_width; }
 
   /// This head's part of a tensor with a row for each query, or for each key.
@@ -119,7 +119,7 @@ struct QueryBlock {
   /// Skips those that the mask hides.
   template <class Visit>
   TACET_DEVICE void each_key_tile(Visit visit) const {
-    pipeline.template sweep<columns>(mask, visit);
+    pipeline.template for_each_tile<columns>(mask, visit);
   }
 
   TACET_DEVICE Pair<float> pair(const Keys& keys, int i, int j) const {

@@ -1,4 +1,4 @@
-// Applies kernels/math/band.h, the call's mask and its bias to a tile of scores.
+// Applies kernels/math/visibility.h, the call's mask and its bias to a tile of scores.
 #pragma once
 
 #include "kernels/cuda/attention/mask_blocks.h"
@@ -14,7 +14,7 @@ struct TilePlace {
   int first_row, first_column;
 
   TACET_DEVICE bool exists(int row, int column) const {
-    return row < job.band.rows && column < job.band.columns;
+    return row < job.visibility.rows && column < job.visibility.columns;
   }
 
   /// In a [B, H, Tq, Tk].
@@ -33,7 +33,7 @@ struct TilePlace {
     });
   }
 
-  TACET_DEVICE bool meets_band() const {
+  TACET_DEVICE bool has_visible_pair() const {
     const Span<int> span = job.reach(b, first_row, rows);
     return first_column < span.end && span.begin < first_column + columns;
   }
@@ -76,7 +76,7 @@ class TileMask {
   TACET_DEVICE TileMask(const Job& job, unsigned b, unsigned h, int first_row)
       : job_(job), b_(b), h_(h), first_row_(first_row) {
     const int last_row = first_row + rows - 1;
-    if (!job.call.mask && last_row < job.band.rows)
+    if (!job.call.mask && last_row < job.visibility.rows)
       seen_by_all_ = {job.reach(b, last_row).begin, job.reach(b, first_row).end};
   }
 
@@ -89,7 +89,7 @@ class TileMask {
   TACET_DEVICE bool shows_some(int first_column) const {
     if (!job_.call.mask) return false;
     const auto tile = place(first_column);
-    const bool shows = tile.meets_band() && tile.mask_has(shown_pair);
+    const bool shows = tile.has_visible_pair() && tile.mask_has(shown_pair);
     return Mma::group_warps == 1 ? shows : Mma::any_in_group(shows);
   }
 

@@ -3,8 +3,8 @@
 // Each lane has a query: a lane of a vector on the CPU, a thread on the GPU. So a sum over a row's keys is a
 // plain loop, and no lane ever talks to another.
 //
-// A program is a series of *sweeps* over the keys. It needs a new one whenever it must wait for a whole row,
-// as exp(s − max(s)) must. A sweep takes the keys a *chunk* at a time, and runs each of its instructions over
+// A program is a series of *passes* over the keys. It needs a new one whenever it must wait for a whole row,
+// as exp(s − max(s)) must. A pass takes the keys a *chunk* at a time, and runs each of its instructions over
 // the whole chunk. That spreads the cost of decoding, and keeps the values in the first-level cache.
 #pragma once
 
@@ -20,7 +20,7 @@ struct Place {
     none,
     row,    // one number for each query
     chunk,  // one for each pair of the present chunk
-    strip,  // one for each pair of the whole rows, for a value that outlives its sweep
+    strip,  // one for each pair of the whole rows, for a value that outlives its pass
     key,    // an input with one number for each key
     lag     // an input with one number for each lag
   };
@@ -34,15 +34,15 @@ struct Place {
 inline constexpr std::uint16_t row_of_ones = 0;
 inline constexpr std::uint16_t strip_of_seen = 0;
 
-/// `once` is for the instructions between two sweeps, which work on rows alone.
-enum class Sweep : std::uint8_t { once, forwards, backwards };
+/// `once` is for the instructions between two passes, which work on rows alone.
+enum class Direction : std::uint8_t { once, forwards, backwards };
 
 /// `sum` and `max` add to their result. They and the running sums read `seen` as b, and the latter keep their
 /// total in c. `input` copies a key's number to every lane.
 struct Instruction {
   Op op;
-  Sweep sweep;
-  std::int32_t sweep_end;  // the first instruction of the next sweep
+  Direction direction;
+  std::int32_t pass_end;  // the first instruction of the next pass
   Place result, a, b, c;
   double number;
 };
@@ -182,12 +182,13 @@ TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Fram
 template <class Lanes, class Real, class ChunkAt>
 TACET_INLINE void interpret(const Instruction* code, Index length, const Lanes& lanes,
                             const Frame<Real>& frame, Index chunks, ChunkAt chunk_at) {
-  for (Index first = 0; first < length; first = code[first].sweep_end) {
-    const Sweep sweep = code[first].sweep;
-    for (Index n = 0; n < (sweep == Sweep::once ? 1 : chunks); ++n) {
-      const KeyChunk keys = sweep == Sweep::once ? KeyChunk{0, 1, false}
-                                                 : chunk_at(sweep == Sweep::forwards ? n : chunks - 1 - n);
-      for (Index next = first; next < code[first].sweep_end; ++next) execute(code[next], lanes, frame, keys);
+  for (Index first = 0; first < length; first = code[first].pass_end) {
+    const Direction direction = code[first].direction;
+    for (Index n = 0; n < (direction == Direction::once ? 1 : chunks); ++n) {
+      const KeyChunk keys = direction == Direction::once
+                                ? KeyChunk{0, 1, false}
+                                : chunk_at(direction == Direction::forwards ? n : chunks - 1 - n);
+      for (Index next = first; next < code[first].pass_end; ++next) execute(code[next], lanes, frame, keys);
     }
   }
 }

@@ -1,10 +1,10 @@
 // The rule (kernels/math/rule.h) of a formula that needs only one pass over the keys:
 //
-//   w_j = factor(row_sum, row_max) · weight_j,     row_sum = Σ mass_j,     row_max = max ranked_j
+//   w_j = factor(row_sum, row_max) · weight_j,     row_sum = Σ summand_j,     row_max = max ranked_j
 //
-// ops/attention/formula/print_rule.cpp writes a struct `Printed` with three functions and their backward
-// passes: `rank` gives ranked, `weigh` gives weight and mass, and `finish` gives the factor. The GPU's back
-// end compiles them as the program runs. This is the part that never changes.
+// ops/formula/weights/print_rule.cpp writes a struct `Printed` with three functions and their backward
+// passes: `rank` gives ranked, `weigh` gives weight and summand, and `finish` gives the factor. The GPU's
+// back end compiles them as the program runs. This is the part that never changes.
 #pragma once
 
 #include "kernels/math/formula/functions.h"
@@ -15,7 +15,7 @@ namespace tacet::kernels::formula {
 /// All that the printed functions read or write. The same struct holds the gradients.
 struct Values {
   float s, dot, lag, query, key, head[most_head_values];
-  float ranked, weight, mass;
+  float ranked, weight, summand;
   float softmax_shift;  // row_max so far. It cancels, so it has no gradient.
   float row_max, row_sum, factor;
   float query_rest, key_rest;  // what the rounding of `query` and `key` lost, where they are running sums
@@ -53,7 +53,7 @@ struct PrintedRule : RuleTraits {
   }
   TACET_INLINE Term<float> term(float s, const Pair<float>& pair, const RowState<float>& state) const {
     const Values x = weighed(pair.product, s, pair, state.row_max);
-    return {if_seen(s, x.weight), if_seen(s, x.mass)};
+    return {if_seen(s, x.weight), if_seen(s, x.summand)};
   }
   TACET_INLINE float finish(const RowState<float>& state) const {
     return is_empty(state) ? 0 : applied_factor(of_row(state));
@@ -79,7 +79,7 @@ struct PrintedRule : RuleTraits {
     const Values x = weighed(dot, s, pair, saved.row_max);
     Values d = no_gradients();
     d.weight = saved.factor * a;
-    d.mass = saved.d_row_sum;
+    d.summand = saved.d_row_sum;
     if (tracks_argmax && pair.index == saved.argmax) d.ranked = saved.d_row_max;
     Printed::weigh_backward(x, d);
     Printed::rank_backward(x, d);

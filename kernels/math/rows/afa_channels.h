@@ -36,17 +36,17 @@ TACET_INLINE void add_to(Columns c, Element* row, N x) {
 }
 
 /// One step of a softmax that is summed as its scores arrive: old sums are scaled by `kept`, and the new
-/// score adds `mass`. One of the two is always 1, so one exponential serves.
+/// score adds `summand`. One of the two is always 1, so one exponential serves.
 template <class N>
 struct SoftmaxStep {
-  N row_max, kept, mass;
+  N row_max, kept, summand;
 
   TACET_INLINE SoftmaxStep(N old_max, N score) {
     const N lower = exp(-abs(score - old_max));
     const auto rises = score > old_max;
     row_max = select(rises, score, old_max);
     kept = select(rises, lower, N(1));
-    mass = select(rises, N(1), lower);
+    summand = select(rises, N(1), lower);
   }
 };
 
@@ -120,8 +120,8 @@ struct ChannelCall {
   template <class Team, class Visit>
   TACET_INLINE void each_meeting(Team team, At at, bool at_key, Visit visit) const {
     using Real = typename Team::Real;
-    const Band<Index> band = at_key ? call.band().transposed() : call.band();
-    const Span<Index> others = band.reach(at.t, 1, documents_of(call.documents, at.b));
+    const Visibility<Index> visibility = at_key ? call.visibility().transposed() : call.visibility();
+    const Span<Index> others = visibility.reach(at.t, 1, documents_of(call.documents, at.b));
     for (Index other = others.begin; other < others.end; ++other) {
       const At query{at.b, at.h, at_key ? other : at.t}, key{at.b, at.h, at_key ? at.t : other};
       if (call.mask && team.row(call.mask, query)[key.t] == 0) continue;

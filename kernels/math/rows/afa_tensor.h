@@ -53,16 +53,16 @@ struct TensorForward : TensorCall {
       team.each(channels, [&](auto c) {
         const ChannelAtLag<N> channel(c, pair.by_lag, channels);
         const SoftmaxStep<N> step(c.load(row_max), sharpness * (rho - channel.log_variance));
-        const N weight = step.mass * channel.decay * pair.undropped;
+        const N weight = step.summand * channel.decay * pair.undropped;
         c.store(row_max, step.row_max);
-        c.store(row_sum, c.load(row_sum) * step.kept + step.mass);
+        c.store(row_sum, c.load(row_sum) * step.kept + step.summand);
         c.store(real, c.load(real) * step.kept + weight * c.load(v));
         c.store(imaginary, c.load(imaginary) * step.kept + weight * c.load(v + channels));
       });
     });
     team.each(channels, [&](auto c) {
       const N normaliser =
-          reciprocal(max(c.load(row_sum), N(1)));  // the maximum's mass is 1; an empty row stays 0
+          reciprocal(max(c.load(row_sum), N(1)));  // the maximum's summand is 1; an empty row stays 0
       c.store(row_sum, normaliser);
       c.store(real, c.load(real) * normaliser);
       c.store(imaginary, c.load(imaginary) * normaliser);

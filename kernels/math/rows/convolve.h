@@ -1,7 +1,7 @@
 // Filters along time.
 #pragma once
 
-#include "kernels/math/band.h"
+#include "kernels/math/visibility.h"
 
 namespace tacet::kernels {
 

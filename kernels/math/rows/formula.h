@@ -1,20 +1,20 @@
 // The row kernels round a user's formula: what it reads of the visible keys, and the GPU's general path.
 #pragma once
 
-#include "kernels/math/band.h"
 #include "kernels/math/formula/interpreter.h"
 #include "kernels/math/random.h"
+#include "kernels/math/visibility.h"
 
 namespace tacet::kernels {
 
 /// Which keys each query sees.
 struct Visibility {
-  Band<Index> band;
+  Visibility<Index> pairs;
   ByteRows mask;
   IntRows documents;
 
   TACET_INLINE Span<Index> reach(const At& query) const {
-    return band.reach(query.t, 1, documents_of(documents, query.b));
+    return pairs.reach(query.t, 1, documents_of(documents, query.b));
   }
   TACET_INLINE bool mask_shows(const At& query, Index key) const {
     return !mask || RowAccess<float>::row(mask, query)[key] != 0;
@@ -62,13 +62,13 @@ struct RunningSum : OneThreadEach {
   }
 };
 
-/// Interprets a program for a band of queries, with a thread for each.
-struct InterpretBand : OneThreadEach {
+/// Interprets a program for a chunk of queries, with a thread for each.
+struct InterpretQueries : OneThreadEach {
   const formula::Instruction* code;
   Index length;
   formula::Slots slots;
   formula::Place upstream, weight;  // which dropout multiplies
-  WideRows memory;                  // [B, H, lines, queries of the band]
+  WideRows memory;                  // [B, H, lines, queries of the chunk]
   WideRows key_values, lag_values;  // as in Attention
   Visibility visible;
   DropoutMask dropout;
@@ -96,7 +96,7 @@ struct InterpretBand : OneThreadEach {
     using Real = typename Team::Real;
     const At query{at.b, at.h, first_query + at.t};
     const Index count = keys.end - keys.begin;
-    const Index first_lag = query.t - keys.begin + visible.band.columns - 1;
+    const Index first_lag = query.t - keys.begin + visible.pairs.columns - 1;
     const formula::Frame<Real> frame{
         slots,
         count,
@@ -122,7 +122,7 @@ struct InterpretBand : OneThreadEach {
   template <class Real>
   TACET_INLINE void drop(const formula::Frame<Real>& frame, formula::Place place, const At& query) const {
     if (!dropout.active() || !place) return;
-    const std::uint32_t row_key = dropout.row_key((query.b * heads + query.h) * visible.band.rows + query.t);
+    const std::uint32_t row_key = dropout.row_key((query.b * heads + query.h) * visible.pairs.rows + query.t);
     const formula::Cursor<Real> x = frame.find(place, {});
     for (Index key = keys.begin; key < keys.end; ++key)
       *x.at(key - keys.begin, 0) *= dropout.factor<Real>(row_key, static_cast<std::uint32_t>(key));

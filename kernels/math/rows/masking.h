@@ -1,7 +1,7 @@
 // What a mask, a bias and segments say about each token. These kernels are launched in the wide type.
 #pragma once
 
-#include "kernels/math/band.h"
+#include "kernels/math/visibility.h"
 
 namespace tacet::kernels {
 
@@ -80,7 +80,7 @@ struct MaskInDocuments : OneThreadEach {
   IntRows documents;  // optional
   Index heads, queries, keys;
 
-  TACET_INLINE Band<Index> pairs() const { return band_of(queries, keys, false, 0); }
+  TACET_INLINE Visibility<Index> pairs() const { return visibility_of(queries, keys, false, 0); }
 
   /// Whether test(row) holds for any row of the mask in this key's document. The search starts at the key's
   /// own query, where it nearly always ends.

@@ -2,7 +2,7 @@
 // rounded value, and what the rounding lost. Only differences matter, and they are taken part by part.
 #pragma once
 
-#include "kernels/math/band.h"
+#include "kernels/math/visibility.h"
 
 namespace tacet::kernels {
 

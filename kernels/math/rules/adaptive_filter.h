@@ -93,8 +93,8 @@ struct AdaptiveFilter : RuleTraits {
   }
   TACET_INLINE N rescale(N old_max, N new_max) const { return exp(old_max - new_max); }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const RowState<N>& state) const {
-    const N mass = exp(s - state.row_max);
-    return {mass * pair.by_lag[l_decay], mass};
+    const N summand = exp(s - state.row_max);
+    return {summand * pair.by_lag[l_decay], summand};
   }
   TACET_INLINE N finish(const RowState<N>& state) const {
     return select(state.row_sum > 0, 1 / state.row_sum, N(0));

@@ -19,12 +19,12 @@ struct Entmax : RuleTraits {
       : scale(settings.scale), over_n(settings.option[entmax_alpha] - 1), n(1 / over_n) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot * scale; }
-  TACET_INLINE Probe<N> probe(N s, const Pair<N>&, const RowState<N>& state) const {
+  TACET_INLINE SearchSums<N> search_terms(N s, const Pair<N>&, const RowState<N>& state) const {
     return {slope(s, state) * (1 + rise(s, state)), slope(s, state)};
   }
   /// Newton's method on the n-norm of r. That norm is convex and nearly straight in t, so from t = 0 the
   /// steps never overshoot and need no bracket. A row that has settled stays put, whatever its neighbours do.
-  TACET_INLINE N refine(RowState<N>& state, const Probe<N>& sums, N pending) const {
+  TACET_INLINE N refine(RowState<N>& state, const SearchSums<N>& sums, N pending) const {
     const N step = -n * sums.weighted * expm1(-over_n * log(sums.weighted)) / sums.weights;
     const N taken = select(pending > 0 && sums.weights > 0, step, N(0));
     state.solution = state.solution + taken;
@@ -35,8 +35,8 @@ struct Entmax : RuleTraits {
            abs(state.row_max) * by_precision<N>(1e-6, 1e-14);  // less its own rounding
   }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const RowState<N>& state) const {
-    const N mass = probe(s, pair, state).weighted;
-    return {mass, mass};
+    const N summand = search_terms(s, pair, state).weighted;
+    return {summand, summand};
   }
   TACET_INLINE N finish(const RowState<N>& state) const {
     return select(state.row_sum > 0, 1 / state.row_sum, N(0));
@@ -52,7 +52,7 @@ struct Entmax : RuleTraits {
   /// ds_j = r_j^(n−1)·(a_j − Δ), where Δ is the mean of a under those same slopes.
   TACET_INLINE PairGradient<N> backward(N, N s, N a, const Pair<N>& pair, const BackwardState& saved,
                                         RowGradients<N>&) const {
-    return {probe(s, pair, saved.state).weighted * saved.normaliser,
+    return {search_terms(s, pair, saved.state).weighted * saved.normaliser,
             slope(s, saved.state) * (a - saved.delta) * scale};
   }
 

@@ -16,10 +16,10 @@ struct MeanScore : RuleTraits {
   TACET_INLINE explicit MeanScore(const Settings&) {}
 
   TACET_INLINE N score(N dot, const Pair<N>&) const { return dot; }
-  TACET_INLINE Probe<N> probe(N s, const Pair<N>& pair, const RowState<N>&) const {
+  TACET_INLINE SearchSums<N> search_terms(N s, const Pair<N>& pair, const RowState<N>&) const {
     return {seen(s, pair) * s, seen(s, pair)};
   }
-  TACET_INLINE N refine(RowState<N>& state, const Probe<N>& sums, N) const {
+  TACET_INLINE N refine(RowState<N>& state, const SearchSums<N>& sums, N) const {
     state.solution = sums.weighted / max(sums.weights, N(1e-12));
     return 0;
   }

@@ -29,8 +29,8 @@ struct PowerNorm : RuleTraits {
   TACET_INLINE N quiet_level(const RowState<N>&) const { return 0; }
   TACET_INLINE N rescale(N old_max, N new_max) const { return power(old_max / new_max); }
   TACET_INLINE Term<N> term(N s, const Pair<N>&, const RowState<N>& state) const {
-    const N mass = power(saturate(s * reciprocal(state.row_max)));
-    return {mass, mass};
+    const N summand = power(saturate(s * reciprocal(state.row_max)));
+    return {summand, summand};
   }
   TACET_INLINE N finish(const RowState<N>& state) const {
     return state.row_max / (state.row_max + gamma) / denominator(state);

@@ -27,8 +27,8 @@ struct Softmax : RuleTraits {
   }
   TACET_INLINE N rescale(N old_max, N new_max) const { return exp2(old_max - new_max); }
   TACET_INLINE Term<N> term(N s, const Pair<N>& pair, const RowState<N>& state) const {
-    const N mass = with_presence ? pair.key * exp2(s - state.row_max) : exp2(s - state.row_max);
-    return {mass, mass};
+    const N summand = with_presence ? pair.key * exp2(s - state.row_max) : exp2(s - state.row_max);
+    return {summand, summand};
   }
   TACET_INLINE N finish(const RowState<N>& state) const { return weight_of(state.row_max, state); }
 

@@ -20,7 +20,7 @@ LearnedTensor kept_positive(LearnedTensor tensor, const std::function<double(Ind
   return tensor;
 }
 
-/// The frequencies come in ± pairs and are dealt to the heads in bands, slowest first. A head forgets in
+/// The frequencies come in ± pairs and are dealt to the heads in groups, slowest first. A head forgets in
 /// proportion to its top speed, except that the slowest quarter never forget.
 struct FirstDynamics {
   Index heads;

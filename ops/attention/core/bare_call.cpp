@@ -8,8 +8,8 @@
 
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/attention/formula/blame.h"
 #include "ops/elementwise.h"
+#include "ops/formula/weights/blame.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 

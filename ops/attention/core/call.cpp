@@ -123,8 +123,8 @@ Tensor AttentionCall::at_queries(const Tensor& x) const {
 
 double AttentionCall::scale() const { return variant.number("gain") / std::sqrt(static_cast<double>(width)); }
 
-kernels::Band<Index> AttentionCall::band() const {
-  return kernels::band_of(queries(), k.size(2), options.causal, options.window);
+kernels::Visibility<Index> AttentionCall::visibility() const {
+  return kernels::visibility_of(queries(), k.size(2), options.causal, options.window);
 }
 
 Tensor AttentionCall::edited(const Tensor& scores) const {

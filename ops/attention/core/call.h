@@ -1,8 +1,8 @@
 // Internal: one call of `attend`, as its stages pass it along.
 #pragma once
 
-#include "kernels/math/band.h"
 #include "kernels/math/rule.h"
+#include "kernels/math/visibility.h"
 #include "ops/attention/attend.h"
 #include "ops/attention/core/kv_cache.h"
 #include "ops/attention/core/masking.h"
@@ -62,7 +62,7 @@ struct AttentionCall {
   /// gain / √D
   double scale() const;
   /// Which keys each query sees, apart from `masking`.
-  kernels::Band<Index> band() const;
+  kernels::Visibility<Index> visibility() const;
   /// The reference's scores, as its trace wants them edited.
   Tensor edited(const Tensor& scores) const;
 

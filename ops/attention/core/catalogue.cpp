@@ -5,10 +5,10 @@
 
 #include "generated/parts.h"  // every header in ops/attention/variants/ and parts/
 #include "ops/attention/afa/afa.h"
-#include "ops/attention/formula/attend.h"
-#include "ops/attention/formula/base.h"
-#include "ops/attention/formula/define.h"
-#include "ops/attention/formula/source.h"
+#include "ops/formula/define.h"
+#include "ops/formula/language/source.h"
+#include "ops/formula/weights/attend.h"
+#include "ops/formula/weights/base.h"
 
 namespace tacet::internal {
 namespace {

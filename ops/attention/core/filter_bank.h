@@ -5,8 +5,8 @@
 
 namespace tacet::internal {
 
-/// F filters for each head. A filter is a band matrix with its taps along every row. Only one block of rows
-/// is built, and then slid along the sequence, so memory is linear in T.
+/// F filters for each head. A filter is a Toeplitz matrix with its taps along every row. Only one block of
+/// rows is built, and then slid along the sequence, so memory is linear in T.
 class FilterBank {
  public:
   /// `taps` is [H, F, count], oldest token first, and gets a gradient. The last tap reads `ahead` tokens
@@ -21,14 +21,14 @@ class FilterBank {
   Tensor operator()(const Tensor& x) const;
 
   struct Block;
-  /// Where the band lies for each block of outputs, in a sequence of `length` tokens.
+  /// Where the matrix lies for each block of outputs, in a sequence of `length` tokens.
   std::vector<Block> blocks(Index length) const;
   /// [H, T, N] to [H, outputs·F, N]
   Tensor multiply(const Tensor& x) const;
 
   Index filters_, behind_, outputs_;
-  Index block_;  // outputs in one product
-  Tensor band_;  // [H, block·F, block + count − 1]
+  Index block_;      // outputs in one product
+  Tensor toeplitz_;  // [H, block·F, block + count − 1]
 };
 
 }  // namespace tacet::internal

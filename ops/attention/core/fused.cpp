@@ -1,10 +1,10 @@
 #include "ops/attention/core/fused.h"
 
 #include "ops/attention/core/part.h"
-#include "ops/attention/formula/programs.h"
 #include "ops/checks.h"
 #include "ops/dropout_mask.h"
 #include "ops/elementwise.h"
+#include "ops/formula/weights/programs.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 

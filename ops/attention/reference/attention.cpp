@@ -21,13 +21,14 @@ Tensor with_bias(const Tensor& scores, const Tensor& bias) {
 }  // namespace
 
 Tensor seen_keys(const AttentionCall& call) {
-  const kernels::Band<Index> band = call.band();
+  const kernels::Visibility<Index> visibility = call.visibility();
   const auto places = [&](Index count) {
     return Tensor::arange(0, count, wide(call.q.dtype()), call.q.device());
   };
-  const Tensor ahead =
-      places(band.columns) - reshape(places(band.rows), {1, 1, band.rows, 1});  // key − query
-  Tensor seen = (ahead > static_cast<double>(band.low - 1)) * (ahead < static_cast<double>(band.high));
+  const Tensor ahead = places(visibility.columns) -
+                       reshape(places(visibility.rows), {1, 1, visibility.rows, 1});  // key − query
+  Tensor seen =
+      (ahead > static_cast<double>(visibility.low - 1)) * (ahead < static_cast<double>(visibility.high));
   if (call.masking.mask) seen = where(call.masking.mask, seen, 0);
   if (call.masking.documents) {
     const Tensor start = slice(call.masking.documents, 3, 0, 1);

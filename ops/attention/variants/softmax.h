@@ -20,8 +20,8 @@ inline void choose_softmax(const AttentionCall& call, RuleInputs& rule, double s
 inline Tensor softmax_with_sink(const Tensor& scores, const Tensor& seen, const Operand& sink) {
   const Tensor s = where(seen > 0, scores, kernels::hidden_score);
   const Tensor row_max = detach(maximum(amax(s, -1), sink));
-  const Tensor mass = seen * exp(s - row_max);
-  return mass / (sum(mass, -1) + exp(sink - row_max));
+  const Tensor summand = seen * exp(s - row_max);
+  return summand / (sum(summand, -1) + exp(sink - row_max));
 }
 
 /// Under `o` a row may have no present key, so OAttention adds 1e-8 to the denominator.

@@ -31,13 +31,13 @@ class BulkPipeline {
   }
 
   TACET_DEVICE void restart() const {
-    sync_block();  // a slow warp may still be in the last sweep
+    sync_block();  // a slow warp may still be in the last pass
     each_barrier([](PhaseBarrier& barrier, int) { barrier.destroy(); });
     start();
   }
 
   template <int columns, class Mask, class Visit>
-  TACET_DEVICE void sweep(const Mask& mask, Visit visit) const {
+  TACET_DEVICE void for_each_tile(const Mask& mask, Visit visit) const {
     TACET_ROLLED
     for (unsigned turn = 0; first_row(turn) < streams_.of_block.end; ++turn) {
       fetch(turn + Mma::stages_ahead);

@@ -1,0 +1,32 @@
+// Internal: finds the line of a formula at which finite numbers stop being finite.
+#pragma once
+
+#include "ops/attention/core/call.h"
+#include "ops/formula/language/formula.h"
+
+namespace tacet::internal::formula {
+
+/// While one lives, every call of a formula in this thread is also made through the reference, a sequence at
+/// a time, and each of its values is looked at. That is slow, so it is for doing again what has just failed.
+class Blame {
+ public:
+  Blame();
+  ~Blame();
+  Blame(const Blame&) = delete;
+  Blame& operator=(const Blame&) = delete;
+
+  /// The first that was found, as "formula 'mine', line 2, column 5, makes a NaN: …"; empty if none was.
+  const std::string& finding() const { return finding_; }
+
+  static bool is_active();
+  static void examine(const Formula& formula, const AttentionCall& call);
+
+ private:
+  Blame* outer_;
+  std::string finding_;
+};
+
+/// Calls `work` under a Blame. Returns "; " and its finding, or nothing.
+std::string blame_for(const std::function<void()>& work);
+
+}  // namespace tacet::internal::formula
