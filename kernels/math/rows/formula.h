@@ -8,7 +8,7 @@
 namespace tacet::kernels {
 
 /// Which keys each query sees.
-struct Visibility {
+struct VisibleKeys {
   Visibility<Index> pairs;
   ByteRows mask;
   IntRows documents;
@@ -23,7 +23,7 @@ struct Visibility {
 
 /// A formula's n.      count: [B, H, Tq, 1]
 struct CountKeys : OneThreadEach {
-  Visibility visible;
+  VisibleKeys visible;
   WideRows count;
 
   template <class Team>
@@ -70,7 +70,7 @@ struct InterpretQueries : OneThreadEach {
   formula::Place upstream, weight;  // which dropout multiplies
   WideRows memory;                  // [B, H, lines, queries of the chunk]
   WideRows key_values, lag_values;  // as in Attention
-  Visibility visible;
+  VisibleKeys visible;
   DropoutMask dropout;
   Index heads, first_query;
   Span<Index> keys;
