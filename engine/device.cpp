@@ -13,6 +13,10 @@ std::string describe(Device device) {
                                               : internal::backend(device).describe();
 }
 
+DType default_dtype(Device device) {
+  return internal::backend(device).multiplies_bf16() ? DType::bf16 : DType::f32;
+}
+
 void set_threads(int count) {
   require(count >= 0 && count <= 1024, "cannot use {} threads; give 1 to 1024", count);
   internal::current_context().pool().set_threads(count);

@@ -40,7 +40,8 @@ kernels::Attention mlp_call(const Tensor& q, const Tensor& k, const Tensor& v, c
 }  // namespace
 
 bool can_fuse_mlp(const Tensor& x) {
-  return x.device() == Device::cuda && x.dtype() == DType::bf16 && x.size(-1) <= kernels::widest_fused_mlp;
+  return x.device() == Device::cuda && x.dtype() == DType::bf16 && x.size(-1) <= kernels::widest_fused_mlp &&
+         backend(x.device()).multiplies_bf16();
 }
 
 Tensor fused_mlp(const Tensor& x, const Tensor& up, const Tensor& up_bias, const Tensor& down,

@@ -15,7 +15,7 @@ std::vector<Flag> RunFlags::flags() {
           {"--attention", &attention, "Put another variant under the trained weights"},
           {"--dtype",
            &dtype,
-           "Type of the activations (f32 on the CPU; on the GPU, as trained)",
+           "Type of the activations (as trained on a GPU that has bf16, else f32)",
            {"f32", "bf16"}}};
 }
 

@@ -91,7 +91,7 @@ Corpus corpus_to_resume(const std::string& folder, const internal::RunConfig& co
 /// The flags over `base`, with the device's usual type.
 Recipe new_recipe(Recipe base, const TrainFlags& flags, const Context& context) {
   base.seed = context.seed;
-  base.dtype = context.device == Device::cuda ? DType::bf16 : DType::f32;
+  base.dtype = default_dtype(context.device);
   Recipe recipe = flags.applied_to(std::move(base));
   require(recipe.optimiser.steps > 0, "{} sets no number of steps; give --steps",
           flags.preset ? "the preset " + *flags.preset : flags.from.value_or(""));

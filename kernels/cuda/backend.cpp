@@ -77,6 +77,7 @@ class CudaBackend final : public Backend {
 
   std::string describe() const override { return name_; }
   std::size_t total_memory() const override { return memory_; }
+  bool multiplies_bf16() const override { return true; }
 
   void* allocate(std::size_t bytes) override {
     const OutsideCapture once;  // the graph keeps the block

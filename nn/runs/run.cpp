@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/check.h"
+#include "engine/device.h"
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
 #include "nn/runs/run_config.h"
@@ -19,7 +20,8 @@ Run load_run(const std::string& folder, const RunOptions& options) {
   const Recipe recipe = internal::config_of_run(folder).recipe;
   const ModelConfig config =
       options.attention.empty() ? recipe.model : internal::with_attention(recipe.model, options.attention);
-  const DType dtype = options.dtype.value_or(options.device == Device::cpu ? DType::f32 : recipe.dtype);
+  const DType dtype =
+      options.dtype.value_or(default_dtype(options.device) == DType::f32 ? DType::f32 : recipe.dtype);
   Run run{{std::make_unique<Transformer>(config), internal::tokenizer_of_run(folder, recipe)}, recipe};
   const auto trained =
       internal::Snapshot::load(internal::weights_file(folder, options.weights), recipe.model);

@@ -62,6 +62,7 @@ class EmulatorBackend final : public Backend {
  public:
   std::string describe() const override { return "emulator of a GPU"; }
   std::size_t total_memory() const override { return internal::backend(Device::cpu).total_memory(); }
+  bool multiplies_bf16() const override { return true; }
 
   /// New memory is NaN, between guards. Of a huge block only the start is, so the rest costs no pages.
   void* allocate(std::size_t bytes) override {

@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 
 #include "apps/check/trial.h"
+#include "engine/context.h"
 #include "engine/error.h"
 #include "engine/gradient_check.h"
 #include "ops/closure.h"
@@ -159,7 +160,7 @@ TEST_CASE("the fused MLP agrees with its three ops", "[ops][gpu]") {
       const Tensor down_bias = in.biases ? draw({in.width}, 1, wide(dtype)) : Tensor();
       const Tensor y = internal::can_fuse_mlp(x) ? internal::fused_mlp(x, up, up_bias, down, down_bias)
                                                  : linear(gelu(linear(x, up, up_bias)), down, down_bias);
-      CHECK(internal::can_fuse_mlp(x) == (device == Device::cuda));
+      CHECK(internal::can_fuse_mlp(x) == internal::backend(device).multiplies_bf16());
       backward(y, draw(y.shape(), 1, dtype));
       std::vector<Tensor> found{y, gradient(x), gradient(up), gradient(down)};
       if (in.biases) found.insert(found.end(), {gradient(up_bias), gradient(down_bias)});
