@@ -75,7 +75,7 @@ std::vector<Flag> TrainFlags::flags() {
        "Whether attention runs on from one document into the next (joined)",
        {"joined", "separate"}},
       {"--task", &task, "A synthetic task instead of a text; see `tacet list`"},
-      {"--preset", &preset, "The model and its training; see `tacet list` (tiny)"},
+      {"--preset", &preset, "The model and its training; see `tacet list` (modern)"},
       {"--from", &from, "Start from this run's best weights, on the text of --data"},
       {"--steps", &steps, "Training steps"},
       {"--layers", &layers, "Transformer layers"},

@@ -50,6 +50,8 @@ class CompareCommand final : public Command {
       const Sweep sweep{list.flag, list.settings()};
       if (!sweep.values.empty()) comparison_.sweeps.push_back(sweep);
     }
+    TrainFlags& train = comparison_.train;
+    if (!train.preset && !train.task && !train.from) train.preset = default_preset_in(comparison_.out);
     Json result = run_comparison(comparison_, context);
     context.print(
         fmt::format("{}\nreport: {}\n", comparison_text(result), result["report"].get<std::string>()));

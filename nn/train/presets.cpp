@@ -6,9 +6,8 @@ namespace tacet {
 
 const std::vector<Preset>& presets() {
   static const std::vector<Preset> table{
-      {"tiny", "4 layers of width 128 on characters; minutes on a CPU", {}, 65},
       {"modern",
-       "tiny's size with RMSNorm, rope, QK-norm, SwiGLU and Muon: a lower loss in a quarter of the steps",
+       "4 layers of width 128 on characters, with RMSNorm, rope, QK-norm, SwiGLU and Muon; the default",
        {.model = {.positions = ModelConfig::Positions::rope,
                   .norm = Norm::rms,
                   .mlp = nn::MlpKind::swiglu,
@@ -17,6 +16,7 @@ const std::vector<Preset>& presets() {
             {.rate = 4e-3, .last_rate = 4e-4, .warm_up = 20, .steps = 500, .schedule = Schedule::wsd},
         .method = Method::muon},
        65},
+      {"tiny", "modern's size with LayerNorm, a position table, GELU and AdamW; it needs more steps", {}, 65},
       {"char",
        "6 layers of width 384 on characters: nanoGPT's Shakespeare model",
        {.model = {.length = 256, .layers = 6, .heads = 6, .width = 384, .dropout = 0.2},

@@ -96,6 +96,19 @@ TEST_CASE_METHOD(ReuseFixture, "a trial of format 2 is found and checked", "[com
   CHECK_THAT(outcome.err, Contains("sm, seed 0: from another build") && !Contains("not checked"));
   CHECK(Json::parse(outcome.out)["rows"][0]["valid_loss"]["mean"].get<double>() ==
         Approx(2.53599147).epsilon(1e-6));
+  CHECK_THAT(outcome.err, Contains("goes on with tiny"));
+}
+
+TEST_CASE_METHOD(ReuseFixture, "a comparison uses modern, unless its folder began when tiny was the default",
+                 "[compare]") {
+  const auto command_of = [&](const std::string& line) {
+    return run_tacet_json(words(line))["command"].get<std::string>();
+  };
+  command_of(on_text + " --preset tiny");
+  CHECK_THAT(command_of(on_text), Contains("--preset modern"));
+  write("out/.tacet-report", "");  // as earlier releases left it
+  for (int again = 0; again < 2; ++again) CHECK_THAT(command_of(on_text), Contains("--preset tiny"));
+  CHECK_THAT(command_of(on_text + " --preset modern"), Contains("--preset modern"));
 }
 
 }  // namespace

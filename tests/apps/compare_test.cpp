@@ -30,6 +30,7 @@ Words on_small_model(const std::string& line, const TempFolder& folder) {
   for (int i = 0; i < 300; ++i) text += fmt::format("{} sheep. ", i * i % 37);
   Words words = split(line + " --layers 1 --heads 1 --width 8 --length 8 --batch 4 --threads 1 --data", ' ');
   words.insert(words.end(), {folder.write("<b>text.txt", text), "--out", folder / "out"});
+  if (std::ranges::count(words, "--preset") == 0) words.insert(words.end(), {"--preset", "tiny"});
   return words;
 }
 

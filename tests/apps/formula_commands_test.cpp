@@ -21,8 +21,8 @@ const std::string mine =
     "mine: p = learned(2); g = token(0); u = relu(s)**p; sigmoid(g[i]) * u / (1 + sum(u))";
 
 Words small(Words words) {
-  words.insert(words.end(), {"--layers", "1", "--width", "16", "--heads", "2", "--length", "16", "--batch",
-                             "4", "--steps", "12"});
+  words.insert(words.end(), {"--preset", "tiny", "--layers", "1", "--width", "16", "--heads", "2", "--length",
+                             "16", "--batch", "4", "--steps", "12"});
   return words;
 }
 

@@ -33,6 +33,8 @@ std::vector<std::string> SmallTraining::train(const std::string& more) const {
     if (std::count(line.begin(), line.end(), usual[i]) == 0)
       line.insert(line.begin() + 1, {usual[i], usual[i + 1]});
   }
+  if (std::ranges::count(line, "--preset") + std::ranges::count(line, "--from") == 0)
+    line.insert(line.begin() + 1, {"--preset", "tiny"});
   return line;
 }
 

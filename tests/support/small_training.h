@@ -15,7 +15,7 @@ class SmallTraining : public TempFolder {
 
   /// A command line from words between spaces, in which `@` stands for this folder and a slash.
   std::vector<std::string> words(const std::string& line) const;
-  /// `train` on the text for 12 steps with dropout, and then `more`, whose flags win.
+  /// `train` with the preset `tiny` on the text for 12 steps with dropout, and then `more`, whose flags win.
   std::vector<std::string> train(const std::string& more) const;
 
   /// The bytes of every file below one of its folders.

@@ -11,9 +11,13 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/data/corpus.h"
+#include "nn/train/presets.h"
 
 namespace tacet::apps {
 namespace {
+
+/// Says that the reports in the folder are Tacet's. It is empty in folders from when `tiny` was the default.
+std::string mark_in(const std::string& folder) { return folder + "/.tacet-report"; }
 
 Json comparison_result(const Comparison& comparison, const std::vector<PlannedRow>& rows,
                        const Context& context) {
@@ -72,13 +76,24 @@ Words Comparison::words(const Context& context) const {
 void claim_report_folder(const std::string& folder) {
   require(!folder.empty(), "--out needs the name of a folder");
   // The mark is looked for last: another shard may be setting it and writing its report at this very time.
-  const std::string mark = folder + "/.tacet-report";
+  const std::string mark = mark_in(folder);
   for (const char* name : {"report.html", "results.csv", "results.json", "seeds.svg"}) {
     require(!internal::path_exists(folder + "/" + name) || internal::path_exists(mark),
             "'{}' holds a {} that Tacet did not write; choose another --out", folder, name);
   }
   internal::make_folder(folder);
-  internal::write_file(mark, "");
+  if (!internal::path_exists(mark)) internal::write_file(mark, "Tacet writes its reports here.\n");
+}
+
+std::string default_preset_in(const std::string& folder) {
+  const std::string mark = mark_in(folder);
+  const bool is_old = internal::path_exists(mark) && internal::read_file(mark).empty();
+  const auto is_tiny = [](const auto& trial) { return trial.second.preset == "tiny"; };
+  if (!is_old || std::ranges::none_of(stored_trials(folder), is_tiny)) return presets().front().name;
+  warn_unless_refused(fmt::format(
+      "'{}' was begun when tiny was the default preset, so it goes on with tiny; --preset chooses another",
+      folder));
+  return "tiny";
 }
 
 Json run_comparison(const Comparison& comparison, const Context& context) {

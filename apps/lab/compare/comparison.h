@@ -52,4 +52,7 @@ Json run_comparison(const Comparison& comparison, const Context& context);
 /// Refuses a folder in which a report would replace a file that is not a report, and else creates it.
 void claim_report_folder(const std::string& folder);
 
+/// The preset of a comparison that names none. A folder keeps the default that its runs were trained with.
+std::string default_preset_in(const std::string& folder);
+
 }  // namespace tacet::apps

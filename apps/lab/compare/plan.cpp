@@ -108,10 +108,9 @@ std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow
     require(length >= 1 && length < plan.corpus.valid.size(),
             "--eval-length must be from 1 to {}, to fit the validation text, not {}",
             plan.corpus.valid.size() - 1, length);
-    require(
-        length <= model.table_rows() || !model.has_position_table(),
-        "{} learns {} positions, so --eval-length cannot be {}; add --positions rope, or use --preset modern",
-        row.attention, model.table_rows(), length);
+    require(length <= model.table_rows() || !model.has_position_table(),
+            "{} learns {} positions, so --eval-length cannot be {}; add --positions rope", row.attention,
+            model.table_rows(), length);
     measures.push_back({fmt::format("loss_at_{}", length), length});
   }
   const auto is_rate = [](const auto& setting) { return setting.first == "lr"; };
@@ -146,22 +145,6 @@ CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Contex
           .model = spelt_out(model.variants(), model.has_position_table())};
 }
 
-/// The folders of the language models that are there already, by their inputs and their seed. A folder's name
-/// depends on the format of its config.json, so only the config says what the folder holds.
-std::map<std::pair<std::string, std::uint64_t>, std::string> stored_trials(const std::string& out) {
-  std::map<std::pair<std::string, std::uint64_t>, std::string> found;
-  std::error_code none_yet;
-  for (const auto& entry : std::filesystem::directory_iterator(out + "/trials", none_yet)) {
-    try {
-      const internal::RunConfig config = internal::config_of_run(entry.path());
-      found[{inputs_of(config), config.recipe.seed}] = entry.path();
-    } catch (const Error&) {
-      continue;  // a task, or a run that has not saved yet
-    }
-  }
-  return found;
-}
-
 std::string trial_folder_name(std::string label, std::uint64_t seed, const std::string& identity) {
   std::replace_if(
       label.begin(), label.end(),
@@ -185,6 +168,19 @@ std::string inputs_of(internal::RunConfig config) {
   model.trained_thetas.clear();
   config.dropout_hash = 1;  // either hash makes the same experiment
   return fmt::format("{:016x}", Random(0).fork(internal::serialised(config)).word());
+}
+
+std::map<std::string, internal::RunConfig> stored_trials(const std::string& out) {
+  std::map<std::string, internal::RunConfig> found;
+  std::error_code none_yet;
+  for (const auto& entry : std::filesystem::directory_iterator(out + "/trials", none_yet)) {
+    try {
+      found.emplace(entry.path(), internal::config_of_run(entry.path()));
+    } catch (const Error&) {
+      continue;  // a task, or a run that has not saved yet
+    }
+  }
+  return found;
 }
 
 Words TrialJob::train_words(Device device, Index threads, const std::string& out, const char* mode) const {
@@ -250,7 +246,10 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
   require(trials <= most_trials, "that is {} runs, and the limit is {}; shorten the lists", trials,
           most_trials);
 
-  const auto stored = stored_trials(comparison.out);
+  // A folder's name depends on the format of its config.json, so only the config says what the folder holds.
+  std::map<std::pair<std::string, std::uint64_t>, std::string> stored;
+  for (const auto& [folder, config] : stored_trials(comparison.out))
+    stored[{inputs_of(config), config.recipe.seed}] = folder;
   std::vector<PlannedRow> rows;
   std::string files;
   for (const PlannedRow& setting : settings) {

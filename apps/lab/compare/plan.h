@@ -52,6 +52,9 @@ struct TrialJob {
 /// Rows in the order of the settings, and within a setting in the order of the variants. Writes nothing.
 std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Context& context);
 
+/// The configs of the runs that a comparison's folder holds already, by their folders.
+std::map<std::string, internal::RunConfig> stored_trials(const std::string& out);
+
 /// A hash of what a run really read: its text, the weights that it started from, and its recipe.
 std::string inputs_of(internal::RunConfig config);
 

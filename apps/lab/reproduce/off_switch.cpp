@@ -118,7 +118,7 @@ Seeds over_layers(const std::vector<Json>& inspections, const char* key) {
 
 void language_claims(Study& study) {
   const TrainFlags model = study.language_model("wiki");
-  const Recipe recipe = model.applied_to(find_preset(model.preset.value_or("tiny")).recipe);
+  const Recipe recipe = model.applied_to(find_preset(model.preset.value()).recipe);
   const std::string ours = "pn_fir_tau";
   const std::string warm_start =
       fmt::format("pn_fir_tau:start=-1:warm={}", std::min<Index>(1200, recipe.optimiser.steps * 3 / 5));
