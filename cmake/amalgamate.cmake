@@ -9,6 +9,8 @@ function(paste header result)
     message(FATAL_ERROR "The public header reaches ${header}, which is internal or needs another library")
   endif()
   string(REPLACE "#pragma once\n" "" rest "${rest}")
+  # A header may end with a section for the library's own use, which users do not get.
+  string(REGEX REPLACE "namespace internal {\n\n.*}  // namespace internal\n}" "}" rest "${rest}")
   set(text "")
   while(rest MATCHES "#include \"([^\"]+)\"[^\n]*\n")
     set(line "${CMAKE_MATCH_0}")

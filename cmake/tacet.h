@@ -1,7 +1,7 @@
 // Tacet: tensors, a tape, fused attention and a small GPT, in namespace `tacet`.
 //
-// What this header declares stays compatible from release to release, apart from `tacet::internal` and
-// whatever is private or marked internal. Bad input throws `tacet::Error`.
+// Code that uses this header keeps compiling from release to release. The names in `tacet::internal` are only
+// declared here, and are not yours to use. Bad input throws `tacet::Error`.
 //
 // The build pastes each header named below in its place, and the result is <tacet/tacet.h>.
 #pragma once

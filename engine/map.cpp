@@ -4,7 +4,7 @@
 
 namespace tacet::internal {
 
-void map_into(const Tensor& out, kernels::Elementwise function, const MapInput& x, const MapInput& y,
+void map_into(const Tensor& out, kernels::Op function, const MapInput& x, const MapInput& y,
               const MapInput& z) {
   if (!out.is_contiguous() && (out.size(-1) == 1 || out.strides()[-1] != 1)) {
     const Tensor packed = Tensor::empty_like(out);  // the kernel writes adjacent columns only

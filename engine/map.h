@@ -14,7 +14,7 @@ struct MapInput {
 
 /// out = function(x, y, z). The inputs have out's type and device and broadcast to it; one may be `out`
 /// itself.
-void map_into(const Tensor& out, kernels::Elementwise function, const MapInput& x, const MapInput& y = {},
+void map_into(const Tensor& out, kernels::Op function, const MapInput& x, const MapInput& y = {},
               const MapInput& z = {});
 
 }  // namespace tacet::internal

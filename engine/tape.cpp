@@ -85,7 +85,7 @@ void accumulate(Slot& slot, Tensor more) {
     if (more.data() == slot.claimed) std::swap(more, slot.gradient);
     const Tensor total = slot.gradient.data() == slot.claimed ? slot.gradient : Tensor::empty_like(more);
     total.mark_written();
-    map_into(total, kernels::Elementwise::add, {slot.gradient}, {more});
+    map_into(total, kernels::Op::add, {slot.gradient}, {more});
     more = total;
   }
   slot.gradient = Tape::as_gradient(std::move(more));

@@ -13,7 +13,6 @@ struct Operand {
   Operand(const Handle& handle) : tensor(static_cast<const Tensor&>(handle)), is_constant(false) {}
   Operand(double value) : constant(value) {}
 
-  // Internal.
   Tensor tensor;
   double constant = 0;
   bool is_constant = true;
@@ -38,7 +37,7 @@ Tensor round(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor square(const Tensor& x);
 Tensor sqrt(const Tensor& x);
-Tensor pow(const Tensor& x, double exponent);
+Tensor pow(const Tensor& x, const Operand& exponent);
 Tensor exp(const Tensor& x);
 Tensor expm1(const Tensor& x);
 Tensor log(const Tensor& x);

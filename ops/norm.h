@@ -12,12 +12,11 @@ Tensor rms_norm(const Tensor& x, const Tensor& gain, double epsilon = 1e-5);
 
 enum class Norm { layer, rms };
 
-/// Internal.
 struct NormedSum {
   Tensor sum, normed;
 };
 
-/// Internal. The joint between two sublayers of a pre-norm transformer, in one pass over memory:
+/// The joint between two sublayers of a pre-norm transformer, in one pass over memory:
 ///   sum = x + dropout(branch),   normed = norm(sum)
 /// `normed` has type `dtype`; `sum` has its wide type, so a bf16 model keeps an f32 residual stream.
 /// `branch` may be undefined.

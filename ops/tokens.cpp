@@ -63,11 +63,16 @@ Gradients score_in_chunks(const Tensor& x, const Tensor& weight, const Tensor& t
   const Tensor dx = loss_weight ? Tensor::empty_like(x) : Tensor();
   const Tensor d_weight = loss_weight ? Tensor::empty(weight.shape(), wide(x.dtype()), x.device()) : Tensor();
   if (loss_weight && count == 0) d_weight.fill(0);
+  // Each row starts on a multiple of 16 bytes, which the GPU's fast loads need. GPT-2's 50,257 logits would
+  // not.
+  const Tensor padded =
+      Tensor::empty({std::min(chunk, count), kernels::round_up(vocabulary, 8)}, x.dtype(), x.device());
   for (Index first = 0; first < count; first += chunk) {
     const auto part = [&](const Tensor& whole) {
       return slice(whole, 0, first, std::min(chunk, count - first));
     };
-    const Tensor logits = linear(part(x), rounded);
+    const Tensor logits = padded.strided({part(x).size(0), vocabulary}, padded.strides());
+    internal::multiply_into(logits, part(x), transpose(rounded));
     score_logits(logits, part(targets), part(losses), loss_weight, loss_weight ? logits : Tensor());
     if (!loss_weight) continue;
     internal::multiply_into(part(dx), logits, rounded);
@@ -131,7 +136,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                                          internal::would_record({x, weight}) ? loss_weight : Tensor());
   return record(sum(losses) * loss_weight, {x, weight}, [unit, shape = x.shape()](const Tensor& d_loss) {
     for (const Tensor& each : unit)
-      internal::map_into(each, kernels::Elementwise::multiply, {each}, {cast(d_loss, each.dtype())});
+      internal::map_into(each, kernels::Op::multiply, {each}, {cast(d_loss, each.dtype())});
     return Gradients{reshape(unit[0], shape), unit[1]};
   });
 }

@@ -18,7 +18,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
 /// cross_entropy(linear(x, weight), targets), without ever holding all the logits.
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets);
 
-/// Internal. The same loss for each target, 0 where it is not scored. It is not recorded.
+/// The same loss for each target, 0 where it is not scored. It is not recorded.
 Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& targets);
 
 }  // namespace tacet

@@ -230,7 +230,7 @@ std::vector<KernelFamily> kernel_families(const GpuUse& use) {
   }
   for (const Variant& variant : use.variants) {
     families.push_back(attention_family(variant, variant.name(), use));
-    if (internal::warm_steps(variant) > 0)  // any p but the usual one has kernels of its own
+    if (internal::schedule_of(variant).steps > 0)  // any p but the usual one has kernels of its own
       families.push_back(attention_family(variant.with("p", 6), variant.name() + " as it warms up", use));
   }
   return families;

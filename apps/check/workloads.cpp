@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "engine/graph.h"
-#include "nn/layers/probes.h"
 #include "nn/layers/rounded_weights.h"
 #include "nn/train/trainer.h"
+#include "ops/attention/core/kv_cache.h"
 #include "ops/matmul.h"
 #include "ops/view.h"
 
@@ -95,9 +95,9 @@ Work decoding_work(const ModelConfig& config, bool cached, const Placement& on) 
   const std::shared_ptr<Transformer> model = model_for_timing(config, on);
   const Tensor ids = ids_for_timing(config, 1, Random(on.seed), on.device);
   // A sampler must see the logits before it can go on, so they come to the host after every token.
-  const auto read = [model, ids](Index first, Index count, internal::Probes* probes) {
+  const auto read = [model, ids](Index first, Index count, std::vector<internal::KvCache>* caches) {
     const NoRecording quiet;
-    const Tensor hidden = model->hidden(slice(ids, 1, first, count), {.probes = probes});
+    const Tensor hidden = model->hidden(slice(ids, 1, first, count), {.caches = caches});
     linear(slice(hidden, 1, count - 1, 1), model->output_weight()).values<float>();
   };
   const Index start = config.length / 2, half = config.length - start, count = tokens_decoded(config, cached);
@@ -106,12 +106,12 @@ Work decoding_work(const ModelConfig& config, bool cached, const Placement& on) 
       for (Index i = 0; i < count; ++i) read(0, start + half * (2 * i + 1) / (2 * count) + 1, nullptr);
     };
   }
-  internal::Probes prompt{std::vector<internal::KvCache>(config.layers)};
+  std::vector<internal::KvCache> prompt(config.layers);
   if (start > 0) read(0, start, &prompt);
   return [=] {
     const internal::RoundedWeights rounded(model->parameters(), model->dtype());
-    internal::Probes probes = prompt;
-    for (Index i = 0; i < count; ++i) read(start + i, 1, &probes);
+    std::vector<internal::KvCache> caches = prompt;
+    for (Index i = 0; i < count; ++i) read(start + i, 1, &caches);
   };
 }
 

@@ -153,7 +153,7 @@ void parse_and_run(const std::vector<std::string>& arguments) {
 }
 
 int report_failure(const std::exception& error, int status) {
-  std::string line = with_flags(error.what());
+  std::string line = error.what();
   std::replace_if(
       line.begin(), line.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
   drop_waiting_warnings();
@@ -172,6 +172,7 @@ int run_command_line(const std::vector<std::string>& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
   fill_closed_streams();
   kernels::claim_blas();
+  const AdviceInFlags advice_in_flags;
   try {
     parse_and_run(arguments);
     show_waiting_warnings();

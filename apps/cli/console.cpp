@@ -8,7 +8,6 @@
 #include <system_error>
 #include <utility>
 
-#include "apps/cli/advice.h"
 #include "engine/check.h"
 #include "nn/tokenizers/unicode.h"
 
@@ -48,7 +47,7 @@ void note(const std::string& line) {
   std::fprintf(stderr, "%s\n", printable(line).c_str());
 }
 
-void warn(const std::string& line) { note("warning: " + with_flags(line)); }
+void warn(const std::string& line) { note("warning: " + line); }
 
 void warn_unless_refused(const std::string& line) { waiting_warnings.push_back(line); }
 void drop_waiting_warnings() { waiting_warnings.clear(); }

@@ -111,7 +111,7 @@ void plan_from_scratch(TrainPlan& plan, const TrainFlags& flags, const std::opti
   if (plan.corpus.tokenizer->kind() == "ids") {
     require(flags.tokenizer != "char" && flags.tokenizer != "word",
             "token files hold no text to draw --tokenizer {} from; leave that flag out, or {}",
-            recipe.tokenizer, advice::name_file_tokenizer);
+            recipe.tokenizer, advice().name_file_tokenizer);
     if (!flags.tokenizer) recipe.tokenizer = "ids";
   }
   recipe.model.vocabulary = std::max(slots, plan.corpus.tokenizer->size() + (recipe.model.causal ? 0 : 1));

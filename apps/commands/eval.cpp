@@ -18,9 +18,18 @@
 #include "nn/runs/run_config.h"
 #include "nn/tokenizers/vocabulary.h"
 #include "nn/train/evaluate.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+#include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
+
+/// Rounds each token to 255 levels spread over its own largest value. One outlier coarsens all the rest.
+Tensor rounded_to_int8(const Tensor& x) {
+  const Tensor level = maximum(amax(abs(x), -1), 1e-30) / 127;
+  return cast(round(x / level) * level, x.dtype());
+}
 
 class EvalCommand final : public Command {
  public:
@@ -58,7 +67,10 @@ class EvalCommand final : public Command {
     if (per_token_) table_.emplace(*per_token_, model.config(), *run.tokenizer);
     const TokenSequence tokens = text(run, context);
     find_trained_part(tokens);
-    const Pass pass{.window = window_, .int8 = int8_};
+    if (int8_) {
+      for (nn::Linear* linear : run.model->block_linears()) linear->input_hook = rounded_to_int8;
+    }
+    const Pass pass{.window = window_};
     const bool leaks = model.config().causal && reads_future(model, pass);
     if (*std::max_element(lengths_.begin(), lengths_.end()) > tokens.size() && tokens.size() >= 2)
       warn(fmt::format("the text has only {} tokens, so no window is longer than that", tokens.size()));

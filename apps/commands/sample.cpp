@@ -44,7 +44,7 @@ class SampleCommand final : public Command {
     require(tokens_ >= 0, "--tokens cannot be negative");
     sampling_.check();
     const Run opened = run_.open(context);
-    require_causal(opened.model->config());
+    internal::require_causal(opened.model->config());
     const Tokenizer& tokenizer = *opened.tokenizer;
     const std::vector<std::int32_t> prompt_ids = encode_prompt(tokenizer, opened.model->config().length);
 

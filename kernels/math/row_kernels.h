@@ -18,7 +18,6 @@
 #include "kernels/math/rows/swiglu.h"
 #include "kernels/math/rows/time.h"
 #include "kernels/math/rows/tokens.h"
-#include "kernels/math/rows/warm.h"
 
 namespace tacet::kernels {
 
@@ -42,8 +41,7 @@ using WideRowKernels = List<
     FindSlopes, ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,
     CountKeys, RunningSum, InterpretQueries, SumDiagonals,
-    Copy,
-    WarmPower>;
+    Copy>;
 // clang-format on
 
 }  // namespace tacet::kernels

@@ -42,7 +42,7 @@ std::shared_ptr<const Tokenizer> tokenizer_of_ids(Splits& splits) {
   Index size = 1;
   for (const Source* source : splits.all()) {
     require(source->token_file() != nullptr, "'{}' is text, and other files hold token ids; {}",
-            internal::name_of_texts({source->path()}), advice::name_file_tokenizer);
+            internal::name_of_texts({source->path()}), advice().name_file_tokenizer);
   }
   for (const Source* source : splits.all()) {
     size = std::max(size, source->token_file()->largest_id() + 1);
@@ -252,7 +252,7 @@ void Corpus::require_windows(Index length) const {
   const auto check = [&](const char* split, const TokenSequence& tokens) {
     require(tokens.size() > length,
             "{} is too short: its {} split has {} tokens, and one window needs {}; {}", name, split,
-            tokens.size(), length + 1, advice::shorten_window);
+            tokens.size(), length + 1, advice().shorten_window);
   };
   check("training", train);
   check("validation", valid);
@@ -265,7 +265,7 @@ void Corpus::separate_documents() {
   if (!end && main.has_token_files()) {
     warnings.push_back(
         fmt::format("each token file is taken as one document, for want of an end-of-text token; {}",
-                    advice::name_file_tokenizer));
+                    advice().name_file_tokenizer));
   } else if (!end && !train.empty() && train.document_starts().empty()) {
     warnings.push_back(fmt::format("{} is one document, so there is nothing to keep separate", name));
   }

@@ -18,11 +18,11 @@ struct Corpus {
   std::vector<std::string> warnings;  // of what was left out
   std::string contents;               // a line for each split: its size and its files
 
-  /// Internal: 16 hex digits from the ids, by which a resumed run notices that its data has changed.
+  /// 16 hex digits from the ids, by which a resumed run notices that its data has changed.
   std::string fingerprint() const;
   /// Throws, with advice, unless every split has the length + 1 tokens of one window.
   void require_windows(Index length) const;
-  /// Internal: marks every split to be read document by document.
+  /// Marks every split to be read document by document.
   void separate_documents();
 };
 

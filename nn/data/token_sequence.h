@@ -28,8 +28,6 @@ class TokenSequence {
   std::vector<std::int32_t> ids(Index first, Index count) const;
   TokenSequence part(Index first, Index count) const;
 
-  // The rest is internal.
-
   /// A hash of the ids. Of many millions in token files, it covers each file's size and a sample.
   std::uint64_t fingerprint() const;
   bool has_token_files() const;
@@ -42,7 +40,7 @@ class TokenSequence {
   /// The places, other than 0, that `start_document` has named.
   std::vector<Index> document_starts() const;
 
-  /// These three are only for a sequence that no other handle shares yet. Places must not go down.
+  /// These three build a sequence, which no other handle may share yet. Places must not go down.
   void append(const std::vector<std::int32_t>& ids);
   void append(std::shared_ptr<const internal::TokenFile> file);
   void start_document(Index place);

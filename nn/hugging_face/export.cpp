@@ -117,7 +117,7 @@ void require_room_for_export(const std::string& folder, bool force) {
   }
   require(!path_exists(run_file(folder, run_files::vocabulary)),
           "'{}' holds a run; choose an empty or a new folder", folder);
-  require(force || !holds_model, "'{}' already holds a model; {}", folder, advice::replace_model);
+  require(force || !holds_model, "'{}' already holds a model; {}", folder, advice().replace_model);
 }
 
 /// The weights come first, since they list the rest. The config comes last, since nothing loads without it.

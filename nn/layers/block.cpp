@@ -1,17 +1,16 @@
 #include "nn/layers/block.h"
 
-#include "nn/layers/probes.h"
+#include "nn/layers/layer_trace.h"
 #include "ops/attention/core/catalogue.h"
-#include "ops/closure.h"
-#include "ops/elementwise.h"
-#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet::nn {
 namespace {
 
+using internal::Sublayer, internal::SublayerInput;
+
 /// The places in a block that draw dropout's bits.
-enum DropoutSite { attention_weights, attention_update, mlp_update };
+enum DropoutSite { attention_weights, attention_output, mlp_output };
 
 BlockConfig filled_in(BlockConfig config) {
   if (config.kv_heads == 0) config.kv_heads = config.heads;
@@ -31,19 +30,13 @@ std::optional<Layer> if_mlp(const BlockConfig& config, Arguments&&... arguments)
   return Layer(std::forward<Arguments>(arguments)...);
 }
 
-/// Rounds each token to 255 levels spread over its own largest value. One outlier coarsens all the rest.
-Tensor rounded_to_int8(const Tensor& x) {
-  const Tensor level = maximum(amax(abs(x), -1), 1e-30) / 127;
-  return cast(round(x / level) * level, x.dtype());
-}
-
 }  // namespace
 
 Block::Block(Parameters& parameters, const std::string& prefix, const Variant& variant,
              const BlockConfig& config)
     : config_(filled_in(config)),
       norm1_(parameters, prefix + "norm1", config.width, config.norm),
-      norm2_(if_mlp<LayerNorm>(config, parameters, prefix + "norm2", config.width, config.norm)),
+      norm2_(if_mlp<NormLayer>(config, parameters, prefix + "norm2", config.width, config.norm)),
       qkv_(parameters, prefix + "qkv", config.width,
            (config.heads + 2 * config_.kv_heads) * config_.head_width, config.qkv),
       out_(parameters, prefix + "out", config.heads * config_.head_width, config.width, config.out),
@@ -53,8 +46,7 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
                   .head_width = config_.head_width,
                   .length = config.length,
                   .decays = config.attention_decays,
-                  .token_width = config.width}),
-      reads_presence_(internal::part_that(&internal::Part::reads_presence, variant) != nullptr) {
+                  .token_width = config.width}) {
   if (!config.qk_norm) return;
   q_gain_ =
       parameters.add(prefix + "q_norm.gain", {config_.head_width}, start_constant(1), config.norm.decays);
@@ -62,78 +54,62 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
       parameters.add(prefix + "k_norm.gain", {config_.head_width}, start_constant(1), config.norm.decays);
 }
 
-void Block::operator()(internal::Residual& h, const Pass& pass, DType dtype, Index step) const {
-  Dropout noise = pass.noise.at(config_.layer);
-  noise.rate = pass.training ? config_.dropout : 0;
-
-  Tensor x = norm1_(h, dtype);
-  h += {self_attention(x, presence_in(h), pass, noise.at(attention_weights), step),
-        noise.at(attention_update)};
-  if (norm2_) {
-    x = (*norm2_)(h, dtype);
-    h += {feed_forward(x, closes_all() ? presence_in(h) : Tensor(), pass), noise.at(mlp_update)};
-  }
-
-  if (pass.probes != nullptr && !pass.probes->traces.empty())
-    pass.probes->traces.at(config_.layer).stream = h.value();
+void Block::operator()(Residual& h, const Pass& pass, Index step) const {
+  h += attention_update(norm1_(h), pass, step);
+  if (norm2_) h += mlp_update((*norm2_)(h), pass);
 }
 
 Tensor Block::operator()(const Tensor& h, const Pass& pass, Index step) const {
   require(h && h.rank() == 3 && h.size(2) == config_.width, "Block: h {} is not [B, T, {}]", h.shape(),
           config_.width);
-  internal::Residual stream{h};
-  (*this)(stream, pass, h.dtype(), step);
+  Residual stream{h, h.dtype()};
+  (*this)(stream, pass, step);
   return cast(stream.value(), h.dtype());
 }
 
-Tensor Block::self_attention(const Tensor& x, const Tensor& present, const Pass& pass, const Dropout& noise,
-                             Index step) const {
-  const auto project = [&](const Linear& layer, const Tensor& input) {
-    return layer(pass.int8 ? rounded_to_int8(input) : input);
-  };
-  const Tensor packed = project(qkv_, closes_all() ? cast(present * x, x.dtype()) : x);
-  const std::vector<Tensor> qkv = split_heads(packed, {config_.heads, config_.kv_heads, config_.kv_heads});
-  AttentionInputs inputs{.q = qkv[0], .k = qkv[1], .v = qkv[2], .time = pass.positions};
+Residual::Update Block::attention_update(const NormedSum& h, const Pass& pass, Index step) const {
+  const auto body = [&](const SublayerInput& input) { return self_attention(input, pass, step); };
+  return {run_sublayer(attention_.variant(), Sublayer::attention, {h.sum, h.normed}, body),
+          dropout_at(attention_output, pass)};
+}
+
+Residual::Update Block::mlp_update(const NormedSum& h, const Pass& pass) const {
+  const auto body = [&](const SublayerInput& input) { return mlp_.value()(input.x); };
+  return {run_sublayer(attention_.variant(), Sublayer::mlp, {h.sum, h.normed}, body),
+          dropout_at(mlp_output, pass)};
+}
+
+Tensor Block::self_attention(const SublayerInput& input, const Pass& pass, Index step) const {
+  const Tensor& x = input.x;
+  const std::vector<Tensor> qkv = split_heads(qkv_(x), {config_.heads, config_.kv_heads, config_.kv_heads});
+  AttentionInputs inputs{
+      .q = qkv[0], .k = qkv[1], .v = qkv[2], .time = pass.positions, .segment = pass.segment};
   if (config_.qk_norm) {
     inputs.q = internal::head_norm(inputs.q, q_gain_, config_.norm.epsilon);
     inputs.k = internal::head_norm(inputs.k, k_gain_, config_.norm.epsilon);
   }
-  inputs.segment = pass.segment;
-  if (present) inputs.presence = reshape(present, {x.size(0), x.size(1)});
+  if (input.presence) inputs.presence = reshape(input.presence, {x.size(0), x.size(1)});
 
   AttentionOptions options{.causal = config_.causal,
                            .window = pass.window.value_or(config_.window),
-                           .dropout = noise,
+                           .dropout = dropout_at(attention_weights, pass),
                            .plain = pass.plain,
-                           .warm_step = pass.warm_step,
                            .absent_tokens_are_finite = true};
-  if (pass.probes != nullptr && !pass.probes->caches.empty())
-    options.cache = &pass.probes->caches.at(config_.layer);
-  if (pass.probes != nullptr && !pass.probes->traces.empty())
-    options.trace = &pass.probes->traces.at(config_.layer).attention;
-
+  if (pass.caches != nullptr) options.cache = &pass.caches->at(config_.layer);
+  if (pass.traces != nullptr) options.trace = &pass.traces->at(config_.layer).attention;
   if (pass.masses != nullptr) options.mass = &pass.masses->emplace_back();
-
-  const Tensor update = project(out_, merge_heads(attention_(inputs, options, step, x)));
-  return present ? present * update : update;
+  return out_(merge_heads(attention_(inputs, options, step, x)));
 }
 
-Tensor Block::feed_forward(const Tensor& x, const Tensor& present, const Pass& pass) const {
-  const Mlp& mlp = mlp_.value();
-  const Tensor update = pass.int8 ? mlp(x, rounded_to_int8) : mlp(x);
-  return present ? present * update : update;
+Dropout Block::dropout_at(int site, const Pass& pass) const {
+  Dropout noise = pass.noise.at(config_.layer).at(site);
+  noise.rate = pass.training ? config_.dropout : 0;
+  return noise;
 }
 
-/// For the part `o`. It is read from the stream, since the norm would blow a faint token up to full size.
-Tensor Block::presence_in(const internal::Residual& h) const {
-  return reads_presence_ ? presence(h.sum, attention_.variant().number("floor")) : Tensor();
-}
-
-bool Block::closes_all() const { return reads_presence_ && attention_.variant().word("closure") == "all"; }
-
-std::vector<Tensor> Block::matrices() const {
-  std::vector<Tensor> all = mlp_ ? mlp_->matrices() : std::vector<Tensor>();
-  all.insert(all.begin(), {qkv_.weight(), out_.weight()});
+std::vector<Linear*> Block::linears() {
+  std::vector<Linear*> all = mlp_ ? mlp_->linears() : std::vector<Linear*>();
+  all.insert(all.begin(), {&qkv_, &out_});
   return all;
 }
 

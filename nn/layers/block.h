@@ -5,6 +5,10 @@
 #include "nn/layers/learned_attention.h"
 #include "nn/layers/pass.h"
 
+namespace tacet::internal {
+struct SublayerInput;
+}
+
 namespace tacet::nn {
 
 struct BlockConfig {
@@ -18,7 +22,7 @@ struct BlockConfig {
   Index window = 0;
   double dropout = 0;  // while a Pass is `training`
 
-  LayerNormConfig norm;
+  NormConfig norm;
   LinearConfig qkv, out;
   MlpConfig mlp;
   bool attention_decays = false;  // the variant's learned tensors
@@ -34,29 +38,26 @@ class Block {
 
   /// h: [B, T, width]. `step` is the training step, which sets p under the option `warm`.
   Tensor operator()(const Tensor& h, const Pass& pass = {}, Index step = 0) const;
-  /// Internal: the same on a stream. Activations have type `dtype`.
-  void operator()(internal::Residual& h, const Pass& pass, DType dtype, Index step) const;
+  /// The same on a residual stream, which is faster when one block follows another.
+  void operator()(Residual& h, const Pass& pass, Index step) const;
 
   const LearnedAttention& attention() const { return attention_; }
-  /// Internal: whether the variant closes the whole path of a zero token, and not attention alone.
-  bool closes_all() const;
-  /// Internal: the weights of its linear layers.
-  std::vector<Tensor> matrices() const;
+  std::vector<Linear*> linears();
 
  private:
-  Tensor self_attention(const Tensor& x, const Tensor& present, const Pass& pass, const Dropout& noise,
-                        Index step) const;
-  Tensor feed_forward(const Tensor& x, const Tensor& present, const Pass& pass) const;
-  Tensor presence_in(const internal::Residual& h) const;
+  Residual::Update attention_update(const NormedSum& h, const Pass& pass, Index step) const;
+  Residual::Update mlp_update(const NormedSum& h, const Pass& pass) const;
+  Tensor self_attention(const internal::SublayerInput& input, const Pass& pass, Index step) const;
+  Dropout dropout_at(int site, const Pass& pass) const;
 
   BlockConfig config_;
-  LayerNorm norm1_;
-  std::optional<LayerNorm> norm2_;
+  // Their order sets the layout of the flat parameters, on which a stored optimiser's state depends.
+  NormLayer norm1_;
+  std::optional<NormLayer> norm2_;
   Linear qkv_, out_;
   std::optional<Mlp> mlp_;
   LearnedAttention attention_;
   Parameter q_gain_, k_gain_;
-  bool reads_presence_;
 };
 
 }  // namespace tacet::nn

@@ -9,18 +9,15 @@
 #include "ops/norm.h"
 #include "ops/swiglu.h"
 
-namespace tacet {
+namespace tacet::nn {
 
-void internal::Residual::operator+=(Update update) {
+void Residual::operator+=(Update update) {
   sum = value();
   pending = std::move(update);
 }
 
-Tensor internal::Residual::value() const {
-  return pending.value ? sum + dropout(pending.value, pending.dropout) : sum;
-}
+Tensor Residual::value() const { return pending.value ? sum + dropout(pending.value, pending.dropout) : sum; }
 
-namespace nn {
 namespace {
 
 auto activation_of(const MlpConfig& config) {
@@ -42,10 +39,11 @@ Linear::Linear(Parameters& parameters, const std::string& name, Index in, Index 
         parameters.add(name + ".bias", {out}, config.start ? start_constant(0) : uniform, config.bias_decays);
 }
 
-Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+Tensor Linear::operator()(const Tensor& x) const {
+  return linear(input_hook ? input_hook(x) : x, weight_, bias_);
+}
 
-LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, Index width,
-                     const LayerNormConfig& config)
+NormLayer::NormLayer(Parameters& parameters, const std::string& name, Index width, const NormConfig& config)
     : gain_(parameters.add(name + ".gain", {width}, start_constant(1), config.decays)),
       epsilon_(config.epsilon),
       kind_(config.kind) {
@@ -53,15 +51,15 @@ LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, Index widt
     bias_ = parameters.add(name + ".bias", {width}, start_constant(0), config.decays);
 }
 
-Tensor LayerNorm::operator()(const Tensor& x) const {
+Tensor NormLayer::operator()(const Tensor& x) const {
   return add_norm(x, {}, {}, gain_, bias_, x.dtype(), epsilon_, kind_).normed;
 }
 
-Tensor LayerNorm::operator()(internal::Residual& h, DType dtype) const {
-  const NormedSum found =
-      add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, dtype, epsilon_, kind_);
-  h = {found.sum};
-  return found.normed;
+NormedSum NormLayer::operator()(Residual& h) const {
+  NormedSum found =
+      add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, h.dtype, epsilon_, kind_);
+  h = {found.sum, h.dtype};
+  return found;
 }
 
 Mlp::Mlp(Parameters& parameters, const std::string& prefix, Index width, Index hidden,
@@ -73,15 +71,10 @@ Mlp::Mlp(Parameters& parameters, const std::string& prefix, Index width, Index h
 Tensor Mlp::operator()(const Tensor& x) const {
   const bool fits =
       x && x.rank() > 0 && x.count() > 0 && x.size(-1) == up_.weight().size(1);  // else `linear` says why
-  if (fits && internal::can_fuse_mlp(x) && activation_ == &gelu && x.device() == up_.weight().device())
+  const bool is_plain_gelu = activation_ == &gelu && !up_.input_hook && !down_.input_hook;
+  if (fits && is_plain_gelu && internal::can_fuse_mlp(x) && x.device() == up_.weight().device())
     return internal::fused_mlp(x, up_.weight(), up_.bias(), down_.weight(), down_.bias());
-  return (*this)(x, [](const Tensor& input) { return input; });
+  return down_(activation_(up_(x)));
 }
 
-Tensor Mlp::operator()(const Tensor& x, Tensor (*prepare)(const Tensor&)) const {
-  const Tensor hidden = up_(prepare(x));
-  return down_(prepare(activation_(hidden)));
-}
-
-}  // namespace nn
-}  // namespace tacet
+}  // namespace tacet::nn

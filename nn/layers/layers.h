@@ -5,27 +5,22 @@
 #include "nn/layers/parameters.h"
 #include "ops/norm.h"
 
-namespace tacet {
+namespace tacet::nn {
 
-namespace internal {
-
-/// The residual stream h, [B, T, width], between the sublayers of a pre-norm transformer. `h += update` is
-/// left for the next norm, which then drops, adds and normalises in one pass over memory.
+/// The residual stream h, [B, T, width], between the sublayers of a pre-norm transformer. `h += update` does
+/// not add at once. The next norm applies the dropout, adds and normalises, all in one pass over memory.
 struct Residual {
   struct Update {
     Tensor value;
     Dropout dropout;
   };
-  Tensor sum;  // without the pending update
+  Tensor sum;   // without the pending update
+  DType dtype;  // of the activations, which may be narrower than the sum's
   Update pending;
 
   void operator+=(Update update);
   Tensor value() const;
 };
-
-}  // namespace internal
-
-namespace nn {
 
 struct LinearConfig {
   bool bias = true;
@@ -44,29 +39,38 @@ class Linear {
   const Tensor& weight() const { return weight_; }  // [out, in]
   const Tensor& bias() const { return bias_; }      // [out], or undefined
 
+  /// If set, each input passes through this first, as with a forward pre-hook in PyTorch.
+  std::function<Tensor(const Tensor&)> input_hook;
+
  private:
   Parameter weight_, bias_;
 };
 
-struct LayerNormConfig {
+struct NormConfig {
   bool bias = true;
   double epsilon = 1e-5;
   bool decays = false;
   Norm kind = Norm::layer;  // RMSNorm never has a bias
 };
 
-class LayerNorm {
+/// LayerNorm or RMSNorm, as its config says.
+class NormLayer {
  public:
-  LayerNorm(Parameters& parameters, const std::string& name, Index width, const LayerNormConfig& config = {});
+  NormLayer(Parameters& parameters, const std::string& name, Index width, const NormConfig& config = {});
 
   Tensor operator()(const Tensor& x) const;
-  /// Internal: settles the stream's pending update, and returns the stream normalised, in `dtype`.
-  Tensor operator()(internal::Residual& h, DType dtype) const;
+  /// Adds the stream's pending update first.
+  NormedSum operator()(Residual& h) const;
 
  private:
   Parameter gain_, bias_;
   double epsilon_;
   Norm kind_;
+};
+
+struct LayerNorm : NormLayer {
+  LayerNorm(Parameters& parameters, const std::string& name, Index width, double epsilon = 1e-5)
+      : NormLayer(parameters, name, width, {.epsilon = epsilon}) {}
 };
 
 /// An MLP's activation. A block of the kind `none` has no MLP.
@@ -86,15 +90,11 @@ class Mlp {
       const MlpConfig& config = {});
 
   Tensor operator()(const Tensor& x) const;
-  /// Internal: the input of each product passes through `prepare`.
-  Tensor operator()(const Tensor& x, Tensor (*prepare)(const Tensor&)) const;
-
-  std::vector<Tensor> matrices() const { return {up_.weight(), down_.weight()}; }  // internal
+  std::vector<Linear*> linears() { return {&up_, &down_}; }
 
  private:
   Linear up_, down_;
   Tensor (*activation_)(const Tensor&);
 };
 
-}  // namespace nn
-}  // namespace tacet
+}  // namespace tacet::nn

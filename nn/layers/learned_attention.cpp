@@ -1,7 +1,6 @@
 #include "nn/layers/learned_attention.h"
 
 #include "engine/check.h"
-#include "kernels/math/rows/warm.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
@@ -34,12 +33,10 @@ LearnedAttention::LearnedAttention(Parameters& parameters, const std::string& pr
     stored_[name] = {parameters.add(prefix + tensor.stored_name, tensor.shape, start, decays),
                      tensor.from_stored, tensor.trains};
   }
-}
-
-Variant LearnedAttention::variant_at(Index step) const {
-  const auto warm = static_cast<double>(internal::warm_steps(variant_));
-  const auto done = static_cast<double>(step);
-  return done < warm ? variant_.with("p", kernels::warm_power(variant_.number("p"), done, warm)) : variant_;
+  if (const internal::OptionSchedule schedule = internal::schedule_of(variant_); schedule.steps > 0) {
+    scheduled_option_ = schedule.option;
+    scheduled_ = &parameters.add_scheduled(schedule.steps, schedule.value_at);
+  }
 }
 
 std::map<std::string, Tensor> LearnedAttention::learned() const {
@@ -54,12 +51,9 @@ std::map<std::string, Tensor> LearnedAttention::learned() const {
 Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options,
                                     Index step) const {
   for (const auto& [name, values] : learned()) inputs.learned[name] = values;
-  const bool is_fused = !options.plain && options.trace == nullptr;
-  if (options.warm_step && is_fused && step < internal::warm_steps(variant_))
-    return internal::attend_in_model(variant_, inputs, options);
-  AttentionOptions settled = options;
-  settled.warm_step = {};
-  return internal::attend_in_model(variant_at(step), inputs, settled);
+  if (scheduled_ != nullptr && scheduled_->step == step)
+    inputs.learned[scheduled_option_] = scheduled_->value;
+  return internal::attend_in_model(variant_at(step), inputs, options);
 }
 
 Tensor LearnedAttention::operator()(AttentionInputs inputs, const AttentionOptions& options, Index step,

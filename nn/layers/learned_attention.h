@@ -24,7 +24,7 @@ class LearnedAttention {
 
   const Variant& variant() const { return variant_; }
   /// The variant after `step` training steps: under `warm`, p is still on its way up.
-  Variant variant_at(Index step) const;
+  Variant variant_at(Index step) const { return variant_.at_step(step); }
   /// The tensors as `attend` takes them, but for token values.
   std::map<std::string, Tensor> learned() const;
 
@@ -46,6 +46,8 @@ class LearnedAttention {
   Variant variant_;
   std::map<std::string, Stored> stored_;
   std::map<std::string, TokenMap> token_maps_;
+  std::string scheduled_option_;
+  const ScheduledNumber* scheduled_ = nullptr;
 };
 
 }  // namespace tacet

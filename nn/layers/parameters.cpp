@@ -32,6 +32,23 @@ Parameter Parameters::add(const std::string& name, const Shape& shape, Start sta
   return Parameter(&entries_.back().value);
 }
 
+const ScheduledNumber& Parameters::add_scheduled(Index steps, std::function<double(Index)> value_at) {
+  require(!flat_, "a scheduled number was added after Parameters::initialise");
+  scheduled_.push_back({steps, std::move(value_at)});
+  return scheduled_.back();
+}
+
+Index Parameters::follow_schedules(Index step) const {
+  Index changing = 0;
+  for (ScheduledNumber& number : scheduled_) {
+    if (step >= number.steps) continue;
+    number.value.fill(number.value_at(step));
+    number.step = step;
+    ++changing;
+  }
+  return changing;
+}
+
 Index Parameters::count() const {
   Index total = 0;
   for (const Entry& entry : entries_) total = Shape{total + entry.shape.count()}.count();
@@ -59,6 +76,10 @@ void Parameters::initialise_from(const std::map<std::string, Tensor>& given, std
     decaying_ += entry.decays ? room(entry) : 0;
   }
   flat_ = Tensor::zeros({size}, wide(dtype), device);
+  for (ScheduledNumber& number : scheduled_) {
+    number.value = Tensor::empty({1}, wide(dtype), device);
+    number.step = -1;
+  }
   // Made on first use: a model that is only evaluated never pays for it.
   flat_gradient_ = [buffer = std::make_shared<Tensor>(), like = flat_] {
     return *buffer ? *buffer : *buffer = Tensor::zeros_like(like);

@@ -22,13 +22,23 @@ Start start_constant(double value);
 class Parameter {
  public:
   Parameter() = default;
-  explicit Parameter(const Tensor* value) : value_(value) {}  // internal
 
   const Tensor& tensor() const;
   operator const Tensor&() const { return tensor(); }
 
  private:
+  friend class Parameters;
+  explicit Parameter(const Tensor* value) : value_(value) {}
+
   const Tensor* value_ = nullptr;
+};
+
+/// A number that is not trained, but follows the training step until `steps` are done.
+struct ScheduledNumber {
+  Index steps;
+  std::function<double(Index step)> value_at;
+  Index step = -1;  // that `value` was last set for
+  Tensor value;     // one number on the device, so that a captured step reads each new value
 };
 
 class Parameters {
@@ -38,6 +48,7 @@ class Parameters {
   Parameters& operator=(const Parameters&) = delete;
 
   Parameter add(const std::string& name, const Shape& shape, Start start, bool decays);
+  const ScheduledNumber& add_scheduled(Index steps, std::function<double(Index)> value_at);
   /// How many numbers have been declared.
   Index count() const;
   std::map<std::string, Shape> shapes() const;
@@ -45,8 +56,7 @@ class Parameters {
   /// Allocates and draws everything. A parameter's values depend only on the seed and its name, so two
   /// models start alike in all that they share. Parameters have the wide type of `dtype`.
   void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
-  /// Internal: the same, but a parameter that is `given` takes those values, which may broadcast, and is not
-  /// drawn.
+  /// The same, but a parameter that is `given` takes those values, which may broadcast, and is not drawn.
   void initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed, Device device,
                        DType dtype);
 
@@ -56,10 +66,13 @@ class Parameters {
   /// Returns the names of the parameters that were left as they were.
   std::vector<std::string> load(const std::map<std::string, Tensor>& tensors) const;
 
-  /// Internal: all values, those that decay first, with zeros as padding between parameters.
+  /// Sets the scheduled numbers for this training step. Returns how many of them are still changing.
+  Index follow_schedules(Index step) const;
+
+  /// For optimisers: all values, with zeros as padding between parameters. The first `decaying` ones decay.
   const Tensor& flat() const { return flat_; }
-  Index decaying() const { return decaying_; }  // internal
-  /// Internal: the gradients so far, laid out like `flat`; zeros where none arrived.
+  Index decaying() const { return decaying_; }
+  /// The gradients so far, laid out like `flat`; zeros where none arrived.
   Tensor flat_gradient() const;
   void clear_gradients() const;
 
@@ -73,6 +86,7 @@ class Parameters {
     std::function<Tensor()> home;  // its place in the flat gradient
   };
   std::deque<Entry> entries_;
+  mutable std::deque<ScheduledNumber> scheduled_;
   Tensor flat_;
   std::function<Tensor()> flat_gradient_;
   Index decaying_ = 0;

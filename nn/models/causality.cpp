@@ -56,7 +56,7 @@ bool reads_future(const Transformer& model, const Pass& pass) {
 std::string future_warning(const Transformer& model) {
   return model.config().attention +
          " reads the future, so its loss is not a real one; judge it by hidden_future_loss, or " +
-         std::string(advice::train_encoder);
+         std::string(advice().train_encoder);
 }
 
 }  // namespace tacet

@@ -6,7 +6,6 @@
 
 #include "engine/check.h"
 #include "engine/context.h"
-#include "nn/layers/probes.h"
 #include "nn/layers/rounded_weights.h"
 #include "nn/models/token_scores.h"
 #include "ops/attention/core/catalogue.h"
@@ -16,11 +15,11 @@
 
 namespace tacet {
 
-void require_causal(const ModelConfig& config) {
+void internal::require_causal(const ModelConfig& config) {
   require(
       config.causal,
       "the model is a masked encoder: it reads the future to fill in gaps, so it cannot continue a text; {}",
-      advice::train_decoder);
+      advice().train_decoder);
   for (const Variant& variant : config.variants()) {
     require(
         !internal::part_that(&internal::Part::reads_future, variant),
@@ -33,9 +32,8 @@ void require_causal(const ModelConfig& config) {
 Decoder::Decoder(const Transformer& model) : Decoder(model, false) {}
 
 Decoder::Decoder(const Transformer& model, bool keeps_masses)
-    : model_(model), probes_(std::make_unique<internal::Probes>()), keeps_masses_(keeps_masses) {
-  require_causal(model.config());
-  probes_->caches.resize(model.config().layers);
+    : model_(model), caches_(model.config().layers), keeps_masses_(keeps_masses) {
+  internal::require_causal(model.config());
 }
 
 Decoder::~Decoder() = default;
@@ -53,13 +51,13 @@ Tensor Decoder::feed(const std::vector<std::int32_t>& ids) {
     // The kept tokens move to new positions, so their keys are worked out again.
     unread = std::clamp(unread, config.length / 2, config.length);
     context_.erase(context_.begin(), context_.end() - unread);
-    probes_->caches.assign(config.layers, {});
+    caches_.assign(config.layers, {});
   }
 
   const NoRecording no_recording;
   const std::vector<std::int32_t> fresh(context_.end() - unread, context_.end());
   std::vector<Tensor> by_layer;
-  const Pass pass{.probes = probes_.get(), .masses = keeps_masses_ ? &by_layer : nullptr};
+  const Pass pass{.masses = keeps_masses_ ? &by_layer : nullptr, .caches = &caches_};
   const Tensor hidden = model_.hidden(Tensor::from(fresh, {1, unread}, model_.device()), pass);
   if (keeps_masses_)
     masses_ =

@@ -2,14 +2,10 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "nn/models/transformer.h"
 
 namespace tacet {
-
-/// Internal. Throws, with the reason, if the model reads the future and so cannot continue a text.
-void require_causal(const ModelConfig& config);
 
 /// Feeds a causal model a growing sequence. Each layer keeps its keys and values, so a new token costs one
 /// row of attention. When the model's length is reached, it starts again from the last half.
@@ -20,6 +16,8 @@ class Decoder {
   /// With `keeps_masses`, attention costs twice as much.
   Decoder(const Transformer& model, bool keeps_masses);
   ~Decoder();
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
 
   /// Appends one or more ids, and returns the logits of the token after them: [vocabulary], f32 on the CPU.
   Tensor feed(const std::vector<std::int32_t>& ids);
@@ -30,7 +28,7 @@ class Decoder {
 
  private:
   const Transformer& model_;
-  std::unique_ptr<internal::Probes> probes_;
+  std::vector<internal::KvCache> caches_;
   std::vector<std::int32_t> context_;
   bool keeps_masses_;
   Tensor masses_;
@@ -63,4 +61,10 @@ void generate_with_masses(const Transformer& model, const std::vector<std::int32
                           Index vocabulary, const Sampling& sampling, Random random,
                           const std::function<void(const DrawnToken&)>& emit);
 
+namespace internal {
+
+/// Throws, with the reason, if the model reads the future and so cannot continue a text.
+void require_causal(const ModelConfig& config);
+
+}  // namespace internal
 }  // namespace tacet

@@ -4,7 +4,8 @@
 
 #include "engine/launch.h"
 #include "nn/layers/block.h"
-#include "nn/layers/probes.h"
+#include "nn/layers/layer_trace.h"
+#include "ops/attention/parts/o.h"
 #include "ops/closure.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -14,7 +15,7 @@
 namespace tacet {
 namespace {
 
-nn::LayerNormConfig norm_of(const ModelConfig& model) {
+nn::NormConfig norm_of(const ModelConfig& model) {
   return {
       .bias = model.biases, .epsilon = model.norm_epsilon, .decays = model.wide_start, .kind = model.norm};
 }
@@ -57,7 +58,7 @@ struct Transformer::Layers {
   Parameters parameters;
   Parameter tokens, places, output;
   std::vector<nn::Block> blocks;
-  nn::LayerNorm norm{parameters, "norm", config.width, norm_of(config)};
+  nn::NormLayer norm{parameters, "norm", config.width, norm_of(config)};
   std::optional<double> presence_floor;  // set if a layer closes the whole path: then so do both ends
   DType dtype = DType::f32;
   Index steps_trained = 0;
@@ -71,15 +72,15 @@ struct Transformer::Layers {
     for (Index layer = 0; layer < config.layers; ++layer) {
       blocks.emplace_back(parameters, fmt::format("blocks.{}.", layer), variants[layer],
                           block_of(config, layer));
-      if (blocks.back().closes_all() && !presence_floor) presence_floor = variants[layer].number("floor");
+      if (internal::o_part::closes_all(variants[layer]) && !presence_floor)
+        presence_floor = variants[layer].number("floor");
     }
   }
 
   Tensor embed(const Tensor& ids, const Pass& pass) const {
     Tensor h = embedding(tokens, ids);
     if (!places.tensor()) return h;
-    const Index first =
-        pass.probes != nullptr && !pass.probes->caches.empty() ? pass.probes->caches[0].length : 0;
+    const Index first = pass.caches != nullptr ? pass.caches->front().length : 0;
     require(pass.positions || first + ids.size(1) <= config.table_rows(),
             "the model has learned {} positions and cannot read {} tokens; only a model without a position "
             "table goes "
@@ -111,9 +112,12 @@ Tensor Transformer::hidden(const Tensor& ids, const Pass& pass) const {
           "Transformer: positions {} do not match ids {}", pass.positions.shape(), ids.shape());
   Dropout noise = pass.noise;
   noise.rate = pass.training ? config().dropout : 0;
-  internal::Residual h{dropout(layers_->embed(ids, pass), noise)};
-  for (const nn::Block& block : layers_->blocks) block(h, pass, dtype(), steps_trained());
-  const Tensor normed = layers_->norm(h, dtype());
+  nn::Residual h{dropout(layers_->embed(ids, pass), noise), dtype()};
+  for (Index layer = 0; layer < config().layers; ++layer) {
+    layers_->blocks[layer](h, pass, steps_trained());
+    if (pass.traces != nullptr) pass.traces->at(layer).stream = h.value();
+  }
+  const Tensor normed = layers_->norm(h).normed;
   return layers_->presence_floor ? cast(presence(h.sum, *layers_->presence_floor) * normed, dtype()) : normed;
 }
 
@@ -132,10 +136,10 @@ const LearnedAttention& Transformer::attention(Index layer) const {
           config().layers);
   return layers_->blocks[layer].attention();
 }
-std::vector<Tensor> Transformer::block_matrices() const {
-  std::vector<Tensor> all;
-  for (const nn::Block& block : layers_->blocks) {
-    for (const Tensor& matrix : block.matrices()) all.push_back(matrix);
+std::vector<nn::Linear*> Transformer::block_linears() {
+  std::vector<nn::Linear*> all;
+  for (nn::Block& block : layers_->blocks) {
+    for (nn::Linear* linear : block.linears()) all.push_back(linear);
   }
   return all;
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "nn/layers/layers.h"
 #include "nn/layers/learned_attention.h"
 #include "nn/layers/pass.h"
 #include "nn/models/model_config.h"
@@ -17,7 +18,7 @@ class Transformer {
 
   /// `dtype` is that of the activations: f32, f64 on the CPU, or bf16 over f32 weights on the GPU.
   void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
-  /// Internal: as in Parameters.
+  /// The same, but a parameter that is `given` takes those values.
   void initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed, Device device,
                        DType dtype);
 
@@ -31,8 +32,8 @@ class Transformer {
   const ModelConfig& config() const;
   const Parameters& parameters() const;
   const LearnedAttention& attention(Index layer) const;
-  /// Internal: the weights of the blocks' linear layers.
-  std::vector<Tensor> block_matrices() const;
+  /// The linear layers of all blocks.
+  std::vector<nn::Linear*> block_linears();
   /// [vocabulary, width]
   const Tensor& output_weight() const;
   Device device() const;

@@ -27,7 +27,7 @@ void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tenso
     if (!std::isfinite(norm.item())) throw Diverged(clock.values<Index>()[0], "gradient");
     return;
   }
-  map_into(norm_sum, kernels::Elementwise::add, {norm_sum}, {norm});
+  map_into(norm_sum, kernels::Op::add, {norm_sum}, {norm});
   current_context().check_after_next_wait(norm_sum.data(), [norm_sum, clock] {
     if (std::isfinite(norm_sum.item())) return;
     norm_sum.fill(0);

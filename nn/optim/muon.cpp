@@ -4,6 +4,7 @@
 
 #include "engine/launch.h"
 #include "kernels/math/rows/muon.h"
+#include "nn/optim/state.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
@@ -61,7 +62,7 @@ Tensor orthogonalised(Tensor x) {
 
 Muon::Muon(const Parameters& parameters, const AdamWConfig& config, const std::vector<Tensor>& matrices,
            DType dtype)
-    : AdamW(parameters, config), dtype_(dtype) {
+    : Optimiser(parameters, config), dtype_(dtype) {
   const Tensor& flat = parameters.flat();
   std::map<Index, Shape> by_place;
   for (const Tensor& matrix : matrices) {
@@ -92,14 +93,12 @@ Tensor Muon::Stack::within(const Tensor& flat) const {
   return flat.strided({count, shape.count()}, {spacing, 1}, first);
 }
 
-void Muon::step(const Tensor& flat_gradient) {
-  plan(flat_gradient);
-  for (const auto& [begin, end] : rest_) update(flat_gradient, begin, end);
-  for (const Stack& stack : stacks_) move(stack, flat_gradient);
-  parameters_.clear_gradients();
+void Muon::update(const OptimiserState& state, const Tensor& flat_gradient) const {
+  for (const auto& [begin, end] : rest_) adamw_update(state, flat_gradient, begin, end);
+  for (const Stack& stack : stacks_) move(state, stack, flat_gradient);
 }
 
-void Muon::move(const Stack& stack, const Tensor& flat_gradient) {
+void Muon::move(const OptimiserState& state, const Stack& stack, const Tensor& flat_gradient) const {
   const Device device = flat_gradient.device();
   const Index size = stack.shape.count();
   const kernels::Grid grid{1, 1, stack.count, kernels::ceil_div(size, kernels::part_width),
@@ -107,9 +106,9 @@ void Muon::move(const Stack& stack, const Tensor& flat_gradient) {
   const Tensor momentum = Tensor::empty({stack.count, size}, flat_gradient.dtype(), device);
   launch(device, momentum.dtype(), grid,
          kernels::MuonMomentum{.gradients = rows(stack.within(flat_gradient)),
-                               .velocity = rows(stack.within(first_)),
+                               .velocity = rows(stack.within(state.first)),
                                .direction = rows(momentum),
-                               .factors = rows(factors_),
+                               .factors = rows(state.factors),
                                .size = size,
                                .momentum = muon_momentum});
 
@@ -117,11 +116,11 @@ void Muon::move(const Stack& stack, const Tensor& flat_gradient) {
   const Tensor direction = orthogonalised(reshape(unit, {stack.count, stack.shape[0], stack.shape[1]}));
   const Index longer_side = std::max(stack.shape[0], stack.shape[1]);
   launch(device, dtype_, grid,
-         kernels::MuonUpdate{.weights = rows(stack.within(parameters_.flat())),
-                             .factors = rows(factors_),
+         kernels::MuonUpdate{.weights = rows(stack.within(state.parameters.flat())),
+                             .factors = rows(state.factors),
                              .direction = rows(reshape(direction, momentum.shape())),
                              .size = size,
-                             .decay = config_.decay,
+                             .decay = state.config.decay,
                              .scale = 0.2 * std::sqrt(static_cast<double>(longer_side))});
 }
 

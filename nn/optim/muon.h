@@ -8,20 +8,17 @@
 // A packed weight counts as one matrix: q, k and v together, and SwiGLU's gates with its values.
 #pragma once
 
-#include "nn/optim/adamw.h"
+#include "nn/optim/optimiser.h"
 
 namespace tacet::internal {
 
 /// Muon for some matrices, and AdamW for all else. They share the clipping, the clock and the schedule, and
 /// a matrix keeps its momentum where AdamW would keep its first moment.
-class Muon final : public AdamW {
+class Muon final : public Optimiser {
  public:
   /// `matrices` are among the parameters. Their products are taken in `dtype`.
   Muon(const Parameters& parameters, const AdamWConfig& config, const std::vector<Tensor>& matrices,
        DType dtype);
-
-  using AdamW::step;
-  void step(const Tensor& flat_gradient) override;
 
  private:
   /// Matrices of one shape that lie evenly in the flat buffer, as those of a model's layers do. They share
@@ -37,7 +34,8 @@ class Muon final : public AdamW {
   };
 
   void add_to_stack(const Shape& shape, Index place);
-  void move(const Stack& stack, const Tensor& flat_gradient);
+  void update(const OptimiserState& state, const Tensor& flat_gradient) const override;
+  void move(const OptimiserState& state, const Stack& stack, const Tensor& flat_gradient) const;
 
   DType dtype_;
   std::vector<Stack> stacks_;

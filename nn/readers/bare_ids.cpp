@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "engine/check.h"
-#include "nn/readers/advice.h"
 #include "nn/readers/foreign_formats.h"
 
 namespace tacet::internal {
@@ -86,9 +85,9 @@ void require_16_bit_ids(const std::string& path, std::string_view sample) {
             contents, advice);
   };
   const auto convert = [&](const char* type) {
-    return fmt::format("{}; or {}", command_for_bare_ids(path, type), advice::name_format);
+    return fmt::format("{}; or {}", command_for_bare_ids(path, type), advice().name_format);
   };
-  const std::string name_format(advice::name_format);
+  const std::string name_format(advice().name_format);
   refuse_if(holds_text(sample), "text", name_format);
   refuse_if(holds_ids_as<std::int64_t>(sample), "64-bit ids", convert("<i8"));
   refuse_if(holds_ids_as<std::int32_t>(sample), "32-bit ids", name_format);
@@ -97,7 +96,7 @@ void require_16_bit_ids(const std::string& path, std::string_view sample) {
   refuse_if(holds_8_bit_ids(sample), "8-bit ids", name_format);
   require(!holds_16_bit_labels(sample),
           "'{}' seems to hold the label -100, which is no token; save the ids, and not the labels; or {}",
-          path, advice::name_format);
+          path, advice().name_format);
 }
 
 }  // namespace tacet::internal

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "engine/check.h"
-#include "nn/readers/advice.h"
 #include "nn/readers/file_name.h"
 
 namespace tacet::internal {
@@ -91,12 +90,12 @@ FolderSplits splits_of_folder(const std::string& folder, const DataRequest& requ
     if (const auto identity = identity_of_file(path); identity && taken.contains(*identity)) continue;
     const std::set<DataSplit> told =
         request.splits == SplitsBy::names ? splits_in_name(name) : std::set<DataSplit>();
-    require(told.size() <= 1, "'{}' names more than one split; {}", path, advice::name_splits);
+    require(told.size() <= 1, "'{}' names more than one split; {}", path, advice().name_splits);
     splits[told.empty() ? DataSplit::none : *told.begin()].push_back(path);
     (told.empty() ? unnamed : named).push_back(name);
   }
   require(named.empty() || unnamed.empty(), "in '{}', some files name a split ({}) and some do not ({}); {}",
-          folder, a_few_of(named), a_few_of(unnamed), advice::name_splits);
+          folder, a_few_of(named), a_few_of(unnamed), advice().name_splits);
   return splits;
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engine/check.h"
-#include "nn/readers/advice.h"
 #include "nn/readers/file_name.h"
 
 namespace tacet::internal {
@@ -75,7 +74,7 @@ std::string advice_for_file(std::string advice, const std::string& path) {
 
 [[noreturn]] void refuse_as(const ForeignFormat& format, const std::string& path) {
   fail("'{}' is {}; {}; or {}", path, format.name, advice_for_file(format.advice, path),
-       advice::read_as_text);
+       advice().read_as_text);
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "engine/check.h"
-#include "nn/readers/advice.h"
 #include "nn/tokenizers/unicode.h"
 
 namespace tacet::internal {
@@ -84,7 +83,7 @@ nlohmann::json object_in_line(std::string_view line, const std::string& key) {
   require(!line.starts_with('[') && line != "{",
           "this is JSON, but not with one object on each line; convert it with: jq -c 'if type == \"array\" "
           "then .[] else . end'; or {}",
-          advice::read_as_text);
+          advice().read_as_text);
   // The parser would take it for the end of the line.
   require(line.find('\0') == std::string_view::npos, "it has a zero byte; mend or remove the line");
   nlohmann::json value = nlohmann::json::parse(line, nullptr, false);
@@ -137,13 +136,13 @@ void JsonLines::read_line(std::string_view line) {
   nlohmann::json object = object_in_line(line, key_);
   const auto found = object.find(key_);
   if (found == object.end())
-    fail("it has {}, but no '{}'; {}", keys_of_object(object), key_, advice::name_text_key);
+    fail("it has {}, but no '{}'; {}", keys_of_object(object), key_, advice().name_text_key);
   if (found->is_null()) {
     ++null_texts_;
     return;
   }
   require(found->is_string(), "'{}' holds a JSON {}, not a string; remove the line, or {}", key_,
-          found->type_name(), advice::name_text_key);
+          found->type_name(), advice().name_text_key);
   auto& document = found->get_ref<std::string&>();
   if (!document.empty()) visit_(std::move(document));
 }

@@ -6,7 +6,6 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/data/stories.h"
-#include "nn/readers/advice.h"
 #include "nn/readers/decompress.h"
 #include "nn/readers/foreign_formats.h"
 #include "nn/readers/json_lines.h"
@@ -116,7 +115,7 @@ void Source::read_text(const Tokenizer& tokenizer, const DocumentVisitor& visit)
     if (!last && text.size() < 2 * unsettled) return;
     if (starts && text.empty() && (may_be_empty_ || !last)) return;
     require(!starts || format_ == DataFormat::text || !starts_as_json_object(text),
-            "it begins as JSON Lines do, but is not named so; {}", advice::name_format);
+            "it begins as JSON Lines do, but is not named so; {}", advice().name_format);
     const std::size_t ready = last ? text.size() : tokenizer.settled(text);
     visit(std::string_view(text).substr(0, ready), std::exchange(starts, false));
     text.erase(0, ready);

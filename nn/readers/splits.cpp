@@ -5,7 +5,6 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/readers/advice.h"
 
 namespace tacet::internal {
 namespace {
@@ -78,7 +77,7 @@ void Splits::add_data(const std::string& path, const std::set<FileIdentity>& hel
       add_file({file, split == DataSplit::none ? DataSplit::train : split, true});
   }
   require(splits.empty() || splits.contains(DataSplit::none) || splits.contains(DataSplit::train),
-          "the files of '{}' name splits, but none names training data; {}", path, advice::name_splits);
+          "the files of '{}' name splits, but none names training data; {}", path, advice().name_splits);
 }
 
 void Splits::add_file(const ChosenFile& file) {

@@ -14,7 +14,7 @@ constexpr std::size_t sniffed_bytes = 64;
 
 }  // namespace
 
-TextCleaner::TextCleaner() : TextCleaner(fmt::format("save the file as UTF-8, or {}", advice::use_bytes)) {}
+TextCleaner::TextCleaner() : TextCleaner(fmt::format("save the file as UTF-8, or {}", advice().use_bytes)) {}
 
 std::string TextCleaner::add(std::string_view bytes, bool last) {
   waiting_.append(bytes);

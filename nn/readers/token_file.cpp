@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "engine/check.h"
-#include "nn/readers/advice.h"
 #include "nn/readers/bare_ids.h"
 #include "nn/readers/mapped_file.h"
 
@@ -46,7 +45,7 @@ void TokenFile::read_layout(std::optional<Index> said_bytes) {
   size_ = std::ssize(bytes_) / id_bytes_;
   require(std::ssize(bytes_) % id_bytes_ == 0,
           "'{}' has {} bytes, so it does not hold {}-bit ids; download it again, or {}", path_, bytes_.size(),
-          8 * id_bytes_, advice::name_format);
+          8 * id_bytes_, advice().name_format);
   if (!said_bytes) require_16_bit_ids(path_, sample());
 }
 
@@ -91,7 +90,7 @@ void TokenFile::copy(Index first, Index count, Index vocabulary, std::int32_t* t
   for (Index i = 0; i < count; ++i) {
     const std::uint32_t id = id_at(first + i);
     require(id < vocabulary, "'{}' has the id {} at place {}, beyond the vocabulary of {}; {}", path_, id,
-            first + i, vocabulary, advice::name_file_tokenizer);
+            first + i, vocabulary, advice().name_file_tokenizer);
     to[i] = static_cast<std::int32_t>(id);
   }
   release(first, count);

@@ -88,7 +88,7 @@ void Checkpoints::write_state(const std::string& draft, const Halt& halt) const 
 void Checkpoints::restore(const std::string& folder) {
   const Snapshot latest = Snapshot::load(run_file(folder, run_files::latest), model_.config());
   record_ = {restore_progress(folder, optimiser_, config_.recipe.optimiser.steps, latest.steps,
-                              advice::begin_from_weights)};
+                              advice().begin_from_weights)};
   saved_step_ = record_.step;
   transplant(latest, model_);
   model_.set_steps_trained(saved_step_);

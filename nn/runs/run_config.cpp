@@ -228,16 +228,16 @@ std::string serialised(const RunConfig& config) {
 
 RunConfig config_of_run(const std::string& folder) {
   const std::string path = run_file(folder, run_files::config);
-  require(is_folder(folder), "there is no run folder '{}'; {}", folder, advice::name_run);
+  require(is_folder(folder), "there is no run folder '{}'; {}", folder, advice().name_run);
   require(task_in(folder).empty(), "'{}' holds no model of a text, but the run of a task", folder);
-  require(path_exists(path), "'{}' holds no model: it has no config.json; {}", folder, advice::name_run);
+  require(path_exists(path), "'{}' holds no model: it has no config.json; {}", folder, advice().name_run);
   // Deep values are dropped as they are read: copying one would recurse as far as the file nests.
   const auto shallow = [](int depth, ConfigJson::parse_event_t, const ConfigJson&) { return depth < 8; };
   const ConfigJson json = ConfigJson::parse(read_file(path, most_config_bytes), shallow, false);
   require(json.is_object(), "'{}' is damaged: it is not a JSON object; restore it from a copy", path);
   require(json.contains("format_version") && json["format_version"].is_number_unsigned() &&
               json["format_version"] != 0,
-          "'{}' has no format_version, so this is no run; {}", path, advice::import_first);
+          "'{}' has no format_version, so this is no run; {}", path, advice().import_first);
   require(json["format_version"].get<std::uint64_t>() <= run_format_version,
           "'{}' has format_version {}, and this program reads up to {}; use a newer tacet", path,
           config_text(json["format_version"]), run_format_version);

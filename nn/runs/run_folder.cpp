@@ -59,7 +59,7 @@ void require_room_for_run(const std::string& folder, bool force) {
           "'{}' is a file, and a run needs a folder; choose another name", folder);
   require(!holds_foreign_model(folder),
           "'{}' holds another program's model or config.json; choose another folder", folder);
-  require(force || !holds_run(folder), "'{}' already holds a run; {}", folder, advice::resume_or_replace);
+  require(force || !holds_run(folder), "'{}' already holds a run; {}", folder, advice().resume_or_replace);
 }
 
 RunFolder::RunFolder(std::string path)

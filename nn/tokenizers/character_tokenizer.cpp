@@ -45,7 +45,7 @@ class CharacterTokenizer final : public ListedTokenizer {
     for_each_code_point(text, [&](char32_t value, std::size_t) {
       if (value >= ids_.size() || ids_[value] < 0)
         fail("the vocabulary lacks the character {}; remove it, or train anew and {}", character_name(value),
-             advice::use_bytes);
+             advice().use_bytes);
       ids.push_back(ids_[value]);
     });
     return ids;

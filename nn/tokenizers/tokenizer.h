@@ -28,17 +28,17 @@ class Tokenizer {
 
   /// Writes vocabulary.json into an existing folder, atomically.
   void save(const std::string& folder) const;
-  /// Internal: the contents of that file, but for `source_files`. Two tokenizers are alike if these are.
+  /// The contents of that file, but for `source_files`. Two tokenizers are alike if these are.
   virtual std::string serialised() const = 0;
 
-  /// Internal: how much of `text`, which is the start of a longer one, encodes the same whatever follows.
+  /// How much of `text`, which is the start of a longer one, encodes the same whatever follows.
   virtual std::size_t settled(std::string_view text) const { return text.size(); }
-  /// Internal: the id that joins documents, if there is one.
+  /// The id that joins documents, if there is one.
   virtual std::optional<std::int32_t> end_of_text() const { return {}; }
-  /// Internal: the id that a model expects before a prompt, if there is one. `encode` does not add it.
+  /// The id that a model expects before a prompt, if there is one. `encode` does not add it.
   virtual std::optional<std::int32_t> begin_of_text() const { return {}; }
 
-  /// Internal: the files of settings in the Hugging Face folder that it came from, as texts by name. They go
+  /// The files of settings in the Hugging Face folder that it came from, as texts by name. They go
   /// wherever it is saved, so that an export can give back all that Tacet does not read.
   std::map<std::string, std::string> source_files;
 };

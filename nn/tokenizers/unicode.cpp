@@ -53,7 +53,7 @@ std::size_t valid_utf8_prefix(std::string_view text) {
 void require_utf8(std::string_view text) {
   const std::size_t valid = valid_utf8_prefix(text);
   require(valid == text.size(), "invalid UTF-8 at offset {}; to read such text, {}", valid,
-          advice::use_bytes);
+          advice().use_bytes);
 }
 
 std::string character_name(char32_t value) {

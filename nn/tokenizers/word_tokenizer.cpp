@@ -106,7 +106,7 @@ std::vector<std::string> common_words_of(const TextPieces& text, bool hold_out) 
     if (count >= fewest_sightings) common.emplace_back(-count, word);
   }
   require(!common.empty(), "no word is seen {} times in the training text; give more text, or {}",
-          fewest_sightings, advice::use_characters);
+          fewest_sightings, advice().use_characters);
   std::sort(common.begin(), common.end());
   std::vector<std::string> words{"<pad>", unknown_word, "<bos>", "<eos>"};
   for (auto& entry : common) words.push_back(std::move(entry.second));

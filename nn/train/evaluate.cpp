@@ -4,7 +4,7 @@
 
 #include "engine/check.h"
 #include "nn/data/batches.h"
-#include "nn/layers/probes.h"
+#include "nn/layers/layer_trace.h"
 #include "nn/train/memory.h"
 #include "ops/elementwise.h"
 #include "ops/formula/weights/blame.h"
@@ -149,13 +149,12 @@ std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& to
   const NoRecording no_recording;
   const Index length = std::min({model.config().length, tokens.size(), Index{128}});
   const Index rows = std::min<Index>(tokens.size() / length, 2);
-  internal::Probes probes;
-  probes.traces.resize(model.config().layers);
+  std::vector<internal::LayerTrace> traces(model.config().layers);
   model.hidden(Tensor::from(tokens.ids(0, rows * length), {rows, length}, model.device()),
-               {.probes = &probes});
+               {.traces = &traces});
   std::vector<Index> dead;
   for (Index layer = 0; layer < model.config().layers; ++layer) {
-    const Tensor& weights = probes.traces[layer].attention.weights;
+    const Tensor& weights = traces[layer].attention.weights;
     if (weights && sum(abs(weights)).item() == 0) dead.push_back(layer);
   }
   return dead;

@@ -43,7 +43,7 @@ void require_memory_to_train(const Transformer& model, const Recipe& recipe, Ind
                              static_cast<double>(saved_per_token(recipe.model) * size_of(recipe.dtype));
   require_bytes(4 * copies * static_cast<double>(parameters) + activations, device,
                 fmt::format("training {} parameters on {} tokens at once", parameters, tokens),
-                "make the model smaller, or " + std::string(advice::accumulate));
+                "make the model smaller, or " + std::string(advice().accumulate));
 }
 
 }  // namespace tacet

@@ -4,7 +4,6 @@
 
 #include "engine/check.h"
 #include "nn/layers/rounded_weights.h"
-#include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/formula/weights/blame.h"
 #include "ops/view.h"
@@ -18,7 +17,6 @@ TrainingStep::TrainingStep(const Parameters& parameters, Loss loss, Optimiser& o
       config_(std::move(config)),
       loss_(Tensor::zeros({}, parameters.flat().dtype(), parameters.flat().device())) {
   require(config_.accumulate >= 1, "Trainer: accumulate must be 1 or more, not {}", config_.accumulate);
-  for (const Variant& variant : config_.variants) warm_ends_.push_back(warm_steps(variant));
 }
 
 /// This is what a graph holds.
@@ -45,18 +43,18 @@ const Tensor& TrainingStep::operator()(Index step, const NamedTensors& batch) {
   require(sequences % config_.accumulate == 0,
           "a batch of {} does not divide into {} parts; change the batch or accumulate", sequences,
           config_.accumulate);
-  if (!fits_graph(step, batch)) {
+  const Index schedules = parameters_.follow_schedules(step);
+  if (!fits_graph(batch) || schedules != schedules_in_graph_) {
+    schedules_in_graph_ = schedules;
     const Device device = loss_.device();
     graph_.emplace(device, [this] { work(); });
     inputs_ = {};
     for (const auto& [name, x] : batch) inputs_.batch[name] = Tensor::empty(x.shape(), x.dtype(), device);
-    if (variants_warming(step) > 0) inputs_.warm_step = Tensor::empty({1}, DType::i32, device);
   }
   for (const auto& [name, x] : batch) inputs_.batch.at(name).assign(x);
   inputs_.step = step;
-  if (inputs_.warm_step) inputs_.warm_step.fill(static_cast<double>(step));
 
-  if ((config_.replays_warm_steps || !inputs_.warm_step) && !formula::Blame::is_active()) {
+  if (!formula::Blame::is_active()) {
     (*graph_)();
     optimiser_.mark_written();
     loss_.mark_written();
@@ -71,16 +69,11 @@ const Tensor& TrainingStep::operator()(Index step, const NamedTensors& batch) {
   return loss_;
 }
 
-Index TrainingStep::variants_warming(Index step) const {
-  return std::count_if(warm_ends_.begin(), warm_ends_.end(), [&](Index end) { return step < end; });
-}
-
-bool TrainingStep::fits_graph(Index step, const NamedTensors& batch) const {
+bool TrainingStep::fits_graph(const NamedTensors& batch) const {
   const auto alike = [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.shape() == b.second.shape() && a.second.dtype() == b.second.dtype();
   };
-  return graph_ && variants_warming(step) == variants_warming(inputs_.step) &&
-         std::equal(batch.begin(), batch.end(), inputs_.batch.begin(), inputs_.batch.end(), alike);
+  return graph_ && std::equal(batch.begin(), batch.end(), inputs_.batch.begin(), inputs_.batch.end(), alike);
 }
 
 }  // namespace tacet::internal

@@ -9,7 +9,6 @@
 #include "engine/graph.h"
 #include "nn/layers/parameters.h"
 #include "nn/optim/optimiser.h"
-#include "ops/attention/variant.h"
 
 namespace tacet::internal {
 
@@ -18,8 +17,7 @@ using NamedTensors = std::map<std::string, Tensor>;
 /// All that a loss may depend on, beside the weights.
 struct StepInputs {
   NamedTensors batch;  // on the device. The first axis of each counts sequences.
-  Index step = 0;  // counted from 0. It may choose kernels as `warm` does, but must be no kernel's argument.
-  Tensor warm_step;  // the same as one i32 on the device, while any variant warms up; see AttentionOptions
+  Index step = 0;      // counted from 0. It must be no kernel's argument: use a ScheduledNumber for that.
   Index first_sequence = 0;  // where this batch starts within the whole batch
 };
 
@@ -27,9 +25,7 @@ struct StepInputs {
 using Loss = std::function<Tensor(const StepInputs&)>;
 
 struct StepConfig {
-  std::vector<Variant> variants;   // that the loss uses
-  DType dtype = DType::f32;        // of the activations
-  bool replays_warm_steps = true;  // the reference cannot, since it takes p from the host
+  DType dtype = DType::f32;  // of the activations
 
   // As in TrainerConfig.
   Index accumulate = 1;
@@ -45,25 +41,25 @@ class TrainingStep {
   TrainingStep& operator=(const TrainingStep&) = delete;
 
   /// Returns the batch's loss, on the device, until the next step overwrites it.
-  /// A batch of new shapes is captured anew, and so is the first step after a variant has warmed up.
+  /// A batch of new shapes is captured anew, and so is the first step after a scheduled number has stopped
+  /// changing.
   const Tensor& operator()(Index step, const NamedTensors& batch);
 
   const Optimiser& optimiser() const { return optimiser_; }
 
  private:
   void work();
-  Index variants_warming(Index step) const;
-  bool fits_graph(Index step, const NamedTensors& batch) const;
+  bool fits_graph(const NamedTensors& batch) const;
 
   const Parameters& parameters_;
   Loss loss_of_;
   Optimiser& optimiser_;
   StepConfig config_;
-  std::vector<Index> warm_ends_;
 
   StepInputs inputs_;
   Tensor loss_, gradient_;
   std::optional<Graph> graph_;
+  Index schedules_in_graph_ = 0;
 };
 
 }  // namespace tacet::internal

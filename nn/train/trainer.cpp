@@ -6,24 +6,24 @@
 #include "ops/view.h"
 
 namespace tacet {
-std::unique_ptr<AdamW> internal::optimiser_for(const Transformer& model, const AdamWConfig& config,
-                                               Method method) {
+
+std::unique_ptr<Optimiser> optimiser_for(Transformer& model, const AdamWConfig& config, Method method) {
   if (method == Method::adamw) return std::make_unique<AdamW>(model.parameters(), config);
-  return std::make_unique<Muon>(model.parameters(), config, model.block_matrices(), model.dtype());
+  std::vector<Tensor> matrices;
+  for (const nn::Linear* linear : model.block_linears()) matrices.push_back(linear->weight());
+  return std::make_unique<internal::Muon>(model.parameters(), config, matrices, model.dtype());
 }
 
 Trainer::Trainer(Transformer& model, TrainerConfig config)
-    : model_(model), optimiser_(internal::optimiser_for(model, config.optimiser, config.method)) {
+    : model_(model), optimiser_(optimiser_for(model, config.optimiser, config.method)) {
   const auto loss = [this, config](const internal::StepInputs& inputs) {
     const Dropout noise{
         .seed = config.seed, .clock = optimiser_->clock(), .first_sequence = inputs.first_sequence};
-    Pass pass{.training = true, .noise = noise, .plain = config.plain, .warm_step = inputs.warm_step};
+    Pass pass{.training = true, .noise = noise, .plain = config.plain};
     if (inputs.batch.contains("segment")) pass.segment = inputs.batch.at("segment");
     return model_.loss(inputs.batch.at("ids"), inputs.batch.at("targets"), pass);
   };
-  const internal::StepConfig how{.variants = model.config().variants(),
-                                 .dtype = model.dtype(),
-                                 .replays_warm_steps = !config.plain,
+  const internal::StepConfig how{.dtype = model.dtype(),
                                  .accumulate = config.accumulate,
                                  .first_sequence = config.first_sequence,
                                  .average = std::move(config.average)};

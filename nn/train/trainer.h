@@ -18,9 +18,8 @@ struct Batch {
 /// `muon`: Muon for the blocks' matrices, and AdamW for the rest, at the same rate.
 enum class Method { adamw, muon };
 
-namespace internal {
-std::unique_ptr<AdamW> optimiser_for(const Transformer& model, const AdamWConfig& config, Method method);
-}
+/// The model must be initialised, and outlive the optimiser.
+std::unique_ptr<Optimiser> optimiser_for(Transformer& model, const AdamWConfig& config, Method method);
 
 struct TrainerConfig {
   AdamWConfig optimiser;
@@ -45,15 +44,15 @@ class Trainer {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  /// Forward, backward and update. Throws Diverged as AdamW::step does.
+  /// Forward, backward and update. Throws Diverged as Optimiser::step does.
   /// Returns the batch's loss, on the device, until the next step overwrites it.
   const Tensor& step(const Batch& batch);
 
-  const AdamW& optimiser() const { return *optimiser_; }
+  const Optimiser& optimiser() const { return *optimiser_; }
 
  private:
   Transformer& model_;
-  std::unique_ptr<AdamW> optimiser_;
+  std::unique_ptr<Optimiser> optimiser_;
   std::unique_ptr<internal::TrainingStep> step_;
 };
 

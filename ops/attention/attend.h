@@ -29,11 +29,11 @@ struct AttentionOptions {
   Dropout dropout;     // of the finished weights
   bool plain = false;  // use the reference, which builds the whole weight matrix
 
-  internal::KvCache* cache = nullptr;         // internal: the inputs continue the tokens kept here
-  internal::AttentionTrace* trace = nullptr;  // internal: filled in, through the reference
-  Tensor warm_step;  // internal: one i32 on the device. The fused form takes p from it, as under `warm` at
-                     // that step.
-  bool absent_tokens_are_finite = false;  // internal: so those with no presence need not be cleaned
+  internal::KvCache* cache = nullptr;         // for decoding: the inputs continue the tokens kept here
+  internal::AttentionTrace* trace = nullptr;  // for inspection: the reference fills it in
+
+  /// A promise that tokens whose presence is 0 hold no NaN or infinity. It saves the time of clearing them.
+  bool absent_tokens_are_finite = false;
 
   /// If given, it receives each row's mass, [B, H, Tq]: the sum of its weights, before dropout. The kernels
   /// then run a second time, on values that are all 1, so no weight matrix is ever held. It has no gradient.

@@ -96,13 +96,13 @@ Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) 
   const std::vector<std::string> pieces = split(name, ':');
   const std::vector<std::string> words = split(pieces[0], '_');
   require(name.find('(') == std::string_view::npos && name.find(".attn") == std::string_view::npos,
-          "'{}' is no variant's name; {}", name, advice::define_formula);
+          "'{}' is no variant's name; {}", name, advice().define_formula);
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
-          advice::name_one_variant);
+          advice().name_one_variant);
   const std::string mended = nearest_variant(pieces[0], formulas);
-  require(!mended.empty(), "unknown attention '{}' {}", pieces[0], advice::list_variants);
+  require(!mended.empty(), "unknown attention '{}' {}", pieces[0], advice().list_variants);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
-          advice::list_variants);
+          advice().list_variants);
   base_ = words[0];
   definition_ = internal::kept_alive(*find_base(base_, formulas));
   if (find_entry(all_parts(), base_) == nullptr)
@@ -169,6 +169,13 @@ Variant Variant::with(const std::string& option, double value) const {
   changed.add_option(fmt::format("{}={}", option, value));
   return changed;
 }
+
+Variant Variant::at_step(Index step) const {
+  const internal::OptionSchedule schedule = internal::schedule_of(*this);
+  return step < schedule.steps ? with(schedule.option, schedule.value_at(step)) : *this;
+}
+
+const internal::Base& internal::base_of(const Variant& variant) { return *variant.definition_; }
 
 Variant Variant::with(const RopeScaling& scaling) const {
   Variant changed = *this;

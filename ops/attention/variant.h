@@ -10,9 +10,12 @@
 
 namespace tacet {
 
+class Variant;
+
 namespace internal {
 struct Base;
-}
+const Base& base_of(const Variant& variant);
+}  // namespace internal
 
 /// The texts of formulas, by name.
 using Formulas = std::map<std::string, std::string>;
@@ -56,6 +59,8 @@ class Variant {
   }
   /// A copy with one numeric option changed, under the same name.
   Variant with(const std::string& option, double value) const;
+  /// A copy as it is after `step` training steps: under the option `warm`, p is still on its way up.
+  Variant at_step(Index step) const;
   /// A copy whose `rope` is stretched, under the same name.
   Variant with(const RopeScaling& scaling) const;
   const RopeScaling& rope_scaling() const { return rope_scaling_; }
@@ -68,9 +73,9 @@ class Variant {
   /// The text of its base; empty for a hand-written one.
   const std::string& formula() const;
 
-  const internal::Base& definition() const { return *definition_; }  // internal
-
  private:
+  friend const internal::Base& internal::base_of(const Variant& variant);
+
   void add_word(const std::string& word);
   void add_option(const std::string& setting);
 

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "kernels/math/rows/warm.h"
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
@@ -39,11 +38,7 @@ void write_result(const char* name, const Tensor& place, const Tensor& result) {
 
 }  // namespace
 
-Variant variant_at(const Variant& variant, Index step) {
-  if (step < 0 || step >= internal::warm_steps(variant)) return variant;
-  const auto warm = static_cast<double>(internal::warm_steps(variant));
-  return variant.with("p", kernels::warm_power(variant.number("p"), static_cast<double>(step), warm));
-}
+Variant variant_at(const Variant& variant, Index step) { return step < 0 ? variant : variant.at_step(step); }
 
 Tensor attend_into(const Tensor& y, const Variant& variant, const Named& inputs, const Settings& settings) {
   const Tensor result = attend_with(variant, inputs, settings, nullptr);

@@ -102,7 +102,7 @@ void bind_catalogue(nb::module_& module) {
       .def("has", &Variant::has)
       .def("without", name_without)
       .def_prop_ro("formula", &Variant::formula)
-      .def_prop_ro("warm_steps", internal::warm_steps)
+      .def_prop_ro("warm_steps", [](const Variant& variant) { return internal::schedule_of(variant).steps; })
       .def_prop_ro("presence_floor", presence_floor)
       .def_prop_ro("reads_places", reads_places)
       .def_prop_ro("has_filter", has_part_that<&Part::is_filter>)

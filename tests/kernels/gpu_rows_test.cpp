@@ -25,13 +25,13 @@ void compare_widths(const std::function<void(Bench&, Index width)>& work) {
   }
 }
 
-TEST_CASE("Elementwise formulas match the CPU", "[gpu][gpu_rows]") {
+TEST_CASE("Elementwise functions match the CPU", "[gpu][gpu_rows]") {
   compare_widths([](Bench& bench, Index width) {
     const Shape4 shape{2, 1, 3, width};
     const k::Operand x{bench.data(shape, 0.1, 2), 1}, y{bench.data({1, 1, 3, 2 * width}), 2}, z{{}, 0, 0.5};
-    for (int formula = 0; formula <= static_cast<int>(k::Elementwise::where); ++formula) {
+    for (int formula = static_cast<int>(k::Op::negate); formula < static_cast<int>(k::Op::sum); ++formula) {
       const k::Rows out = bench.output("formula " + std::to_string(formula), shape);
-      bench.run(k::Map{static_cast<k::Elementwise>(formula), x, y, z, out, width},
+      bench.run(k::Map{static_cast<k::Op>(formula), x, y, z, out, width},
                 {2, 1, 3, k::ceil_div(width, k::part_width)});
     }
   });
@@ -216,7 +216,7 @@ TEST_CASE("A captured step runs only when replayed, and survives an error", "[gp
   const Array total = bench.watch("total", bench.make(DType::f32, {}, [](Index) { return 1; }));
   const auto replay = bench.backend.capture([&] {
     const Array step = bench.make(DType::f32, {}, [](Index) { return 2; });  // allocates and uploads
-    bench.run(k::Map{k::Elementwise::add, {total, 1}, {step, 1}, {}, total, 1}, {});
+    bench.run(k::Map{k::Op::add, {total, 1}, {step, 1}, {}, total, 1}, {});
   });
   CHECK_THROWS_AS(bench.backend.capture([&] { bench.backend.synchronize(); }), std::logic_error);
   CHECK(bench.results()["total"][0] == 1);

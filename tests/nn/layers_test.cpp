@@ -13,15 +13,15 @@ namespace {
 
 TEST_CASE("a block is h + attention(norm(h)), and then h + mlp(norm(h))", "[layers]") {
   const Variant variant("pn_fir_tau:start=-1");
-  const nn::LayerNormConfig norm{.epsilon = 0.1};
+  const nn::NormConfig norm{.epsilon = 0.1};
   Parameters of_block;
   const nn::Block block(of_block, "", variant,
                         {.width = 8, .heads = 2, .kv_heads = 1, .mlp_width = 5, .norm = norm});
   of_block.initialise(3, Device::cpu, DType::f64);
 
   Parameters by_hand;  // a parameter's start depends on the seed and its name alone
-  const nn::LayerNorm norm1(by_hand, "norm1", 8, norm);
-  const nn::LayerNorm norm2(by_hand, "norm2", 8, norm);
+  const nn::NormLayer norm1(by_hand, "norm1", 8, norm);
+  const nn::NormLayer norm2(by_hand, "norm2", 8, norm);
   const nn::Linear qkv(by_hand, "qkv", 8, 16);
   const nn::Linear out(by_hand, "out", 8, 8);
   const nn::Mlp mlp(by_hand, "", 8, 5);
@@ -40,7 +40,7 @@ TEST_CASE("a block is h + attention(norm(h)), and then h + mlp(norm(h))", "[laye
 
 TEST_CASE("a norm takes its epsilon, and a parameter stands for its tensor in arithmetic", "[layers]") {
   Parameters parameters;
-  const nn::LayerNorm norm(parameters, "norm", 2, {.epsilon = 3});
+  const nn::NormLayer norm(parameters, "norm", 2, {.epsilon = 3});
   const Parameter gain = parameters.add("gain", {1}, start_constant(4), false);
   parameters.initialise(0);
   const Tensor y = norm(Tensor::from<float>({-1, 1}, {2})) * gain + 2 * gain;  // the variance is 1

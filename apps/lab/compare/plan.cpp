@@ -91,7 +91,7 @@ std::string spelt_out(const std::vector<Variant>& layers, bool has_position_tabl
   for (const Variant& variant : layers) {
     text += "/" + (variant.formula().empty() ? variant.base() : variant.formula());
     for (const internal::Part* part : internal::parts_of(variant)) {
-      if (part != &variant.definition() && part->name != "nope") text += "_" + part->name;
+      if (part != &internal::base_of(variant) && part->name != "nope") text += "_" + part->name;
       for (const internal::Option& option : part->options)
         text += ":" + (option.choices.empty() ? fmt::format("{}", variant.number(option.name))
                                               : variant.word(option.name));

@@ -7,7 +7,7 @@
 #include "apps/lab/inspect/curves.h"
 #include "engine/check.h"
 #include "kernels/math/number.h"
-#include "nn/layers/probes.h"
+#include "nn/layers/layer_trace.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
@@ -142,10 +142,10 @@ std::vector<LayerFindings> inspect_model(const Transformer& model,
     layers.push_back(
         describe_layer(model.attention(layer), model.config().heads, static_cast<Index>(windows[0].size())));
   for (const std::vector<std::int32_t>& ids : windows) {
-    internal::Probes probes{.traces = std::vector<internal::LayerTrace>(layers.size())};
-    model.hidden(Tensor::from(ids, {1, static_cast<Index>(ids.size())}, model.device()), {.probes = &probes});
+    std::vector<internal::LayerTrace> traces(layers.size());
+    model.hidden(Tensor::from(ids, {1, static_cast<Index>(ids.size())}, model.device()), {.traces = &traces});
     for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      measure_layer(probes.traces[layer], shown, layers[layer]);
+      measure_layer(traces[layer], shown, layers[layer]);
       require(std::isfinite(layers[layer].stream.mean()),
               "layer {} gives numbers that are not finite, so the run has diverged; train it at a lower --lr",
               layer);

@@ -63,18 +63,18 @@ Json fit_task(const TaskRequest& request, const Parameters& parameters, const Ad
   return fit_task(request, parameters, adam, draw, loss);
 }
 
-Json fit_task(const TaskRequest& request, const Parameters& parameters, internal::Optimiser& optimiser,
+Json fit_task(const TaskRequest& request, const Parameters& parameters, Optimiser& optimiser,
               const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
   reset_peak_memory(request.device);
   const Index own_batch = *request.batch / rank_count();
-  internal::StepConfig config{.variants = task_variants(request), .first_sequence = own_batch * this_rank()};
+  internal::StepConfig config{.first_sequence = own_batch * this_rank()};
   if (rank_count() > 1) config.average = average_over_ranks;
   internal::TrainingStep take_step(parameters, loss, optimiser, config);
   TaskRun run(request, parameters, optimiser);
   internal::LoopState state = run.start();
 
-  const bool uses_formulas =
-      std::ranges::any_of(config.variants, [](const Variant& variant) { return !variant.formula().empty(); });
+  const bool uses_formulas = std::ranges::any_of(
+      task_variants(request), [](const Variant& variant) { return !variant.formula().empty(); });
   internal::Loop loop{.steps = *request.steps,
                       .stop_after = request.stop_after,
                       .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),

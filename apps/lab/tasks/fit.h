@@ -25,7 +25,7 @@ std::vector<Variant> task_variants(const TaskRequest& request);
 /// `peak_mib` and `device`. A model that has not finished is not tested.
 Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
               const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
-Json fit_task(const TaskRequest& request, const Parameters& parameters, internal::Optimiser& optimiser,
+Json fit_task(const TaskRequest& request, const Parameters& parameters, Optimiser& optimiser,
               const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
 
 /// A batch for the trained model, at the step after training's last.

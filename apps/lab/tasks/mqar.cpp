@@ -93,9 +93,9 @@ Json run_mqar(const TaskRequest& request) {
   };
   const auto loss = [&](const StepInputs& inputs) {
     model.set_steps_trained(inputs.step);
-    return model.loss(inputs.batch.at("ids"), inputs.batch.at("targets"), {.warm_step = inputs.warm_step});
+    return model.loss(inputs.batch.at("ids"), inputs.batch.at("targets"));
   };
-  const std::unique_ptr<AdamW> optimiser = internal::optimiser_for(model, recipe.optimiser, recipe.method);
+  const std::unique_ptr<Optimiser> optimiser = optimiser_for(model, recipe.optimiser, recipe.method);
   Json cost = fit_task(request, model.parameters(), *optimiser, draw, loss);
   if (cost["finished"] == false) return cost;
 

@@ -54,8 +54,7 @@ Guess QueryHead::operator()(const StepInputs& puzzles, const Tensor& embeddings,
   const Tensor x = attention_.variant().token_values().empty()
                        ? Tensor()
                        : embedding(embeddings, puzzles.batch.at("tokens"));
-  const Tensor y =
-      reshape(attention_(inputs, {.warm_step = puzzles.warm_step}, step, x), {tokens.size(0), -1});
+  const Tensor y = reshape(attention_(inputs, {}, step, x), {tokens.size(0), -1});
   if (step < *request_.steps) return {y};
   internal::AttentionTrace trace;
   attention_(inputs, {.trace = &trace}, step, x);

@@ -4,7 +4,7 @@
 
 #include "apps/lab/tasks/one_query.h"
 #include "engine/check.h"
-#include "nn/layers/probes.h"
+#include "nn/layers/layer_trace.h"
 #include "nn/models/transformer.h"
 #include "nn/train/memory.h"
 #include "ops/elementwise.h"
@@ -77,11 +77,12 @@ Json recall_with_one_head(const TaskRequest& request) {
 }
 
 /// The asked key follows the sequence, and the model's next token is its answer.
-Guess transformer_answer(Transformer& model, const StepInputs& puzzles, internal::Probes* probes = nullptr) {
+Guess transformer_answer(Transformer& model, const StepInputs& puzzles,
+                         std::vector<internal::LayerTrace>* traces = nullptr) {
   const Tensor& tokens = puzzles.batch.at("tokens");
   const Tensor ids = concatenate({tokens, unsqueeze(puzzles.batch.at("asked"), 1)}, 1);
   model.set_steps_trained(puzzles.step);
-  const Tensor hidden = model.hidden(ids, {.probes = probes, .warm_step = puzzles.warm_step});
+  const Tensor hidden = model.hidden(ids, {.traces = traces});
   return {linear(reshape(slice(hidden, 1, tokens.size(1), 1), {tokens.size(0), -1}),
                  slice(model.output_weight(), 0, recall_first_value, recall_classes))};
 }
@@ -96,10 +97,9 @@ Json recall_with_transformer(const TaskRequest& request) {
 
   // `dead_rows` and `tau` are those of the last layer, where the asked key reads its value.
   const TestScore score = test_puzzles(request, recall_puzzles, [&](Puzzles& puzzles, Random&) {
-    internal::Probes probes;
-    probes.traces.resize(*request.layers);
-    const Guess guess = transformer_answer(model, test_inputs(request, as_tensors(puzzles)), &probes);
-    return Guess{guess.logits, sum(slice(probes.traces.back().attention.weights, 2, puzzles.length, 1), -1)};
+    std::vector<internal::LayerTrace> traces(*request.layers);
+    const Guess guess = transformer_answer(model, test_inputs(request, as_tensors(puzzles)), &traces);
+    return Guess{guess.logits, sum(slice(traces.back().attention.weights, 2, puzzles.length, 1), -1)};
   });
   const LearnedAttention& last = model.attention(*request.layers - 1);
   Json metrics{{"accuracy", score.accuracy}, {"dead_rows", score.dead_rows}, {"tau", learned_tau(last)}};

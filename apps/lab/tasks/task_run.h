@@ -15,7 +15,7 @@ Index format_of_task(const TaskRequest& request);
 class TaskRun {
  public:
   /// All must outlive it.
-  TaskRun(const TaskRequest& request, const Parameters& parameters, const internal::Optimiser& optimiser)
+  TaskRun(const TaskRequest& request, const Parameters& parameters, const Optimiser& optimiser)
       : request_(request), parameters_(parameters), optimiser_(optimiser) {}
 
   /// Claims the folder, and if the request resumes, puts its last save back. Throws if the folder is
@@ -28,7 +28,7 @@ class TaskRun {
 
   const TaskRequest& request_;
   const Parameters& parameters_;
-  const internal::Optimiser& optimiser_;
+  const Optimiser& optimiser_;
   std::optional<internal::RunFolder> folder_;
   bool is_new_ = true;  // until its first save
 };

@@ -103,7 +103,7 @@ Json run_track(const TaskRequest& request) {
     if (request.options.irregular) inputs.time = spirals.batch.at("time");
     if (internal::part_that(&internal::Part::reads_presence, attention.variant()))
       inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
-    return 10 * read_out(merge_heads(attention(inputs, {.warm_step = spirals.warm_step}, spirals.step, x)));
+    return 10 * read_out(merge_heads(attention(inputs, {}, spirals.step, x)));
   };
   AdamWConfig adam = steady_adam(request, 0);
   adam.last_rate = 0;

@@ -64,7 +64,6 @@ TACET_INLINE Vec saturate(Vec x) { return min(max(x, 0), 1); }
 TACET_INLINE Vec reciprocal(Vec x) { return 1 / x; }
 [[gnu::noinline]] inline Vec expm1(Vec x) { return xsimd::expm1(x.lanes); }
 [[gnu::noinline]] inline Vec log(Vec x) { return xsimd::log(x.lanes); }
-[[gnu::noinline]] inline Vec tanh(Vec x) { return xsimd::tanh(x.lanes); }
 
 TACET_INLINE Words words(Vec x) { return std::bit_cast<Words>(x.lanes); }
 TACET_INLINE Vec floats(Words x) { return std::bit_cast<Floats>(x); }

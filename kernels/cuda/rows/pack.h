@@ -54,10 +54,8 @@ TACET_DEVICE Floats reciprocal(Floats x) { TACET_EACH(kernels::reciprocal(x.at[i
 TACET_DEVICE Floats exp(Floats x) { TACET_EACH(kernels::exp(x.at[i])); }
 TACET_DEVICE Floats exp2(Floats x) { TACET_EACH(kernels::exp2(x.at[i])); }
 TACET_DEVICE Floats expm1(Floats x) { TACET_EACH(kernels::expm1(x.at[i])); }
-TACET_DEVICE Floats log(Floats x) { TACET_EACH(kernels::log(x.at[i])); }
 TACET_DEVICE Floats log2(Floats x) { TACET_EACH(kernels::log2(x.at[i])); }
 TACET_DEVICE Floats log1p(Floats x) { TACET_EACH(kernels::log1p(x.at[i])); }
-TACET_DEVICE Floats tanh(Floats x) { TACET_EACH(kernels::tanh(x.at[i])); }
 TACET_DEVICE Floats sin(Floats x) { TACET_EACH(kernels::sin(x.at[i])); }
 TACET_DEVICE Floats cos(Floats x) { TACET_EACH(kernels::cos(x.at[i])); }
 TACET_DEVICE Floats normal_cdf(Floats x) { TACET_EACH(kernels::normal_cdf(x.at[i])); }

@@ -8,7 +8,7 @@
 // the whole chunk. That spreads the cost of decoding, and keeps the values in the first-level cache.
 #pragma once
 
-#include "kernels/math/formula/functions.h"
+#include "kernels/math/functions.h"
 
 namespace tacet::kernels::formula {
 

@@ -7,7 +7,7 @@
 // back end compiles them as the program runs. This is the part that never changes.
 #pragma once
 
-#include "kernels/math/formula/functions.h"
+#include "kernels/math/functions.h"
 #include "kernels/math/rule.h"
 
 namespace tacet::kernels::formula {

@@ -10,8 +10,8 @@ enum PowerNormOption { pn_power, pn_gamma };
 
 /// Works on r = u/m, which is at most 1, so that no power overflows. The scale 1/√D cancels in r, so here s,
 /// u and m are all in the units of q·k, and γ is divided by the scale instead. p is its option plus the
-/// head's value; under `warm` all of it comes as the latter, which lets one captured step serve. `usual` is
-/// the paper's case, a fixed p = 10 with no presence, where a power is four multiplications.
+/// head's value; while p warms up, all of it comes as the latter, so that one captured step serves for all.
+/// `usual` is the paper's case, a fixed p = 10 with no presence, where a power is four multiplications.
 template <class N, bool usual>
 struct PowerNorm : RuleTraits {
   static constexpr double lowest_max = 1e-30;  // a dead row's m: safe to divide by

@@ -129,8 +129,20 @@ const Base& new_formula_base(const std::string& name, std::string_view text) {
   return formula_base(name, text);
 }
 
-Index warm_steps(const Variant& variant) {
-  return base_of(variant).formula ? 0 : static_cast<Index>(variant.number("warm"));
+OptionSchedule schedule_of(const Variant& variant) {
+  const Base& base = base_of(variant);
+  return base.schedule ? base.schedule(variant) : OptionSchedule();
+}
+
+Tensor run_sublayer(const Variant& variant, Sublayer sublayer, const SublayerInput& input,
+                    SublayerBody body) {
+  for (const Part* part : parts_of(variant)) {
+    if (!part->wrap_sublayer) continue;
+    body = [&variant, sublayer, part, inner = std::move(body)](const SublayerInput& given) {
+      return part->wrap_sublayer(variant, sublayer, given, inner);
+    };
+  }
+  return body(input);
 }
 
 std::shared_ptr<const Base> kept_alive(const Base& base) {

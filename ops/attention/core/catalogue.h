@@ -34,7 +34,6 @@ const std::deque<OwnedOption>& all_options();
 /// A user's formula is freed, when the next is read, unless it is defined or one of these holds it.
 std::shared_ptr<const Base> kept_alive(const Base& base);
 
-inline const Base& base_of(const Variant& variant) { return variant.definition(); }
 /// Its base, and then its parts in the catalogue's order.
 std::vector<const Part*> parts_of(const Variant& variant);
 
@@ -43,7 +42,10 @@ const Part* part_that(bool Part::*constraint, const Variant& variant);
 
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes);
 
-/// For how many training steps `pn` warms up; 0 for any other base, whatever options it has.
-Index warm_steps(const Variant& variant);
+/// It has no steps if no option of the variant changes during training.
+OptionSchedule schedule_of(const Variant& variant);
+
+/// `body(input)`, inside each of the variant's parts that wraps a sublayer.
+Tensor run_sublayer(const Variant& variant, Sublayer sublayer, const SublayerInput& input, SublayerBody body);
 
 }  // namespace tacet::internal

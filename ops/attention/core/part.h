@@ -66,13 +66,33 @@ struct LearnedTensor {
 Option per_option();
 Shape per_layer_or_head(const Variant& variant, const HeadSizes& sizes);
 
+/// An option whose value changes over the first `steps` of training. During them a model passes the value in
+/// `call.learned`, as a tensor of one number under the option's name, so that a captured step can follow it.
+struct OptionSchedule {
+  std::string option;
+  Index steps = 0;
+  std::function<double(Index step)> value_at;
+};
+
+/// The two halves of a transformer's block.
+enum class Sublayer { attention, mlp };
+
+struct SublayerInput {
+  Tensor stream;    // [B, T, width]: the residual stream
+  Tensor x;         // the same after the norm
+  Tensor presence;  // [B, T, 1], if a part gives one to attention
+};
+
+/// Returns what is to be added to the residual stream.
+using SublayerBody = std::function<Tensor(const SublayerInput&)>;
+
 /// Only the name and the summary are needed.
 struct Part {
   std::string name;
   std::string summary;
   std::vector<Option> options;
 
-  // Constraints. Calls, models, tasks and tests all go by these, and never by a part's name.
+  // Constraints. Calls, models, tasks and tests read these, so a new part needs no change in them.
   bool is_filter = false;             // along time; a variant has at most one
   bool filters_queries = false;       // so it needs as many queries as keys
   bool reads_future = false;          // even in a causal call: it cannot decode, and needs `leak=allow`
@@ -90,6 +110,9 @@ struct Part {
   // their gradients from the tape.
   std::function<void(AttentionCall&)> before;                          // changes q, k or v
   std::function<Tensor(const AttentionCall&, const Tensor& y)> after;  // changes y: [B, H, Tq, Dv]
+
+  /// In a transformer, a part may also wrap each half of its block. It must call `body` once.
+  std::function<Tensor(const Variant&, Sublayer, SublayerInput, const SublayerBody& body)> wrap_sublayer;
 
   // A step on the scores comes twice: for the fused kernels, which never hold them, and for the reference.
   // The kernels can only shift a row's scores, as RuleInputs says; anything else, such as a cap, needs a
@@ -115,6 +138,8 @@ struct Base : Part {
   /// Each row's sum of weights, [B, H, Tq, 1]. Only a base whose `attend` does more to v than weigh it needs
   /// this.
   std::function<Tensor(AttentionCall&)> masses;
+
+  std::function<OptionSchedule(const Variant&)> schedule;
 
   // Of a base that is a formula.
   std::shared_ptr<const formula::Definition> formula;

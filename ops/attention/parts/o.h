@@ -4,7 +4,9 @@
 
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/core/part.h"
+#include "ops/closure.h"
 #include "ops/elementwise.h"
+#include "ops/view.h"
 
 namespace tacet::internal::o_part {
 
@@ -19,6 +21,22 @@ inline void check(const Variant& variant) {
 
 inline Tensor scaled_by_presence(const AttentionCall& call, const Tensor& y) {
   return y * call.at_queries(call.presence);
+}
+
+/// Whether a zero token is kept out of the whole transformer, and not out of attention alone.
+inline bool closes_all(const Variant& variant) {
+  return variant.has("o") && variant.word("closure") == "all";
+}
+
+/// Scales a sublayer's update by each token's presence. That is read from the residual stream, since the norm
+/// would blow a faint token up to full size.
+inline Tensor closed(const Variant& variant, Sublayer sublayer, SublayerInput input,
+                     const SublayerBody& body) {
+  if (sublayer == Sublayer::mlp && !closes_all(variant)) return body(input);
+  input.presence = presence(input.stream, variant.number("floor"));
+  if (sublayer == Sublayer::attention && closes_all(variant))
+    input.x = cast(input.presence * input.x, input.x.dtype());
+  return input.presence * body(input);
 }
 
 inline Part describe() {
@@ -38,7 +56,8 @@ inline Part describe() {
           .reads_presence = true,
           .pairs_query_with_key = true,
           .check = check,
-          .after = scaled_by_presence};
+          .after = scaled_by_presence,
+          .wrap_sublayer = closed};
 }
 
 }  // namespace tacet::internal::o_part

@@ -84,8 +84,7 @@ Expr Graph::simplified(Op op, Expr a, Expr b, Expr c) {
   const auto value = [](Expr x) { return x ? x.node().number : 0; };
   const auto inside = [this](Expr negated) { return at(negated.node().operands[0]); };
   if (op < Op::sum && is_number(a) && (!b || is_number(b)) && (!c || is_number(c)))
-    return number(
-        kernels::formula::compute(op == Op::power ? Op::power_by_log : op, value(a), value(b), value(c)));
+    return number(kernels::compute(op == Op::power ? Op::power_by_log : op, value(a), value(b), value(c)));
   if (op == Op::negate && is_negated(a)) return inside(a);
   if (op == Op::sum && is_negated(a)) return -apply(op, inside(a));
   if (op == Op::add && is_negated(b)) return a - inside(b);

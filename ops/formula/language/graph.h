@@ -9,11 +9,11 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/math/formula/functions.h"
+#include "kernels/math/functions.h"
 
 namespace tacet::internal::formula {
 
-using kernels::formula::Op;
+using kernels::Op;
 
 /// A node's place in its graph. Its operands come before it.
 using Id = int;

@@ -1,8 +1,8 @@
 #include "ops/formula/weights/on_tape.h"
 
-#include "engine/map.h"
 #include "kernels/math/formula/program.h"
 #include "kernels/math/rows/formula.h"
+#include "ops/apply_function.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -15,17 +15,8 @@ namespace {
 
 using In = const Tensor&;
 
-Tensor at_least(In x, In y) { return (x > y) + equal(x, y); }
-Tensor floor_of(In x) { return round(x) - (round(x) > x); }
-
-/// x and y have one shape. 0**y sends no gradient to y.
-Tensor raised(In x, In y) {
-  const Tensor result = Tensor::empty_like(x);
-  map_into(result, kernels::Elementwise::power, {x}, {y});
-  return record(result, {x, y}, [=](In dy) {
-    return Gradients{is_tracked(x) ? where(y, dy * y * raised(x, y - 1), 0) : Tensor(),
-                     is_tracked(y) ? where(x, dy * result * log(abs(x)), 0) : Tensor()};
-  });
+Tensor without_gradient(Op op, In x, In y = {}) {
+  return apply_function("formula", op, x, y ? Operand(y) : Operand(0));
 }
 
 Tensor by_ops(Op op, In x, In y, In z) {
@@ -43,24 +34,17 @@ Tensor by_ops(Op op, In x, In y, In z) {
     case Op::logsigmoid:    return -softplus(-x);
     case Op::relu:          return relu(x);
     case Op::abs:           return abs(x);
-    case Op::floor:         return floor_of(x);
     case Op::sin:           return sin(x);
     case Op::cos:           return cos(x);
     case Op::add:           return x + y;
     case Op::subtract:      return x - y;
     case Op::multiply:      return x * y;
     case Op::divide:        return x / y;
-    case Op::power:         return raised(x, y);
-    case Op::maximum:       return where(at_least(x, y), x, y);
-    case Op::minimum:       return where(at_least(y, x), x, y);
-    case Op::less:          return x < y;
-    case Op::less_equal:    return at_least(y, x);
-    case Op::greater:       return x > y;
-    case Op::greater_equal: return at_least(x, y);
-    case Op::equal:         return equal(x, y);
-    case Op::not_equal:     return 1 - equal(x, y);
+    case Op::power:         return pow(x, y);
+    case Op::maximum:       return where(without_gradient(Op::greater_equal, x, y), x, y);
+    case Op::minimum:       return where(without_gradient(Op::less_equal, x, y), x, y);
     case Op::where:         return where(x, y, z);
-    default:                return detach(x);
+    default:                return without_gradient(op, x, y);  // comparisons, `floor` and `detach`
   }
   // clang-format on
 }
@@ -199,7 +183,7 @@ Tensor OnTape::lookup(const Node& node) {
   const Tensor table = reshape((*this)[node.operands[0]], {call_.heads(), -1});
   const Tensor index = exact[node.operands[1]];
   const auto last = static_cast<double>(table.size(1) - 1);
-  const Tensor inside = where(index > 0, where(index < last, floor_of(index), last), 0);
+  const Tensor inside = where(index > 0, where(index < last, without_gradient(Op::floor, index), last), 0);
   const Tensor found =
       embedding(contiguous(transpose(table)), inside.copy(DType::i32, Device::cpu).copy(DType::i32, device_));
   return reshape(transpose(reshape(found, {-1, call_.heads()})), index.shape().with(1, call_.heads()));

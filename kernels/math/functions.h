@@ -1,27 +1,30 @@
-// The operations of the formula language, and what each elementwise one computes. Users' numbers may be
-// anything, so unlike the hand-written rules these pass on infinities and NaN as PyTorch does.
+// The operations that tensors and formulas have, and the one table of what each elementwise one computes.
+// Users' numbers may be anything, so unlike the hand-written rules these pass on infinities and NaN.
 #pragma once
 
 #include "kernels/math/number.h"
 
-namespace tacet::kernels::formula {
+namespace tacet::kernels {
 
 // clang-format off
 enum class Op : std::uint8_t {
-  number, input,
+  number, input,  // the leaves of a formula
 
-  // Elementwise.
+  // Elementwise, with a line in `with_function`.
   negate, exp, expm1, log, log1p, sqrt, tanh, sigmoid, softplus, logsigmoid, relu, abs, floor, sin, cos, detach,
-  add, subtract, multiply, divide, power, maximum, minimum,
+  add, subtract, multiply, divide, maximum, minimum,
   less, less_equal, greater, greater_equal, equal, not_equal, where,
-  sign, reciprocal, chain, power_by_log,  // only the compiler writes these
+  sign, reciprocal, chain, power_by_log,  // only the formula compiler writes these
+
+  // Elementwise, but only on whole tensors: kernels/math/rows/elementwise.h has their lines.
+  power, round, gelu, gelu_backward, gelu_tanh, gelu_tanh_backward, relu2, relu2_backward,
 
   // Over a row's keys.
   sum, max, before, after,
 
-  // No kernel meets these: the first two are spelt out, and the rest are done beforehand, on the tape.
+  // No kernel meets these. The compiler writes the first two in terms of others, and leaves the rest to the tape.
   softmax, logsumexp, cumsum, at_query, at_key, lookup,
-  cumsum_rest  // what the rounding of `cumsum` lost; only the compiler writes it
+  cumsum_rest  // what the rounding of `cumsum` lost
 };
 // clang-format on
 
@@ -101,7 +104,7 @@ TACET_INLINE void with_function(Op op, Use use) {
     case Op::chain:         return use([](N gradient, N slope) { return select(gradient == 0, N(0), gradient * slope); });
     case Op::where:         return use([](N test, N yes, N no) { return select(test == 0, no, yes); });
     case Op::power_by_log:  return use([](N x, N y, N log_x) { return power_by_log(x, y, log_x); });
-    default:                return;  // `power` is spelt out too
+    default:                return;
   }
   // clang-format on
 }
@@ -129,4 +132,4 @@ TACET_INLINE S compute(Op op, S a, S b = 0, S c = 0) {
   return result;
 }
 
-}  // namespace tacet::kernels::formula
+}  // namespace tacet::kernels
