@@ -10,8 +10,8 @@
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
+#include "ops/formula/blame.h"
 #include "ops/formula/weights/attend.h"
-#include "ops/formula/weights/blame.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
 

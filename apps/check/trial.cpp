@@ -56,11 +56,12 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
                {"v", random.fork("v").normal({batch, key_heads, keys, value_width}, 1, dtype)},
                {"dy", random.fork("dy").normal({batch, heads, queries, value_width}, 1, dtype)}};
   for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, keys})) {
-    const Shape shape = tensor.is_by_token ? Shape{batch, heads, keys} : tensor.shape;
+    const Shape shape = tensor.shape_in_call(batch, keys);
     inputs[name] = random.fork(name).uniform(shape, tensor.ordinary.low, tensor.ordinary.high, wide(dtype));
     if (tensor.is_near_start)
-      inputs[name] = inputs[name] +
-                     cast(tensor.is_by_token ? unsqueeze(tensor.starts(), 1) : tensor.starts(), wide(dtype));
+      inputs[name] =
+          inputs[name] +
+          cast(tensor.is_by_token() ? unsqueeze(tensor.starts(), 1) : tensor.starts(), wide(dtype));
   }
   if (internal::part_that(&internal::Part::reads_presence, variant))
     inputs["presence"] = relu(random.fork("presence").uniform({batch, keys}, -0.25, 1, wide(dtype)));

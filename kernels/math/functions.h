@@ -20,11 +20,14 @@ enum class Op : std::uint8_t {
   power, round, gelu, gelu_backward, gelu_tanh, gelu_tanh_backward, relu2, relu2_backward,
 
   // Over a row's keys.
-  sum, max, before, after,
+  sum, max, kth, before, after,
 
   // No kernel meets these. The compiler writes the first two in terms of others, and leaves the rest to the tape.
   softmax, logsumexp, cumsum, at_query, at_key, lookup,
-  cumsum_rest  // what the rounding of `cumsum` lost
+  cumsum_rest,  // what the rounding of `cumsum` lost
+
+  // Only vector formulas have these. There `sum`, `max` and `softmax` run over the channels too.
+  mean, slice, join, shift, rope, convolve, transform, attend
 };
 // clang-format on
 

@@ -8,7 +8,9 @@
 #include "kernels/math/rows/copy.h"
 #include "kernels/math/rows/elementwise.h"
 #include "kernels/math/rows/exclude_self.h"
+#include "kernels/math/rows/filter_channels.h"
 #include "kernels/math/rows/formula.h"
+#include "kernels/math/rows/fused_map.h"
 #include "kernels/math/rows/head_norm.h"
 #include "kernels/math/rows/masking.h"
 #include "kernels/math/rows/muon.h"
@@ -41,6 +43,7 @@ using WideRowKernels = List<
     FindSlopes, ShownPairs, FindDocuments, FindPadding, FindExtents, FindStarts,
     RelativeTime,
     CountKeys, RunningSum, InterpretQueries, SumDiagonals,
+    FusedMap, FilterChannels, ChannelTapGradients,
     Copy>;
 // clang-format on
 

@@ -46,7 +46,9 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
                   .head_width = config_.head_width,
                   .length = config.length,
                   .decays = config.attention_decays,
-                  .token_width = config.width}) {
+                  .token_width = config.width,
+                  .vocabulary = config.vocabulary,
+                  .projection_start = config.qkv.start}) {
   if (!config.qk_norm) return;
   q_gain_ =
       parameters.add(prefix + "q_norm.gain", {config_.head_width}, start_constant(1), config.norm.decays);
@@ -55,7 +57,7 @@ Block::Block(Parameters& parameters, const std::string& prefix, const Variant& v
 }
 
 void Block::operator()(Residual& h, const Pass& pass, Index step) const {
-  h += attention_update(norm1_(h), pass, step);
+  h += attention_update(norm1_(h), h.earlier, pass, step);
   if (norm2_) h += mlp_update((*norm2_)(h), pass);
 }
 
@@ -67,8 +69,9 @@ Tensor Block::operator()(const Tensor& h, const Pass& pass, Index step) const {
   return cast(stream.value(), h.dtype());
 }
 
-Residual::Update Block::attention_update(const NormedSum& h, const Pass& pass, Index step) const {
-  const auto body = [&](const SublayerInput& input) { return self_attention(input, pass, step); };
+Residual::Update Block::attention_update(const NormedSum& h, EarlierLayers& earlier, const Pass& pass,
+                                         Index step) const {
+  const auto body = [&](const SublayerInput& input) { return self_attention(input, earlier, pass, step); };
   return {run_sublayer(attention_.variant(), Sublayer::attention, {h.sum, h.normed}, body),
           dropout_at(attention_output, pass)};
 }
@@ -79,7 +82,8 @@ Residual::Update Block::mlp_update(const NormedSum& h, const Pass& pass) const {
           dropout_at(mlp_output, pass)};
 }
 
-Tensor Block::self_attention(const SublayerInput& input, const Pass& pass, Index step) const {
+Tensor Block::self_attention(const SublayerInput& input, EarlierLayers& earlier, const Pass& pass,
+                             Index step) const {
   const Tensor& x = input.x;
   const std::vector<Tensor> qkv = split_heads(qkv_(x), {config_.heads, config_.kv_heads, config_.kv_heads});
   AttentionInputs inputs{
@@ -98,7 +102,9 @@ Tensor Block::self_attention(const SublayerInput& input, const Pass& pass, Index
   if (pass.caches != nullptr) options.cache = &pass.caches->at(config_.layer);
   if (pass.traces != nullptr) options.trace = &pass.traces->at(config_.layer).attention;
   if (pass.masses != nullptr) options.mass = &pass.masses->emplace_back();
-  return out_(merge_heads(attention_(inputs, options, step, x)));
+  const Tensor y = attention_(inputs, options, step, x, earlier);
+  earlier.add({inputs.q, inputs.k, inputs.v});
+  return out_(merge_heads(y));
 }
 
 Dropout Block::dropout_at(int site, const Pass& pass) const {
@@ -110,6 +116,7 @@ Dropout Block::dropout_at(int site, const Pass& pass) const {
 std::vector<Linear*> Block::linears() {
   std::vector<Linear*> all = mlp_ ? mlp_->linears() : std::vector<Linear*>();
   all.insert(all.begin(), {&qkv_, &out_});
+  for (Linear* projection : attention_.linears()) all.push_back(projection);
   return all;
 }
 

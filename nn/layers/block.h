@@ -29,6 +29,7 @@ struct BlockConfig {
 
   Index head_width = 0;  // 0: `width` / `heads`
   bool qk_norm = false;  // RMSNorm of each head's q and k, with `norm`'s epsilon
+  Index vocabulary = 0;  // for a formula's `embedding`
 };
 
 class Block {
@@ -45,9 +46,11 @@ class Block {
   std::vector<Linear*> linears();
 
  private:
-  Residual::Update attention_update(const NormedSum& h, const Pass& pass, Index step) const;
+  Residual::Update attention_update(const NormedSum& h, EarlierLayers& earlier, const Pass& pass,
+                                    Index step) const;
   Residual::Update mlp_update(const NormedSum& h, const Pass& pass) const;
-  Tensor self_attention(const internal::SublayerInput& input, const Pass& pass, Index step) const;
+  Tensor self_attention(const internal::SublayerInput& input, EarlierLayers& earlier, const Pass& pass,
+                        Index step) const;
   Dropout dropout_at(int site, const Pass& pass) const;
 
   BlockConfig config_;

@@ -11,6 +11,11 @@
 
 namespace tacet::nn {
 
+void EarlierLayers::add(const std::vector<Tensor>& qkv) {
+  if (first.empty()) first = qkv;
+  previous = qkv;
+}
+
 void Residual::operator+=(Update update) {
   sum = value();
   pending = std::move(update);
@@ -58,7 +63,8 @@ Tensor NormLayer::operator()(const Tensor& x) const {
 NormedSum NormLayer::operator()(Residual& h) const {
   NormedSum found =
       add_norm(h.sum, h.pending.value, h.pending.dropout, gain_, bias_, h.dtype, epsilon_, kind_);
-  h = {found.sum, h.dtype};
+  h.sum = found.sum;
+  h.pending = {};
   return found;
 }
 

@@ -7,6 +7,15 @@
 
 namespace tacet::nn {
 
+/// What a formula may read from further down a model, beside the residual stream.
+struct EarlierLayers {
+  Tensor ids;                           // [B, T]
+  std::vector<Tensor> first, previous;  // q, k and v of those layers; empty in the first
+
+  /// Called by each layer, once it has attended.
+  void add(const std::vector<Tensor>& qkv);
+};
+
 /// The residual stream h, [B, T, width], between the sublayers of a pre-norm transformer. `h += update` does
 /// not add at once. The next norm applies the dropout, adds and normalises, all in one pass over memory.
 struct Residual {
@@ -17,6 +26,7 @@ struct Residual {
   Tensor sum;   // without the pending update
   DType dtype;  // of the activations, which may be narrower than the sum's
   Update pending;
+  EarlierLayers earlier;
 
   void operator+=(Update update);
   Tensor value() const;

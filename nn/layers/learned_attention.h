@@ -1,9 +1,13 @@
 #pragma once
 
-#include "nn/layers/parameters.h"
+#include "nn/layers/layers.h"
 #include "ops/attention/attend.h"
 
 namespace tacet {
+
+namespace internal {
+struct LearnedTensor;
+}
 
 /// A variant together with its learned tensors (τ, a sink, filter widths, AFA's noises), at their start
 /// values.
@@ -16,7 +20,9 @@ class LearnedAttention {
     /// Start values that replace the usual ones, by tensor name, for the stored parameter: before its
     /// softplus, exponential, tanh or sigmoid.
     std::map<std::string, Start> starts;
-    Index token_width = 0;  // of the tokens from which a formula's token values are made
+    Index token_width = 0;   // of the tokens from which a formula's token values are made
+    Index vocabulary = 0;    // for a formula's `embedding`
+    Start projection_start;  // of a formula's `project`, as in LinearConfig
   };
 
   /// Declares parameters named `prefix` + the tensor's name.
@@ -30,9 +36,12 @@ class LearnedAttention {
 
   /// `attend`, with the learned tensors filled in.
   Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step) const;
-  /// The same, with a formula's token values made from `tokens`: [B, Tk, token_width].
-  Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step,
-                    const Tensor& tokens) const;
+  /// The same, with a formula's token values made from `tokens`, [B, Tk, token_width], and from `earlier`.
+  Tensor operator()(AttentionInputs inputs, const AttentionOptions& options, Index step, const Tensor& tokens,
+                    const nn::EarlierLayers& earlier = {}) const;
+
+  /// Those of a formula's `project`.
+  std::vector<nn::Linear*> linears();
 
  private:
   struct Stored {
@@ -43,9 +52,21 @@ class LearnedAttention {
   struct TokenMap {
     Parameter weight, bias;
   };
+  struct Borrowed {
+    bool is_from_first;
+    int projection;
+  };
+
+  void add_tensor(Parameters& parameters, const std::string& prefix, const internal::LearnedTensor& tensor,
+                  const Config& config);
+
   Variant variant_;
+  Index heads_;
   std::map<std::string, Stored> stored_;
   std::map<std::string, TokenMap> token_maps_;
+  std::map<std::string, nn::Linear> projections_;
+  std::map<std::string, Parameter> embeddings_;
+  std::map<std::string, Borrowed> borrowed_;
   std::string scheduled_option_;
   const ScheduledNumber* scheduled_ = nullptr;
 };

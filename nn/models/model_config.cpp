@@ -14,12 +14,17 @@ bool has_own_positions(const Variant& variant) {
   return internal::part_that(&internal::Part::own_positions, variant) != nullptr;
 }
 
+bool has_part(const Variant& variant, bool (*test)(const internal::Part*)) {
+  return std::ranges::any_of(internal::parts_of(variant), test);
+}
+bool rotates_instead(const internal::Part* part) { return part->rotates && part->own_positions; }
+bool calls_rope(const internal::Part* part) { return part->rotates && part->vector_formula; }
+
 /// Under trained weights a formula's own positions come on top of `rope`. Only another rotation takes its
 /// place.
 bool gets_rope(const ModelConfig& model, const Variant& named, Index layer) {
   if (model.trained_thetas.empty()) return model.positions == Positions::rope && !has_own_positions(named);
-  return model.trained_thetas[layer] > 0 && !named.has("nope") &&
-         internal::part_that(&internal::Part::rotates, named) == nullptr;
+  return model.trained_thetas[layer] > 0 && !named.has("nope") && !has_part(named, rotates_instead);
 }
 
 /// The variant of this name, with the positions that the model adds to it.
@@ -37,7 +42,8 @@ Variant layer_variant(const ModelConfig& model, const std::string& name, Index l
   }
   const bool had_rope = !model.trained_thetas.empty() && model.trained_thetas[layer] > 0;
   const double theta = had_rope ? model.trained_thetas[layer] : model.rope_theta;
-  const bool leaves_theta = (adds_rope || named.has("rope")) && options.find(":theta=") == std::string::npos;
+  const bool leaves_theta = (adds_rope || named.has("rope") || has_part(named, calls_rope)) &&
+                            options.find(":theta=") == std::string::npos;
   if (leaves_theta && theta != ModelConfig().rope_theta) options += fmt::format(":theta={}", theta);
   return Variant(words + options, model.formulas).with(model.rope_scaling);
 }
@@ -109,7 +115,7 @@ ModelConfig internal::with_own_formulas(ModelConfig config) {
   const std::vector<Variant> variants = config.variants();
   config.formulas.clear();
   for (const Variant& variant : variants) {
-    if (!variant.formula().empty()) config.formulas[variant.base()] = variant.formula();
+    config.formulas.merge(variant.formulas());
   }
   return config;
 }

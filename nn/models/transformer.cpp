@@ -47,7 +47,8 @@ nn::BlockConfig block_of(const ModelConfig& model, Index layer) {
                   .kind = model.mlp},
           .attention_decays = model.wide_start,
           .head_width = model.width_of_head(),
-          .qk_norm = model.qk_norm};
+          .qk_norm = model.qk_norm,
+          .vocabulary = model.vocabulary};
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ Tensor Transformer::hidden(const Tensor& ids, const Pass& pass) const {
           "Transformer: positions {} do not match ids {}", pass.positions.shape(), ids.shape());
   Dropout noise = pass.noise;
   noise.rate = pass.training ? config().dropout : 0;
-  nn::Residual h{dropout(layers_->embed(ids, pass), noise), dtype()};
+  nn::Residual h{.sum = dropout(layers_->embed(ids, pass), noise), .dtype = dtype(), .earlier = {.ids = ids}};
   for (Index layer = 0; layer < config().layers; ++layer) {
     layers_->blocks[layer](h, pass, steps_trained());
     if (pass.traces != nullptr) pass.traces->at(layer).stream = h.value();

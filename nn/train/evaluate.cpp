@@ -7,7 +7,7 @@
 #include "nn/layers/layer_trace.h"
 #include "nn/train/memory.h"
 #include "ops/elementwise.h"
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
 #include "ops/view.h"

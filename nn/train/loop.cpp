@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "engine/distributed/ranks.h"
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 #include "ops/view.h"
 
 namespace tacet::internal {

@@ -5,7 +5,7 @@
 #include "engine/check.h"
 #include "nn/layers/rounded_weights.h"
 #include "ops/elementwise.h"
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 #include "ops/view.h"
 
 namespace tacet::internal {

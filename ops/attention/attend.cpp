@@ -18,7 +18,7 @@ Tensor row_masses(internal::AttentionCall call) {
   const NoRecording no_recording;
   call.options.dropout = {};
   call.options.trace = nullptr;
-  if (call.options.cache != nullptr) call.options.cache = &call.options.cache->for_masses();
+  if (call.options.cache != nullptr) call.options.cache = &call.options.cache->inner("masses");
   Tensor masses;
   if (call.base.masses) {
     masses = call.base.masses(call);
@@ -49,12 +49,9 @@ Tensor result_of_empty_batch(const internal::AttentionCall& call) {
                 });
 }
 
-}  // namespace
-
-Tensor internal::run_steps(AttentionCall call) {
-  if (call.is_empty()) return result_of_empty_batch(call);
+/// The base, between the steps of the hand-written parts.
+Tensor base_with_parts(internal::AttentionCall& call) {
   const AttentionOptions& options = call.options;
-  const DType dtype = call.q.dtype();
   for (const Part* part : call.parts) {
     if (part->before) part->before(call);  // such as `fir`, which smooths the keys
     call.pack_rows();
@@ -66,8 +63,6 @@ Tensor internal::run_steps(AttentionCall call) {
   if (options.trace != nullptr) {
     options.trace->mixed = y;
     options.trace->own = call.own;
-    for (const std::string& name : call.variant.token_values())
-      options.trace->token_values[name] = call.learned.at(name);
   }
 
   const auto has_after = [](const Part* part) { return static_cast<bool>(part->after); };
@@ -76,7 +71,27 @@ Tensor internal::run_steps(AttentionCall call) {
   for (auto part = call.parts.rbegin(); part != call.parts.rend(); ++part) {
     if (has_after(*part)) y = (*part)->after(call, y);  // such as `xsa`
   }
+  return y;
+}
 
+/// The last of the formulas in the name, which runs the rest itself.
+Tensor outermost_formula(internal::AttentionCall& call) {
+  const Part* outermost = call.wrappers.back();
+  call.wrappers.pop_back();
+  return outermost->wraps(call);
+}
+
+}  // namespace
+
+Tensor internal::run_steps(AttentionCall call) {
+  if (call.is_empty()) return result_of_empty_batch(call);
+  const AttentionOptions& options = call.options;
+  const DType dtype = call.q.dtype();
+  const Tensor y = call.wrappers.empty() ? base_with_parts(call) : outermost_formula(call);
+  if (options.trace != nullptr) {
+    for (const std::string& name : call.variant.token_values())
+      options.trace->token_values[name] = call.learned.at(name);
+  }
   if (options.cache != nullptr) options.cache->length += call.queries();
   return cast(y, dtype);
 }

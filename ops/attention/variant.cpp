@@ -6,6 +6,7 @@
 
 #include "engine/check.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/formula/vectors/definition.h"
 #include "ops/formula/weights/attend.h"
 
 namespace tacet {
@@ -17,6 +18,7 @@ using internal::all_parts;
 using internal::Option;
 using internal::OwnedOption;
 using internal::Part;
+using internal::formula::Declaration;
 
 /// Null if none of the variant's words has it.
 const Option* own_option(const Variant& variant, const std::string& name) {
@@ -43,27 +45,46 @@ const Option& option_of(const Variant& variant, const std::string& name) {
   return own != nullptr ? *own : known_option(variant, name);
 }
 
-const internal::Base* find_base(const std::string& name, const Formulas& formulas) {
+/// A base, or a part that is a formula.
+const internal::Base* find_word(const std::string& name, const Formulas& formulas) {
   if (formulas.contains(name)) return &internal::formula_base(name, formulas.at(name));
   const auto& defined = internal::defined_formulas();
-  return defined.contains(name) ? defined.at(name) : find_entry(all_bases(), name);
+  if (defined.contains(name)) return defined.at(name);
+  const internal::Base* base = find_entry(all_bases(), name);
+  return base != nullptr ? base : find_entry(internal::bundled_parts(), name);
 }
 
-std::string nearest_base(const std::string& typed, const Formulas& formulas) {
-  if (find_base(typed, formulas) != nullptr) return typed;
+bool is_base(const std::string& name, const Formulas& formulas) {
+  const internal::Base* word = find_word(name, formulas);
+  return word != nullptr && !word->wraps;
+}
+
+bool is_part(const std::string& name, const Formulas& formulas) {
+  if (find_entry(all_parts(), name) != nullptr) return true;
+  const internal::Base* word = find_word(name, formulas);
+  return word != nullptr && word->wraps;
+}
+
+/// The nearest word that `fits`; empty if none is near.
+std::string nearest_word(const std::string& typed, const Formulas& formulas,
+                         bool (*fits)(const std::string&, const Formulas&)) {
+  if (fits(typed, formulas)) return typed;
   std::vector<std::string> names = names_of(all_bases());
+  for (const Part& part : all_parts()) names.push_back(part.name);
+  for (const Part& part : internal::bundled_parts()) names.push_back(part.name);
   for (const auto& entry : formulas) names.push_back(entry.first);
   for (const auto& entry : internal::defined_formulas()) names.push_back(entry.first);
-  return typed == "softmax" ? "sm" : nearest(typed, names);
+  std::erase_if(names, [&](const std::string& name) { return !fits(name, formulas); });
+  return nearest(typed == "softmax" ? "sm" : typed, names);
 }
 
 /// The name with each word replaced by the nearest that exists. Empty if some word is near none.
 std::string nearest_variant(std::string typed, const Formulas& formulas) {
   std::replace(typed.begin(), typed.end(), '-', '_');
   const std::vector<std::string> words = split(typed, '_');
-  std::vector<std::string> mended{nearest_base(words[0], formulas)};
-  if (mended[0] != words[0] && find_entry(all_parts(), words[0]) != nullptr) mended = {"sm", words[0]};
-  for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest(words[i], names_of(all_parts())));
+  std::vector<std::string> mended{nearest_word(words[0], formulas, is_base)};
+  if (mended[0] != words[0] && is_part(words[0], formulas)) mended = {"sm", words[0]};
+  for (std::size_t i = 1; i < words.size(); ++i) mended.push_back(nearest_word(words[i], formulas, is_part));
   return std::count(mended.begin(), mended.end(), "") > 0 ? "" : listed(mended, "_");
 }
 
@@ -82,9 +103,21 @@ void check_declarations(const Variant& variant) {
       const bool is_later =
           option.name == "leak";  // than some formulas, whose own option of that name hides it
       require(*options.emplace(option.name, &option).first->second == option || is_later,
-              "attention '{}' has two different options named '{}'; rename that of '{}'", variant.name(),
-              option.name, variant.formula().empty() ? part->name : variant.base());
+              "attention '{}' has two different options named '{}', which is ambiguous; rename that of '{}'",
+              variant.name(), option.name,
+              !part->text.empty() || variant.formula().empty() ? part->name : variant.base());
     }
+  }
+}
+
+/// A formula's calls multiply with those of the formulas inside it.
+void limit_calls(const Variant& variant) {
+  constexpr Index most_calls = 16;
+  Index calls = 1;
+  for (const Part* part : internal::parts_of(variant)) {
+    if (part->wraps) calls *= part->vector_formula->formula.count(kernels::Op::attend);
+    require(calls <= most_calls, "attention '{}' would run its base more than the limit of {} times",
+            variant.name(), most_calls);
   }
 }
 
@@ -99,26 +132,35 @@ Variant::Variant(std::string_view name, const Formulas& formulas) : name_(name) 
           "'{}' is no variant's name; {}", name, advice().define_formula);
   require(name.find(',') == std::string_view::npos, "'{}' is a list, where one attention is needed; {}", name,
           advice().name_one_variant);
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    require(is_part(words[i], formulas) || !is_base(words[i], formulas),
+            "attention '{}': '{}' is a base, so it must be the first word. A formula is a part only if it "
+            "calls attend",
+            name, words[i]);
+  }
   const std::string mended = nearest_variant(pieces[0], formulas);
   require(!mended.empty(), "unknown attention '{}' {}", pieces[0], advice().list_variants);
   require(mended == pieces[0], "unknown attention '{}'; did you mean '{}'? {}", pieces[0], mended,
           advice().list_variants);
   base_ = words[0];
-  definition_ = internal::kept_alive(*find_base(base_, formulas));
+  definition_ = internal::kept_alive(*find_word(base_, formulas));
   if (find_entry(all_parts(), base_) == nullptr)
     words_.insert(base_);  // a stored formula may be called `nope`
-  for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i]);
+  for (std::size_t i = 1; i < words.size(); ++i) add_word(words[i], formulas);
   check_declarations(*this);
+  limit_calls(*this);
   for (const Part* part : internal::parts_of(*this)) {
     if (part->check) part->check(*this);
   }
   for (std::size_t i = 1; i < pieces.size(); ++i) add_option(pieces[i]);
 }
 
-void Variant::add_word(const std::string& word) {
+void Variant::add_word(const std::string& word, const Formulas& formulas) {
   require(!has(word), "attention '{}' names '{}' twice; drop one", name_, word);
+  const Part* hand_written = find_entry(all_parts(), word);
+  if (hand_written == nullptr) formula_parts_.push_back(internal::kept_alive(*find_word(word, formulas)));
   const Part* filter = internal::part_that(&Part::is_filter, *this);
-  if (filter != nullptr && find_entry(all_parts(), word)->is_filter)
+  if (filter != nullptr && hand_written != nullptr && hand_written->is_filter)
     fail("attention '{}' has two filters along time; keep '{}' or '{}'", name_, filter->name, word);
   words_.insert(word);
 }
@@ -177,6 +219,15 @@ Variant Variant::at_step(Index step) const {
 
 const internal::Base& internal::base_of(const Variant& variant) { return *variant.definition_; }
 
+std::vector<const Part*> internal::parts_of(const Variant& variant) {
+  std::vector<const Part*> parts{&base_of(variant)};
+  for (const Part& part : all_parts()) {
+    if (variant.has(part.name)) parts.push_back(&part);
+  }
+  for (const auto& part : variant.formula_parts_) parts.push_back(part.get());
+  return parts;
+}
+
 Variant Variant::with(const RopeScaling& scaling) const {
   Variant changed = *this;
   changed.rope_scaling_ = scaling;
@@ -186,20 +237,35 @@ Variant Variant::with(const RopeScaling& scaling) const {
 std::map<std::string, Shape> Variant::learned(Index heads, Index width) const {
   std::map<std::string, Shape> shapes;
   for (const auto& [name, tensor] : internal::learned_tensors(*this, {heads, width, 1})) {
-    if (!tensor.is_by_token) shapes[name] = tensor.shape;
+    if (!tensor.is_by_token()) shapes[name] = tensor.shape;
   }
   return shapes;
 }
 
 std::set<std::string> Variant::token_values() const {
   std::set<std::string> names;
-  if (!definition_->formula) return names;
-  for (const internal::formula::Declaration& declared : definition_->formula->formula.declarations) {
-    if (declared.kind == internal::formula::Declaration::token) names.insert(declared.name);
+  if (definition_->formula) {
+    for (const Declaration& declared : definition_->formula->formula.declarations) {
+      if (declared.is_by_token()) names.insert(declared.name);
+    }
+  }
+  for (const Part* part : internal::parts_of(*this)) {
+    if (!part->vector_formula) continue;
+    for (const Declaration& declared : part->vector_formula->formula.declarations) {
+      if (declared.is_by_token()) names.insert(part->vector_formula->tensor_name(declared));
+    }
   }
   return names;
 }
 
 const std::string& Variant::formula() const { return definition_->text; }
+
+Formulas Variant::formulas() const {
+  Formulas texts;
+  for (const Part* part : internal::parts_of(*this)) {
+    if (!part->text.empty()) texts[part->name] = part->text;
+  }
+  return texts;
+}
 
 }  // namespace tacet

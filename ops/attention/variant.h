@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/shape.h"
 
@@ -14,7 +15,10 @@ class Variant;
 
 namespace internal {
 struct Base;
+struct Part;
 const Base& base_of(const Variant& variant);
+/// Its base; its hand-written parts, in the catalogue's order; and its formula parts, in the name's.
+std::vector<const Part*> parts_of(const Variant& variant);
 }  // namespace internal
 
 /// The texts of formulas, by name.
@@ -38,7 +42,7 @@ class Variant {
  public:
   /// Throws, with the reason, if the name has no meaning.
   explicit Variant(std::string_view name);
-  /// The base may be one of these, which come before those that are defined or bundled.
+  /// Its words may be among these, which come before those that are defined or bundled.
   Variant(std::string_view name, const Formulas& formulas);
 
   /// As it was typed.
@@ -67,20 +71,25 @@ class Variant {
 
   /// The tensors that `attend` needs beside q, k and v, for H query heads of width D.
   std::map<std::string, Shape> learned(Index heads, Index width) const;
-  /// And those of a formula that have a number for each token: [B, H, Tk].
+  /// And those of formulas that differ from token to token: [B, H, Tk] for a number, [B, H, Tk, N] for a
+  /// vector.
   std::set<std::string> token_values() const;
 
   /// The text of its base; empty for a hand-written one.
   const std::string& formula() const;
+  /// The texts of all its words that are formulas.
+  Formulas formulas() const;
 
  private:
   friend const internal::Base& internal::base_of(const Variant& variant);
+  friend std::vector<const internal::Part*> internal::parts_of(const Variant& variant);
 
-  void add_word(const std::string& word);
+  void add_word(const std::string& word, const Formulas& formulas);
   void add_option(const std::string& setting);
 
   std::string name_, base_;
   std::shared_ptr<const internal::Base> definition_;
+  std::vector<std::shared_ptr<const internal::Base>> formula_parts_;
   std::set<std::string> words_;
   std::map<std::string, double> numbers_;
   std::map<std::string, std::string> choices_;

@@ -21,7 +21,8 @@ class FormulaError : public Error {
   std::string excerpt_;
 };
 
-/// From now on a variant may begin with `name`, which has only letters and digits:
+/// From now on `name`, which has only letters and digits, is a word of variants: a part if the formula calls
+/// `attend`, and else a base.
 ///   define("cap", "softmax(30 * tanh(s / 30))");  attend(Variant("cap_fir"), inputs);
 /// It hides a bundled formula or an earlier one of that name. Variants and models that exist keep theirs.
 void define(std::string_view name, std::string_view text);

@@ -35,7 +35,7 @@ std::vector<Learned> learned_of(const Variant& variant, Index heads, Index width
   for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, length})) {
     const std::vector<Index> shape(tensor.shape.begin(), tensor.shape.end());
     all.push_back({name, tensor.stored_name, shape, tensor.starts().values(), tensor.trains,
-                   tensor.is_by_token, tensor.from_stored != nullptr});
+                   tensor.is_by_token(), tensor.from_stored != nullptr});
   }
   return all;
 }

@@ -38,7 +38,8 @@ inline constexpr std::uint16_t strip_of_seen = 0;
 enum class Direction : std::uint8_t { once, forwards, backwards };
 
 /// `sum` and `max` add to their result. They and the running sums read `seen` as b, and the latter keep their
-/// total in c. `input` copies a key's number to every lane.
+/// total in c. `kth` keeps the `number` largest values so far, smallest first, in its result and the rows
+/// after it. `input` copies a key's number to every lane.
 struct Instruction {
   Op op;
   Direction direction;
@@ -151,6 +152,21 @@ TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Fram
       });
     });
   };
+  const auto keep_largest = [&](Index kept) {
+    const auto insert = [&](Index lane, N x) {
+      if (!any(x > Lanes::load(result.at(0, lane)))) return;
+      for (Index n = kept - 1; n >= 0; --n) {
+        Real* place = result.at(0, lane) + n * frame.memory.step;
+        const N held = Lanes::load(place);
+        Lanes::store(place, max(held, x));
+        x = min(held, x);
+      }
+    };
+    lanes.each_group([&](Index group) {
+      for (Index j = 0; j < count; ++j)
+        Lanes::each(group, [&](int, Index lane) { insert(lane, if_seen(j, lane, N(-HUGE_VAL))); });
+    });
+  };
 
   // A result ends with where(seen, x, 0), which the scheduler puts in x's own place. In most chunks `seen` is
   // the row of ones, and there is then nothing to do.
@@ -164,6 +180,8 @@ TACET_INLINE void execute(const Instruction& now, const Lanes& lanes, const Fram
       return reduce(0, [](N x, N y) { return x + y; });
     case Op::max:
       return reduce(N(-HUGE_VAL), [](N x, N y) { return max(x, y); });
+    case Op::kth:
+      return keep_largest(static_cast<Index>(now.number));
     case Op::before:
       return running_sum(0, 1);
     case Op::after:

@@ -9,7 +9,7 @@
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
 
@@ -168,7 +168,7 @@ Tensor attend_checked(const Variant& variant, const AttentionInputs& inputs, con
                       const Caller& caller) {
   if (!caller.is_layer) refuse_options_of_models(variant);
   const AttentionCall call(variant, inputs, options);
-  const LearnedTensors learned = learned_tensors(variant, {call.heads(), call.width, 1});
+  const LearnedTensors learned = learned_tensors(variant, call.sizes());
   refuse_unread_tensors(variant, inputs, learned);
   refuse_leak(call);
   if (call.is_empty()) return run_steps(call);

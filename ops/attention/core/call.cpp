@@ -32,12 +32,13 @@ void check_constraints(const Part& part, const AttentionInputs& in, const Attent
   require(!part.pairs_query_with_key || queries <= keys,
           "attend: {} pairs each query with its own key, but there are {} queries and {} keys", part.name,
           queries, keys);
+  require(!part.vector_formula || queries == keys,
+          "attend: {} is a vector formula, which works on each token's q, k and v, so it needs as many "
+          "queries as keys, not {} and {}",
+          part.name, queries, keys);
   require(!part.filters_queries || queries == keys,
           "attend: {} filters queries too, so it needs as many as keys, not {} and {}", part.name, queries,
           keys);
-  require(!part.rotates || in.q.size(3) % 2 == 0,
-          "attend: {} rotates pairs of numbers, so the head width must be even, not {}", part.name,
-          in.q.size(3));
   require(!part.reads_presence || in.presence, "attend: {} needs `presence`, of shape [B, Tk]", part.name);
   require(!part.reads_future || options.cache == nullptr,
           "{} attention reads the future, so it cannot decode token by token", part.name);
@@ -65,13 +66,12 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
       variant(variant),
       options(options),
       base(base_of(variant)),
-      parts(parts_of(variant)),
       width(0) {
   check_projections(inputs);
-  for (const Part* part : parts) check_constraints(*part, inputs, options);
-  parts.erase(parts.begin());
-  require(!base.needs_equal_widths || v.size(3) == q.size(3),
-          "attend: {} needs values as wide as keys, not {} and {}", base.name, v.size(3), q.size(3));
+  for (const Part* part : parts_of(variant)) {
+    check_constraints(*part, inputs, options);
+    if (part != &base) (part->wraps ? wrappers : parts).push_back(part);
+  }
   check_options(inputs, options);
   const Index batch = q.size(0);
   const Index keys = k.size(2);
@@ -82,9 +82,9 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   require_beside("attend", q, "presence", presence, {batch, keys});
   const bool is_time_on_cpu = inputs.time && inputs.time.device() == Device::cpu;
   require_beside("attend", is_time_on_cpu ? inputs.time : q, "time", inputs.time, {batch, keys});
-  const std::map<std::string, LearnedTensor> declared = learned_tensors(variant, {heads(), width, 1});
+  const std::map<std::string, LearnedTensor> declared = learned_tensors(variant, sizes());
   for (const auto& [name, tensor] : declared) {
-    const Shape shape = tensor.is_by_token ? Shape{batch, heads(), keys} : tensor.shape;
+    const Shape shape = tensor.shape_in_call(batch, keys);
     require(learned.contains(name) && learned.at(name), "attend: {} needs `{}`, of shape {}", variant.name(),
             name, shape);
     require_beside("attend", q, name.c_str(), learned.at(name), shape);
@@ -98,13 +98,21 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
   }
   for (const auto& [name, tensor] : declared) {
     learned[name] = as_rows(learned.at(name), real);
-    if (tensor.is_by_token) learned[name] = masking.with_harmless_idle_tokens(unsqueeze(learned[name], 3));
+    if (!tensor.is_by_token()) continue;
+    learned[name] = masking.with_harmless_idle_tokens(learned[name].rank() == 3 ? unsqueeze(learned[name], 3)
+                                                                                : learned[name]);
   }
   if (inputs.time) time = relative_time(inputs.time, *this);
-  for (Tensor* x : {&k, &v}) *x = masking.with_harmless_idle_tokens(*x);
-  if (queries() <= keys) q = masking.with_harmless_idle_tokens(q);
+  set_projections(inputs.q, inputs.k, inputs.v);
+}
+
+void AttentionCall::set_projections(const Tensor& queries, const Tensor& keys, const Tensor& values) {
+  k = masking.with_harmless_idle_tokens(keys);
+  v = masking.with_harmless_idle_tokens(values);
+  q = queries.size(2) <= keys.size(2) ? masking.with_harmless_idle_tokens(queries) : queries;
+  width = q.size(3);
   pack_rows();
-  if (options.trace != nullptr || part_that(&Part::reads_own_value, variant))
+  if (wrappers.empty() && (options.trace != nullptr || part_that(&Part::reads_own_value, variant)))
     own = repeat_heads(at_queries(v), heads());
 }
 

@@ -15,6 +15,16 @@ struct Programs;
 struct Base;
 struct Part;
 
+/// Of an attention layer, or of one call.
+struct HeadSizes {
+  Index heads;
+  Index width;
+  Index length;  // of a training window
+  Index value_width = width;
+
+  bool operator==(const HeadSizes&) const = default;
+};
+
 /// What a call through the reference saw on its way.
 struct AttentionTrace {
   Tensor seen;     // broadcasts to [B, H, Tq, Tk]: 0 for a hidden key, else 1 or its presence
@@ -22,36 +32,43 @@ struct AttentionTrace {
   Tensor weights;  // [B, H, Tq, Tk], before dropout
   Tensor mixed;    // [B, H, Tq, Dv]: y before `xsa` and presence
   Tensor own;      // [B, H, Tq, Dv]: each query's own value
-  std::map<std::string, Tensor> token_values;  // of a formula: [B, H, Tk, 1]
+  std::map<std::string, Tensor> token_values;  // of formulas: [B, H, Tk, N]
 
   /// For experiments: if given, it replaces the scores, before `c` and `tau`.
   std::function<Tensor(const Tensor&)> edit;
+
+  /// A formula may call `attend` several times. The fields above are then of the first call.
+  std::vector<AttentionTrace> further_calls;
 };
 
 /// The inputs are checked, and every stage replaces them with what it made of them.
 struct AttentionCall {
   Tensor q, k, v;
-  std::map<std::string, Tensor> learned;  // of q's wide type; one by token is [B, H, Tk, 1]
+  std::map<std::string, Tensor> learned;  // of q's wide type; one by token is [B, H, Tk, N]
   Tensor presence;                        // [B, 1, Tk, 1], likewise
   Tensor time;                            // [B, 1, Tk, 2]; see time.h
   Masking masking;
   const Variant& variant;
   AttentionOptions options;
   const Base& base;
-  std::vector<const Part*> parts;  // without the base
-  Index width;                     // D before any filter
-  Tensor own;                      // [B, H, Tq, Dv]: each query's own value, if a part reads it
-  Tensor k_rest;                   // optional: what the rounding of the filtered keys lost
+  std::vector<const Part*> parts;     // the hand-written ones
+  std::vector<const Part*> wrappers;  // the parts that are formulas and are still to run, innermost first
+  Index width;                        // D before any filter
+  Tensor own;                         // [B, H, Tq, Dv]: each query's own value, if a part reads it
+  Tensor k_rest;                      // optional: what the rounding of the filtered keys lost
 
   /// Throws if the inputs do not fit the variant or each other.
   AttentionCall(const Variant& variant, const AttentionInputs& inputs, const AttentionOptions& options);
 
+  /// Starts the call from these, as a formula does for each of its calls of `attend`.
+  void set_projections(const Tensor& queries, const Tensor& keys, const Tensor& values);
   /// Lays q, k and v out as the kernels need them, if they are not so already.
   void pack_rows();
 
   /// A batch of no sequences. Only the shapes are checked then, and the inputs stay as they came.
   bool is_empty() const { return q.size(0) == 0; }
   Index heads() const { return q.size(1); }
+  HeadSizes sizes() const { return {heads(), q.size(3), 1, v.size(3)}; }
   Index queries() const { return q.size(2); }
   /// The place of the first of the keys that were passed in.
   Index first_place() const { return options.cache != nullptr ? options.cache->length : 0; }

@@ -8,7 +8,7 @@
 #include "ops/formula/define.h"
 #include "ops/formula/language/source.h"
 #include "ops/formula/weights/attend.h"
-#include "ops/formula/weights/base.h"
+#include "ops/formula/words.h"
 
 namespace tacet::internal {
 namespace {
@@ -48,14 +48,16 @@ std::vector<Part> built_in_parts() {
 struct Catalogue {
   std::deque<Base> bases = built_in_bases();
   std::vector<Part> parts = built_in_parts();
+  std::deque<Base> formula_parts;
   std::deque<OwnedOption> options;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<const Base>> formulas;  // by name and text
   std::map<std::string, const Base*> defined;
 
   Catalogue() {
-    for (const Base& base : formula::bundled()) bases.push_back(base);
+    for (const Base& base : formula::bundled()) (base.wraps ? formula_parts : bases).push_back(base);
     for (const Base& base : bases) add_options_of(base);
     for (const Part& part : parts) add_options_of(part);
+    for (const Part& part : formula_parts) add_options_of(part);
   }
 
   /// An option that several words declare alike, such as `gain`, is listed once.
@@ -72,10 +74,40 @@ struct Catalogue {
     std::erase_if(formulas, [&](const auto& entry) {
       const std::shared_ptr<const Base>& base = entry.second;
       const bool is_defined = defined.contains(base->name) && defined.at(base->name) == base.get();
-      return base.use_count() == 1 && !is_defined && base->formula->rule_failure.empty();
+      return base.use_count() == 1 && !is_defined && (!base->formula || base->formula->rule_failure.empty());
     });
   }
 };
+
+/// `calls` are the sizes that reach the word, after the formulas round it have had their say.
+std::vector<LearnedTensor> tensors_of_word(const Variant& variant, const Part& word,
+                                           const HeadSizes& outermost, const std::vector<HeadSizes>& calls) {
+  const bool needs_equal_widths = &word == &base_of(variant) && base_of(variant).needs_equal_widths;
+  for (const HeadSizes& sizes : calls) {
+    require(!word.vector_formula || sizes == outermost,
+            "attention '{}': a formula after '{}' in the name changes the widths that it passes to attend, "
+            "so there can "
+            "be no vector formula inside it; put that formula first",
+            variant.name(), word.name);
+    require(!word.rotates || word.vector_formula || sizes.width % 2 == 0,
+            "{} rotates pairs of numbers, so the head width must be even, not {}; change the width or the "
+            "number of heads",
+            variant.name(), sizes.width);
+    require(!needs_equal_widths || sizes.value_width == sizes.width,
+            "attend: {} needs values as wide as keys, not {} and {}", word.name, sizes.value_width,
+            sizes.width);
+  }
+  if (!word.learned) return {};
+  std::vector<LearnedTensor> tensors = word.learned(variant, calls[0]);
+  for (std::size_t n = 1; n < calls.size(); ++n) {
+    require(std::ranges::equal(tensors, word.learned(variant, calls[n]), {}, &LearnedTensor::shape,
+                               &LearnedTensor::shape),
+            "attention '{}': the calls of attend share the tensors of '{}', so they need one width, not {} "
+            "and {}",
+            variant.name(), word.name, calls[0].width, calls[n].width);
+  }
+  return tensors;
+}
 
 Catalogue& catalogue() {
   static Catalogue only;
@@ -86,6 +118,7 @@ Catalogue& catalogue() {
 
 const std::deque<Base>& all_bases() { return catalogue().bases; }
 const std::vector<Part>& all_parts() { return catalogue().parts; }
+const std::deque<Base>& bundled_parts() { return catalogue().formula_parts; }
 const std::deque<OwnedOption>& all_options() { return catalogue().options; }
 
 const std::map<std::string, const Base*>& defined_formulas() { return catalogue().defined; }
@@ -101,7 +134,8 @@ const Base& formula_base(const std::string& name, std::string_view text) {
           "and commas join names together",
           name, longest_name - 1);
   const Base* known = find_entry(all_bases(), name);
-  require(known == nullptr || known->formula,
+  if (known == nullptr) known = find_entry(bundled_parts(), name);
+  require(known == nullptr || !known->text.empty(),
           "the name '{}' is taken by a hand-written base; give the formula another", name);
   const std::pair key(name, formula::Source(name, text).text);
   if (known != nullptr && known->text == key.second) return *known;
@@ -139,17 +173,9 @@ Tensor run_sublayer(const Variant& variant, Sublayer sublayer, const SublayerInp
 
 std::shared_ptr<const Base> kept_alive(const Base& base) {
   const auto& formulas = catalogue().formulas;
-  const auto found = base.formula ? formulas.find({base.name, base.text}) : formulas.end();
+  const auto found = formulas.find({base.name, base.text});
   if (found != formulas.end()) return found->second;
   return {std::shared_ptr<void>(), &base};  // it is built in, and lasts anyway
-}
-
-std::vector<const Part*> parts_of(const Variant& variant) {
-  std::vector<const Part*> parts{&base_of(variant)};
-  for (const Part& part : all_parts()) {
-    if (variant.has(part.name)) parts.push_back(&part);
-  }
-  return parts;
 }
 
 const Part* part_that(bool Part::*constraint, const Variant& variant) {
@@ -161,12 +187,14 @@ const Part* part_that(bool Part::*constraint, const Variant& variant) {
 
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes) {
   std::map<std::string, LearnedTensor> tensors;
-  for (const Part* part : parts_of(variant)) {
-    if (!part->learned) continue;
-    for (const LearnedTensor& tensor : part->learned(variant, sizes)) {
+  std::vector<HeadSizes> calls{sizes};  // that reach the word
+  const std::vector<const Part*> parts = parts_of(variant);
+  for (auto part = parts.rbegin(); part != parts.rend(); ++part) {  // from the outside in
+    for (const LearnedTensor& tensor : tensors_of_word(variant, **part, sizes, calls)) {
       require(tensors.emplace(tensor.name, tensor).second,
               "attention '{}' has two learned tensors named '{}'", variant.name(), tensor.name);
     }
+    if ((*part)->wraps) calls = (*part)->inner_calls(variant, sizes);
   }
   return tensors;
 }

@@ -12,7 +12,11 @@ namespace tacet::internal {
 
 /// The hand-written ones, and then the bundled formulas.
 const std::deque<Base>& all_bases();
+/// The hand-written ones.
 const std::vector<Part>& all_parts();
+/// The bundled formulas that call `attend`. Like every formula they are held as a Base, but they have
+/// `wraps`.
+const std::deque<Base>& bundled_parts();
 
 /// The formulas that `define` has named.
 const std::map<std::string, const Base*>& defined_formulas();
@@ -31,12 +35,10 @@ const std::deque<OwnedOption>& all_options();
 /// A user's formula is freed, when the next is read, unless it is defined or one of these holds it.
 std::shared_ptr<const Base> kept_alive(const Base& base);
 
-/// Its base, and then its parts in the catalogue's order.
-std::vector<const Part*> parts_of(const Variant& variant);
-
-/// The first of those with a constraint, or null: `part_that(&Part::rotates, variant)`.
+/// The first of `parts_of` with a constraint, or null: `part_that(&Part::rotates, variant)`.
 const Part* part_that(bool Part::*constraint, const Variant& variant);
 
+/// Throws if a word of the variant cannot work at the widths that reach it.
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes);
 
 /// It has no steps if no option of the variant changes during training.

@@ -19,11 +19,12 @@ Tensor KvCache::extend(const std::string& name, const Tensor& x) {
   return slice(room, 2, 0, needed);
 }
 
-KvCache& KvCache::for_masses() {
-  require(for_masses_ || length == 0, "attend: the masses were not asked for with the earlier tokens");
-  if (!for_masses_) for_masses_ = std::make_shared<KvCache>();
-  for_masses_->length = length;
-  return *for_masses_;
+KvCache& KvCache::inner(const std::string& name) {
+  std::shared_ptr<KvCache>& cache = inner_[name];
+  require(cache || length == 0, "attend: the {} were not asked for with the earlier tokens", name);
+  if (!cache) cache = std::make_shared<KvCache>();
+  cache->length = length;
+  return *cache;
 }
 
 }  // namespace tacet::internal

@@ -18,14 +18,14 @@ class KvCache {
   /// A tensor that is replaced rather than extended, such as a recursive filter's. Undefined at first.
   Tensor& state(const std::string& name) { return kept_[name]; }
 
-  /// A second cache at the same place, for the call that sums the weights.
-  KvCache& for_masses();
+  /// A further cache at the same place: for a formula's call of `attend`, or the call that sums the weights.
+  KvCache& inner(const std::string& name);
 
   Index length = 0;  // tokens before the current call
 
  private:
   std::map<std::string, Tensor> kept_;
-  std::shared_ptr<KvCache> for_masses_;
+  std::map<std::string, std::shared_ptr<KvCache>> inner_;
 };
 
 }  // namespace tacet::internal

@@ -15,6 +15,11 @@ Tensor dot_product_attention(AttentionCall& call) {
 
 }  // namespace
 
+Shape LearnedTensor::shape_in_call(Index batch, Index keys) const {
+  if (!is_by_token()) return shape;
+  return shape.rank() == 1 ? Shape{batch, shape[0], keys} : Shape{batch, shape[0], keys, shape[1]};
+}
+
 Tensor LearnedTensor::starts() const {
   std::vector<double> values(shape.count());
   const Index columns = shape.count() / shape[0];

@@ -12,7 +12,8 @@ namespace tacet::internal {
 
 namespace formula {
 class Definition;
-}
+class VectorDefinition;
+}  // namespace formula
 
 /// What users set by name, as in `pn:p=8` or `afa:form=radial`.
 struct Option {
@@ -28,22 +29,25 @@ struct Option {
   bool operator==(const Option&) const = default;
 };
 
-/// Of the attention layer that a learned tensor belongs to.
-struct HeadSizes {
-  Index heads;
-  Index width;
-  Index length;  // of a training window
-};
-
 /// A tensor that `attend` takes by name, and that a model owns.
 struct LearnedTensor {
   enum class Domain { any, not_negative, positive };
+  /// Where a model gets it. All but a parameter differ from token to token.
+  enum class Source {
+    parameter,
+    token_map,    // a linear map of the block's normed input, whose weights start at 0 and whose bias at
+                  // `start`
+    projection,   // a linear map like the one that makes q
+    embedding,    // a table of the token's id, which starts at 0
+    first_layer,  // q, k or v of that layer
+    previous_layer
+  };
   struct Range {
     double low, high;
   };
 
   std::string name;
-  Shape shape;
+  Shape shape;  // of one that differs by token: [H] or [H, N], for each token
   Domain domain = Domain::any;
   Range ordinary{-0.5, 0.5};  // tests and benchmarks draw from this
 
@@ -53,11 +57,16 @@ struct LearnedTensor {
   bool trains = true;
   std::string stored_name = name;
 
-  /// A call then takes [B, H, Tk], and a model makes that by a linear map, with a bias of `shape` and
-  /// `start`.
-  bool is_by_token = false;
+  Source source = Source::parameter;
   bool is_near_start = false;  // `ordinary` counts from `start`
 
+  double start_deviation = 0;  // if above 0, it starts at random instead, from a normal distribution
+  bool may_decay = true;
+  int projection = 0;  // from another layer: 0 for q, 1 for k, 2 for v
+
+  bool is_by_token() const { return source != Source::parameter; }
+  /// The shape that a call takes. By token that is [B, H, Tk] or [B, H, Tk, N].
+  Shape shape_in_call(Index batch, Index keys) const;
   /// Its start values, as stored, in f64.
   Tensor starts() const;
 };
@@ -94,7 +103,7 @@ struct Part {
 
   // Constraints. Calls, models, tasks and tests read these, so a new part needs no change in them.
   bool is_filter = false;             // along time; a variant has at most one
-  bool filters_queries = false;       // so it needs as many queries as keys
+  bool filters_queries = false;       // or is a vector formula: it needs as many queries as keys
   bool reads_future = false;          // even in a causal call: it cannot decode, and needs `leak=allow`
   bool rotates = false;               // pairs of columns, by position, so it needs an even width
   bool own_positions = false;         // so a new model gives it no `rope`, and needs no position table for it
@@ -119,6 +128,14 @@ struct Part {
   // base.
   std::function<void(const AttentionCall&, RuleInputs&)> on_rule;
   std::function<Tensor(const AttentionCall&, const Tensor& scores)> on_scores;  // [B, H, Tq, Tk]
+
+  // A part that is a formula has these in the place of steps. It computes y itself, and on the way runs the
+  // rest of the variant, once for each of its `inner_calls`.
+  std::function<Tensor(const AttentionCall&)> wraps;
+  std::function<std::vector<HeadSizes>(const Variant&, const HeadSizes&)> inner_calls;
+
+  std::string text;  // of a formula
+  std::shared_ptr<const formula::VectorDefinition> vector_formula;
 };
 
 /// A base is the innermost part. It is a value, so one can be made from a user's formula as the program runs.
@@ -141,9 +158,7 @@ struct Base : Part {
 
   std::function<OptionSchedule(const Variant&)> schedule;
 
-  // Of a base that is a formula.
-  std::shared_ptr<const formula::Definition> formula;
-  std::string text;
+  std::shared_ptr<const formula::Definition> formula;  // of a base that is a weight formula
 };
 
 /// A base whose scores are gain·q·k/√D. It still needs its `on_rule` and its `reference`.

@@ -12,14 +12,18 @@ inline void rotate_queries_and_keys(AttentionCall& call) {
   call.k = rotate(call.k, rotations);
 }
 
+inline Option theta_option() {
+  return {.name = "theta",
+          .summary = "pair c of a head of width D turns by theta^(-2c/D) for each token",
+          .preset = 10000,
+          .low = 1,
+          .high = 1e12};
+}
+
 inline Part describe() {
   return {.name = "rope",
           .summary = "rotary positions",
-          .options = {{.name = "theta",
-                       .summary = "pair c of a head of width D turns by theta^(-2c/D) for each token",
-                       .preset = 10000,
-                       .low = 1,
-                       .high = 1e12}},
+          .options = {theta_option()},
           .rotates = true,
           .own_positions = true,
           .pairs_query_with_key = true,

@@ -3,7 +3,7 @@
 namespace tacet::internal::formula {
 namespace {
 
-/// 1 at the first visible key where x is the row's maximum.
+/// 1 at the first visible key where x is the row's maximum, or its k-th largest.
 Expr first_to_reach(Expr x, Expr row_max) {
   const Expr reaches = call(Op::equal, x, row_max);
   return call(Op::greater, reaches, call(Op::before, reaches));
@@ -43,6 +43,7 @@ Expr gradient_of_operand(Expr r, int n, Expr g) {
     case Op::softplus:   return times(call(Op::sigmoid, x));
     case Op::logsigmoid: return times(call(Op::sigmoid, -x));
     case Op::relu:       return passes(call(Op::greater, r, zero), true);
+    case Op::reciprocal: return -times(r * r);
     case Op::abs:        return times(call(Op::sign, x));
     case Op::sin:        return times(call(Op::cos, x));
     case Op::cos:        return -times(call(Op::sin, x));
@@ -55,6 +56,7 @@ Expr gradient_of_operand(Expr r, int n, Expr g) {
     case Op::minimum:    return passes(call(Op::less_equal, x, y), of_x);
     case Op::where:      return of_x ? Expr() : passes(x, n == 1);
     case Op::sum:        return g;
+    case Op::kth:
     case Op::max:        return passes(first_to_reach(x, r), true);
     case Op::before:     return call(Op::after, g);
     case Op::after:      return call(Op::before, g);

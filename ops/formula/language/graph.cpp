@@ -15,7 +15,8 @@ Level joined(Level a, Level b) {
 Level level_of_result(Op op, Level of_operands) {
   if (op == Op::at_query) return Level::query;
   if (op == Op::at_key) return Level::key;
-  if (op == Op::sum || op == Op::max || op == Op::logsumexp) return Level::row;
+  if (op > Op::cumsum_rest) return Level::pair;
+  if (op == Op::sum || op == Op::max || op == Op::kth || op == Op::logsumexp) return Level::row;
   return reads_row(op) ? Level::pair : of_operands;
 }
 
@@ -28,7 +29,22 @@ bool is_number(Expr x) { return x.node().op == Op::number; }
 bool is_number(Expr x, double value) { return is_number(x) && x.node().number == value; }
 bool is_negated(Expr x) { return x.node().op == Op::negate; }
 
+/// By squaring and multiplying.
+Expr whole_power(Expr x, int exponent) {
+  if (exponent < 0) return call(Op::reciprocal, whole_power(x, -exponent));
+  if (exponent <= 1) return exponent == 1 ? x : x.number(1);
+  const Expr root = whole_power(x, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * x;
+}
+
 }  // namespace
+
+Expr as_product(Expr x, Expr y) {
+  const double exponent = y.node().number;
+  const bool is_small_and_whole =
+      is_number(y) && exponent == std::floor(exponent) && std::abs(exponent) <= 64;
+  return is_small_and_whole ? whole_power(x, static_cast<int>(exponent)) : Expr();
+}
 
 const std::vector<Spelling>& spellings() {
   // clang-format off
@@ -45,7 +61,8 @@ const std::vector<Spelling>& spellings() {
       {Op::sin, "sin", 1}, {Op::cos, "cos", 1}, {Op::detach, "detach", 1},
       {Op::maximum, "max", 2}, {Op::minimum, "min", 2}, {Op::where, "where", 3},
       {Op::sum, "sum", 1}, {Op::max, "max", 1}, {Op::logsumexp, "logsumexp", 1}, {Op::softmax, "softmax", 1},
-      {Op::before, "before", 1}, {Op::after, "after", 1}, {Op::cumsum, "cumsum", 1},
+      {Op::before, "before", 1}, {Op::after, "after", 1}, {Op::cumsum, "cumsum", 1}, {Op::kth, "kth", 2},
+      {Op::mean, "mean", 1}, {Op::join, "join", 2}, {Op::shift, "shift", 2}, {Op::rope, "rope", 1}, {Op::attend, "attend", 3},
       {Op::chain, "*", 2, 3, false}, {Op::sign, "sign", 1, 0, false}, {Op::reciprocal, "reciprocal", 1, 0, false},
       {Op::power_by_log, "power_by_log", 3, 0, false}};
   // clang-format on
@@ -76,6 +93,10 @@ Expr Graph::apply(Op op, Expr a, Expr b, Expr c) {
     node.is_reduced |= operand.node().is_reduced;
   }
   node.level = level_of_result(op, node.level);
+  if (op == Op::attend) {  // each call is one of its own, and has tensors of its own inside
+    node.number = size();
+    node.has_gradient = true;
+  }
   return add(node);
 }
 

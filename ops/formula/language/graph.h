@@ -25,7 +25,8 @@ struct Position {
 };
 
 /// What a value changes with, and so how often it must be computed. A token's value becomes a query's or a
-/// key's when it is indexed. `row` is a query's value that needs its keys, such as their sum.
+/// key's when it is indexed. `row` is a query's value that needs its keys, such as their sum. In a vector
+/// formula, all levels above `head` just mean that the value may change from token to token.
 enum class Level : std::uint8_t { constant, head, token, query, key, lag, row, pair };
 
 struct Node {
@@ -96,6 +97,9 @@ inline Expr operator+(Expr a, Expr b) { return call(Op::add, a, b); }
 inline Expr operator-(Expr a, Expr b) { return call(Op::subtract, a, b); }
 inline Expr operator*(Expr a, Expr b) { return call(Op::multiply, a, b); }
 inline Expr operator/(Expr a, Expr b) { return call(Op::divide, a, b); }
+
+/// x**y by multiplying, which is far faster. Nothing, unless y is a small whole number.
+Expr as_product(Expr x, Expr y);
 
 /// Copies nodes into another graph, each once, with whatever they depend on.
 class Rewriter {

@@ -12,20 +12,29 @@ std::string hint_for(const std::string& foreign) {
       {"or |", "write max(a, b)"},
       {"not ~ !", "write 1 - test"},
       {"if else ?", "write where(test, yes, no)"},
-      {"return", "the last statement is the weight, with no word before it"},
+      {"return", "the last statement is the result, with no word before it"},
       {"+= -= *= /=", "write it out, as in u = u / n"},
       {"//", "write floor(x / y)"},
       {"%", "write x - y * floor(x / y)"},
       {".", "a function stands alone, as in relu(s)"},
-      {"@ q k v", "s is the score and dot is q·k already, and the weights are applied to v for you"},
-      {"dim axis keepdim", "sums, maxima and softmax always run over the row's keys, so leave it out"},
+      {"@", "in a weight formula, s is the score and dot is q·k already; of two vectors, write sum(a * b)"},
+      {"s dot qq kk j lag n causal table before after kth",
+       "only a weight formula has it. A formula that reads q, k or v is a vector formula, which sees one "
+       "token at "
+       "a time and leaves the scores to attend(q, k, v). Write the weights as a second formula, and join the "
+       "two "
+       "in a name, as in myweights_mypart"},
+      {"attend project embedding first previous conv matrix norm unit join shift rope",
+       "only a vector formula has it, which is one that reads q, k or v. Any other is a weight formula, "
+       "which "
+       "sees one score at a time"},
+      {"dim axis keepdim",
+       "sums, maxima and softmax always run over the row's keys, or a vector's channels, so leave it out"},
       {"inf", "in a softmax -1e30 does as well, and log(0) is minus infinity"},
       {"pi", "write pi = 3.14159265 first"},
       {"pow square rsqrt", "write a power with **"},
       {"maximum minimum clamp clip", "write max(a, b) and min(a, b)"},
       {"sign", "write (x > 0) - (x < 0)"},
-      {"elu", "write where(x > 0, x, expm1(x))"},
-      {"silu", "write x * sigmoid(x)"},
       {"gelu", "x * sigmoid(1.702 * x) is close"},
       {"std var", "the variance is mean((x - mean(x))**2)"},
       {"log_softmax", "write x - logsumexp(x)"}};

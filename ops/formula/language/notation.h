@@ -25,6 +25,11 @@ struct Notation {
     if (node.op == Op::number)
       return bracketed(node.number < 0 ? 4 : of_atom, fmt::format("{:g}", node.number));
     if (node.op == Op::lookup) return fmt::format("{}[{}]", value(x), value(y));
+    if (node.op == Op::convolve || node.op == Op::transform) return fmt::format("{}({})", value(y), value(x));
+    if (node.op == Op::slice) {
+      const bool runs_to_end = graph[z].op == Op::number && std::isinf(graph[z].number);
+      return fmt::format("{}[{}:{}]", value(x, of_atom), value(y), runs_to_end ? "" : value(z));
+    }
     if (node.op == Op::at_query || node.op == Op::at_key)
       return value(x, of_atom) + (node.op == Op::at_query ? "[i]" : "[j]");
     if (node.op == Op::reciprocal) return bracketed(3, "1 / " + value(x, 4));

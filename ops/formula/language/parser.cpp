@@ -17,26 +17,31 @@ struct InputName {
 
 /// In the order of Builtin.
 const std::vector<InputName>& builtin_names() {
+  // clang-format off
   static const std::vector<InputName> names{
-      {"s", Level::pair, true},   {"dot", Level::pair, true}, {"qq", Level::query, true},
-      {"kk", Level::key, true},   {"i", Level::query},        {"j", Level::key},
-      {"lag", Level::lag},        {"n", Level::query},        {"h", Level::head},
-      {"heads", Level::constant}, {"d", Level::constant},     {"causal", Level::constant}};
+      {"s", Level::pair, true}, {"dot", Level::pair, true}, {"qq", Level::query, true}, {"kk", Level::key, true},
+      {"i", Level::query}, {"j", Level::key}, {"lag", Level::lag}, {"n", Level::query}, {"h", Level::head},
+      {"heads", Level::constant}, {"d", Level::constant}, {"causal", Level::constant},
+      {"q", Level::token, true}, {"k", Level::token, true}, {"v", Level::token, true}};
+  // clang-format on
   return names;
 }
 
 /// In the order of Declaration::Kind.
 const std::vector<InputName>& declaration_names() {
-  static const std::vector<InputName> names{{"option", Level::constant},
-                                            {"learned", Level::head, true},
-                                            {"table", Level::head, true},
-                                            {"token", Level::token, true}};
+  // clang-format off
+  static const std::vector<InputName> names{
+      {"option", Level::constant}, {"learned", Level::head, true}, {"table", Level::head, true},
+      {"token", Level::token, true}, {"project", Level::token, true}, {"embedding", Level::token, true},
+      {"first", Level::token, true}, {"previous", Level::token, true},
+      {"conv", Level::head, true}, {"matrix", Level::head, true}};
+  // clang-format on
   return names;
 }
 
 /// Formulas were written before the language had these words, so a formula's own assignment hides them. Every
 /// new name or function belongs here.
-const std::vector<std::string> later_words{"causal"};
+const std::vector<std::string> later_words{"causal", "kth", "silu", "elu"};
 /// A declared name stands beside these in a call.
 const std::vector<std::string> names_of_calls{"q",    "k",       "v",        "y",          "dy",  "mask",
                                               "time", "segment", "presence", "score_bias", "gain"};
@@ -62,6 +67,7 @@ Parser::Parser(const Source& source, const Vocabulary& vocabulary)
     if (spelling.op < Op::sum && spelling.precedence == 0 && spelling.is_public)
       functions_.emplace_back(spelling.name);
   }
+  functions_.insert(functions_.end(), {"silu", "elu"});
   std::ranges::sort(functions_);
 }
 
@@ -87,6 +93,7 @@ Formula Parser::run() {
   if (!last->value) refuse(last->start, "the last statement must be " + result_);
   check_result(last->value, last->start);
   formula_.result = last->value.id;
+  formula_.result_position = last->start.position;
   return formula_;
 }
 
@@ -138,7 +145,8 @@ void Parser::require_free(const Token& name, bool declares) const {
     if (is_taken) refuse(name, fmt::format("the name '{}' is taken by {}; choose another", word, by));
   };
   const bool is_reserved = !holds(later_words, word);
-  unless(is_reserved && holds(values_, word), "a value that every formula has");
+  const bool is_vector = word == "q" || word == "k" || word == "v";
+  unless(is_reserved && !is_vector && holds(values_, word), "a value that every formula has");
   unless(is_reserved && (holds(functions_, word) || holds(declaration_words_, word)), "a function");
   unless(find_entry(formula_.declarations, word) != nullptr, "a declaration");
   unless(declares && is_reserved && scope_.contains(word), "an earlier value");
@@ -229,15 +237,19 @@ Expr Parser::atom() {
 Expr Parser::function(const Token& name, std::vector<Expr> given) {
   const int count = static_cast<int>(given.size());
   given.resize(3);
+  const Expr x = given[0];
+  if (name.text == "silu" && count == 1) return x * operation(name, Op::sigmoid, x);
+  if (name.text == "elu" && count == 1)
+    return call(Op::where, operation(name, Op::greater, x, x.number(0)), x, call(Op::expm1, x));
   if (name.text == "min" && count == 1) return -operation(name, Op::max, -given[0]);
   for (const Spelling& spelling : spellings()) {
     if (spelling.name == name.text && spelling.operands == count)
       return operation(name, spelling.op, given[0], given[1], given[2]);
   }
+  constexpr const char* counts[] = {"", "one argument", "two arguments", "three arguments"};
+  const Spelling* known = find_entry(spellings(), name.text);
   const bool is_extreme = name.text == "min" || name.text == "max";
-  const char* wanted = name.text == "where" ? "three arguments"
-                       : is_extreme         ? "one or two arguments"
-                                            : "one argument";
+  const char* wanted = is_extreme ? "one or two arguments" : counts[known != nullptr ? known->operands : 1];
   refuse(name, fmt::format("{} takes {}, not {}", name.text, wanted, count));
 }
 
@@ -260,17 +272,12 @@ Expr Parser::build(const Token& at, Op op, Expr a, Expr b, Expr c) {
   return result;
 }
 
-const Declaration* Parser::declaration_of(Expr x) const {
-  const Node& node = x.node();
-  const bool is_declared = node.op == Op::input && node.input() >= first_declared;
-  return is_declared ? &formula_.declarations[node.input() - first_declared] : nullptr;
-}
-
 bool Parser::is_made_of(Expr x, Builtin input) const {
   const auto is_allowed = [&](Id id) {
-    return graph_[id].op != Op::input || id == input || graph_[id].level == Level::constant;
+    if (graph_[id].op == Op::input) return id == input || graph_[id].level == Level::constant;
+    return graph_[id].op < Op::sum;
   };
-  return !x.node().is_reduced && std::ranges::all_of(graph_.needed_by({x.id}), is_allowed);
+  return std::ranges::all_of(graph_.needed_by({x.id}), is_allowed);
 }
 
 void Parser::give_name(const std::string& name, Expr value) {

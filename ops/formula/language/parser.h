@@ -42,10 +42,10 @@ class Parser {
 
   Expr operation(const Token& at, Op op, Expr a, Expr b = {}, Expr c = {}) { return build(at, op, a, b, c); }
   Expr comparison();
+  std::vector<Expr> arguments();
   /// Of that input and constants alone.
   bool is_made_of(Expr x, Builtin input) const;
-  /// Null unless x is a declared name.
-  const Declaration* declaration_of(Expr x) const;
+  const Declaration* declaration_of(Expr x) const { return formula_.declaration_of(x.node()); }
 
   const Token& peek(std::size_t ahead = 0) const;
   bool accept(std::string_view symbol);
@@ -71,7 +71,6 @@ class Parser {
   Expr operations(int precedence);
   Expr unary();
   Expr atom();
-  std::vector<Expr> arguments();
   void give_name(const std::string& name, Expr value);
 
   Token take() { return tokens_[next_++]; }

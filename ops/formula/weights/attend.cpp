@@ -2,15 +2,17 @@
 
 #include <algorithm>
 
+#include "engine/check.h"
 #include "engine/context.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/core/fused.h"
 #include "ops/attention/reference/attention.h"
 #include "ops/elementwise.h"
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 #include "ops/formula/weights/exact_sums.h"
 #include "ops/formula/weights/general_path.h"
 #include "ops/formula/weights/on_tape.h"
+#include "ops/formula/words.h"
 #include "ops/view.h"
 
 namespace tacet::internal::formula {
@@ -18,6 +20,19 @@ namespace {
 
 Compiled& compiled_for(const AttentionCall& call) {
   return call.base.formula->compiled(call.variant, call.heads(), call.width, call.options.causal);
+}
+
+void check_ranks(const Formula& bound) {
+  constexpr double highest_rank = 256;
+  for (const Id id : bound.graph.needed_by({bound.result})) {
+    const Node& node = bound.graph[id];
+    if (node.op != Op::kth) continue;
+    const double rank = bound.graph[node.operands[1]].number;
+    if (!(rank >= 1 && rank <= highest_rank && rank == std::floor(rank)))
+      bound.source.refuse(
+          node.position,
+          fmt::format("the rank of kth must be a whole number from 1 to {}, not {}", highest_rank, rank));
+  }
 }
 
 /// The values of these nodes, each broadcast to `shape`, joined along `axis`. Undefined if there are none.
@@ -54,14 +69,13 @@ Tensor attend_by_printed_rule(const AttentionCall& call, const OnePass& parts,
 
 Compiled& Definition::compiled(const Variant& variant, Index heads, Index width, bool causal) const {
   constexpr std::size_t most_kept = 64;  // a schedule may give an option a new value at every step
-  std::map<int, double> values{{head_count, heads}, {head_width, width}, {is_causal, causal ? 1 : 0}};
-  for (int n = 0; n < std::ssize(formula.declarations); ++n) {
-    const Declaration& declared = formula.declarations[n];
-    if (declared.kind == Declaration::option) values[first_declared + n] = variant.number(declared.name);
-  }
+  std::map<int, double> values = constants_of(formula, variant, heads, width);
+  values[is_causal] = causal ? 1 : 0;
   if (compiled_.contains(values)) return compiled_.at(values);
   if (compiled_.size() == most_kept) compiled_.clear();
-  return compiled_.emplace(values, Compiled{with_exact_sums(formula.with_numbers(values))}).first->second;
+  const Formula bound = formula.with_numbers(values);
+  check_ranks(bound);
+  return compiled_.emplace(values, Compiled{with_exact_sums(bound)}).first->second;
 }
 
 const kernels::CompiledRule* Definition::compiled_rule(const OnePass& parts, DType dtype, Index width) const {

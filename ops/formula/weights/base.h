@@ -1,14 +1,12 @@
-// Internal: a formula as a base of variants.
+// Internal: a weight formula as a base of variants.
 #pragma once
 
 #include "ops/attention/core/part.h"
+#include "ops/formula/language/source.h"
 
 namespace tacet::internal::formula {
 
-/// Throws if the text has a mistake.
-Base describe(std::string_view name, std::string_view text);
-
-/// Those of the folder formulas/.
-std::vector<Base> bundled();
+/// Throws a FormulaError.
+Base describe_weights(const Source& source);
 
 }  // namespace tacet::internal::formula

@@ -19,18 +19,8 @@ Kernel kernel_of(const Graph& formula, const std::vector<Id>& roots, bool is_pri
   return kernel;
 }
 
-/// By squaring and multiplying.
-Expr whole_power(Expr x, int exponent) {
-  if (exponent < 0) return call(Op::reciprocal, whole_power(x, -exponent));
-  if (exponent <= 1) return exponent == 1 ? x : x.number(1);
-  const Expr root = whole_power(x, exponent / 2);
-  return exponent % 2 == 0 ? root * root : root * root * x;
-}
-
 Expr any_power(Expr x, Expr y) {
-  const double exponent = y.node().number;
-  if (y.node().op == Op::number && exponent == std::floor(exponent) && std::abs(exponent) <= 64)
-    return whole_power(x, static_cast<int>(exponent));
+  if (const Expr product = as_product(x, y)) return product;
   return call(Op::power_by_log, x, y, call(Op::log, call(Op::abs, x)));  // backward shares the logarithm
 }
 

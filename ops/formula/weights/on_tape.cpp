@@ -3,6 +3,7 @@
 #include "kernels/math/formula/program.h"
 #include "kernels/math/rows/formula.h"
 #include "ops/apply_function.h"
+#include "ops/attention/core/running_sum.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -49,15 +50,6 @@ Tensor by_ops(Op op, In x, In y, In z) {
   // clang-format on
 }
 
-Tensor running_sum(In x, In documents, Index direction, bool includes_own) {
-  const Tensor terms = with_packed_rows(x);
-  const Tensor sums = Tensor::empty_like(x);
-  launch_rows(x, kernels::RunningSum{
-                     {}, rows(terms), rows(sums), rows(documents), x.size(-1), direction, includes_own});
-  return record(sums, {x},
-                [=](In dy) { return Gradients{running_sum(dy, documents, -direction, includes_own)}; });
-}
-
 Tensor rest_of_cumsum(In x, In documents) {
   const Tensor terms = with_packed_rows(x);
   Tensor rest = Tensor::empty_like(x);
@@ -69,6 +61,16 @@ Tensor rest_of_cumsum(In x, In documents) {
                                      .includes_own = true,
                                      .gives_rest = true});
   return rest;
+}
+
+/// The `rank`-th largest of each row, found by striking out the largest again and again.
+Tensor kth_largest(In x, Index rank) {
+  Tensor left = detach(x);
+  for (Index struck = 1; struck < rank; ++struck) {
+    const Tensor is_largest = equal(left, amax(left, -1));
+    left = where(is_largest > running_sum(is_largest, {}, 1, false), -HUGE_VAL, left);
+  }
+  return amax(where(equal(x, amax(left, -1)), x, -HUGE_VAL), -1);
 }
 
 /// x itself, but in backward its gradient goes through `edit`.
@@ -204,6 +206,8 @@ Tensor OnTape::along_row(Id id, const Tensor& x) const {
     return running_sum(where(seen_, x, 0), {}, op == Op::before ? 1 : -1, false);
   const Tensor visible = where(seen_, x, -HUGE_VAL);
   if (op == Op::max) return amax(visible, -1);
+  if (op == Op::kth)
+    return kth_largest(visible, static_cast<Index>(formula_.graph[formula_.graph[id].operands[1]].number));
   const Tensor row_max = amax(detach(visible), -1);
   const Tensor summand = where(seen_, exp(visible - row_max), 0);
   const Tensor row_sum = sum(summand, -1);

@@ -29,6 +29,7 @@ struct Reductions {
       const Node& node = formula.graph[id];
       insist(node.op != Op::lookup || node.level != Level::lag, "it reads a table");
       insist(node.op != Op::before && node.op != Op::after, "it has a running sum along the row");
+      insist(node.op != Op::kth, "it ranks the keys of a row");
       if (!reads_row(node.op)) continue;
       insist(!formula.graph[node.operands[0]].is_reduced, "one of its sums or maxima needs another");
       insist(node.op != Op::logsumexp || is_softmax, "it has a logsumexp without its softmax");

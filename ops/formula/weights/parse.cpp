@@ -11,12 +11,13 @@ namespace {
 class WeightParser final : public Parser {
  public:
   explicit WeightParser(const Source& source)
-      : Parser(source, {.values = {score, product, query_square, key_square, query_place, key_place, lag,
-                                   key_count, head, head_count, head_width, is_causal},
-                        .functions = {"sum", "mean", "logsumexp", "softmax", "before", "after", "cumsum"},
-                        .declarations = {Declaration::option, Declaration::learned, Declaration::table,
-                                         Declaration::token},
-                        .result = "a key's weight, such as softmax(s)"}) {}
+      : Parser(source,
+               {.values = {score, product, query_square, key_square, query_place, key_place, lag, key_count,
+                           head, head_count, head_width, is_causal},
+                .functions = {"sum", "mean", "logsumexp", "softmax", "before", "after", "cumsum", "kth"},
+                .declarations = {Declaration::option, Declaration::learned, Declaration::table,
+                                 Declaration::token},
+                .result = "a key's weight, such as softmax(s)"}) {}
 
  private:
   void complete(Declaration& declared, const Token& word, const std::vector<Expr>& given) override {
@@ -61,7 +62,12 @@ class WeightParser final : public Parser {
   Expr function(const Token& name, std::vector<Expr> given) override {
     if (name.text == "mean" && given.size() == 1)
       return operation(name, Op::sum, given[0]) / graph_.at(key_count);
-    return Parser::function(name, given);
+    if (name.text != "kth" || given.size() != 2) return Parser::function(name, given);
+    if (given[1].node().level != Level::constant)
+      refuse(name, "the rank of kth may use only numbers, options, heads and d");
+    const Expr has_fewer = operation(name, Op::less, graph_.at(key_count), given[1]);
+    return call(Op::where, has_fewer, -operation(name, Op::max, -given[0]),
+                operation(name, Op::kth, given[0], given[1]));
   }
 
   /// Token values go only with each other and with what a head keeps fixed.

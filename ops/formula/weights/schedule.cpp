@@ -131,6 +131,10 @@ class Scheduler {
 
     if (is_by_pair(id)) {
       places_[id] = allocate(values_[id].outlives_pass ? Place::strip : Place::chunk);
+    } else if (node.op == Op::kth) {
+      instruction.number = graph_[node.operands[1]].number;
+      places_[id] = new_row(-HUGE_VAL);
+      for (int n = 1; n < instruction.number; ++n) new_row(-HUGE_VAL);
     } else {
       places_[id] = reads_row(node.op) ? new_row(node.op == Op::max ? -HUGE_VAL : 0) : allocate(Place::row);
     }

@@ -1,4 +1,4 @@
-#include "ops/formula/weights/blame.h"
+#include "ops/formula/blame.h"
 
 #include <algorithm>
 #include <utility>
@@ -18,6 +18,13 @@ thread_local Blame* active_blame = nullptr;
 /// 1 at a NaN or an infinity.
 Tensor is_not_finite(const Tensor& x) { return 1 - (abs(detach(x)) < HUGE_VAL); }
 bool any_of(const Tensor& flags) { return sum(flags).item() > 0; }
+
+constexpr const char* bad_value = "makes a NaN or an infinity";
+constexpr const char* bad_gradient = "has no finite gradient";
+
+std::string finding_at(const Source& source, Position position, const char* fault) {
+  return fmt::format("{}, {}: {:.100}", source.describe(position), fault, source.line(position.line));
+}
 
 /// Sequence b alone, off the caller's tape.
 AttentionCall one_sequence(AttentionCall call, Index b) {
@@ -62,7 +69,7 @@ std::string examine_sequence(const Formula& formula, const AttentionCall& call) 
     if (any_of(is_not_finite(passed) > is_not_finite(received))) origin = id;
   };
   const Tensor weights = values.weights();
-  const char* fault = "makes a NaN or an infinity";
+  const char* fault = bad_value;
   if (any_of(is_not_finite(weights))) {
     origin = origin_of_bad_weight(formula, values, seen);
   } else {
@@ -72,12 +79,10 @@ std::string examine_sequence(const Formula& formula, const AttentionCall& call) 
     };
     const auto holds_bad = [&](const auto& entry) { return is_bad(entry.second); };
     if (!is_bad(call.q) && !is_bad(call.k) && std::ranges::none_of(call.learned, holds_bad)) return "";
-    fault = "has no finite gradient";
+    fault = bad_gradient;
   }
   if (origin == no_node) return "";
-  const Position position = formula.graph[origin].position;
-  return fmt::format("{}, {}: {:.100}", formula.source.describe(position), fault,
-                     formula.source.line(position.line));
+  return finding_at(formula.source, formula.graph[origin].position, fault);
 }
 
 }  // namespace
@@ -90,6 +95,31 @@ bool Blame::is_active() { return active_blame != nullptr; }
 void Blame::examine(const Formula& formula, const AttentionCall& call) {
   for (Index b = 0; active_blame != nullptr && active_blame->finding_.empty() && b < call.q.size(0); ++b)
     active_blame->finding_ = examine_sequence(formula, one_sequence(call, b));
+}
+
+Tensor Blame::watch(const Source& source, Position position, const std::vector<Tensor>& operands,
+                    const std::function<Tensor(const std::vector<Tensor>&)>& step) {
+  if (active_blame == nullptr) return step(operands);
+  const auto holds_bad = [](const Tensor& x) { return any_of(is_not_finite(x)); };
+  const auto report = [](const std::string& finding) {
+    if (active_blame != nullptr && active_blame->finding_.empty()) active_blame->finding_ = finding;
+  };
+  const auto received_bad = std::make_shared<bool>(false);
+  std::vector<Tensor> watched;
+  for (const Tensor& x : operands) {
+    watched.push_back(
+        record(x, {x}, [=, finding = finding_at(source, position, bad_gradient)](const Tensor& dx) {
+          if (!*received_bad && holds_bad(dx)) report(finding);
+          return Gradients{dx};
+        }));
+  }
+  const Tensor y = step(watched);
+  if (std::ranges::none_of(operands, holds_bad) && holds_bad(y))
+    report(finding_at(source, position, bad_value));
+  return record(y, {y}, [=](const Tensor& dy) {
+    *received_bad = holds_bad(dy);
+    return Gradients{dy};
+  });
 }
 
 std::string blame_for(const std::function<void()>& work) {

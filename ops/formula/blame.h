@@ -6,8 +6,8 @@
 
 namespace tacet::internal::formula {
 
-/// While one lives, every call of a formula in this thread is also made through the reference, a sequence at
-/// a time, and each of its values is looked at. That is slow, so it is for doing again what has just failed.
+/// While one lives, each value of every formula that runs in this thread is looked at. That is slow, so it is
+/// for doing again what has just failed.
 class Blame {
  public:
   Blame();
@@ -19,7 +19,11 @@ class Blame {
   const std::string& finding() const { return finding_; }
 
   static bool is_active();
+  /// For a weight formula: makes the call again through the reference, a sequence at a time.
   static void examine(const Formula& formula, const AttentionCall& call);
+  /// For a vector formula: returns step(operands), which is the operation at that place in the source.
+  static Tensor watch(const Source& source, Position position, const std::vector<Tensor>& operands,
+                      const std::function<Tensor(const std::vector<Tensor>&)>& step);
 
  private:
   Blame* outer_;
