@@ -63,6 +63,7 @@ tacet_include_all(parts.h ops/attention/variants/*.h ops/attention/parts/*.h)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS engine/*.cpp ops/*.cpp nn/*.cpp)
 add_library(tacet STATIC ${library_sources})
 target_compile_features(tacet PUBLIC cxx_std_20)
+target_link_libraries(tacet PRIVATE ${CMAKE_DL_LIBS})
 tacet_depend_on(fmt::fmt tacet::pcre2 tacet::utf8proc tacet::zlib tacet::zstd)
 target_link_libraries(tacet PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:tacet::utfcpp>
                                     $<BUILD_INTERFACE:tacet::eigen>)

@@ -36,8 +36,8 @@ Allocator& ExecutionContext::allocator(Device device) {
   return *gpu_allocator_;
 }
 
-void ExecutionContext::use_gpu(std::shared_ptr<kernels::Backend> stand_in) {
-  gpu_ = {.backend = std::move(stand_in), .card_found = true};
+void ExecutionContext::use_gpu(std::shared_ptr<kernels::Backend> stand_in, std::string driver) {
+  gpu_ = {.backend = std::move(stand_in), .card_found = true, .software = std::move(driver)};
 }
 
 void ExecutionContext::check_after_next_wait(const void* subject, std::function<void()> check) {

@@ -2,9 +2,11 @@
 // stream with cuBLAS's handles and plans, and an allocator for each device.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "engine/allocator.h"
 #include "kernels/backend.h"
@@ -27,7 +29,11 @@ class ExecutionContext {
   Allocator& allocator(Device device);
 
   /// Makes `stand_in` serve Device::cuda. Tests run the emulator this way, before they make a tensor there.
-  void use_gpu(std::shared_ptr<kernels::Backend> stand_in);
+  /// It undergoes the first-use check only if it is given the name of a `driver`.
+  void use_gpu(std::shared_ptr<kernels::Backend> stand_in, std::string driver = "");
+
+  /// The first-use checks that this context's GPU has passed; see ops/check/first_use.h.
+  std::set<std::pair<const void*, std::array<Index, 8>>> passed_checks;
 
   /// For a fault that only the GPU knows of: `check` runs once, when the host has next waited for the GPU
   /// anyway. There is one check for each `subject`.

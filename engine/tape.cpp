@@ -135,6 +135,8 @@ class LateGradients {
 
 }  // namespace
 
+Recording::Recording() { recording = true; }
+
 bool would_record(const std::vector<Tensor>& inputs) {
   return recording && std::any_of(inputs.begin(), inputs.end(), is_tracked);
 }

@@ -51,6 +51,12 @@ class NoRecording {
 
 namespace internal {
 
+/// Turns recording on in this thread for as long as it lives, even within a NoRecording.
+class Recording : NoRecording {
+ public:
+  Recording();
+};
+
 /// Whether an op on these inputs would be recorded.
 bool would_record(const std::vector<Tensor>& inputs);
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ops/check/op_families.h"
 #include "ops/checks.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -34,6 +35,7 @@ void multiply_on_backend(const Tensor& c, const Tensor& a, const Tensor& b, cons
           a.shape(), b.shape());
   if (c.count() == 0 || (k == 0 && accumulate)) return;
   if (k == 0) return bias ? c.assign(bias) : c.fill(0);
+  internal::require_right_ops(c.device(), a.dtype());
   const BlasOperand left(a), right(b), result(c);
   internal::backend(c.device())
       .matmul({a.dtype(), c.dtype(), result.held.size(0), m, n, k, left.matrices, right.matrices,

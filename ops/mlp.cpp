@@ -1,6 +1,7 @@
 #include "ops/mlp.h"
 
 #include "kernels/math/rules/gelu_units.h"
+#include "ops/check/op_families.h"
 #include "ops/checks.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -48,6 +49,7 @@ Tensor fused_mlp(const Tensor& x, const Tensor& up, const Tensor& up_bias, const
                  const Tensor& down_bias) {
   const Index width = x.size(-1);
   const Index units = up.size(0);
+  require_right_mlp(x.device(), x.dtype(), width);
   const Tensor q = reshape(as_matrix(x), {parts_of_tokens(x.count() / width), 1, -1, width});
   const Tensor k = rounded_weight(up, x.dtype());
   const Tensor v = transpose(detach(down)).copy(x.dtype(), x.device());

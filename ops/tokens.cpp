@@ -2,6 +2,7 @@
 
 #include "engine/map.h"
 #include "kernels/math/rows/tokens.h"
+#include "ops/check/op_families.h"
 #include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -129,6 +130,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_cross_entropy", x, targets, weight.size(0));
+  internal::require_right_loss(x.device(), x.dtype(), x.size(-1), weight.size(0));
   if (scores_as_attention(x, weight)) return internal::mean_loss_as_attention(x, weight, column);
   const Tensor loss_weight = weight_of_each(column, x.dtype());
   const Tensor losses = Tensor::empty(column.shape(), loss_weight.dtype(), loss_weight.device());
@@ -143,6 +145,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 
 Tensor linear_token_losses(const Tensor& x, const Tensor& weight, const Tensor& targets) {
   const Tensor column = target_column("linear_token_losses", x, targets, weight.size(0));
+  internal::require_right_loss(x.device(), x.dtype(), x.size(-1), weight.size(0));
   if (scores_as_attention(x, weight))
     return reshape(internal::losses_as_attention(x, weight, column), targets.shape());
   const Tensor losses = Tensor::empty(column.shape(), wide(x.dtype()), x.device());

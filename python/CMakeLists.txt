@@ -10,7 +10,7 @@ list(APPEND native_sources ${PROJECT_SOURCE_DIR}/kernels/ranks/no_mpi/network.cp
 nanobind_add_module(tacet_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tacet ${native_sources})
 set_target_properties(tacet_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY tacet)
 target_compile_definitions(tacet_python PRIVATE TACET_HAS_CUDA=$<BOOL:${TACET_CUDA}>)
-target_link_libraries(tacet_python PRIVATE tacet_apps)
+target_link_libraries(tacet_python PRIVATE tacet fmt::fmt)
 target_link_options(tacet_python PRIVATE LINKER:--as-needed,--exclude-libs,ALL)  # so that our CUDA runtime never meets PyTorch's
 tacet_build_quickly(tacet_python FILES 12 OPTIMISE -O2)
 

@@ -1,28 +1,32 @@
-// Nobody should train for an hour on wrong gradients. So the first time that a build meets a card and its
-// driver, each family of kernels that a command will use is checked against the CPU, and the result is
-// remembered.
+// The library checks each family of GPU kernels when it first uses it (ops/check/first_use.h). A command asks
+// for those checks before it has written anything, so that it can still start again on the CPU.
 #pragma once
 
-#include <stdexcept>
-
-#include "apps/check/kernel_families.h"
+#include "engine/error.h"
 #include "nn/models/model_config.h"
 
 namespace tacet::apps {
 
-/// The GPU cannot be trusted. A command throws it before it has written anything, so it can start again on
-/// the CPU.
-class WrongGpu : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
+/// What a command is about to do on the GPU, as far as that chooses kernels.
+struct GpuUse {
+  DType dtype = DType::f32;
+  std::vector<Variant> variants;
+  Index head_width = 0;
+  Index value_width = head_width;
+  bool time_stamps = false;
+  bool masking = false;   // a mask, a score bias or segments
+  Index model_width = 0;  // 0: attention alone
+  Index vocabulary = 0;
+  bool trains = false;
+  Index heads = 2;
 };
+
+GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains);
 
 /// Throws WrongGpu, naming the family, if one differs from the CPU. It does nothing for the CPU itself.
 void require_right_kernels(Device device, const GpuUse& use);
 
 /// Once for each formula whose rule could not be compiled, or failed its check.
 void warn_of_failed_rules(const std::vector<Variant>& variants);
-
-GpuUse use_of_model(const ModelConfig& config, DType dtype, bool trains);
 
 }  // namespace tacet::apps

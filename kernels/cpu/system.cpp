@@ -1,5 +1,6 @@
 #include "kernels/cpu/system.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -7,10 +8,10 @@
 #if defined(__linux__) && !defined(TACET_PORTABLE)
 #define TACET_LINUX
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #else
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <cstdlib>
@@ -67,6 +68,13 @@ void ask_for_huge_pages(void* block, std::size_t bytes) { madvise(block, bytes, 
 /// It stays this very program, even if a new build replaces the file.
 std::string own_program() { return "/proc/self/exe"; }
 
+std::string own_library() {
+  Dl_info ours{}, program{};
+  dladdr(reinterpret_cast<void*>(&own_library), &ours);
+  dladdr(reinterpret_cast<void*>(getauxval(AT_ENTRY)), &program);  // NOLINT(performance-no-int-to-ptr)
+  return ours.dli_fbase == program.dli_fbase ? own_program() : ours.dli_fname;
+}
+
 int open_nameless_file() { return memfd_create("tacet", MFD_CLOEXEC); }
 
 void signal_when_orphaned(int signal) { prctl(PR_SET_PDEATHSIG, signal); }
@@ -77,11 +85,14 @@ int current_core() { return -1; }
 void leave_core(int) {}
 void ask_for_huge_pages(void*, std::size_t) {}
 
+std::string own_library() {
+  Dl_info found{};
+  return dladdr(reinterpret_cast<void*>(&own_library), &found) != 0 ? found.dli_fname : "";
+}
+
 /// The loader of macOS knows the path. That of glibc only repeats the first word of the command line.
 std::string own_program() {
-  if (std::filesystem::exists("/proc/self/exe")) return "/proc/self/exe";
-  Dl_info found{};
-  return dladdr(reinterpret_cast<void*>(&own_program), &found) != 0 ? found.dli_fname : "";
+  return std::filesystem::exists("/proc/self/exe") ? "/proc/self/exe" : own_library();
 }
 
 int open_nameless_file() {

@@ -27,6 +27,8 @@ void ask_for_huge_pages(void* block, std::size_t bytes);
 
 /// A path at which the running program can be read and started again.
 std::string own_program();
+/// The file that holds this code: the program, or a shared library such as the Python module.
+std::string own_library();
 
 /// The descriptor of a new file that has no name, and that no started program inherits; −1 on failure.
 int open_nameless_file();

@@ -6,6 +6,7 @@
 #include "kernels/math/rows/adamw.h"
 #include "kernels/math/rows/reduce.h"
 #include "nn/optim/state.h"
+#include "nn/optim/training_families.h"
 
 namespace tacet {
 namespace {
@@ -25,6 +26,7 @@ Optimiser::Optimiser(const Parameters& parameters, const AdamWConfig& config)
           "optimiser: rates, decay and clip cannot be negative");
   require(config.beta1 >= 0 && config.beta1 < 1 && config.beta2 >= 0 && config.beta2 < 1,
           "optimiser: the betas must be at least 0 and below 1");
+  internal::require_right_optimisers(weights.device());
   state_->first = Tensor::zeros_like(weights);
   state_->second = Tensor::zeros_like(weights);
   state_->clock = Tensor::zeros({1}, DType::i32, weights.device());

@@ -4,6 +4,7 @@
 
 #include "engine/check.h"
 #include "nn/layers/rounded_weights.h"
+#include "nn/optim/training_families.h"
 #include "ops/elementwise.h"
 #include "ops/formula/weights/blame.h"
 #include "ops/view.h"
@@ -17,6 +18,7 @@ TrainingStep::TrainingStep(const Parameters& parameters, Loss loss, Optimiser& o
       config_(std::move(config)),
       loss_(Tensor::zeros({}, parameters.flat().dtype(), parameters.flat().device())) {
   require(config_.accumulate >= 1, "Trainer: accumulate must be 1 or more, not {}", config_.accumulate);
+  require_right_graphs(loss_.device(), config_.dtype);
 }
 
 /// This is what a graph holds.

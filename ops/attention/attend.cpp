@@ -6,6 +6,7 @@
 
 #include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/check/attention_family.h"
 #include "ops/view.h"
 
 namespace tacet {
@@ -53,6 +54,7 @@ Tensor result_of_empty_batch(const internal::AttentionCall& call) {
 
 Tensor internal::run_steps(AttentionCall call) {
   if (call.is_empty()) return result_of_empty_batch(call);
+  require_right_attention(call);
   const AttentionOptions& options = call.options;
   const DType dtype = call.q.dtype();
   for (const Part* part : call.parts) {

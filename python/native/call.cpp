@@ -26,8 +26,8 @@ Tensor attend_with(const Variant& variant, Named inputs, const Settings& setting
                                  .window = settings.window,
                                  .dropout = {settings.dropout, settings.seed},
                                  .trace = trace};
-  return internal::attend_checked(variant_at(variant, settings.step), apps::inputs_named(std::move(inputs)),
-                                  options,
+  return internal::attend_checked(variant_at(variant, settings.step),
+                                  internal::inputs_named(std::move(inputs)), options,
                                   {.is_layer = settings.stored, .time_digits = settings.time_digits});
 }
 

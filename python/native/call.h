@@ -1,11 +1,11 @@
 // One call of attention on tensors that are known by name, with its results written into the caller's memory.
 #pragma once
 
-#include "apps/check/trial.h"
+#include "ops/check/trial.h"
 
 namespace tacet::python {
 
-using apps::Named;
+using internal::Named;
 
 struct Settings {
   bool causal = true;

@@ -8,7 +8,6 @@
 #include "python/native/arrays.h"
 #include "python/native/call.h"
 #include "python/native/catalogue.h"
-#include "python/native/gpu_check.h"
 #include "python/native/host.h"
 
 namespace tacet::python {
@@ -31,7 +30,6 @@ class Tape {
       : variant_(variant), arrays_(std::move(arrays)), inputs_(all_borrowed(arrays_)) {
     const nb::gil_scoped_release unlocked;
     const Hosted hosted(host, variant_);
-    require_right_kernels(variant_, inputs_, host.card);
     for (const std::string& name : tracked) inputs_.at(name) = variable(inputs_.at(name));
     result_ = attend_into(borrowed(y, "y"), variant_, inputs_, settings);
   }

@@ -6,8 +6,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "apps/check/kernel_families.h"
+#include "apps/check/first_use.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/io/safetensors.h"
 #include "tests/support/attention_cases.h"
 #include "tests/support/program.h"
@@ -187,7 +188,7 @@ TEST_CASE_METHOD(CardFolder, "A wrong kernel is named before anything is trained
        {"Convolve", "attention pn_fir_tau"},
        {"BackwardKeysKernel<GeluUnits", "the MLP"},
        {"AddNormBackward", "norms and dropout"},
-       {"CrossEntropy", "the embedding and the loss"},
+       {"CrossEntropy", "the loss"},
        {"AdamUpdate", "AdamW"},
        {"cublasLt", "matrix products"}}));
   INFO(kernel);
@@ -225,10 +226,13 @@ TEST_CASE_METHOD(CardFolder, "With the check off, a wrong kernel can still be ti
 }
 
 TEST_CASE("Right kernels pass their first-use check, for every variant and width", "[virtual_card][.slow]") {
+  internal::ExecutionContext context;  // in the usual one, `use_test_gpu` has turned the check off
+  const internal::UseContext using_it(context);
   const auto expect_agreement = [](const apps::GpuUse& use) {
-    for (const apps::KernelFamily& family : apps::kernel_families(use)) {
-      INFO(family.name);
-      CHECK(family.find_fault() == "");
+    for (const Variant& variant : use.variants) {
+      apps::GpuUse one = use;
+      one.variants = {variant};
+      CHECK_NOTHROW(apps::require_right_kernels(Device::cuda, one));
     }
   };
   for (const DType dtype : {DType::bf16, DType::f32}) {

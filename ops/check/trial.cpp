@@ -1,4 +1,4 @@
-#include "apps/check/trial.h"
+#include "ops/check/trial.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@
 #include "ops/reduce.h"
 #include "ops/view.h"
 
-namespace tacet::apps {
+namespace tacet::internal {
 namespace {
 
 bool has_gradient(const std::string& name, const Tensor& x) {
@@ -55,14 +55,14 @@ Named random_inputs(const Variant& variant, const TrialSizes& sizes, const Rando
                {"k", random.fork("k").normal({batch, key_heads, keys, width}, 1, dtype)},
                {"v", random.fork("v").normal({batch, key_heads, keys, value_width}, 1, dtype)},
                {"dy", random.fork("dy").normal({batch, heads, queries, value_width}, 1, dtype)}};
-  for (const auto& [name, tensor] : internal::learned_tensors(variant, {heads, width, keys})) {
+  for (const auto& [name, tensor] : learned_tensors(variant, {heads, width, keys})) {
     const Shape shape = tensor.is_by_token ? Shape{batch, heads, keys} : tensor.shape;
     inputs[name] = random.fork(name).uniform(shape, tensor.ordinary.low, tensor.ordinary.high, wide(dtype));
     if (tensor.is_near_start)
       inputs[name] = inputs[name] +
                      cast(tensor.is_by_token ? unsqueeze(tensor.starts(), 1) : tensor.starts(), wide(dtype));
   }
-  if (internal::part_that(&internal::Part::reads_presence, variant))
+  if (part_that(&Part::reads_presence, variant))
     inputs["presence"] = relu(random.fork("presence").uniform({batch, keys}, -0.25, 1, wide(dtype)));
   return inputs;
 }
@@ -72,12 +72,12 @@ Named with_random_masking(const Variant& variant, Named inputs, const Random& ra
   const Index keys = inputs.at("k").size(2);
   const Shape pairs = inputs.at("q").shape().with(3, keys);
   const Tensor kept = random.fork("padding").uniform({batch, 1, 1, keys}, 0, 1) > 0.15;
-  if (!internal::is_scan(variant))
+  if (!is_scan(variant))
     inputs["mask"] = cast(kept * (random.fork("mask").uniform(pairs, 0, 1) > 0.25), DType::u8);
-  if (internal::base_of(variant).takes_score_bias)
+  if (base_of(variant).takes_score_bias)
     inputs["score_bias"] =
         cast(random.fork("bias").normal(pairs.with(0, 1), 0.5, DType::bf16), wide(inputs.at("q").dtype()));
-  if (pairs[2] <= keys && !internal::part_that(&internal::Part::reads_future, variant)) {
+  if (pairs[2] <= keys && !part_that(&Part::reads_future, variant)) {
     const Tensor cut = random.fork("segment").uniform({batch, 1}, 0, static_cast<double>(keys));
     inputs["segment"] = cast(Tensor::arange(0, keys) > cut, DType::i32);
   }
@@ -122,7 +122,7 @@ AttentionInputs inputs_named(Named inputs) {
 }
 
 Tensor attend_named(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
-  return internal::attend_in_model(variant, inputs_named(inputs), options);
+  return attend_in_model(variant, inputs_named(inputs), options);
 }
 
 Tensor attend_bare(const Variant& variant, const Named& inputs, const AttentionOptions& options) {
@@ -239,4 +239,4 @@ double GpuTrial::worst_excess() const {
   return worst;
 }
 
-}  // namespace tacet::apps
+}  // namespace tacet::internal

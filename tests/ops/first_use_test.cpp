@@ -1,0 +1,159 @@
+// The library's first-use check, on an emulator that can be given a fault.
+#include <catch2/catch.hpp>
+#include <cstdlib>
+
+#include "kernels/math/bf16.h"
+#include "nn/layers/layers.h"
+#include "nn/train/trainer.h"
+#include "ops/check/attention_family.h"
+#include "ops/check/first_use.h"
+#include "ops/check/trial.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "tests/emulator/gpu.h"
+#include "tests/support/attention_cases.h"
+#include "tests/support/temp_folder.h"
+
+namespace tacet::testing::first_use {
+namespace {
+
+using Catch::Contains;
+
+/// The emulator, with a wrong factor in attention's dv, or with products that drop their last term.
+class FaultyGpu final : public kernels::Backend {
+ public:
+  float dv_factor = 1;
+  bool has_wrong_products = false;
+
+  std::string describe() const override { return "a faulty card"; }
+  std::size_t total_memory() const override { return right_.total_memory(); }
+  void* allocate(std::size_t bytes) override { return right_.allocate(bytes); }
+  void release(void* block) override { right_.release(block); }
+  void upload(void* to, const void* from, std::size_t bytes) override { right_.upload(to, from, bytes); }
+  void download(void* to, const void* from, std::size_t bytes) override { right_.download(to, from, bytes); }
+  void synchronize() override { right_.synchronize(); }
+  void run_rows(const void* tag, const void* kernel, DType dtype, const kernels::Grid& grid) override {
+    right_.run_rows(tag, kernel, dtype, grid);
+  }
+  void scatter(const kernels::Scatter& scatter, const kernels::Scratch& scratch) override {
+    right_.scatter(scatter, scratch);
+  }
+  void attend(const kernels::Attention& call, const kernels::Scratch& scratch) override {
+    right_.attend(call, scratch);
+  }
+  std::function<void()> capture(const std::function<void()>& work) override { return right_.capture(work); }
+
+  void matmul(const kernels::Matmul& product, const kernels::Scratch& scratch) override {
+    kernels::Matmul changed = product;
+    if (has_wrong_products && product.k > 1) --changed.k;
+    right_.matmul(changed, scratch);
+  }
+
+  void attend_backward(const kernels::Attention& call, const kernels::AttentionGradients& gradients,
+                       const kernels::Scratch& scratch) override {
+    right_.attend_backward(call, gradients, scratch);
+    if (dv_factor == 1) return;
+    right_.synchronize();
+    auto* dv = static_cast<kernels::Bf16*>(gradients.dv.data);  // the emulator's memory is the host's
+    for (Index i = 0; i < call.batch * call.key_heads * call.keys * call.value_width; ++i)
+      dv[i] = kernels::Bf16(dv_factor * static_cast<float>(dv[i]));
+  }
+
+ private:
+  kernels::Backend& right_ = emulator_backend();
+};
+
+/// A card that the library has never met.
+struct NewCard {
+  static inline int checks = 0;
+
+  const std::shared_ptr<FaultyGpu> gpu = std::make_shared<FaultyGpu>();
+  TempFolder driver;
+  internal::ExecutionContext context;
+  internal::UseContext using_it{context};
+
+  NewCard() {
+    static const TempFolder cache;
+    setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
+    context.use_gpu(gpu, driver.path());
+    checks = 0;
+    internal::announce_gpu_check = [] { ++checks; };
+  }
+};
+
+Tensor attend_on_gpu(const std::string& name) {
+  const Tensor x = Random(0).normal({1, 1, 8, 16}).copy(DType::bf16, Device::cuda);
+  return attend(Variant(name), {x, x, x});
+}
+
+TEST_CASE_METHOD(NewCard, "attend checks its kernels once, even where recording is off", "[first_use]") {
+  const NoRecording quiet;
+  attend_on_gpu("sm");
+  CHECK(checks > 0);
+  CHECK(!is_tracked(2 * variable(Tensor::zeros({1}))));
+  checks = 0;
+  attend_on_gpu("sm");
+  CHECK(checks == 0);
+  attend_on_gpu("sigmoid");
+  CHECK(checks == 1);
+}
+
+TEST_CASE_METHOD(NewCard, "a check in the middle of a calculation leaves its tape alone", "[first_use]") {
+  const Tensor x = variable(Tensor::full({2, 2}, 3, DType::f32, Device::cuda));
+  const Tensor doubled = 2 * x;
+  REQUIRE(checks == 0);
+  backward(sum(matmul(doubled, detach(x))));
+  CHECK(checks > 0);
+  CHECK(gradient(x).values() == std::vector<double>(4, 12));
+}
+
+TEST_CASE_METHOD(NewCard, "a bf16 gradient that is 5% too large is refused, at any gain or power",
+                 "[first_use]") {
+  const std::string name = GENERATE("sm", "pn_fir", "pn_fir:p=1000", "sm_rope:gain=100");
+  INFO(name);
+  gpu->dv_factor = 1.05F;
+  CHECK_THROWS_WITH(attend_on_gpu(name),
+                    Contains("the kernels of attention " + name) && Contains("dv is off by"));
+  checks = 0;
+  CHECK_THROWS_AS(attend_on_gpu(name), WrongGpu);
+  CHECK(checks == 0);  // the verdict was kept
+}
+
+TEST_CASE_METHOD(NewCard, "a model of the user's own cannot use wrong products", "[first_use]") {
+  gpu->has_wrong_products = true;
+  Parameters parameters;
+  const nn::Linear layer(parameters, "layer", 4, 4);
+  parameters.initialise(0, Device::cuda);
+  CHECK_THROWS_WITH(layer(Tensor::zeros({1, 4}, DType::f32, Device::cuda)), Contains("matrix products"));
+  CHECK_THROWS_AS(AdamW(parameters, {}), WrongGpu);
+}
+
+TEST_CASE_METHOD(NewCard, "a Trainer has checked everything by the end of its first step", "[first_use]") {
+  Transformer model(
+      {.vocabulary = 9, .length = 8, .layers = 1, .heads = 1, .width = 16, .attention = "pn:warm=3"});
+  model.initialise(0, Device::cuda, DType::bf16);
+  Trainer trainer(model, {});
+  const Tensor ids = Tensor::zeros({2, 8}, DType::i32, Device::cuda);
+  trainer.step({ids, ids});
+  CHECK(checks > 0);
+  checks = 0;
+  for (int step = 0; step < 6; ++step) trainer.step({ids, ids});
+  CHECK(checks == 0);
+}
+
+TEST_CASE_METHOD(NewCard, "right kernels pass, for every variant", "[first_use][.slow]") {
+  std::vector<std::string> names = all_variants();
+  names.insert(names.end(),
+               {"pn_fir_tau:p=1000", "pn_fir:gain=1000", "sm_rope:gain=100", "sm_fourier:band=0.01"});
+  for (const std::string& name : names)
+    CHECK_NOTHROW(internal::require_right_attention(Device::cuda, Variant(name), {DType::bf16, 2, 16, 16}));
+  for (const std::string& name : loaded_variants()) {
+    for (const Index width : {2, 4, 10, 64})
+      CHECK_NOTHROW(
+          internal::require_right_attention(Device::cuda, Variant(name), {DType::bf16, 2, width, width}));
+  }
+}
+
+}  // namespace
+}  // namespace tacet::testing::first_use
