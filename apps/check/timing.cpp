@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "engine/context.h"
 #include "engine/device.h"
-#include "kernels/cpu/census.h"
-#include "kernels/cpu/threads.h"
 
 namespace tacet::apps {
 namespace {
@@ -25,31 +22,7 @@ double time_one_round(Device device, const std::function<void()>& work) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() / calls;
 }
 
-/// While one lives, the pool's work is counted in it.
-struct RunningCensus : kernels::Census {
-  RunningCensus() { internal::current_context().pool().use_census(this); }
-  ~RunningCensus() { internal::current_context().pool().use_census(nullptr); }
-  RunningCensus(const RunningCensus&) = delete;
-  RunningCensus& operator=(const RunningCensus&) = delete;
-};
-
 }  // namespace
-
-Parallelism count_parallelism(const std::function<void()>& work) {
-  const auto counted = [&] {
-    RunningCensus census;
-    const double ms = time_one_round(Device::cpu, work);
-    const double serial_ms = ms - 1e3 * census.shared_seconds;
-    const auto phases = static_cast<double>(std::max<Index>(census.shared_phases, 1));
-    return Parallelism{.ms = ms,
-                       .barriers = census.shared_phases,
-                       .pieces_per_barrier = static_cast<double>(census.shared_pieces) / phases,
-                       .serial_share = serial_ms / ms,
-                       .best_speedup = ms / (serial_ms + 1e3 * census.critical_seconds)};
-  };
-  counted();
-  return counted();
-}
 
 std::vector<Timing> time_in_turns(Device device, const std::vector<Prepare>& pieces, Index rounds) {
   std::vector<std::function<void()>> works;

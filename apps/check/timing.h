@@ -21,16 +21,4 @@ struct Timing {
 /// spell of the machine falls on all alike. A round is one call on the CPU, and ten on the GPU.
 std::vector<Timing> time_in_turns(Device device, const std::vector<Prepare>& pieces, Index rounds);
 
-/// What the CPU's threads could make of some work, if memory kept up and barriers were free.
-struct Parallelism {
-  double ms;  // of all of it, on one core
-  Index barriers;
-  double pieces_per_barrier;
-  double serial_share;
-  double best_speedup;
-};
-
-/// Runs it once to warm up and once to count. One core is enough, however many threads are set.
-Parallelism count_parallelism(const std::function<void()>& work);
-
 }  // namespace tacet::apps

@@ -62,18 +62,17 @@ class BenchCommand final : public Command {
   std::vector<Flag> flags() override {
     return {{"WHAT",
              &what_,
-             "One attention call, forward and backward; a training step; decoding; a large matrix product; "
-             "or how a step divides among --threads",
-             {"attention", "step", "sample", "peak", "cores"}},
+             "One attention call, forward and backward; a training step; decoding; or a large matrix product",
+             {"attention", "step", "sample", "peak"}},
             {"--attention", &names_, "The variants, timed in turns (sm)"},
             {"--shape", &shape_, "attention: B,H,T,D or a name such as paper (cpu; gpt2 on a GPU)"},
             {"--silent", &silent_, "attention: the share of tiles with no score above zero (0)"},
-            {"--preset", &preset_, "step, cores, sample: the model (tiny; char for sample)"},
-            {"--layers", &layers_, "step, cores, sample: instead of the preset's"},
-            {"--heads", &heads_, "step, cores, sample: instead of the preset's"},
-            {"--width", &width_, "step, cores, sample: instead of the preset's"},
-            {"--length", &length_, "step, cores, sample: instead of the preset's"},
-            {"--batch", &batch_, "step, cores: instead of the preset's"},
+            {"--preset", &preset_, "step, sample: the model (modern; char for sample)"},
+            {"--layers", &layers_, "step, sample: instead of the preset's"},
+            {"--heads", &heads_, "step, sample: instead of the preset's"},
+            {"--width", &width_, "step, sample: instead of the preset's"},
+            {"--length", &length_, "step, sample: instead of the preset's"},
+            {"--batch", &batch_, "step: instead of the preset's"},
             {"--kv-heads", &key_heads_, "Key heads (as many as query heads)"},
             {"--window", &window_, "Keep only the keys less than N places away (0: all)"},
             {"--bidirectional", &bidirectional_, "attention, step: let queries see later keys too"},
@@ -90,7 +89,6 @@ class BenchCommand final : public Command {
     const Json rows = what_ == "attention" ? attention()
                       : what_ == "step"    ? step()
                       : what_ == "sample"  ? sample()
-                      : what_ == "cores"   ? cores()
                                            : peak();
     context.print(
         fmt::format("{}, {}, on {}\n{}", subject_, on_.dtype, describe(on_.device), format_bench_rows(rows)));
@@ -111,9 +109,8 @@ class BenchCommand final : public Command {
               "`bench {}` does not take {}; that is for {}", what_, flags, listed(users, " and "));
     };
     only_for(shape_ || silent_, "--shape or --silent", {"attention"});
-    only_for(preset_ || layers_ || heads_ || width_ || length_, "a preset or its sizes",
-             {"step", "sample", "cores"});
-    only_for(batch_.has_value(), "--batch", {"step", "cores"});
+    only_for(preset_ || layers_ || heads_ || width_ || length_, "a preset or its sizes", {"step", "sample"});
+    only_for(batch_.has_value(), "--batch", {"step"});
     only_for(plain_ || bidirectional_, "--plain or --bidirectional", {"attention", "step"});
     require(what_ != "peak" || (!key_heads_ && window_ == 0),
             "`bench peak` times no attention; leave out --kv-heads and --window");
@@ -173,7 +170,7 @@ class BenchCommand final : public Command {
   }
 
   Json step() {
-    const Preset& preset = find_preset(preset_.value_or("tiny"));
+    const Preset& preset = find_preset(preset_.value_or("modern"));
     require_right_models(preset, true);
     const Index batch = batch_.value_or(preset.recipe.batch), length = model(preset, "").length;
     subject_ = fmt::format("a {}training step of {}, {} sequences of {}", plain_ ? "plain " : "", preset.name,
@@ -185,26 +182,6 @@ class BenchCommand final : public Command {
     for (std::size_t i = 0; i < names_.size(); ++i) {
       rows.push_back(timing_row(names_[i], timings[i]));
       rows.back()["tokens_per_s"] = static_cast<double>(batch * length) / timings[i].ms * 1e3;
-    }
-    return rows;
-  }
-
-  Json cores() {
-    require(on_.device == Device::cpu, "`bench cores` counts the CPU's work; add --device cpu");
-    const Preset& preset = find_preset(preset_.value_or("tiny"));
-    const Index batch = batch_.value_or(preset.recipe.batch);
-    subject_ = fmt::format("the phases of a training step of {}, {} sequences of {}", preset.name, batch,
-                           model(preset, "").length);
-    Json rows;
-    for (const std::string& name : names_) {
-      const Parallelism found =
-          count_parallelism(step_work(model(preset, name), batch, preset.recipe.method, false, on_));
-      rows.push_back({{"attention", name},
-                      {"ms", found.ms},
-                      {"barriers", found.barriers},
-                      {"pieces_per_barrier", found.pieces_per_barrier},
-                      {"serial_share", found.serial_share},
-                      {"best_speedup", found.best_speedup}});
     }
     return rows;
   }

@@ -21,7 +21,6 @@
 #include <xmmintrin.h>
 #endif
 
-#include "kernels/cpu/census.h"
 #include "kernels/cpu/system.h"
 
 namespace tacet::kernels {
@@ -236,9 +235,7 @@ void ThreadPool::run(Index pieces, int workers, void (*job)(const void*, Index, 
     return team_(TeamWork::join, &work, threads(), 0);  // all of them, since OpenMP ends those left out
   }
   const KernelThread prepared;
-  if (workers > 1 && census_ != nullptr) {
-    census_->take(pieces, workers, [&](Index piece, int worker) { job(context, piece, worker); });
-  } else if (workers > 1 && !helpers_->busy.test_and_set()) {
+  if (workers > 1 && !helpers_->busy.test_and_set()) {
     const bool is_staffed = helpers_->hire(workers);
     if (is_staffed) helpers_->run(pieces, workers, job, context);
     helpers_->busy.clear();

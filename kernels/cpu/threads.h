@@ -7,8 +7,6 @@
 
 namespace tacet::kernels {
 
-struct Census;
-
 /// Its helper threads start when first needed, and end with it.
 class ThreadPool {
  public:
@@ -25,9 +23,6 @@ class ThreadPool {
   /// they can do the work instead. `team` is its runtime's GOMP_parallel, or null for our own helpers.
   using Team = void (*)(void (*member)(void*), void* context, unsigned threads, unsigned flags);
   void use_team(Team team) { team_ = team; }
-
-  /// Null goes back to using the threads.
-  void use_census(Census* census) { census_ = census; }
 
   /// How many threads `work` (about one unit for each element touched) is worth, out of `pieces` at most.
   int threads_for(Index work, Index pieces) const;
@@ -50,7 +45,6 @@ class ThreadPool {
   int available_;
   int chosen_ = 0;
   Team team_ = nullptr;
-  Census* census_ = nullptr;
   std::unique_ptr<Helpers> helpers_;
 };
 

@@ -4,7 +4,6 @@
 #include "engine/context.h"
 #include "engine/device.h"
 #include "engine/random.h"
-#include "kernels/cpu/census.h"
 #include "kernels/cpu/threads.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -82,16 +81,19 @@ TEST_CASE("threads grow with the square root of the work", "[product]") {
   CHECK(pool.threads_for(10'000'000, 3) == 3);
 }
 
-TEST_CASE("a weight's gradient is cut for all of many threads, though it has few rows", "[product]") {
+TEST_CASE("a weight's gradient is shared among threads in one parallel region, though it has few rows",
+          "[product]") {
   internal::ExecutionContext context;
   const internal::UseContext using_it(context);
   const Tensor x = drawn({1000, 384});
-  kernels::Census census;
+  static int regions = 0;
   set_threads(32);
-  context.pool().use_census(&census);
+  context.pool().use_team([](void (*member)(void*), void* work, unsigned, unsigned) {
+    ++regions;
+    member(work);
+  });
   matmul(transpose(x), x);
-  CHECK(census.shared_phases == 1);
-  CHECK(census.shared_pieces == 32);
+  CHECK(regions == 1);
 }
 
 }  // namespace
