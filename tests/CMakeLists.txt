@@ -18,6 +18,10 @@ if(TACET_CUDA)
   include(virtual_card/virtual_card.cmake)
 endif()
 
+add_executable(ask_tacet peers/ask_tacet.cpp)
+target_compile_options(ask_tacet PRIVATE -O0)
+target_link_libraries(ask_tacet PRIVATE tacet fmt::fmt nlohmann_json::nlohmann_json)
+
 # One ctest for each file, without its hidden ([.slow]) cases.
 list(FILTER test_sources INCLUDE REGEX "_test\\.cpp$")
 list(TRANSFORM test_sources REPLACE "^.*/([^/]*)_test\\.cpp$" "\\1" OUTPUT_VARIABLE test_names)

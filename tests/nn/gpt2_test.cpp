@@ -1,6 +1,5 @@
 // Importing a made-up GPT-2, and sampling from it. The expected numbers are those of `transformers`.
 #include <catch2/catch.hpp>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "engine/io/safetensors.h"
@@ -113,22 +112,6 @@ TEST_CASE("sample names a missing character, and never draws a spare id", "[samp
   CHECK(run_tacet({"sample", folder / "run", "--prompt", "ab€"}).refused("'€'"));
   const std::string text = run_tacet_json({"sample", folder / "run", "--tokens", "20"})["text"];
   CHECK(text.size() == 20);
-}
-
-// Not a test by itself: tests/peers/gpt2.py runs it, and compares what it writes.
-TEST_CASE("answer the peer script", "[.peer]") {
-  const auto setting = [](const char* name) {
-    return std::getenv(name) != nullptr ? std::getenv(name) : std::string();
-  };
-  std::map<std::string, Tensor> tensors = load_tensors(setting("TACET_PEER_IN"));
-  if (!setting("TACET_PEER_RUN").empty()) {
-    const NoRecording no_recording;
-    const Run run = load_run(setting("TACET_PEER_RUN"));
-    const TokenSequence tokens = load_tokens(setting("TACET_PEER_TEXT"), *run.tokenizer);
-    tensors["tokens"] = Tensor::from(tokens.ids(0, tokens.size()), {tokens.size()});
-    tensors["logits"] = run.model->logits(tensors.at("ids"));
-  }
-  save_tensors(setting("TACET_PEER_OUT"), tensors);
 }
 
 }  // namespace tacet::testing

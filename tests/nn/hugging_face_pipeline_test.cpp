@@ -1,7 +1,6 @@
 // The steps of today's tokenizer.json, read and written. tests/peers/tokenizers_check.py sets them beside the
 // library itself.
 #include <catch2/catch.hpp>
-#include <cstdlib>
 #include <filesystem>
 
 #include "engine/io/files.h"
@@ -213,24 +212,6 @@ TEST_CASE("Characters, bytes and words come back from an export", "[text]") {
     export_tokenizer(*made, folder.path());
     CHECK(load_tokenizer(folder.path())->serialised() == made->serialised());
   }
-}
-
-// For tests/peers/tokenizers_check.py. It reads the folder's `source` and text.txt, and exports into the
-// folder.
-TEST_CASE("What a tokenizer makes of a text", "[.tokenizer-peer]") {
-  const char* setting = std::getenv("TACET_PEER_FOLDER");
-  REQUIRE(setting != nullptr);
-  const std::string folder = setting;
-  // Without the source's files, so that the export is all our own.
-  internal::write_file(folder + "/vocabulary.json", load_tokenizer(folder + "/source")->serialised());
-  const auto tokenizer = load_tokenizer(folder);
-  const std::string text = internal::read_file(folder + "/text.txt");
-  json found{{"ids", tokenizer->encode(text)}, {"pieces", encode_in_pieces(*tokenizer, text, 37).ids}};
-  found["decoded"] = internal::Utf8Stream().add(tokenizer->decode(found["ids"]));
-  found["begin"] = tokenizer->begin_of_text() ? Ids{*tokenizer->begin_of_text()} : Ids{};
-  internal::write_file(folder + "/found.json", found.dump());
-  export_tokenizer(*tokenizer, folder);
-  CHECK(load_tokenizer(folder + "/tokenizer.json")->serialised() == tokenizer->serialised());
 }
 
 }  // namespace

@@ -8,7 +8,6 @@ Logits must agree within 1e-3 and token ids exactly. Prints each finding, and ex
 """
 
 import argparse
-import os
 import random
 import shutil
 import subprocess
@@ -55,14 +54,10 @@ def awkward_text() -> str:
     return PROSE + "".join(pieces) + long_word
 
 
-def ask_tacet(build: Path, inputs: Path, **settings: Path) -> dict[str, torch.Tensor]:
-    """Runs the hidden test that writes what the library computes."""
+def ask_tacet(build: Path, inputs: Path, *run_and_text: Path) -> dict[str, torch.Tensor]:
+    """What the library computes; see ask_tacet.cpp."""
     out = inputs.with_name("out.safetensors")
-    names = {f"TACET_PEER_{name.upper()}": str(path) for name, path in settings.items()}
-    names |= {"TACET_PEER_IN": str(inputs), "TACET_PEER_OUT": str(out)}
-    subprocess.run(
-        [build / "tacet_tests", "[peer]"], env=os.environ | names, check=True, stdout=subprocess.DEVNULL
-    )
+    subprocess.run([build / "ask_tacet", "tensors", inputs, out, *run_and_text], check=True)
     return {name: tensor.clone() for name, tensor in load_file(out).items()}
 
 
@@ -88,7 +83,7 @@ def check_model(build: Path, scratch: Path, folder: Path, text: str, label: str)
     ids = torch.tensor([tokens[: min(200, model.config.n_positions)]])
     text_file.write_bytes(text.encode())
     save_file({"ids": ids}, scratch / "in.safetensors")
-    found = ask_tacet(build, scratch / "in.safetensors", run=run, text=text_file)
+    found = ask_tacet(build, scratch / "in.safetensors", run, text_file)
     with torch.no_grad():
         error = (found["logits"] - model(ids).logits).abs().max().item()
     same_ids = report(found["tokens"].tolist() == tokens, f"{label}: {len(tokens)} token ids")

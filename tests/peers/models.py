@@ -89,7 +89,7 @@ class Checker:
         self.note(not any(loading.values()), f"{label}: transformers finds just the tensors that it needs")
         ids = torch.tensor([tokens[: min(200, model.config.max_position_embeddings)]])
         save_file({"ids": ids}, self.scratch / "in.safetensors")
-        found = ask_tacet(self.build, self.scratch / "in.safetensors", run=run, text=self.text)
+        found = ask_tacet(self.build, self.scratch / "in.safetensors", run, self.text)
         with torch.no_grad():
             expected = model.eval()(ids).logits
         error, size = (found["logits"] - expected).abs().max().item(), expected.abs().max().item()

@@ -10,7 +10,6 @@ Prints each finding, and exits 1 if one is a failure.
 
 import argparse
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -124,14 +123,9 @@ def report(label: str, findings: dict[str, bool]) -> bool:
 
 
 def ask_tacet(build: Path, folder: Path, text: str) -> dict:
-    """Runs the hidden test that encodes the text by the tokenizer in folder/source, and exports it."""
+    """Encodes the text by the tokenizer in folder/source, and exports that; see ask_tacet.cpp."""
     (folder / "text.txt").write_bytes(text.encode())
-    environment = os.environ | {"TACET_PEER_FOLDER": str(folder)}
-    done = subprocess.run(
-        [build / "tacet_tests", "[tokenizer-peer]"], env=environment, capture_output=True, check=False
-    )
-    if done.returncode != 0:
-        sys.exit(done.stdout.decode(errors="replace"))
+    subprocess.run([build / "ask_tacet", "tokenizer", folder], check=True)
     return json.loads((folder / "found.json").read_bytes())
 
 
