@@ -170,7 +170,7 @@ class BenchCommand final : public Command {
   }
 
   Json step() {
-    const Preset& preset = find_preset(preset_.value_or("modern"));
+    const Preset& preset = preset_ ? find_preset(*preset_) : presets().front();
     require_right_models(preset, true);
     const Index batch = batch_.value_or(preset.recipe.batch), length = model(preset, "").length;
     subject_ = fmt::format("a {}training step of {}, {} sequences of {}", plain_ ? "plain " : "", preset.name,

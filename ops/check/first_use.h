@@ -9,6 +9,7 @@
 #include <string>
 
 #include "engine/context.h"
+#include "engine/error.h"
 
 namespace tacet::internal {
 

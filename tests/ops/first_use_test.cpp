@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 #include <cstdlib>
 
+#include "engine/error.h"
 #include "kernels/math/bf16.h"
 #include "nn/layers/layers.h"
 #include "nn/train/trainer.h"
