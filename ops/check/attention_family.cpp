@@ -13,12 +13,14 @@
 namespace tacet::internal {
 namespace {
 
-/// Rounding is judged by the plain formula's in the same type, but never excuses more than this.
-constexpr double largest_rounding_error = 0.04;
-
+/// A result may err as much as its GpuTrial allows, up to 4%. More than that is right in one case: a part
+/// such as `rope` rounds q and k again, which moves some scores across a kink such as ReLU's. The plain
+/// formula in the same type then makes the same error, so the result must be close to that formula's.
 std::string first_fault(const GpuTrial& trial) {
+  const std::map<std::string, double> from_plain = trial_errors(trial.found, trial.plain, trial.inputs);
   for (const auto& [name, error] : trial_errors(trial.found, trial.truth, trial.inputs)) {
-    const double limit = std::min(trial.allowances.at(name) + trial.slack, largest_rounding_error);
+    double limit = trial.allowances.at(name) + trial.slack;
+    if (!(from_plain.at(name) <= trial.slack)) limit = std::min(limit, 0.04);
     if (std::string fault = fault_of(name, error, limit); !fault.empty()) return fault;
   }
   return "";

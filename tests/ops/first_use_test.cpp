@@ -111,7 +111,7 @@ TEST_CASE_METHOD(NewCard, "a check in the middle of a calculation leaves its tap
 
 TEST_CASE_METHOD(NewCard, "a bf16 gradient that is 5% too large is refused, at any gain or power",
                  "[first_use]") {
-  const std::string name = GENERATE("sm", "pn_fir", "pn_fir:p=1000", "sm_rope:gain=100");
+  const std::string name = GENERATE("sm", "sparsemax_rope", "pn_fir", "pn_fir:p=1000", "sm_rope:gain=100");
   INFO(name);
   gpu->dv_factor = 1.05F;
   CHECK_THROWS_WITH(attend_on_gpu(name),
