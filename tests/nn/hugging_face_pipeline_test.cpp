@@ -45,11 +45,6 @@ const char* const begin_and_end = R"({
   "post_processor":{"type":"Sequence","processors":[{"type":"ByteLevel"}, {"type":"TemplateProcessing",
     "single":[{"SpecialToken":{"id":"a/b"}}, {"Sequence":{"id":"A"}}], "special_tokens":{"a/b":{"ids":[264]}}}]}})";
 
-void export_tokenizer(const Tokenizer& tokenizer, const std::string& folder) {
-  for (const auto& [name, text] : internal::hugging_face_tokenizer_files(tokenizer))
-    internal::write_file(std::filesystem::path(folder) / name, text);
-}
-
 TEST_CASE_METHOD(TokenizerFolder, "Each step of a pre-tokenizer cuts the pieces of the last", "[text]") {
   const auto chunks = [&](const json& changes, const std::string& text) {
     return chunks_of(*load_with(changes.dump()), text);

@@ -9,7 +9,6 @@
 #include "engine/io/safetensors.h"
 #include "nn/data/corpus.h"
 #include "nn/runs/run.h"
-#include "nn/tokenizers/hugging_face_export.h"
 #include "tests/support/tokenizers.h"
 
 namespace tacet::testing {

@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/io/files.h"
+#include "nn/tokenizers/hugging_face_export.h"
 #include "nn/tokenizers/tokenizer.h"
 #include "nn/tokenizers/unicode.h"
 #include "tests/support/samples.h"
@@ -26,6 +28,11 @@ struct TokenizerFolder : TempFolder {
     return load_tokenizer(path());
   }
 };
+
+inline void export_tokenizer(const Tokenizer& tokenizer, const std::string& folder) {
+  for (const auto& [name, text] : internal::hugging_face_tokenizer_files(tokenizer))
+    internal::write_file(std::filesystem::path(folder) / name, text);
+}
 
 struct EncodedPieces {
   std::vector<std::int32_t> ids;
