@@ -26,10 +26,16 @@ void check_data(const Named& inputs, const std::string& path) {
           "`dy` in {} holds a NaN or an infinity; give finite numbers", path);
 }
 
+std::string with_name(std::string path, const std::string& name) {
+  const std::size_t place = path.find("{}");
+  return place == std::string::npos ? path : path.replace(place, 2, name);
+}
+
 class AttendCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"NAME", &name_, "The variant"},
+    return {{"NAME", &names_,
+             "The variant, or several joined by commas; then {} in IN and OUT stands for each name"},
             {"IN", &input_,
              "Holds q, k, v, the variant's tensors, and perhaps dy, mask, score_bias, segment and time"},
             {"OUT", &output_, "Receives y and, given dy, the gradients: dq, dk, dv, dtau and so on"},
@@ -39,12 +45,25 @@ class AttendCommand final : public Command {
   }
 
   Json run(const Context& context) override {
-    const Variant variant(name_);
-    const Named inputs = load_tensors(input_);
+    const std::vector<std::string> names = split(names_, ',');
+    if (names.size() <= 1) return call_once(context, names_);
+    require(output_.find("{}") != std::string::npos,
+            "several variants cannot all write to {}; put {{}} in OUT where the name goes", output_);
+    Json calls;
+    for (const std::string& name : names) calls.push_back(call_once(context, name));
+    return {{"calls", calls}};
+  }
+
+ private:
+  Json call_once(const Context& context, const std::string& variant_name) const {
+    const Variant variant(variant_name);
+    const std::string input = with_name(input_, variant_name);
+    const std::string output = with_name(output_, variant_name);
+    const Named inputs = load_tensors(input);
     std::error_code absent;
-    require(!std::filesystem::equivalent(input_, output_, absent),
-            "{} is the input; name another file for OUT", output_);
-    check_data(inputs, input_);
+    require(!std::filesystem::equivalent(input, output, absent), "{} is the input; name another file for OUT",
+            output);
+    check_data(inputs, input);
 
     const DType given = inputs.at("q").dtype();
     const Device device = given == DType::f64 ? Device::cpu : context.device;
@@ -71,14 +90,15 @@ class AttendCommand final : public Command {
       rows.push_back({name, to_string(x.dtype()), to_string(x.shape())});
       shapes[name] = std::vector<Index>(x.shape().begin(), x.shape().end());
     }
-    save_tensors(output_, results);
-    context.print(fmt::format("wrote {}\n{}", output_, format_table(rows, "  ")));
-    return {
-        {"attention", name_}, {"device", to_string(device)}, {"dtype", to_string(dtype)}, {"shapes", shapes}};
+    save_tensors(output, results);
+    context.print(fmt::format("wrote {}\n{}", output, format_table(rows, "  ")));
+    return {{"attention", variant_name},
+            {"device", to_string(device)},
+            {"dtype", to_string(dtype)},
+            {"shapes", shapes}};
   }
 
- private:
-  std::string name_, input_, output_;
+  std::string names_, input_, output_;
   bool bidirectional_ = false, plain_ = false;
   Index window_ = 0;
 };

@@ -57,6 +57,18 @@ TEST_CASE("attend writes y, and given dy a gradient for every float input", "[at
   }
 }
 
+TEST_CASE("attend makes several calls, each between its own files", "[attend]") {
+  const TempFolder folder;
+  for (const std::string name : {"sm", "pn_tau"})
+    save_tensors(folder / name, inputs_to_attend(name, DType::f64));
+  run_tacet_json({"attend", "sm,pn_tau", folder / "{}", folder / "{}.out"});
+  for (const std::string name : {"sm", "pn_tau"}) {
+    run_tacet_json({"attend", name, folder / name, folder / "alone"});
+    CHECK(folder.read(name + ".out") == folder.read("alone"));
+  }
+  CHECK(run_tacet({"attend", "sm,pn_tau", folder / "{}", folder / "one"}).refused("put {} in OUT"));
+}
+
 TEST_CASE("attend refuses bad input, and then writes nothing", "[attend]") {
   const TempFolder folder;
   const auto attend_with = [&](const std::string& name, const std::string& input, const Tensor& values) {

@@ -16,6 +16,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import attention as oracle
@@ -69,6 +70,8 @@ SETTINGS = [
     Setting((2, 2, 1, 40, 100, 6), causal=False, padded=True),
     Setting((1, 2, 1, 120, 120, 6), time=True, segment=True),
 ]
+# bf16 has kernels for each of these widths. The long calls have several tiles, and are Hopper's if it is on.
+BF16_SETTINGS = [SETTINGS[0], *(Setting((1, 2, 2, 130, 130, width)) for width in (32, 64, 128, 144))]
 
 
 def formula_of(name: str) -> Formula | None:
@@ -85,14 +88,14 @@ def with_gradients(
     return oracle.with_gradients(formula.name if formula else name, x, causal, window, dtype, formula)
 
 
-def suits(name: str, setting: Setting) -> bool:
+def suits(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> bool:
     """Whether the variant has a meaning in this setting."""
     *_, queries, keys, width = setting.sizes
     if width % 2 and ("rope" in name or "afa" in name):
         return False
     if queries != keys and ("morlet" in name or "fourier" in name):
         return False
-    if setting.segment and "fourier" in name:
+    if "fourier" in name and (setting.segment or dtype == torch.bfloat16):  # PyTorch has no bf16 FFT
         return False
     masked = setting.mask or setting.padded
     return "recursive" not in name or (setting.causal and not setting.window and not masked)
@@ -155,18 +158,6 @@ class Call:
         self.x = inputs_for(self.name, self.setting, self.dtype)
         self.how = self.setting.causal, self.setting.window
 
-    def run(self, command: list[str]) -> None:
-        flags = ["--window", str(self.setting.window)] + ([] if self.setting.causal else ["--bidirectional"])
-        with tempfile.TemporaryDirectory() as folder:
-            given, written = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
-            save_file(self.x, given)
-            words = [*command, self.name, given, written, *flags]
-            ran = subprocess.run(words, capture_output=True, text=True, check=False)
-            if ran.returncode == 0:
-                self.judge(load_file(written))
-            else:
-                self.faults.append(f"exit {ran.returncode}: {ran.stderr.strip()}")
-
     def judge(self, results: oracle.Tensors) -> None:
         true = expected(self.name, self.x, *self.how)
         found = oracle.errors(results, true, self.x)
@@ -185,13 +176,33 @@ class Call:
             ]
 
 
+def run_together(command: list[str], calls: list[Call]) -> None:
+    """One process makes all these calls, which share a setting. After a failure a new one makes the rest."""
+    setting = calls[0].setting
+    flags = ["--window", str(setting.window)] + ([] if setting.causal else ["--bidirectional"])
+    with tempfile.TemporaryDirectory() as folder:
+        for call in calls:
+            save_file(call.x, Path(folder, f"{call.name}.in"))
+        waiting = list(calls)
+        while waiting:
+            names = ",".join(call.name for call in waiting)
+            words = [*command, names, Path(folder, "{}.in"), Path(folder, "{}.out"), *flags]
+            ran = subprocess.run(words, capture_output=True, text=True, check=False)
+            last = waiting[-1]
+            while waiting and (written := Path(folder, f"{waiting[0].name}.out")).exists():
+                waiting.pop(0).judge(load_file(written))
+            if waiting or ran.returncode != 0:
+                failed = waiting.pop(0) if waiting else last
+                failed.faults.append(f"exit {ran.returncode}: {ran.stderr.strip()}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("program", help="the path of tacet")
     parser.add_argument("--only", default="", help="only the variants whose name holds this text")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--plain", action="store_true", help="check the reference")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="calls at once")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes at once")
     parser.add_argument("--libraries", help="LD_LIBRARY_PATH for the program alone")
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -199,22 +210,23 @@ def main() -> int:
     listed = json.loads(subprocess.check_output([*program, "list", "--json"]))
     FORMULAS.update({entry["name"]: entry["formula"] for entry in listed["formulas"]})
     command = [*program, "attend", "--threads", "1", "--device", args.device] + ["--plain"] * args.plain
-    calls = [
-        Call(name, setting, dtype)
-        for name in VARIANTS
-        if args.only in name
-        for setting in SETTINGS
-        if suits(name, setting)
-        for dtype in (torch.float64, torch.float32, torch.bfloat16)
-        if dtype != torch.bfloat16
-        or (setting is SETTINGS[0] and "fourier" not in name)  # PyTorch has no bf16 FFT
+    kinds = [(torch.float32, SETTINGS), (torch.bfloat16, BF16_SETTINGS)]
+    if args.device != "cuda":  # f64 always runs on the CPU
+        kinds.insert(0, (torch.float64, SETTINGS))
+    groups = [
+        [Call(name, setting, dtype) for name in VARIANTS if args.only in name and suits(name, setting, dtype)]
+        for dtype, settings in kinds
+        for setting in settings
     ]
+    groups = [group for group in groups if group]
+    calls = [call for group in groups for call in group]
     worst: dict[torch.dtype, float] = {}
     with ThreadPoolExecutor(args.jobs) as pool:
-        for call, _ in zip(calls, pool.map(lambda call: call.run(command), calls), strict=True):
-            worst[call.dtype] = max(worst.get(call.dtype, 0.0), call.worst)
-            if call.faults:
-                print(f"{call.name}, {call.dtype}, {call.setting}: {'; '.join(call.faults)}", flush=True)
+        for group, _ in zip(groups, pool.map(partial(run_together, command), groups), strict=True):
+            for call in group:
+                worst[call.dtype] = max(worst.get(call.dtype, 0.0), call.worst)
+                if call.faults:
+                    print(f"{call.name}, {call.dtype}, {call.setting}: {'; '.join(call.faults)}", flush=True)
     agree = sum(not call.faults for call in calls)
     summary = ", ".join(f"{error:.1e} in {dtype}" for dtype, error in worst.items())
     print(f"{agree} of {len(calls)} calls agree; the worst errors are {summary}")
