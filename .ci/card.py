@@ -1,54 +1,66 @@
-"""Checks and measures Tacet on a GPU, and writes one report with each figure beside its peer's.
+"""Checks and measures Tacet on a GPU; docs/checking-a-card.md explains the stages.
 
-It goes on after a failure. Each stage ends within eight minutes and may be run alone; the report keeps
-what the other stages found before. A training stage that runs out of time goes on when it is run again.
+Each stage has a deadline, goes on after a failure, and writes two files: STAGE.md and STAGE-logs.tar.gz.
 """
 
 import argparse
-import json
 import os
+import signal
 import sys
-from dataclasses import asdict
+import tempfile
 from pathlib import Path
 
-from card_stages import STAGES, Machine, Result, Setup
+from card_machine import Machine, Setup
+from card_stages import MAIN_STAGES, STAGES
 
 
-def markdown(hardware: str, results: dict[str, Result]) -> str:
-    lines = [f"# Tacet on {hardware}", "", "| Stage | Outcome | Seconds |", "|---|---|---|"]
-    lines += [f"| {name} | {result.outcome} | {result.seconds:.0f} |" for name, result in results.items()]
-    lines += ["", "| Figure | Tacet | Peer | Which |", "|---|---|---|---|"]
-    lines += [f"| {' | '.join(row)} |" for result in results.values() for row in result.figures]
-    return "\n".join([*lines, "", "Each stage's whole output is in its `.log` file.", ""])
+def run_stage(setup: Setup, name: str) -> bool:
+    minutes, stage = STAGES[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        machine = Machine(setup, name, minutes, Path(scratch))
+
+        def leave(number: int, _: object) -> None:
+            machine.stop()
+            sys.exit(128 + number)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, leave)
+        try:
+            # Without a card the tests would run on the emulator, and pass.
+            if machine.tacet("finding the device", ["list"], 60):
+                stage(machine)
+        finally:
+            machine.stop()
+            machine.write_report()
+        print(f"\n{machine.report()}\nThe report is {setup.out / name}.md", flush=True)
+        return machine.failures() == 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("card", description=__doc__)
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"all, or some of: {' '.join(STAGES)}")
+    deadlines = ", ".join(f"{name} ({minutes} min)" for name, (minutes, _) in STAGES.items())
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"{deadlines}; the first four by default")
     parser.add_argument(
-        "--out", type=Path, default=os.environ.get("OUT", "runs/card"), help="the report's folder"
+        "--out", type=Path, default=os.environ.get("OUT", "runs/card"), help="the reports' folder"
     )
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu: a brief rehearsal")
+    parser.add_argument(
+        "--patience", type=float, default=1, help="multiplies every time limit, for a slow card"
+    )
     for name in ("--programs", "--peers", "--data"):
         parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := [name for name in args.stages if name not in STAGES]:
         parser.error(f"there is no stage '{unknown[0]}'; choose from {' '.join(STAGES)}")
+    if not args.patience > 0:
+        parser.error("--patience must be above 0")
 
     args.out.mkdir(parents=True, exist_ok=True)
-    setup = Setup(args.programs.resolve(), args.peers.resolve(), args.data.resolve(), args.out, args.device)
-    hardware = Machine(setup, "hardware").hardware()
-    record = args.out / "report.json"
-    earlier = json.loads(record.read_text()) if record.exists() else {}
-    results = {name: Result(**found) for name, found in earlier.get(hardware, {}).items()}
-    for name in args.stages or STAGES:
-        print(f"== {name}", flush=True)
-        results[name] = Machine(setup, name).run_stage(STAGES[name])
-        results = {each: results[each] for each in STAGES if each in results}
-        record.write_text(json.dumps(earlier | {hardware: {n: asdict(r) for n, r in results.items()}}))
-        (args.out / "report.md").write_text(markdown(hardware, results))
-    print(f"\n{markdown(hardware, results)}\nThe report is {args.out / 'report.md'}")
-    return int(any(results[name].outcome.startswith("FAILED") for name in args.stages or STAGES))
+    folders = (folder.resolve() for folder in (args.programs, args.peers, args.data, args.out))
+    programs, peers, data, out = folders
+    setup = Setup(programs, peers, data, out, args.device, args.patience)
+    passed = [run_stage(setup, name) for name in args.stages or MAIN_STAGES]
+    return int(not all(passed))
 
 
 if __name__ == "__main__":
