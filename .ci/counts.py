@@ -2,15 +2,19 @@
 
 `code` reads the attention kernels' machine code, and `formulas` that of the printed rules. `step` traces a
 training step of `wiki` on the virtual card, which takes minutes. docs/gpu.md explains the figures.
+
+It fails if a count is worse than that page says, beyond a margin for other versions of nvcc.
 """
 
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +27,15 @@ FORMULAS = {
     "soft": "softmax(s)",
     "power": "u = relu(s); m = max(u); m / (m + 0.5) * u**10 / (sum(u**10) + 1e-12)",
 } | dict.fromkeys(("alibi", "softcap", "ssmax", "fox", "gated", "relun", "kerple", "cosine"), "")
+LABELS = {"soft": "`sm` as a formula", "power": "`pn` as a formula"}
+DOCS = (Path(__file__).parents[1] / "docs/gpu.md").read_text()
+# For each column that is held to the docs: whether a count is as good as the documented one.
+LIMITS: dict[str, Callable[[float, float], bool]] = {
+    "Instructions for each HMMA": lambda count, documented: count <= 1.1 * documented,
+    "Spill instructions": lambda count, documented: count <= documented + 8,
+    "Blocks on a GeForce": lambda count, documented: count >= documented,
+    "On an H100": lambda count, documented: count >= documented,
+}
 F64 = r"D(ADD|MUL|FMA|SETP)|\S*F64"
 
 
@@ -79,7 +92,30 @@ def print_table(rows: list[dict[str, str]]) -> None:
         print(f"| {' | '.join(cells)} |")
 
 
-def print_code(build: Path, folder: str) -> None:
+def documented_rows() -> dict[str, dict[str, str]]:
+    """The rows of the page's tables, by their first cell."""
+    rows = {}
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", DOCS):
+        header, _, *lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        rows |= {line[0]: dict(zip(header, line, strict=False)) for line in lines}
+    return rows
+
+
+def worse_than_documented(rows: list[dict[str, str]]) -> Iterator[str]:
+    documented = documented_rows()
+    for row in rows:
+        name = next(iter(row.values()))
+        for column in sorted(LIMITS.keys() & row.keys()):
+            expected = documented.get(name, {}).get(column)
+            if expected is None:
+                yield f"{name}: the docs do not give '{column}'"
+            elif not all(
+                map(LIMITS[column], map(float, row[column].split(",")), map(float, expected.split(",")))
+            ):
+                yield f"{name}: '{column}' is {row[column]}, where the docs say {expected}"
+
+
+def count_code(build: Path, folder: str) -> Iterator[str]:
     rows = []
     doubles = 0
     for width in WIDTHS:
@@ -111,9 +147,12 @@ def print_code(build: Path, folder: str) -> None:
     print(f"Forward, dq, and dk with dv, from {cubin.name.partition('.')[2]}:\n")
     print_table(rows)
     print(f"\nf64 instructions in the inner loops of all rules: {doubles}")
+    yield from worse_than_documented(rows)
+    if doubles > 0:
+        yield "an inner loop has f64 instructions"
 
 
-def print_formulas(build: Path, folder: str) -> None:
+def count_formulas(build: Path, folder: str) -> Iterator[str]:
     """The program leaves each rule's PTX in its cache, and ptxas then does what the driver would."""
     rows = []
     width = 64
@@ -132,15 +171,16 @@ def print_formulas(build: Path, folder: str) -> None:
         ]
         columns = ("Instructions for each HMMA", "Spill instructions")
         rows.append(
-            {"Formula": f"`{name}`"}
+            {"Formula": LABELS.get(name, f"`{name}`")}
             | {k: ", ".join(p[k] for p in passes) for k in columns}
             | {"First use, s": f"{seconds:.1f}"}
         )
     print(f"Printed rules at width {width}: forward, dq, and dk with dv\n")
     print_table(rows)
+    yield from worse_than_documented(rows)
 
 
-def print_step(build: Path, folder: str) -> None:
+def count_step(build: Path, folder: str) -> Iterator[str]:
     words = [f"w{number}" for number in range(23167)] * 5  # with <unk>, the paper's vocabulary
     random.Random(0).shuffle(words)
     Path(folder, "train.txt").write_text(" ".join(words))
@@ -157,16 +197,24 @@ def print_step(build: Path, folder: str) -> None:
     for kernel, total in operands.most_common():
         print(f"| {sum(launch.kernel == kernel for launch in step)} | {total / 1e6:.1f} | `{kernel}` |")
     print(f"\nA step of `wiki`: {len(step)} launches, over {operands.total() / 1e9:.2f} GB of operands")
+    documented = re.search(r"(\d+)\s+launches[^.]*?([\d.]+)\s+GB", DOCS)
+    if documented is None:
+        yield "the docs do not give a step's launches and operands"
+    elif len(step) > int(documented[1]) or operands.total() > 1.02e9 * float(documented[2]):
+        yield f"a step of `wiki` is more than the {documented[1]} launches or {documented[2]} GB of the docs"
 
 
 def main() -> None:
-    parts = {"code": print_code, "formulas": print_formulas, "step": print_step}
+    parts = {"code": count_code, "formulas": count_formulas, "step": count_step}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
         sys.exit(__doc__)
+    faults: list[str] = []
     for name in sys.argv[2:] or parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[name](Path(sys.argv[1]), folder)
+            faults += parts[name](Path(sys.argv[1]), folder)
         print()
+    if faults:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 STEPS_IN_A_STAGE = 2  # where a kernel takes a stage of shared memory in several steps
@@ -16,6 +16,7 @@ class Block:
 
     code: list[str]
     successors: list[int]
+    predicated: set[int] = field(default_factory=set)  # the places in `code` of those that may be skipped
 
     def count(self, pattern: str) -> int:
         return sum(re.match(pattern, instruction) is not None for instruction in self.code)
@@ -29,6 +30,8 @@ def basic_blocks(text: str) -> list[Block]:
         if line["label"]:
             labels[line["label"]] = len(blocks)
         else:
+            if line["guard"]:
+                blocks[-1].predicated.add(len(blocks[-1].code))
             blocks[-1].code.append(line["text"])
             if not re.match(r"BRA|EXIT|RET|CALL.*\.L_", line["text"]):
                 continue
@@ -46,8 +49,13 @@ def basic_blocks(text: str) -> list[Block]:
 class Kernel:
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self.registers = int(re.findall(r"SHI_REGISTERS=(\d+)", text)[0])
+        self.text = text
         self.blocks = basic_blocks(text)
+
+    @property
+    def registers(self) -> int:
+        """The listing gives this only before compute capability 9.0."""
+        return int(re.findall(r"SHI_REGISTERS=(\d+)", self.text)[0])
 
     def count(self, places: range, pattern: str) -> int:
         return sum(self.blocks[place].count(pattern) for place in places)

@@ -45,6 +45,17 @@ build_with_python() {
 # What the Python package's checks need.
 need_pytorch() { need_python python torch numpy safetensors transformers peft pytest mypy==2.5.0 auditwheel patchelf; }
 
+need_disassembler() {
+  need_python disassembler nvidia-cuda-nvdisasm
+  PATH=$(dirname "$(find "$root/.deps/disassembler" -name nvdisasm -type f)"):$PATH
+}
+
+# need_conda NAME PACKAGE...: conda-forge's packages, in .deps/NAME.
+need_conda() {
+  [ -d "$root/.deps/$1/conda-meta" ] ||
+    micromamba create --yes --quiet --prefix "$root/.deps/$1" --override-channels --channel conda-forge "${@:2}"
+}
+
 # run_stages "ALL NAMES" [CHOSEN...]: calls stage_NAME for each, with an empty folder in $scratch.
 # It goes on after a failure, so that one run shows every problem.
 run_stages() {
