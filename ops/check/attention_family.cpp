@@ -1,6 +1,7 @@
 #include "ops/check/attention_family.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/check.h"
 #include "ops/attention/core/catalogue.h"
@@ -8,19 +9,31 @@
 #include "ops/check/trial.h"
 #include "ops/elementwise.h"
 #include "ops/formula/weights/attend.h"
+#include "ops/reduce.h"
 #include "ops/view.h"
 
 namespace tacet::internal {
 namespace {
 
-/// A result may err as much as its GpuTrial allows, up to 4%. More than that is right in one case: a part
-/// such as `rope` rounds q and k again, which moves some scores across a kink such as ReLU's. The plain
-/// formula in the same type then makes the same error, so the result must be close to that formula's.
+/// The median of the rows' relative errors. Rows that are truly zero have none.
+double error_of_typical_row(const Tensor& found, const Tensor& truth) {
+  const Tensor miss = found.copy(DType::f64, Device::cpu) - truth;
+  std::vector<double> errors = sqrt(dot(miss, miss) / dot(truth, truth)).values();
+  std::erase_if(errors, [](double error) { return !std::isfinite(error); });
+  std::ranges::sort(errors);
+  return errors.empty() ? HUGE_VAL : errors[errors.size() / 2];
+}
+
+/// A result may err as much as its GpuTrial allows, but by more than 4% only in a minority of its rows. Right
+/// kernels do that when a part such as `rope` rounds q and k again, and some scores cross a kink like ReLU's.
 std::string first_fault(const GpuTrial& trial) {
-  const std::map<std::string, double> from_plain = trial_errors(trial.found, trial.plain, trial.inputs);
+  constexpr double usual_limit = 0.04;
   for (const auto& [name, error] : trial_errors(trial.found, trial.truth, trial.inputs)) {
+    const Tensor& truth = trial.truth.at(name);
     double limit = trial.allowances.at(name) + trial.slack;
-    if (!(from_plain.at(name) <= trial.slack)) limit = std::min(limit, 0.04);
+    const bool most_rows_are_right = error <= limit && truth.rank() == 4 &&
+                                     error_of_typical_row(trial.found.at(name), truth) <= usual_limit;
+    if (!most_rows_are_right) limit = std::min(limit, usual_limit);
     if (std::string fault = fault_of(name, error, limit); !fault.empty()) return fault;
   }
   return "";

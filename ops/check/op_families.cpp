@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "engine/check.h"
-#include "ops/attention/core/call.h"
 #include "ops/check/trial.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -44,14 +43,6 @@ Tensor rms_norms_and_activations(Side& side) {
   const Tensor x = side.data({2, Side::rows, 80});
   const Tensor heads = split_heads(swiglu(rms_norm(x, side.weight({80}))), {1, 1})[1];
   return squared_relu(head_norm(heads, side.weight({20}), 1e-5));
-}
-
-/// Attention's family trusts the plain formula, which uses these kernels too. Softmax has no kink to blur
-/// them.
-Tensor filters_and_rotations(Side& side) {
-  const Shape shape{1, 1, Side::rows, 16};
-  const AttentionInputs inputs{side.data(shape), side.data(shape), side.data(shape)};
-  return attend_in_model(Variant("sm_fir_rope"), inputs, {.plain = true});
 }
 
 Tensor embedded_tokens(Side& side) {
@@ -118,7 +109,6 @@ void require_right_ops(Device device, DType dtype) {
     require_agreement("matrix products", dtype, matrix_products);
     require_agreement("norms and dropout", dtype, norms_and_dropout);
     require_agreement("RMSNorm, QK-norm, SwiGLU and the squared ReLU", dtype, rms_norms_and_activations);
-    require_agreement("filters and rotations", dtype, filters_and_rotations);
     require_agreement("the embedding", DType::f32, embedded_tokens);
   });
 }

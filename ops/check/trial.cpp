@@ -216,11 +216,10 @@ GpuTrial::GpuTrial(const Variant& variant, const Named& given, const AttentionOp
       truth(run_trial(variant, placed(inputs, DType::f64, Device::cpu), options)),
       found(run_trial(variant, placed(inputs, dtype, Device::cuda), options)),
       slack(dtype == DType::bf16 ? 4 * 0x1p-8 : 2e-4) {
-  AttentionOptions plainly = options;
-  plainly.plain = true;
+  AttentionOptions plain = options;
+  plain.plain = true;
   const Device device = dtype == DType::bf16 ? Device::cuda : Device::cpu;  // only the GPU computes in bf16
-  plain = run_trial(variant, placed(inputs, dtype, device), plainly);
-  allowances = trial_errors(plain, truth, inputs);
+  allowances = trial_errors(run_trial(variant, placed(inputs, dtype, device), plain), truth, inputs);
   const Named shaken = run_trial(variant, with_last_bits_shaken(inputs), options);
   for (const auto& [name, sensitivity] : trial_errors(shaken, truth, inputs)) {
     double& allowance = allowances.at(name);

@@ -71,7 +71,6 @@ std::map<std::string, double> trial_errors(const Named& found, const Named& trut
 /// The GPU on one trial, beside the CPU in f64. The inputs must be exact in bf16.
 struct GpuTrial {
   Named inputs, truth, found;
-  Named plain;  // the results of the plain formula in the same type
   /// Rounding is judged against the plain formula's in the same type: a result may err by twice that, and by
   /// `slack` more. The plain formula shares kernels that may be wrong, so the allowance is also at most four
   /// times what shaking the inputs' last bits does on the CPU, and at most a quarter.

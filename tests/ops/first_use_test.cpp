@@ -21,10 +21,10 @@ namespace {
 
 using Catch::Contains;
 
-/// The emulator, with a wrong factor in attention's dv, or with products that drop their last term.
+/// The emulator, with a wrong factor in attention's dk, or with products that drop their last term.
 class FaultyGpu final : public kernels::Backend {
  public:
-  float dv_factor = 1;
+  float dk_factor = 1;
   bool has_wrong_products = false;
 
   std::string describe() const override { return "a faulty card"; }
@@ -54,11 +54,11 @@ class FaultyGpu final : public kernels::Backend {
   void attend_backward(const kernels::Attention& call, const kernels::AttentionGradients& gradients,
                        const kernels::Scratch& scratch) override {
     right_.attend_backward(call, gradients, scratch);
-    if (dv_factor == 1) return;
+    if (dk_factor == 1) return;
     right_.synchronize();
-    auto* dv = static_cast<kernels::Bf16*>(gradients.dv.data);  // the emulator's memory is the host's
-    for (Index i = 0; i < call.batch * call.key_heads * call.keys * call.value_width; ++i)
-      dv[i] = kernels::Bf16(dv_factor * static_cast<float>(dv[i]));
+    auto* dk = static_cast<kernels::Bf16*>(gradients.dk.data);  // the emulator's memory is the host's
+    for (Index i = 0; i < call.batch * call.key_heads * call.keys * call.width; ++i)
+      dk[i] = kernels::Bf16(dk_factor * static_cast<float>(dk[i]));
   }
 
  private:
@@ -113,9 +113,9 @@ TEST_CASE_METHOD(NewCard, "a bf16 gradient that is 5% too large is refused, at a
                  "[first_use]") {
   const std::string name = GENERATE("sm", "sparsemax_rope", "pn_fir", "pn_fir:p=1000", "sm_rope:gain=100");
   INFO(name);
-  gpu->dv_factor = 1.05F;
+  gpu->dk_factor = 1.05F;
   CHECK_THROWS_WITH(attend_on_gpu(name),
-                    Contains("the kernels of attention " + name) && Contains("dv is off by"));
+                    Contains("the kernels of attention " + name) && Contains("dk is off by"));
   checks = 0;
   CHECK_THROWS_AS(attend_on_gpu(name), WrongGpu);
   CHECK(checks == 0);  // the verdict was kept

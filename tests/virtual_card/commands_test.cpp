@@ -185,7 +185,7 @@ TEST_CASE_METHOD(CardFolder, "A wrong kernel is named before anything is trained
       {{"BackwardKeysKernel<PowerNorm", "attention pn_fir_tau at width 16 in bf16"},
        {"BackwardQueriesKernel<PowerNorm", "attention pn_fir_tau"},
        {"MergeSplits", "attention pn_fir_tau"},
-       {"Convolve", "filters and rotations"},
+       {"Convolve", "attention pn_fir_tau"},
        {"BackwardKeysKernel<GeluUnits", "the MLP"},
        {"AddNormBackward", "norms and dropout"},
        {"CrossEntropy", "the loss"},
