@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "kernels/math/rows/masking.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/formula/weights/attend.h"
 #include "python/native/host.h"
@@ -15,6 +16,7 @@ namespace {
 
 namespace nb = nanobind;
 using internal::Part;
+namespace formula = internal::formula;
 
 struct Learned {
   std::string name;
@@ -56,27 +58,40 @@ std::optional<double> presence_floor(const Variant& variant) {
   return variant.number("floor");
 }
 
-/// Whether it counts from the first token, and not only from the query.
-bool reads_places(const Variant& variant) {
-  using namespace internal::formula;
+/// Whether its base is a formula whose weight depends on this input.
+template <formula::Builtin input>
+bool reads(const Variant& variant) {
   const auto& definition = internal::base_of(variant).formula;
-  if (!definition) return false;
-  const Formula& formula = definition->formula;
-  return formula.reads(query_place) || formula.reads(key_place) || formula.uses(Op::cumsum);
+  return definition && definition->formula.reads(input);
 }
 
-/// The name without that part and its options.
+/// Whether it counts from the first token, and not only from the query.
+bool reads_places(const Variant& variant) {
+  const auto& definition = internal::base_of(variant).formula;
+  return reads<formula::query_place>(variant) || reads<formula::key_place>(variant) ||
+         (definition && definition->formula.uses(formula::Op::cumsum));
+}
+
+/// The text of its formula, with `score` in the place of each `s`.
+std::string formula_with_score(const Variant& variant, const std::string& score) {
+  std::vector<std::string> words;
+  for (const formula::Token& token : formula::Source(variant.base(), variant.formula()).tokens())
+    words.push_back(token.text == "s" ? score : token.text);
+  return listed(words, " ");
+}
+
+/// The name without an option, or without a part and that part's options.
 std::string name_without(const Variant& variant, const std::string& word) {
-  const Part* part = find_entry(internal::all_parts(), word);
-  require(part != nullptr, "there is no part '{}'", word);
+  const Part* part = variant.has(word) ? find_entry(internal::all_parts(), word) : nullptr;
   std::vector<std::string> pieces = split(variant.name(), ':');
   std::vector<std::string> words = split(pieces[0], '_');
   words.erase(std::remove(words.begin() + 1, words.end(), word), words.end());
   pieces[0] = listed(words, "_");
-  const auto is_its_option = [&](const std::string& setting) {
-    return variant.has(word) && find_entry(part->options, setting.substr(0, setting.find('='))) != nullptr;
+  const auto is_dropped = [&](const std::string& setting) {
+    const std::string option = setting.substr(0, setting.find('='));
+    return part != nullptr ? find_entry(part->options, option) != nullptr : option == word;
   };
-  pieces.erase(std::remove_if(pieces.begin() + 1, pieces.end(), is_its_option), pieces.end());
+  pieces.erase(std::remove_if(pieces.begin() + 1, pieces.end(), is_dropped), pieces.end());
   return listed(pieces, ":");
 }
 
@@ -100,14 +115,23 @@ void bind_catalogue(nb::module_& module) {
       .def("__init__", make_variant)
       .def("learned", learned_of)
       .def("has", &Variant::has)
+      .def("sets", nb::overload_cast<const std::string&>(&Variant::sets, nb::const_))
+      .def("number", &Variant::number)
       .def("without", name_without)
+      .def("formula_with_score", formula_with_score)
+      .def_prop_ro("base", &Variant::base)
       .def_prop_ro("formula", &Variant::formula)
       .def_prop_ro("warm_steps", [](const Variant& variant) { return internal::schedule_of(variant).steps; })
       .def_prop_ro("presence_floor", presence_floor)
+      .def_prop_ro("reads_score", reads<formula::score>)
+      .def_prop_ro("reads_lag", reads<formula::lag>)
       .def_prop_ro("reads_places", reads_places)
+      .def_prop_ro("reads_causal", reads<formula::is_causal>)
+      .def_prop_ro("reads_tokens", [](const Variant& variant) { return !variant.token_values().empty(); })
       .def_prop_ro("has_filter", has_part_that<&Part::is_filter>)
       .def_prop_ro("filters_queries", has_part_that<&Part::filters_queries>);
   module.def("checked_formula", checked_formula);
+  module.attr("hiding_bias") = kernels::hiding_bias;
 }
 
 }  // namespace tacet::python

@@ -19,8 +19,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _NEED_PYTORCH:
             raise AttributeError(f"module 'tacet' has no attribute '{name}'")
-        if name == "patch":
-            _watch.require_recent_transformers()
+        if name == "patch" and _watch.is_transformers_old():
+            raise ImportError("tacet.patch needs transformers 5.4 or later; upgrade it")
         return getattr(_importlib.import_module(_NEED_PYTORCH[name], __name__), name)
 
     def __dir__() -> list[str]:

@@ -8,7 +8,6 @@ from ._catalogue import parsed
 
 Inputs = dict[str, Any]
 PROJECTIONS = ("q", "k", "v")
-FLOATS = "float32, float64, bfloat16 or float16"
 _OURS_FOR_PYTORCHS = {
     "attn_mask": "pass booleans as mask, or floats as score_bias",
     "dropout_p": "call it dropout",
@@ -19,7 +18,7 @@ _OURS_FOR_PYTORCHS = {
 
 
 class Options(NamedTuple):
-    """All of a call but its arrays."""
+    """Everything about a call except its arrays."""
 
     variant: str
     formula: str  # the text of its base, unless that is built in
@@ -50,44 +49,40 @@ def checked_options(
 
 
 def refuse_pytorchs_names(learned: Inputs) -> None:
-    """Those of scaled_dot_product_attention would otherwise be taken for learned tensors."""
+    """The keywords of scaled_dot_product_attention would otherwise be taken for learned tensors."""
     for name, value in learned.items():
         is_formulas_own = name == "scale" and hasattr(value, "shape")
         if name in _OURS_FOR_PYTORCHS and not is_formulas_own:
             raise TypeError(f"there is no argument {name}; {_OURS_FOR_PYTORCHS[name]}")
 
 
-def with_given(inputs: Inputs, **optional: Any) -> Inputs:
-    return inputs | {name: x for name, x in optional.items() if x is not None}
+def given(**optional: Any) -> Inputs:
+    return {name: x for name, x in optional.items() if x is not None}
 
 
 def is_number(name: str, x: object) -> bool:
-    """A learned tensor of one element may be given as one."""
-    is_learned = name not in ("v", "mask", "score_bias", "segment", "time", "presence")
+    """A learned tensor of one element may be given as a plain number."""
+    is_learned = name not in (*PROJECTIONS, "mask", "score_bias", "segment", "time", "presence")
     return is_learned and isinstance(x, (int, float)) and not isinstance(x, bool)
 
 
-def require_four_axes(name: str, x: Any) -> None:
-    if x.ndim != 4:
+def require_kind(name: str, x: Any, is_float: bool, is_whole: bool, options: Options) -> None:
+    """Checks the kind of numbers that an input holds. Booleans count as whole numbers."""
+    if name in PROJECTIONS and x.ndim != 4:
         raise ValueError(f"{name} has shape {list(x.shape)}, but must be [batch, heads, tokens, width]")
-
-
-def require_kind(name: str, dtype: object, is_float: bool, is_whole: bool, options: Options) -> None:
-    """Of an input other than q, k and v. Booleans are whole."""
     if name == "mask" and not is_whole:
-        refuse_type(
-            name, dtype, "booleans, true to keep a key; pass numbers to add to the scores as score_bias"
-        )
+        refuse_type(name, x, "booleans, true to keep a key; pass numbers to add to the scores as score_bias")
     if name == "segment" and not is_whole:
-        refuse_type(name, dtype, "integers")
+        refuse_type(name, x, "integers")
     if name == "time" and not (is_float or is_whole):
-        refuse_type(name, dtype, "floats or integers")
+        refuse_type(name, x, "floats or integers")
     if name not in ("mask", "segment", "time") and not is_float:
-        learned = [x.name for x in parsed(options.variant, options.formula).learned(1, 8, 0)]
-        if name not in ("score_bias", "presence", *learned):
+        learned = [each.name for each in parsed(options.variant, options.formula).learned(1, 8, 0)]
+        if name not in (*PROJECTIONS, "score_bias", "presence", *learned):
             raise ValueError(f"{options.variant} does not read `{name}`")
-        refuse_type(name, dtype, FLOATS + ("; pass booleans as mask" if name == "score_bias" else ""))
+        advice = "; pass booleans as mask" if name == "score_bias" else ""
+        refuse_type(name, x, "float32, float64, bfloat16 or float16" + advice)
 
 
-def refuse_type(name: str, dtype: object, wanted: str) -> NoReturn:
-    raise TypeError(f"{name} holds {dtype}, but must hold {wanted}")
+def refuse_type(name: str, x: Any, wanted: str) -> NoReturn:
+    raise TypeError(f"{name} holds {x.dtype}, but must hold {wanted}")

@@ -4,8 +4,8 @@ import functools
 
 from . import _native
 
-# They are kept here, and each call carries its text. So a compiled graph notices a new definition, and a
-# backward pass or a layer keeps the old one.
+# Formulas are kept here, and each call carries the text of its own. So a compiled graph notices a new
+# definition, and a backward pass or a layer keeps the old one.
 _formulas: dict[str, str] = {}
 
 

@@ -14,7 +14,7 @@ from ._parts import looks_up
 
 
 def take(model: Any, state_dict: dict[str, Tensor] | None, files: list[str]) -> None:
-    """From what `from_pretrained` is reading. Each attention module gets its own."""
+    """Gives each attention module its tensors, from what `from_pretrained` is reading."""
     found: dict[str, dict[str, Tensor]] = {}
     for key, tensor in (state_dict or _read(files, lambda key: ".tacet." in key)).items():
         path, _, name = _without_base(model, key).partition(".tacet.")
@@ -28,7 +28,10 @@ def take(model: Any, state_dict: dict[str, Tensor] | None, files: list[str]) -> 
 
 
 def take_late(model: Any, modules: list[Any]) -> None:
-    """From the folder of a model that may have been loaded before `import tacet`."""
+    """Reads them from the folder of a model that was loaded before `import tacet`.
+
+    A model does not record which checkpoint it read, so one of its weights is compared with the folder's.
+    """
     files = _weight_files(model)
     path = next(path for path, module in model.named_modules() if module is modules[0])
     name, witness = next(modules[0].named_parameters(_without_base(model, path)))
@@ -66,7 +69,7 @@ def _without_base(model: Any, path: str) -> str:
 
 
 def _nearest(path: str, others: Iterable[str]) -> str:
-    """Some models are saved under older names. A layer keeps its numbers, and most of its words."""
+    """Some models are saved under older names. This is the path with the same numbers and the most words."""
 
     def numbers(path: str) -> list[str]:
         return [word for word in path.split(".") if word.isdigit()]
@@ -76,7 +79,7 @@ def _nearest(path: str, others: Iterable[str]) -> str:
 
 
 def _differs(weight: Tensor, saved: Tensor) -> bool:
-    """Beyond a change of type. A model does not record which of a folder's checkpoints it read, if any."""
+    """Whether they differ by more than a change of type."""
     if weight.is_meta or not weight.is_floating_point():  # offloaded or quantised: there is no telling
         return False
     dtypes = (saved.dtype, torch.bfloat16, torch.float16)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._arguments import checked_options, refuse_pytorchs_names, with_given
+from ._arguments import checked_options, given, refuse_pytorchs_names
 from ._catalogue import defined_formula
 
 if TYPE_CHECKING:
@@ -55,16 +55,8 @@ def attention(
     """
     options = checked_options(variant, defined_formula(variant), causal, window, dropout)
     refuse_pytorchs_names(learned)
-    inputs = with_given(
-        {"q": q, "k": k, "v": v},
-        mask=mask,
-        score_bias=score_bias,
-        segment=segment,
-        time=time,
-        presence=presence,
-        **learned,
-    )
-    y: Array = _path_for(q).attend(inputs, options)
+    optional = given(mask=mask, score_bias=score_bias, segment=segment, time=time, presence=presence)
+    y: Array = _path_for(q).attend({"q": q, "k": k, "v": v} | optional | given(**learned), options)
     return y
 
 
@@ -89,17 +81,8 @@ def weights(
     """
     options = checked_options(variant, defined_formula(variant), causal, window, 0.0)
     refuse_pytorchs_names(learned)
-    inputs = with_given(
-        {"q": q, "k": k},
-        v=v,
-        mask=mask,
-        score_bias=score_bias,
-        segment=segment,
-        time=time,
-        presence=presence,
-        **learned,
-    )
-    found: Array = _path_for(q).weigh(inputs, options)
+    optional = given(v=v, mask=mask, score_bias=score_bias, segment=segment, time=time, presence=presence)
+    found: Array = _path_for(q).weigh({"q": q, "k": k} | optional | given(**learned), options)
     return found
 
 

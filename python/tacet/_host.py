@@ -1,6 +1,7 @@
 """Lends the library PyTorch's threads, and on a GPU its stream and its memory."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,9 +15,12 @@ Result = TypeVar("Result")
 
 
 def _find_team() -> int:
-    """GOMP_parallel of the OpenMP runtime that PyTorch is linked with; a process may hold several."""
-    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return 0 if entry is None else ctypes.cast(entry, ctypes.c_void_p).value or 0
+    """The address of GOMP_parallel in PyTorch's OpenMP runtime. A process may hold several runtimes."""
+    try:
+        entry = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD).GOMP_parallel
+    except (OSError, AttributeError):  # the library then uses threads of its own
+        return 0
+    return ctypes.cast(entry, ctypes.c_void_p).value or 0
 
 
 _TEAM = _find_team()

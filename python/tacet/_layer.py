@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from . import _native, _stored, _torch, _warm
-from ._arguments import Inputs, checked_options, with_given
+from ._arguments import Inputs, checked_options, given
 from ._catalogue import defined_formula, parsed
 
 
@@ -111,10 +111,9 @@ class Attention(nn.Module):
         x, [B, Tk, token_width], holds the keys' tokens. A formula's token values are made from it, and so is
         the presence that `o` needs, unless that is given. Other variants ignore it.
         """
-        inputs = with_given(
-            {"q": q, "k": k, "v": v}, mask=mask, score_bias=score_bias, segment=segment, time=time
-        )
-        return self._run(_torch.attend, inputs | self._of_tokens(x, presence), causal, window, dropout)
+        optional = given(mask=mask, score_bias=score_bias, segment=segment, time=time)
+        inputs = {"q": q, "k": k, "v": v} | optional | self._of_tokens(x, presence)
+        return self._run(_torch.attend, inputs, causal, window, dropout)
 
     def weights(
         self,
@@ -132,23 +131,19 @@ class Attention(nn.Module):
         v: Tensor | None = None,
     ) -> Tensor:
         """`tacet.weights` with the learned tensors filled in."""
-        inputs = with_given(
-            {"q": q, "k": k}, v=v, mask=mask, score_bias=score_bias, segment=segment, time=time
-        )
-        return self._run(_torch.weigh, inputs | self._of_tokens(x, presence), causal, window, 0.0)
+        optional = given(v=v, mask=mask, score_bias=score_bias, segment=segment, time=time)
+        inputs = {"q": q, "k": k} | optional | self._of_tokens(x, presence)
+        return self._run(_torch.weigh, inputs, causal, window, 0.0)
 
     def _of_tokens(self, x: Tensor | None, presence: Tensor | None) -> Inputs:
         if presence is None and self._presence_floor is not None:
             presence = _presence_of(self._checked_tokens(x), self._presence_floor)
-        return with_given({}, presence=presence) | self._token_values(x)
+        return given(presence=presence) | self._token_values(x)
 
     def _run(self, path: Any, inputs: Inputs, causal: bool, window: int, dropout: float) -> Tensor:
         q = inputs["q"]
-        if (
-            isinstance(q, Tensor)
-            and q.ndim == 4
-            and (q.shape[1], q.shape[3]) != (self._heads, self._head_width)
-        ):
+        has_four_axes = isinstance(q, Tensor) and q.ndim == 4  # `path` refuses any other q
+        if has_four_axes and (q.shape[1], q.shape[3]) != (self._heads, self._head_width):
             raise ValueError(
                 f"q has shape {list(q.shape)}, but the layer has heads={self._heads} and "
                 f"head_width={self._head_width}: [batch, heads, tokens, head_width]"

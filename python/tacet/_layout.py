@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from ._op import _register
+from ._op import define_op
 from ._plan import Plan
 
 
@@ -55,6 +55,7 @@ def _arrange(
     def refuse(cause: str) -> NoReturn:
         raise NotImplementedError(f"{variant} {cause}")
 
+    # Find the queries' own keys. Those before `past` were cached, and those from `end` on are empty room.
     query_count, key_count = mask.shape[2:]
     end = min(int(tokens), key_count)
     past = end - query_count
@@ -69,6 +70,7 @@ def _arrange(
     if reads_hidden_past and not _is_same_padding(left_padding, known_left_padding, past):
         refuse("looks beyond a sliding window, where the mask now hides cached keys; pass use_cache=False")
 
+    # Move the keys and queries that are no tokens to the front. The others stay in their order.
     place = torch.arange(key_count, device=mask.device)
     in_text = place + int(tokens) - end  # a sliding cache has dropped the first keys
     if (
@@ -90,6 +92,7 @@ def _arrange(
     arranged = mask if (keys == place).all() else reordered(reordered(mask, keys, 3), queries, 2)
     arranged = (arranged & query_stays[:, None, :, None]).contiguous()
 
+    # Find the documents. One starts at each query that sees no earlier key.
     segment = stays.gather(1, keys).long()
     if reads_distance:
         seen = arranged.view(torch.uint8)
@@ -115,19 +118,10 @@ def _arrange(
 
 
 def _fake_arrange(mask: Tensor, *_: object) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-    batch, _heads, queries, keys = mask.shape
-
-    def wholes(*shape: int) -> Tensor:
-        return mask.new_empty(shape, dtype=torch.int64)
-
-    return (
-        wholes(batch, keys),
-        wholes(batch, queries),
-        mask.new_empty(mask.shape),
-        wholes(batch, keys),
-        wholes(batch),
-        wholes(batch, keys),
-    )
+    batch, _heads, query_count, key_count = mask.shape
+    keys, segment, seen = (mask.new_empty(batch, key_count, dtype=torch.int64) for _ in range(3))
+    queries = keys.new_empty(batch, query_count)
+    return keys, queries, mask.new_empty(mask.shape), segment, keys.new_empty(batch), seen
 
 
 def _hides_a_token(is_seen: Tensor, places: Tensor, seen_before: Tensor) -> bool:
@@ -153,4 +147,4 @@ def _is_same_padding(found: Tensor, known: Tensor | None, past: int) -> bool:
 
 
 # It is an op so that a compiled model can look at the mask's values, and refuse them.
-_register("arrange", torch.library.infer_schema(_arrange, mutates_args=()), _arrange, _fake_arrange)
+define_op("arrange", torch.library.infer_schema(_arrange, mutates_args=()), _arrange, _fake_arrange)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 has_cuda: bool
+hiding_bias: float
 
 class Learned:
     name: str
@@ -14,15 +15,23 @@ class Learned:
     is_transformed: bool
 
 class Variant:
+    base: str
     formula: str
     warm_steps: int
     presence_floor: float | None
+    reads_score: bool
+    reads_lag: bool
     reads_places: bool
+    reads_causal: bool
+    reads_tokens: bool
     has_filter: bool
     filters_queries: bool
-    def has(self, word: str, /) -> bool: ...
-    def without(self, part: str, /) -> str: ...
     def __init__(self, name: str, formula: str, /) -> None: ...
+    def has(self, word: str, /) -> bool: ...
+    def sets(self, option: str, /) -> bool: ...
+    def number(self, option: str, /) -> float: ...
+    def without(self, part_or_option: str, /) -> str: ...
+    def formula_with_score(self, score: str, /) -> str: ...
     def learned(self, heads: int, width: int, length: int, /) -> list[Learned]: ...
 
 class Settings:

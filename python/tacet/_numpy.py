@@ -6,16 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _stored
-from ._arguments import (
-    FLOATS,
-    PROJECTIONS,
-    Inputs,
-    Options,
-    is_number,
-    refuse_type,
-    require_four_axes,
-    require_kind,
-)
+from ._arguments import PROJECTIONS, Inputs, Options, is_number, refuse_type, require_kind
 from ._catalogue import parsed
 
 _FLOATS = (np.float32, np.float64, np.float16)
@@ -36,35 +27,27 @@ def weigh(inputs: Inputs, options: Options) -> NDArray[Any]:
     arrays = _readable(inputs, options)
     q, k = arrays["q"], arrays["k"]
     weights = np.empty((*q.shape[:3], k.shape[2]), q.dtype)
-    _native.weigh(
-        weights, parsed(options.variant, options.formula), arrays, _settings(inputs, options), _OWN_THREADS
-    )
+    variant = parsed(options.variant, options.formula)
+    _native.weigh(weights, variant, arrays, _settings(inputs, options), _OWN_THREADS)
     return weights.astype(inputs["q"].dtype.type, copy=False)
 
 
 def _settings(inputs: Inputs, options: Options, seed: int = 0) -> _native.Settings:
-    return options.settings(
-        seed, time_was_float16="time" in inputs and inputs["time"].dtype.type == np.float16
-    )
+    is_float16 = "time" in inputs and inputs["time"].dtype.type == np.float16
+    return options.settings(seed, time_was_float16=is_float16)
 
 
 def _readable(inputs: Inputs, options: Options) -> dict[str, NDArray[Any]]:
-    """The inputs, checked, and converted only where the library cannot read them."""
+    """Checks the inputs, and converts those that the library cannot read."""
     arrays = {}
     for name, x in inputs.items():
-        if name not in PROJECTIONS and (is_number(name, x) or isinstance(x, np.floating)):
+        if is_number(name, float(x) if isinstance(x, np.floating) else x):
             x = np.array(x, np.float64)
         if not isinstance(x, np.ndarray) or isinstance(x, np.ma.MaskedArray):
             raise TypeError(f"{name} must be a plain numpy.ndarray, not {type(x).__name__}")
-        is_float = x.dtype.type in _FLOATS
-        if name in PROJECTIONS:
-            require_four_axes(name, x)
-            if not is_float:
-                refuse_type(name, x.dtype, FLOATS)
-            if x.dtype.type != inputs["q"].dtype.type:
-                refuse_type(name, x.dtype, f"{inputs['q'].dtype}, as q does")
-        else:
-            require_kind(name, x.dtype, is_float, x.dtype.kind in "biu", options)
+        require_kind(name, x, x.dtype.type in _FLOATS, x.dtype.kind in "biu", options)
+        if name in PROJECTIONS and x.dtype.type != inputs["q"].dtype.type:
+            refuse_type(name, x, f"{inputs['q'].dtype}, as q does")
         arrays[name] = np.require(x, _readable_type(x.dtype), "A")
     _stored.refuse_stored_forms(inputs)
     return arrays

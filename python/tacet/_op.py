@@ -1,147 +1,179 @@
-"""The ops torch.ops.tacet.*, and their gradients.
+"""The ops torch.ops.tacet.*, and their place in autograd.
+
+`attention` is the op that a call or a compiled graph holds. It records itself for autograd, and leaves the
+work to `attention_forward` and `attention_backward`, which a compiler does not look into.
 
 A formula may have any number of tensors, so an op takes a list of them, with their `names` in one string.
-`tracked` names those that will need a gradient, and the fields of an `Options` follow.
+`tracked` names those that will need a gradient. The fields of an `Options` follow.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
-from . import _passes, _tickets
+from . import _native, _tickets
 from ._arguments import Options
-from ._passes import Tensors
+from ._catalogue import parsed
+from ._host import hosted
+
+Tensors = dict[str, Tensor]
+
+# These two numbers are passed as tensors, or torch.compile would compile again for each new value.
+SEED = "#seed"
+STEP = "#step"
 
 _library = torch.library.Library("tacet", "DEF")
 
 
-def attend(inputs: Tensors, tracked: list[str], options: Options) -> Tensor:
-    y: Tensor = torch.ops.tacet.attention.default(*_listed(inputs), " ".join(tracked), *options)[0]
+def attend(inputs: Tensors, options: Options) -> Tensor:
+    tracked = [name for name, x in inputs.items() if x.requires_grad] if torch.is_grad_enabled() else []
+    tensors = list(inputs.values())
+    y: Tensor = torch.ops.tacet.attention.default(tensors, " ".join(inputs), " ".join(tracked), *options)[0]
     return y
 
 
-def gradients(
-    dy: Tensor, ticket: Tensor, inputs: Tensors, tracked: list[str], options: Options
-) -> list[Tensor]:
-    return list(
-        torch.ops.tacet.attention_backward.default(dy, ticket, *_listed(inputs), " ".join(tracked), *options)
-    )
-
-
 def weigh(inputs: Tensors, options: Options) -> Tensor:
-    weights: Tensor = torch.ops.tacet.weights.default(*_listed(inputs), *options)
+    tensors = [x.detach() for x in inputs.values()]
+    weights: Tensor = torch.ops.tacet.weights.default(tensors, " ".join(inputs), *options)
     return weights
 
 
-def _listed(inputs: Tensors) -> tuple[list[Tensor], str]:
-    return list(inputs.values()), " ".join(inputs)
-
-
-def _named(inputs: Sequence[Tensor], names: str) -> Tensors:
-    return dict(zip(names.split(), inputs, strict=True))
-
-
-# Each op on real tensors, and on a compiler's fake ones
-
-
-def _forward(inputs: list[Tensor], names: str, tracked: str, *options: Any) -> tuple[Tensor, Tensor]:
-    y, kept = _passes.forward(_named(inputs, names), tracked.split(), Options(*options))
-    return y, _tickets.issue(kept) if tracked else _tickets.blank()
-
-
-def _fake_forward(inputs: list[Tensor], names: str, *_: Any) -> tuple[Tensor, Tensor]:
-    return _passes.empty_result(_named(inputs, names)), _tickets.blank()
-
-
-def _backward(
-    dy: Tensor, ticket: Tensor, inputs: list[Tensor], names: str, tracked: str, *options: Any
-) -> list[Tensor]:
-    kept = _tickets.redeem(ticket)
-    return _passes.backward(dy, kept, _named(inputs, names), tracked.split(), Options(*options))
-
-
-def _fake_backward(
-    dy: Tensor, ticket: Tensor, inputs: list[Tensor], names: str, tracked: str, *_: Any
-) -> list[Tensor]:
-    return _passes.empty_gradients(_named(inputs, names), tracked.split())
-
-
-def _weigh(inputs: list[Tensor], names: str, *options: Any) -> Tensor:
-    return _passes.weigh(_named(inputs, names), Options(*options))
-
-
-def _fake_weigh(inputs: list[Tensor], names: str, *_: Any) -> Tensor:
-    return _passes.empty_weights(_named(inputs, names))
-
-
-# And under autograd
+# Autograd
 
 
 class _Attention(torch.autograd.Function):
     """torch.library.register_autograd would write this for us, but is slow over a list of tensors."""
 
     @staticmethod
-    def forward(ctx: Any, rest: tuple[Any, ...], *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        with torch._C._AutoDispatchBelowAutograd():
-            y, ticket = torch.ops.tacet.attention.default(inputs, *rest)
+    def forward(ctx: Any, rest: tuple[Any, ...], *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        y, ticket = torch.ops.tacet.attention_forward.default(tensors, *rest)
         ctx.rest = rest
-        ctx.save_for_backward(ticket, *inputs)
+        ctx.save_for_backward(ticket, *tensors)
         return y, ticket
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor, d_ticket: Tensor) -> tuple[Tensor | None, ...]:
         ticket, *tensors = ctx.saved_tensors
         names, _, *options = ctx.rest
-        inputs = _named(tensors, names)
-        tracked = [name for name, needs in zip(inputs, ctx.needs_input_grad[1:], strict=True) if needs]
-        found = iter(gradients(dy, ticket, inputs, tracked, Options(*options)))
+        tracked = [name for name, needs in zip(names.split(), ctx.needs_input_grad[1:], strict=True) if needs]
+        arguments = (dy, ticket, tensors, names, " ".join(tracked), *options)
+        gradients = torch.ops.tacet.attention_backward.default(*arguments)
+        if torch.is_grad_enabled():  # the caller passed create_graph=True
+            gradients = [_NoDerivative.apply(x.detach(), dy, *tensors) for x in gradients]
+        found = iter(gradients)
         return tuple(next(found) if needs else None for needs in ctx.needs_input_grad)
 
 
-class _AttentionBackward(torch.autograd.Function):
-    """It is here to refuse. `once_differentiable` would drop a second derivative unless dy had a gradient."""
+class _NoDerivative(torch.autograd.Function):
+    """Marks a gradient. `once_differentiable` would drop its derivative silently unless dy had one too."""
 
     @staticmethod
-    def forward(ctx: Any, rest: tuple[Any, ...], dy: Tensor, ticket: Tensor, *inputs: Tensor) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return tuple(torch.ops.tacet.attention_backward.default(dy, ticket, inputs, *rest))
+    def forward(ctx: Any, gradient: Tensor, *sources: Tensor) -> Tensor:
+        return gradient.clone()
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> Any:
+    def backward(ctx: Any, upstream: Tensor) -> NoReturn:
         raise NotImplementedError("tacet.attention has no second derivative")
 
 
-def _record_forward(inputs: list[Tensor], *rest: Any) -> Any:
-    return _Attention.apply(rest, *inputs)
+def _attention(tensors: list[Tensor], *rest: Any) -> Any:
+    return _Attention.apply(rest, *tensors)
 
 
-def _record_backward(dy: Tensor, ticket: Tensor, inputs: list[Tensor], *rest: Any) -> list[Tensor]:
-    return list(_AttentionBackward.apply(rest, dy, ticket, *inputs))
+# The ops on real tensors, which the library reads and writes in place
 
 
-def _register(name: str, schema: str, real: Any, fake: Any, record: Any = None) -> None:
-    tags = [
-        getattr(torch.Tag, tag)
-        for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
-        if hasattr(torch.Tag, tag)
-    ]
-    _library.define(name + schema, tags=tags)
+def _forward(tensors: list[Tensor], names: str, tracked: str, *options: Any) -> tuple[Tensor, Tensor]:
+    inputs = _named(tensors, names)
+    y = _empty_result(inputs)
+    variant, arrays, settings = _native_call(inputs, Options(*options))
+    tape = hosted(y, _native.Tape, to_dlpack(y), variant, arrays, tracked.split(), settings)
+    return y, _tickets.issue(tape, _identity(tensors, tracked, options)) if tracked else _tickets.blank()
+
+
+def _backward(
+    dy: Tensor, ticket: Tensor, tensors: list[Tensor], names: str, tracked: str, *options: Any
+) -> list[Tensor]:
+    tape = _tickets.redeem(ticket, _identity(tensors, tracked, options))
+    if tape is None:
+        _, fresh_ticket = _forward(tensors, names, tracked, *options)
+        return _backward(dy, fresh_ticket, tensors, names, tracked, *options)
+    gradients = _empty_gradients(dy, ticket, tensors, names, tracked)
+    places = dict(zip(tracked.split(), map(to_dlpack, gradients), strict=True))
+    hosted(dy, tape.backward, places, to_dlpack(dy))
+    return gradients
+
+
+def _weights(tensors: list[Tensor], names: str, *options: Any) -> Tensor:
+    weights = _empty_weights(tensors, names)
+    call = _native_call(_named(tensors, names), Options(*options))
+    hosted(weights, _native.weigh, to_dlpack(weights), *call)
+    return weights
+
+
+def _named(tensors: Sequence[Tensor], names: str) -> Tensors:
+    return dict(zip(names.split(), tensors, strict=True))
+
+
+def _native_call(
+    inputs: Tensors, options: Options
+) -> tuple[_native.Variant, dict[str, object], _native.Settings]:
+    time_is_float16 = "time" in inputs and inputs["time"].dtype == torch.float16
+    if time_is_float16:
+        inputs = inputs | {"time": inputs["time"].float()}
+    arrays = {name: to_dlpack(x) for name, x in inputs.items() if name not in (SEED, STEP)}
+    settings = options.settings(int(inputs.get(SEED, 0)), int(inputs.get(STEP, -1)), time_is_float16)
+    return parsed(options.variant, options.formula), arrays, settings
+
+
+def _identity(tensors: list[Tensor], tracked: str, options: tuple[Any, ...]) -> object:
+    """A tape reads its inputs in place, so it is valid only while they are the same memory."""
+    return [(x.data_ptr(), x.stride()) for x in tensors], tracked, options
+
+
+# Their results' shapes, which are all that a compiler's fake tensors need
+
+
+def _empty_result(inputs: Tensors) -> Tensor:
+    """Laid out like q if it can be, so that a model merges its heads without a copy."""
+    q, width = inputs["q"], inputs["v"].shape[3]
+    return torch.empty_like(q) if q.shape[3] == width else q.new_empty((*q.shape[:3], width))
+
+
+def _fake_forward(tensors: list[Tensor], names: str, *_: Any) -> tuple[Tensor, Tensor]:
+    return _empty_result(_named(tensors, names)), _tickets.blank()
+
+
+def _empty_gradients(
+    dy: Tensor, ticket: Tensor, tensors: list[Tensor], names: str, tracked: str, *_: Any
+) -> list[Tensor]:
+    inputs = _named(tensors, names)
+    return [torch.empty_like(inputs[name]) for name in tracked.split()]
+
+
+def _empty_weights(tensors: list[Tensor], names: str, *_: Any) -> Tensor:
+    inputs = _named(tensors, names)
+    return inputs["q"].new_empty((*inputs["q"].shape[:3], inputs["k"].shape[2]))
+
+
+def define_op(name: str, schema: str, real: Any, fake: Any) -> None:
+    wanted = ("pt2_compliant_tag", "cudagraph_unsafe")  # older versions of PyTorch lack the second
+    _library.define(
+        name + schema, tags=[getattr(torch.Tag, tag) for tag in wanted if hasattr(torch.Tag, tag)]
+    )
     _library.impl(name, real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"tacet::{name}", fake, lib=_library)
-    if record:
-        _library.impl(name, record, "Autograd")
 
 
 _OPTIONS = "str variant, str formula, bool causal, int window, float dropout, bool stored"
 _CALL = f"Tensor[] inputs, str names, str tracked, {_OPTIONS}"
-_register("attention", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward, _record_forward)
-_register(
-    "attention_backward",
-    f"(Tensor dy, Tensor ticket, {_CALL}) -> Tensor[]",
-    _backward,
-    _fake_backward,
-    _record_backward,
+define_op("attention", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)
+define_op("attention_forward", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)
+define_op(
+    "attention_backward", f"(Tensor dy, Tensor ticket, {_CALL}) -> Tensor[]", _backward, _empty_gradients
 )
-_register("weights", f"(Tensor[] inputs, str names, {_OPTIONS}) -> Tensor", _weigh, _fake_weigh)
+define_op("weights", f"(Tensor[] inputs, str names, {_OPTIONS}) -> Tensor", _weights, _empty_weights)
+_library.impl("attention", _attention, "Autograd")  # inference mode skips this, and runs `_forward` at once

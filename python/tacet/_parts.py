@@ -1,55 +1,53 @@
 """Finds the part of a transformers model that is to be patched, and its attention modules."""
 
 import copy
-import gc
 import inspect
 from typing import Any
 
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from . import _watch
+
 
 def patched_parts(model: Any) -> dict[str, Any]:
     """By path: the models in this one whose configs record a patch."""
-    parts = [
-        _body(module) for module in model.modules() if is_model(module) and hasattr(module.config, "tacet")
-    ]
+    parts = [_body(inner) for inner in _models_in(model) if hasattr(inner.config, "tacet")]
     return {path: module for path, module in model.named_modules() if module in parts}
 
 
 def language_model(model: Any) -> Any:
-    """The model's body or, if it holds others, that of the one which writes its text."""
-    kind = type(model).__name__
+    """The model's body or, if it holds other models, the body of the one that writes its text."""
     _refuse_encoder_decoder(model)
-    holders = [module for module in model.modules() if is_model(module) and module.config is not model.config]
-    if not any(looks_up(module) for holder in holders for module in holder.modules()):
+    others = [inner for inner in _models_in(model) if inner.config is not model.config]
+    if not any(looks_up(module) for other in others for module in other.modules()):
         return _body(model)
     if model.can_generate() or hasattr(model.base_model, "language_model"):
-        text_config = model.config.get_text_config(decoder=True)
-        for module in model.modules():
-            if is_model(module) and module.config is text_config:
-                return _body(module)
-    raise ValueError(f"model is a {kind}, which holds other models; patch the one that you mean")
+        for inner in _models_in(model):
+            if inner.config is model.config.get_text_config(decoder=True):
+                return _body(inner)
+    raise ValueError(
+        f"model is a {type(model).__name__}, which holds other models; patch the one that you mean"
+    )
 
 
 def _body(model: Any) -> Any:
     """The innermost model that has this one's config and all of its attention, and so no head."""
-    own = set(_modules_under(model, model.config))
-    inner = [module for module in model.modules() if is_model(module) and module.config is model.config]
-    bodies = [module for module in inner if own <= set(module.modules())]
+    own = set(_modules_under(model))
+    bodies = [x for x in _models_in(model) if x.config is model.config and own <= set(x.modules())]
     readers = [body for body in bodies if "input_ids" in inspect.signature(body.forward).parameters]
     return (readers or bodies)[-1]
 
 
 def outermost(model: Any) -> Any:
     """The model that holds this one, and so will be saved. A module does not know its parent."""
-    holders = [x for x in gc.get_objects() if is_model(x) and "_modules" in vars(x) and model in x.modules()]
+    holders = [other for other in list(_watch.models) if model in other.modules()]
     return max([model, *holders], key=lambda holder: len(list(holder.modules())))
 
 
 def attention_modules(model: Any) -> list[Any]:
     kind = type(model).__name__
-    modules = _modules_under(model, model.config)
+    modules = _modules_under(model)
     if not modules:
         raise ValueError(f"model is a {kind}, which does not let its attention be replaced")
     if sum(type(x) is type(modules[0]) for x in model.modules()) > len(modules):
@@ -71,18 +69,19 @@ def _refuse_encoder_decoder(model: Any) -> None:
         )
 
 
-def _modules_under(model: Any, config: Any) -> list[Any]:
-    return [x for x in model.modules() if looks_up(x) and getattr(x, "config", None) is config]
+def _models_in(model: Any) -> list[Any]:
+    return [x for x in model.modules() if isinstance(x, PreTrainedModel)]
+
+
+def _modules_under(model: Any) -> list[Any]:
+    """The attention modules that follow this model's config."""
+    return [x for x in model.modules() if looks_up(x) and getattr(x, "config", None) is model.config]
 
 
 def looks_up(module: nn.Module) -> bool:
     """Whether it takes its attention function from the library's table."""
     code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
     return code is not None and "ALL_ATTENTION_FUNCTIONS" in code.co_names
-
-
-def is_model(x: object) -> bool:
-    return issubclass(type(x), PreTrainedModel)  # isinstance would wake lazy objects
 
 
 def unshare_configs(whole: Any) -> None:

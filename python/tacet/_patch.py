@@ -43,23 +43,18 @@ def patch(model: Model, variant: str | None = None, *, length: int = 0, reset: b
 
 
 def upgrade(part: Any) -> None:
-    """Of a model that the first release pickled whole, whose modules have their layers but no plans."""
-    if not any(hasattr(module, "_tacet_has_filter") for module in part.modules()):
-        return
-    for module in part.modules():
-        for number, hook in list(module._forward_pre_hooks.items()):
-            if hook is _transformers.before_model:
-                del module._forward_pre_hooks[number]
-        vars(module).pop("_tacet_has_filter", None)
-    patch_part(None, part, None, part.config.tacet)
+    """Migrates a model that the first release pickled whole. Its modules have layers, but no plans."""
+    old_marks = [vars(module).pop("_tacet_has_filter", None) for module in part.modules()]
+    if any(mark is not None for mark in old_marks):
+        patch_part(None, part, None, part.config.tacet)
 
 
 def patch_part(
     whole: Any, part: Any, variant: str | None, saved: Record | None, length: int = 0, reset: bool = False
 ) -> None:
-    """Nothing changes before the last refusal.
+    """Makes every check before it changes anything, so a refusal leaves the model as it was.
 
-    `part` is a model with one config, in or equal to `whole`. That is None while it is being unpickled.
+    `part` is a model with one config. `whole` holds it or is it, and is None while it is being unpickled.
     """
     candidates = _parts.attention_modules(part)
     is_patched = hasattr(part, "_tacet_style")
@@ -77,11 +72,10 @@ def patch_part(
 
     plans, layers, records = {}, {}, []
     for module, (name, formula) in zip(modules, _chosen(variant, before, len(modules)), strict=True):
-        trained_name, trained_formula = trained.get(module, ("", ""))
-        if (name, formula) == (trained_name, trained_formula):
+        if (name, formula) == trained.get(module):
             name = as_saved(name, formula)
         elif variant is not None:
-            name = resolved(traits[module], name, formula, trained_name)
+            name = resolved(traits[module], name, formula, trained.get(module))
         plans[module] = plan_for(traits[module], name, formula)
         layers[module] = _layer_for(module, plans[module], formula, length)
         records.append((name, formula))

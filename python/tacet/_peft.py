@@ -5,11 +5,12 @@ other matches no module: it carries the variants, for which an adapter's config 
 """
 
 import copy
-import functools
 import json
 import sys
 from typing import Any
 from urllib.parse import quote, unquote
+
+from ._wrap import wrap
 
 _MARK = "tacet="
 _DIFFERENT = "these adapters were trained with different attention; load each on a model of its own"
@@ -36,19 +37,10 @@ def active_layer(layer: Any) -> Any:
     return next((copies[name] for name in layer.active_adapters if name in copies), layer.original_module)
 
 
-def refuse_other_adapters(layer: Any) -> None:
-    """Before each call, since a patched module runs the active adapter's layer on every row."""
-    if not hasattr(layer, "modules_to_save"):
-        return
-    active = [] if layer.disable_adapters else layer.active_adapters
-    hooks = layer._forward_pre_hooks.values()  # by which peft passes `adapter_names`
-    by_row = [name for hook in hooks for name in getattr(hook, "keywords", {}).get("adapter_names", [])]
-    if hasattr(layer, "_came_with_adapter") and (not active or "__base__" in by_row):
+def require_its_adapter(layer: Any) -> None:
+    """Before each call. A patch that came with an adapter cannot be switched off with it."""
+    if hasattr(layer, "_came_with_adapter") and (layer.disable_adapters or not layer.active_adapters):
         raise NotImplementedError(_NO_BASE)
-    if active and any(name not in active for name in by_row) and layer.original_module.state_dict():
-        raise NotImplementedError(
-            "`adapter_names` cannot choose a variant's learned tensors by row; use set_adapter"
-        )
 
 
 def refuse_several_adapters(model: Any, variant: str | None) -> None:
@@ -77,77 +69,82 @@ def join_adapters(model: Any) -> None:
 
 
 def watch(library: Any) -> None:
-    """`library` is peft.peft_model."""
+    """`library` is peft.peft_model. A *tuner* is peft's model for one method, such as LoRA."""
     base_tuner = sys.modules["peft.tuners.tuners_utils"].BaseTuner
-    inject_adapter = base_tuner.inject_adapter
-    unload = base_tuner.unload
-    load_adapter = library.PeftModel.load_adapter
-
-    @functools.wraps(inject_adapter)
-    def inject_with_patch(tuner: Any, model: Any, adapter_name: str, *args: Any, **kwargs: Any) -> Any:
-        config = tuner.peft_config[adapter_name]
-        saved = _saved_records(config)
-        own = _records(model)
-        if not saved and not own:
-            return inject_adapter(tuner, model, adapter_name, *args, **kwargs)
-        is_from_file = hasattr(config, "_peft_version_missing") or config.inference_mode
-        brought = [path for path, record in saved.items() if record != own.get(path)]
-        is_plain = is_from_file and not saved
-        if len(tuner.peft_config) > 1 and (brought or (is_plain and _has_adapters_patch(model))):
-            del tuner.peft_config[adapter_name]
-            raise ValueError(_DIFFERENT)
-        _restore(model, saved)
-        if not is_from_file:  # or peft would look there for tensors that it may lack
-            tuner.peft_config[adapter_name] = _with_patch(config, model)
-        result = inject_adapter(tuner, model, adapter_name, *args, **kwargs)
-        for path in brought:
-            for module in model.get_submodule(path).modules():
-                if hasattr(module, "_tacet_plan"):
-                    module.tacet._came_with_adapter = True  # on peft's wrapper, which merging removes
-        return result
-
-    @functools.wraps(unload)
-    def guarded_unload(tuner: Any) -> Any:
-        if _has_adapters_patch(tuner):
-            raise NotImplementedError(_NO_BASE)
-        return unload(tuner)
-
-    @functools.wraps(load_adapter)
-    def load_with_patch(model: Any, *args: Any, **kwargs: Any) -> Any:
-        result = load_adapter(model, *args, **kwargs)
-        if not model.active_peft_config.is_prompt_learning:
-            join_adapters(model.get_base_model())
-        return result
-
-    base_tuner.inject_adapter = inject_with_patch
-    base_tuner.unload = guarded_unload
-    for kind in base_tuner.__subclasses__():
-        if hasattr(kind, "add_weighted_adapter"):
-            kind.add_weighted_adapter = _guarded_weighting(kind.add_weighted_adapter)
-    library.PeftModel.load_adapter = load_with_patch
+    wrap(library.PeftModel, "load_adapter", _load_adapter)
+    wrap(base_tuner, "inject_adapter", _inject_adapter)
+    wrap(base_tuner, "unload", _unload)
+    for tuner in base_tuner.__subclasses__():
+        if hasattr(tuner, "add_weighted_adapter"):
+            wrap(tuner, "add_weighted_adapter", _add_weighted_adapter)
+        if hasattr(tuner, "_enable_peft_forward_hooks"):
+            wrap(tuner, "_enable_peft_forward_hooks", _choose_adapters_by_row)
 
 
 def watch_hotswap(library: Any) -> None:
     """`library` is peft.utils.hotswap, which replaces an adapter's tensors and nothing else."""
-    check = library.check_hotswap_configs_compatible
-
-    @functools.wraps(check)
-    def check_with_patch(config0: Any, config1: Any) -> None:
-        if _saved_records(config0) != _saved_records(config1):
-            raise ValueError(_DIFFERENT)
-        _refuse_learned_tensors(_saved_records(config0), "hotswapping")
-        check(config0, config1)
-
-    library.check_hotswap_configs_compatible = check_with_patch
+    wrap(library, "check_hotswap_configs_compatible", _check_hotswap)
 
 
-def _guarded_weighting(add_weighted_adapter: Any) -> Any:
-    @functools.wraps(add_weighted_adapter)
-    def guarded(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        _refuse_learned_tensors(_records(tuner.model), "add_weighted_adapter")
-        return add_weighted_adapter(tuner, *args, **kwargs)
+def _load_adapter(original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = original(model, *args, **kwargs)
+    if not model.active_peft_config.is_prompt_learning:
+        join_adapters(model.get_base_model())
+    return result
 
-    return guarded
+
+def _inject_adapter(
+    original: Any, tuner: Any, model: Any, adapter_name: str, *args: Any, **kwargs: Any
+) -> Any:
+    """Patches the model if the adapter was saved with a patch, or has a new adapter save the model's."""
+    config = tuner.peft_config[adapter_name]
+    saved = _saved_records(config)
+    own = _records(model)
+    if not saved and not own:
+        return original(tuner, model, adapter_name, *args, **kwargs)
+    is_from_file = hasattr(config, "_peft_version_missing") or config.inference_mode
+    brought = [path for path, record in saved.items() if record != own.get(path)]
+    is_plain = is_from_file and not saved
+    if len(tuner.peft_config) > 1 and (brought or (is_plain and _has_adapters_patch(model))):
+        del tuner.peft_config[adapter_name]
+        raise ValueError(_DIFFERENT)
+    _restore(model, saved)
+    if not is_from_file:  # or peft would look in the file for tensors that it may lack
+        tuner.peft_config[adapter_name] = _with_patch(config, model)
+    result = original(tuner, model, adapter_name, *args, **kwargs)
+    for path in brought:
+        for module in model.get_submodule(path).modules():
+            if hasattr(module, "_tacet_plan"):
+                module.tacet._came_with_adapter = True  # on peft's wrapper, which merging removes
+    return result
+
+
+def _unload(original: Any, tuner: Any) -> Any:
+    if _has_adapters_patch(tuner):
+        raise NotImplementedError(_NO_BASE)
+    return original(tuner)
+
+
+def _add_weighted_adapter(original: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _refuse_learned_tensors(_records(tuner.model), "add_weighted_adapter")
+    return original(tuner, *args, **kwargs)
+
+
+def _choose_adapters_by_row(original: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A patched module runs the active adapter's layer on every row, whatever `adapter_names` says."""
+    others = [name for name in kwargs.get("adapter_names") or [] if name not in tuner.active_adapters]
+    if "__base__" in others and _has_adapters_patch(tuner):
+        raise NotImplementedError(_NO_BASE)
+    if others:
+        _refuse_learned_tensors(_records(tuner.model), "`adapter_names`")
+    return original(tuner, *args, **kwargs)
+
+
+def _check_hotswap(original: Any, config0: Any, config1: Any) -> None:
+    if _saved_records(config0) != _saved_records(config1):
+        raise ValueError(_DIFFERENT)
+    _refuse_learned_tensors(_saved_records(config0), "hotswapping")
+    original(config0, config1)
 
 
 def _refuse_learned_tensors(records: dict[str, Any], action: str) -> None:
@@ -175,7 +172,7 @@ def _restore(model: Any, saved: dict[str, Any]) -> None:
 
 
 def _records(model: Any) -> dict[str, Any]:
-    """Those of the model's configs, by path."""
+    """What the model's configs record of their patches, by path."""
     if not any(hasattr(getattr(module, "config", None), "tacet") for module in model.modules()):
         return {}
     from ._parts import patched_parts

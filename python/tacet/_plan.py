@@ -1,7 +1,6 @@
 """What a variant means under one attention module of a trained model."""
 
 import dataclasses
-import re
 
 from ._catalogue import parsed
 
@@ -16,11 +15,11 @@ class Traits:
     token_width: int | None  # None if its input is not one vector for each query
     causal: bool
     rotary: bool | None  # None if there was no telling
-    cap: float | None = None  # of its scores, by a tanh
+    cap: float | None = None  # the limit to which a tanh holds its scores
     has_sinks: bool = False
-    makes_mask: bool = False  # as one does that picks the best keys for each query
-    has_other_keys: bool = False  # than its tokens', such as compressed ones
-    passes_keywords: bool = True  # on to the attention function
+    makes_mask: bool = False  # it builds its own, as when it picks the best keys for each query
+    has_other_keys: bool = False  # not just one for each token, as when some are compressed
+    passes_keywords: bool = True  # it hands its keyword arguments on to the attention function
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Plan:
 
     traits: Traits
     name: str  # the variant, as the config records it
-    variant: str  # and as it runs, with the module's cap or sinks
+    variant: str  # the variant as it runs, with the module's cap or sinks
     formula: str
     reads_own_key: bool  # so the queries must line up with their keys
     reads_distance: bool  # so there must be no padding between tokens
@@ -44,14 +43,13 @@ def plan_for(traits: Traits, name: str, formula: str) -> Plan:
     facts = parsed(name, formula)
     if facts.presence_floor is not None:
         raise ValueError(f"variant '{name}' has the part 'o', which changes a whole block; drop it")
-    words = set(re.findall(r"\w+", _without_comments(formula)))
     reads_hidden_past = facts.has_filter or facts.reads_places
-    reads_distance = reads_hidden_past or "lag" in words or facts.has("rope") or facts.has("afa")
-    reads_causal = "causal" in words or facts.has("fourier")
-    reads_own_key = reads_distance or reads_causal or "token" in words or facts.has("xsa")
+    reads_distance = reads_hidden_past or facts.reads_lag or facts.has("rope") or facts.has("afa")
+    reads_causal = facts.reads_causal or facts.has("fourier")
+    reads_own_key = reads_distance or reads_causal or facts.reads_tokens or facts.has("xsa")
     if reads_own_key and traits.has_other_keys:
         raise NotImplementedError(f"{name} needs one key for each token, but this model has other keys too")
-    if "token" in words and (traits.token_width is None or not traits.passes_keywords):
+    if facts.reads_tokens and (traits.token_width is None or not traits.passes_keywords):
         raise NotImplementedError(f"{name} reads the tokens, which this model's attention is not given")
     return Plan(
         traits,
@@ -67,21 +65,21 @@ def plan_for(traits: Traits, name: str, formula: str) -> Plan:
     )
 
 
-def resolved(traits: Traits, name: str, formula: str, trained: str) -> str:
-    """The name, less what the module does already. `trained` is the name that it was saved under, if any."""
-    if traits.has_sinks and parsed(name, formula).has("sink"):
-        name = "sm" + name.removeprefix("sink")
-        name = name if parsed(name.split(":")[0], "").has("tau") else re.sub(r":per=\w+", "", name)
-    return _with_positions(traits, name, formula, trained)
+def resolved(traits: Traits, name: str, formula: str, trained: tuple[str, str] | None) -> str:
+    """The name, less what the module does already. `trained` is the name and formula that it was saved with.
 
-
-def _with_positions(traits: Traits, name: str, formula: str, trained: str) -> str:
-    """A layer keeps the positions that it had in training, unless `rope` or `nope` says otherwise."""
+    A layer keeps the positions that it had in training, unless `rope` or `nope` says otherwise.
+    """
     facts = parsed(name, formula)
-    if "rope" in re.split("[_:]", trained) and not facts.has("nope") and not facts.has("afa"):
+    if traits.has_sinks and facts.has("sink"):
+        name = name if facts.has("tau") else facts.without("per")  # `tau` has that option too
+        return resolved(traits, "sm" + name.removeprefix("sink"), formula, trained)
+    before = parsed(*trained) if trained else None
+    if before and before.has("rope") and not facts.has("nope") and not facts.has("afa"):
         words, *options = name.split(":")
-        theta = [] if _has_option(name, "theta") else re.findall("theta=[^:]*", trained)
-        return ":".join([words if facts.has("rope") else f"{words}_rope", *options, *theta])
+        if before.sets("theta") and not facts.sets("theta"):
+            options.append(f"theta={before.number('theta'):.15g}")
+        return ":".join([words if facts.has("rope") else f"{words}_rope", *options])
     if not facts.has("rope") and not facts.has("nope"):
         return name
     if traits.rotary is None:
@@ -90,7 +88,7 @@ def _with_positions(traits: Traits, name: str, formula: str, trained: str) -> st
         )
     if not traits.rotary:
         return name
-    if facts.has("nope") or _has_option(name, "theta"):
+    if facts.has("nope") or facts.sets("theta"):
         raise NotImplementedError(
             f"{name} would have to undo this model's rotation of its keys; drop that part"
         )
@@ -98,38 +96,28 @@ def _with_positions(traits: Traits, name: str, formula: str, trained: str) -> st
 
 
 def as_saved(name: str, formula: str) -> str:
-    """A checkpoint runs as it was trained, though one may be older than the option `leak`."""
-    needs_word = parsed(name, formula).has("fourier") and not _has_option(name, "leak")
-    return f"{name}:leak=allow" if needs_word else name
+    """A checkpoint runs as it was trained, even if it was saved before `fourier` needed `leak=allow`."""
+    facts = parsed(name, formula)
+    return f"{name}:leak=allow" if facts.has("fourier") and not facts.sets("leak") else name
 
 
 def _with_own_softmax(traits: Traits, name: str, formula: str) -> tuple[str, str]:
     """The variant and formula that keep a module's soft cap or sinks."""
-    base = re.split("[_:]", name)[0]
-    rest = name.removeprefix(base)
+    facts = parsed(name, formula)
     if traits.has_sinks:
-        if base != "sm" or traits.cap is not None:
+        if facts.base != "sm" or traits.cap is not None:
             raise NotImplementedError(f"{name} cannot keep this model's sinks, `s_aux`; the base `sm` does")
-        return "sink" + re.sub(r":per=\w+", "", rest) + ":per=head", ""
+        return "sink" + facts.without("per").removeprefix("sm") + ":per=head", ""
     if traits.cap is None:
         return name, formula
-    if base == "softcap":
-        has_default = formula == parsed(base, "").formula and not _has_option(name, "c")
+    if facts.base == "softcap":
+        has_default = formula == parsed("softcap", "").formula and not facts.sets("c")
         return f"{name}:c={traits.cap}" if has_default else name, formula
     capped = f"({traits.cap} * tanh(s / {traits.cap}))"
-    if base == "sm":
-        return f"softcap{rest}", f"softmax{capped}"
-    text, uses = re.subn(r"\bs\b", capped, _without_comments(formula))
-    if not uses:
+    if facts.base == "sm":
+        return "softcap" + name.removeprefix("sm"), f"softmax{capped}"
+    if not facts.reads_score:
         raise NotImplementedError(
             f"{name} cannot keep this model's `softcap`; use `sm` or a formula, or load it without a cap"
         )
-    return name, text
-
-
-def _has_option(name: str, option: str) -> bool:
-    return f":{option}=" in name
-
-
-def _without_comments(formula: str) -> str:
-    return re.sub("#.*", "", formula)
+    return name, facts.formula_with_score(capped)

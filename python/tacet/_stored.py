@@ -16,7 +16,7 @@ def remember(layer: Any, name: str) -> None:
 
 
 def refuse_stored_forms(inputs: Inputs) -> None:
-    """It goes by the memory, and so knows them in a state dict and after `detach` too."""
+    """It compares addresses, so it also recognises them in a state dict or after `detach`."""
     for name in inputs.keys() & _owners.keys():
         address = _address(inputs[name])
         if address and any(address == _address(getattr(layer, name)) for layer in list(_owners[name])):

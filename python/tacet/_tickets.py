@@ -1,7 +1,8 @@
 """Carries a forward pass's tape to its backward pass, through a graph that may hold only tensors.
 
-A *ticket* is a byte whose memory owns the tape, which is found again by the byte's address. So the tape lives
-exactly as long as PyTorch keeps the ticket, and a copy of the ticket finds nothing.
+A *ticket* is a tensor of one byte. The Python object that owns that byte also holds the tape, and is found
+again by the byte's address. So the tape lives exactly as long as PyTorch keeps the ticket, which lets
+checkpointing free it. A copy of the ticket finds nothing, and the forward pass is then run again.
 """
 
 import weakref
@@ -9,11 +10,12 @@ import weakref
 import torch
 from torch import Tensor
 
-from ._passes import Kept
+from ._native import Tape
 
 
 class _Owner(bytearray):
-    kept: Kept | None
+    tape: Tape | None
+    call: object  # what the tape was recorded from
 
 
 _owners: weakref.WeakValueDictionary[int, _Owner] = weakref.WeakValueDictionary()
@@ -23,19 +25,20 @@ def blank() -> Tensor:
     return torch.zeros(1, dtype=torch.uint8, device="cpu")
 
 
-def issue(kept: Kept) -> Tensor:
+def issue(tape: Tape, call: object) -> Tensor:
     owner = _Owner(1)
-    owner.kept = kept
+    owner.tape = tape
+    owner.call = call
     ticket = torch.frombuffer(owner, dtype=torch.uint8)
     _owners[ticket.data_ptr()] = owner
     return ticket
 
 
-def redeem(ticket: Tensor) -> Kept | None:
-    """Only once."""
+def redeem(ticket: Tensor, call: object) -> Tape | None:
+    """The tape, if it was recorded from this call and has not been used yet."""
     owner = _owners.pop(ticket.data_ptr(), None)
     if owner is None:
         return None
-    kept = owner.kept
-    owner.kept = None
-    return kept
+    tape = owner.tape
+    owner.tape = None
+    return tape if owner.call == call else None

@@ -14,15 +14,15 @@ def _with_rest(x: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def slides_in_its_own_way(layer: Any) -> bool:
-    """The library's keep the last keys, in order. A model's own may keep the first too, or be a ring."""
+    """transformers' sliding caches keep the last keys in order. A model's own may not."""
     return getattr(layer, "is_sliding", False) and type(layer).update.__module__ != Cache.__module__
 
 
 class TokenCache:
     """Stands in for the cache during one call of an attention module.
 
-    The token values ride as further columns of v, so they follow when beams are reordered or tokens dropped.
-    `update` replaces each of `values`, [B, H, T], by that of all the cached tokens.
+    The token values are stored as extra columns of v, so they follow when beams are reordered or tokens
+    dropped. `update` replaces each of `values`, [B, H, T], by that of all the cached tokens.
     """
 
     def __init__(self, cache: Any, values: dict[str, Tensor]) -> None:

@@ -1,20 +1,10 @@
-"""Calls on PyTorch's tensors. Conversions are ordinary ops round ours, so autograd follows them."""
+"""Calls on PyTorch's tensors. Conversions are ordinary PyTorch ops, so autograd follows them."""
 
 import torch
 from torch import Tensor
 
-from . import _eager, _op, _stored
-from ._arguments import (
-    FLOATS,
-    PROJECTIONS,
-    Inputs,
-    Options,
-    is_number,
-    refuse_type,
-    require_four_axes,
-    require_kind,
-)
-from ._passes import SEED, STEP
+from . import _op, _stored
+from ._arguments import PROJECTIONS, Inputs, Options, is_number, refuse_type, require_kind
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _READABLE_WHOLES = (torch.bool, torch.uint8, torch.int32, torch.int64)
@@ -22,34 +12,20 @@ _WHOLES = (*_READABLE_WHOLES, torch.int8, torch.int16)
 
 
 def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
-    """`step` is that of training, for a variant that warms up."""
-    tensors, dtype = _readable(inputs, options)
-    _refuse_stored_forms(inputs, options)
+    """`step` counts the steps of training, for a variant that warms up."""
+    tensors, dtype = _readable(inputs, options, step)
     if options.dropout:
-        tensors[SEED] = torch.randint(2**62, (), device="cpu")
-    if step is not None:
-        tensors[STEP] = step
-    tracked = [name for name, x in tensors.items() if x.requires_grad] if torch.is_grad_enabled() else []
-    y = _eager.attend(tensors, tracked, options)
-    return _converted(y, dtype, inputs["q"].device)
+        tensors[_op.SEED] = torch.randint(2**62, (), device="cpu")
+    return _converted(_op.attend(tensors, options), dtype, inputs["q"].device)
 
 
 def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
-    tensors, dtype = _readable(inputs, options)
-    _refuse_stored_forms(inputs, options)
-    if step is not None:
-        tensors[STEP] = step
-    weights = _op.weigh({name: x.detach() for name, x in tensors.items()}, options)
-    return _converted(weights, dtype, inputs["q"].device)
+    tensors, dtype = _readable(inputs, options, step)
+    return _converted(_op.weigh(tensors, options), dtype, inputs["q"].device)
 
 
-def _refuse_stored_forms(inputs: Inputs, options: Options) -> None:
-    if not options.stored and not torch.compiler.is_compiling():
-        _stored.refuse_stored_forms(inputs)
-
-
-def _readable(inputs: Inputs, options: Options) -> tuple[dict[str, Tensor], torch.dtype]:
-    """The inputs, checked, and converted only where the library cannot read them; and the result's type."""
+def _readable(inputs: Inputs, options: Options, step: Tensor | None) -> tuple[dict[str, Tensor], torch.dtype]:
+    """Checks the inputs, and converts those that the library cannot read. Also gives the result's type."""
     q = inputs["q"]
     _require_tensor("q", q)
     home = q.device
@@ -63,20 +39,26 @@ def _readable(inputs: Inputs, options: Options) -> tuple[dict[str, Tensor], torc
     wide = torch.float64 if dtype == torch.float64 else torch.float32
     data = dtype if dtype == torch.bfloat16 and q.is_cuda else wide
 
-    tensors = {}
+    tensors = {} if step is None else {_op.STEP: step}
     for name, x in inputs.items():
-        if name not in PROJECTIONS and is_number(name, x):
+        if is_number(name, x):
             x = torch.full((1,), x, dtype=wide, device=home)
         _require_tensor(name, x)
         if x.device != home and not (name == "time" and x.is_cpu):
             raise ValueError(f"{name} is on {x.device}, but q is on {home}")
-        if name in PROJECTIONS:
-            _check_projection(name, x, dtype, lower)
+        require_kind(name, x, x.dtype in _FLOATS, x.dtype in _WHOLES, options)
+        if name == "mask" and options.stored and x.dtype not in (torch.bool, torch.uint8):
+            # Only its values show whether it is meant to be added, and reading them would wait for the GPU.
+            refuse_type(name, x, "booleans for a layer; if 0 hides a key, pass mask.bool()")
+        if name not in PROJECTIONS:
+            tensors[name] = _readable_extra(name, x, wide, device)
+        elif _under_autocast(x.dtype, lower) == dtype:
             is_ready = x.dtype == dtype == data and device is home
             tensors[name] = x if is_ready else x.to(dtype).to(device, data)
         else:
-            require_kind(name, x.dtype, x.dtype in _FLOATS, x.dtype in _WHOLES, options)
-            tensors[name] = _readable_extra(name, x, wide, device)
+            refuse_type(name, x, f"{dtype}, as q does")
+    if not options.stored and not torch.compiler.is_compiling():
+        _stored.refuse_stored_forms(inputs)
     return tensors, dtype
 
 
@@ -85,14 +67,6 @@ def _require_tensor(name: str, x: object) -> None:
         raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
     if x.layout != torch.strided or x.is_nested:
         raise TypeError(f"{name} must be a dense tensor, not a sparse or a nested one")
-
-
-def _check_projection(name: str, x: Tensor, dtype: torch.dtype, lower: torch.dtype | None) -> None:
-    require_four_axes(name, x)
-    if x.dtype not in _FLOATS:
-        refuse_type(name, x.dtype, FLOATS)
-    if x.dtype != dtype and _under_autocast(x.dtype, lower) != dtype:
-        refuse_type(name, x.dtype, f"{dtype}, as q does")
 
 
 def _under_autocast(dtype: torch.dtype, lower: torch.dtype | None) -> torch.dtype:

@@ -10,8 +10,9 @@ from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
 from . import _peft, _torch, _watch
-from ._arguments import Inputs, Options, with_given
+from ._arguments import Inputs, Options, given
 from ._layout import Layout, arrange, reordered
+from ._native import hiding_bias
 from ._plan import Plan
 from ._token_cache import TokenCache, slides_in_its_own_way
 
@@ -47,7 +48,7 @@ def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         raise RuntimeError(
             "this model's attention was set anew after patching; call tacet.patch(model) again"
         )
-    _peft.refuse_other_adapters(module.tacet)
+    _peft.require_its_adapter(module.tacet)
     plan = module._tacet_plan
     if not plan.traits.passes_keywords:
         return args, kwargs
@@ -55,18 +56,18 @@ def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         kwargs = kwargs | {"tacet_wants_weights": True}
     if not plan.reads_own_key:
         return args, kwargs
-    given = next((x for x in (*args, *kwargs.values()) if isinstance(x, Cache)), None)
-    cache = getattr(given, "self_attention_cache", given)
+    passed = next((x for x in (*args, *kwargs.values()) if isinstance(x, Cache)), None)
+    cache = getattr(passed, "self_attention_cache", passed)
     values = module.tacet._token_values(tokens_of(args, kwargs))
     if values and cache is not None:
         stand_in = TokenCache(cache, values)
-        args = tuple(stand_in if x is given else x for x in args)
-        kwargs = {name: stand_in if x is given else x for name, x in kwargs.items()}
+        args = tuple(stand_in if x is passed else x for x in args)
+        kwargs = {name: stand_in if x is passed else x for name, x in kwargs.items()}
     return args, kwargs | {"tacet_cache": cache, "tacet_token_values": values}
 
 
 def before_model(*_: object) -> None:
-    """Models that the first release pickled name this hook and the next. `_patch.upgrade` removes both."""
+    """Does nothing. Models that the first release pickled name this hook and the next."""
 
 
 _before_module = before_model
@@ -110,11 +111,8 @@ def attend(
     if scaling is not None and abs(scaling * query.shape[3] ** 0.5 - 1) > 1e-12:
         query = query * (scaling * query.shape[3] ** 0.5)
     by_key = {"k": key, "v": value} | (tacet_token_values or {})
-    inputs = with_given(
-        {"q": query} | {name: x[:, :, :keys] for name, x in by_key.items()},
-        mask=mask,
-        score_bias=None if bias is None else bias[..., :keys],
-    )
+    inputs = {"q": query} | {name: x[:, :, :keys] for name, x in by_key.items()}
+    inputs = inputs | given(mask=mask, score_bias=None if bias is None else bias[..., :keys])
     inputs = _with_documents(inputs, rest.get("cu_seq_lens_q"), rest.get("seq_idx"))
 
     # A mask holds the order, and may show later keys. So the flag is set only where it says something more.
@@ -159,25 +157,31 @@ def _split_mask(plan: Plan, mask: Tensor | None, bias: Tensor | None) -> tuple[T
         )
     if mask is not None and mask.is_floating_point():
         added = mask
-        mask = added > -9000
+        mask = added > hiding_bias
         added = added.masked_fill(~mask, 0)
         bias = added if bias is None else added + bias
+    elif mask is not None and mask.dtype != torch.bool:
+        raise NotImplementedError(
+            f"attention_mask holds {mask.dtype}, which could be keys to keep or numbers to add to the "
+            "scores; pass booleans or floats"
+        )
     if bias is not None and plan.traits.cap is not None and (torch.compiler.is_compiling() or bias.any()):
         raise NotImplementedError("this model's `softcap` would cap a bias too; pass the mask as booleans")
-    return None if mask is None else mask.bool(), bias
+    return mask, bias
 
 
 def _with_blind_queries(
     added: Tensor | None, query: Tensor, mask: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """A finite mask cannot hide every key from a softmax. If it is low enough, it rounds the scores away.
+    """Copies what a softmax does for a *blind* query, all of whose keys a finite mask hides.
 
-    So the model's own attention averages all values there, and a hybrid's other layers may read that.
+    Lowering every score hides nothing, and a very low mask rounds the scores away, so the model's own
+    attention averages all the values. Layers of other kinds in the same model may read that result.
     """
     if added is None or mask is None or bias is None or not added.is_floating_point():
         return query, mask, bias
     highest = added.amax(3, keepdim=True)
-    is_blind = (highest <= -9000) & highest.isfinite()
+    is_blind = (highest <= hiding_bias) & highest.isfinite()
     is_even = is_blind & (highest.float() + 1 == highest.float())
     return query.masked_fill(is_even, 0), mask | (is_blind & (added == highest)), bias.masked_fill(is_even, 0)
 
@@ -240,7 +244,7 @@ def _lined_up(
         cache._tacet_seen = seen | {layer_id: layout.seen}
     if cache is not None and plan.reads_hidden_past:
         cache._tacet_left_padding = layout.left_padding
-    inputs = with_given(inputs, mask=layout.mask, segment=layout.segment if plan.reads_places else None)
+    inputs = inputs | given(mask=layout.mask, segment=layout.segment if plan.reads_places else None)
     if not torch.compiler.is_compiling() and (layout.keys.diff() == 1).all():
         return inputs, None
     moved = {name: reordered(inputs[name], layout.keys, 2) for name in by_key}
@@ -293,7 +297,12 @@ def _attention(
     )
 
 
+def register(attention: Any, suffix: str = "") -> None:
+    """Adds an attention function to transformers' table, once for each style."""
+    for style, mask in ((SDPA_STYLE, sdpa_mask), (EAGER_STYLE, eager_mask)):
+        AttentionInterface.register(style + suffix, attention)
+        AttentionMaskInterface.register(style + suffix, mask)  # or transformers would drop the padding
+
+
+register(_attention)
 _watch.allow_maps(PreTrainedConfig)
-for _style, _mask in ((SDPA_STYLE, sdpa_mask), (EAGER_STYLE, eager_mask)):
-    AttentionInterface.register(_style, _attention)
-    AttentionMaskInterface.register(_style, _mask)  # without it, transformers silently drops the padding

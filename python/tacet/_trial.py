@@ -10,13 +10,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.masking_utils import eager_mask, sdpa_mask
 
-from ._arguments import with_given
+from ._arguments import given
 from ._layer import Attention
+from ._native import hiding_bias
 from ._plan import Traits, plan_for
-from ._transformers import EAGER_STYLE, SDPA_STYLE, attend, is_causal_without_mask, tokens_of
+from ._transformers import EAGER_STYLE, SDPA_STYLE, attend, is_causal_without_mask, register, tokens_of
 
 _PADDING = [[0, 0, 1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 1, 1, 1, 0]]
 
@@ -35,7 +34,7 @@ class _Call:
 
 
 class _Pass:
-    """The calls of one pass. Where there is a `reference`, they give its results, and so keep to its path."""
+    """Records one forward pass. Given a `reference`, each call returns what it returned in that pass."""
 
     def __init__(self, padding: Tensor, reference: "_Pass | None") -> None:
         self.padding = padding
@@ -78,7 +77,7 @@ class _Pass:
             head_width=q.shape[3],
             value_width=v.shape[3],
             token_width=tokens.shape[2] if is_by_query else None,
-            causal=mask is not None and not (mask > -9000).expand(-1, -1, q.shape[2], -1).triu(1).any(),
+            causal=mask is not None and not (mask > hiding_bias).expand(-1, -1, q.shape[2], -1).triu(1).any(),
             rotary=bool(share_moved > 0.01),
             cap=keywords.get("softcap"),
             has_sinks=keywords.get("s_aux") is not None,
@@ -162,13 +161,11 @@ def _run(model: Any, modules: list[Any], style: str, is_padded: bool, reference:
 
 
 def _lone_call(module: Any, traits: Traits) -> _Call:
-    """One that the module might make."""
+    """A call that the module might make, for a model that cannot be run."""
     key_heads = traits.heads // getattr(module, "num_key_value_groups", 1)
     shapes = [(1, heads, 8, traits.head_width) for heads in (traits.heads, key_heads, key_heads)]
     qkv = _random(shapes, next(module.parameters()).device)
-    keywords = with_given(
-        {"scaling": 0.3, "dropout": 0.0}, softcap=traits.cap, s_aux=getattr(module, "sinks", None)
-    )
+    keywords = given(scaling=0.3, dropout=0.0, softcap=traits.cap, s_aux=getattr(module, "sinks", None))
     try:
         with torch.no_grad():
             expected = _eager_function(module)(module, *qkv, None, **keywords)[0]
@@ -245,6 +242,4 @@ def _attention(
     return module._tacet_pass.attention(module, [query, key, value], attention_mask, keywords), None
 
 
-for _style, _mask in ((SDPA_STYLE, sdpa_mask), (EAGER_STYLE, eager_mask)):
-    AttentionInterface.register(f"{_style}_trial", _attention)
-    AttentionMaskInterface.register(f"{_style}_trial", _mask)
+register(_attention, "_trial")

@@ -13,13 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.module_tracker import ModuleTracker
 
 
 @dataclass
 class _Clues:
-    """To a layer's own optimiser."""
+    """What tells a layer's own optimiser from the others."""
 
-    has_own_parameters: bool = False  # to train, now or earlier: a GAN freezes them in turns
+    has_own_parameters: bool = False  # that train, or once did: a GAN freezes them in turns
     sources: set[int] = field(default_factory=set)  # the ids of those nearest parameters
 
 
@@ -55,7 +56,7 @@ def _nearest_leaves(result: Tensor) -> set[int]:
         nodes = {
             earlier for node in nodes for earlier, _ in node.next_functions if earlier is not None
         } - seen
-    is_recomputing = torch._C._current_graph_task_id() != -1  # a checkpoint's leaves are only copies
+    is_recomputing = ModuleTracker().is_bw  # in the backward pass, a checkpoint's leaves are only copies
     return set() if is_recomputing else set(map(id, leaves))
 
 

@@ -73,12 +73,12 @@ STAMPS = torch.arange(6.0).expand(2, 6)
     ],
     ids=lambda value: " ".join(value) if isinstance(value, dict) else "",
 )
-def test_attention(change, error, message):
+def test_attention_names_the_bad_argument(change, error, message):
     with pytest.raises(error, match=message):
         tacet.attention(**({"q": X, "k": X, "v": X} | change))
 
 
-def test_weights():
+def test_weights_refuses_a_misplaced_or_missing_v():
     with pytest.raises(TypeError, match="^variant must be"):
         tacet.weights(X, X, X)
     with pytest.raises(ValueError, match="depend on `v`"):
@@ -107,7 +107,17 @@ def test_a_layer_refuses_what_it_is_handed_as_the_operator_does():
     assert tacet.Attention("sm_fourier:leak=allow:period=3", 4, 8)(X, X, X * torch.nan).isnan().all()
 
 
-def test_define():
+def test_a_layer_refuses_an_integer_mask_that_a_bare_call_reads():
+    q, shown = torch.randn(2, 4, 6, 8), PAIRS.tril().bool()
+    layer = tacet.Attention("sm", 4, 8)
+    with pytest.raises(TypeError, match=r"^mask holds torch.int64.* mask.bool\(\)"):
+        layer(q, q, q, mask=shown.long())
+    for mask in (shown, shown.byte()):
+        bare = tacet.attention(q, q, q, causal=False, mask=3 * shown.long())
+        assert torch.equal(layer(q, q, q, causal=False, mask=mask), bare)
+
+
+def test_define_refuses_bad_names_and_formulas():
     with pytest.raises(ValueError, match=r"(?s)column 18: unknown name 'smu'.*\n {17}\^"):
         tacet.define("wrong", "u = relu(s); u / smu(u)")
     with pytest.raises(ValueError, match="unknown attention 'wrong'"):
@@ -120,7 +130,7 @@ def test_define():
         tacet.define("wrong", torch.relu)
 
 
-def test_a_layer():
+def test_a_layer_refuses_wrong_sizes_and_clashing_names():
     with pytest.raises(ValueError, match="^heads must be"):
         tacet.Attention("sm", 0, 8)
     with pytest.raises(TypeError, match="^head_width must be"):

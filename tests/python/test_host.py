@@ -11,7 +11,7 @@ from support import assert_same, run_python, with_gradients
 from tacet._arguments import Options
 
 
-def test_it_works_on_pytorchs_threads_and_as_many(tmp_path):
+def test_it_uses_pytorchs_threads_and_starts_none(tmp_path):
     run_python(
         tmp_path,
         """
@@ -81,7 +81,7 @@ def test_it_releases_the_gil():
         other.join()
 
 
-def test_several_threads_at_once(qkv):
+def test_calls_from_several_threads_equal_calls_from_one(qkv):
     def results(name):
         return with_gradients(tacet.attention(*qkv, name), qkv)
 
@@ -110,7 +110,7 @@ def test_it_queues_on_the_current_stream(gpu, qkv):
         assert_same(with_gradients(tacet.attention(*late), late), expected)
 
 
-def test_its_scratch_is_pytorchs(gpu, qkv):
+def test_its_scratch_memory_comes_from_pytorchs_allocator(gpu, qkv):
     tacet.attention(*qkv)
     before = torch.cuda.memory_allocated()
     y = tacet.attention(*qkv)
@@ -119,7 +119,7 @@ def test_its_scratch_is_pytorchs(gpu, qkv):
     assert torch.cuda.memory_allocated() == before
 
 
-def test_a_second_card(gpu, qkv):
+def test_a_second_card_gives_what_the_first_gives(gpu, qkv):
     if torch.cuda.device_count() < 2:
         pytest.skip("there is one card")
     expected = tacet.attention(*qkv)

@@ -20,7 +20,7 @@ def disturbed(layer):
     return layer
 
 
-def test_names_and_start_values():
+def test_learned_tensors_have_their_documented_names_and_start_values():
     def state(name, **sizes):
         return {n: x.tolist() for n, x in tacet.Attention(name, 2, 4, **sizes).state_dict().items()}
 

@@ -10,7 +10,7 @@ np = pytest.importorskip("numpy")
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-12), (">f8", 1e-12), ("f4", 1e-5), ("f2", 1e-3)])
-def test_values(dtype, tolerance):
+def test_strided_arrays_of_each_type_match_the_oracle(dtype, tolerance):
     random = np.random.default_rng(0)
     q, k, v = random.normal(size=(3, 2, 4, 50, 8)).astype(dtype)
     k, v = k[:, ::-2, ::-1], np.broadcast_to(v[:1, :2, :, ::-1], (2, 2, 50, 8))
@@ -22,7 +22,7 @@ def test_values(dtype, tolerance):
     assert_same([torch.tensor(y)], [true], tolerance)
 
 
-def test_weights_and_dropout():
+def test_equal_scores_give_even_weights_and_dropout_follows_numpys_seed():
     q, v = np.zeros((1, 1, 4, 4)), np.eye(4)[None, None]
     assert np.allclose(tacet.weights(q, q)[0, 0], np.tri(4) / np.arange(1, 5)[:, None])
     np.random.seed(1)
@@ -32,7 +32,7 @@ def test_weights_and_dropout():
     assert not np.array_equal(second, first)
 
 
-def test_errors():
+def test_mixed_or_wrong_types_are_refused():
     x = np.ones((1, 2, 3, 4))
     with pytest.raises(TypeError, match="^k must be a plain numpy.ndarray, not Tensor"):
         tacet.attention(x, torch.tensor(x), x)

@@ -1,6 +1,5 @@
 """tacet.attention as an op of PyTorch's."""
 
-import contextlib
 import weakref
 
 import pytest
@@ -35,7 +34,7 @@ def test_sm_is_pytorchs_attention(qkv):
 
 
 @pytest.mark.parametrize("case", ["plain", "dropout", "masked", "narrow values"])
-def test_opcheck(case, qkv, tau, device):
+def test_the_ops_pass_pytorchs_opcheck(case, qkv, tau, device):
     q, k, v = qkv
     options = {"dropout": 0.2} if case == "dropout" else {}
     if case == "masked":
@@ -48,22 +47,15 @@ def test_opcheck(case, qkv, tau, device):
         tacet.weights(q, k, "pn_tau", tau=tau)
     forward, backward, weights = seen.calls
     assert [op.name() for op, _ in seen.calls] == [
-        f"tacet::{n}" for n in ("attention", "attention_backward", "weights")
+        f"tacet::{n}" for n in ("attention_forward", "attention_backward", "weights")
     ]
-    torch.library.opcheck(*forward)
+    torch.library.opcheck(torch.ops.tacet.attention.default, forward[1])
     torch.library.opcheck(*weights)
     op, (dy, ticket, inputs, *rest) = backward
     torch.library.opcheck(op, (dy.detach(), ticket, [x.detach() for x in inputs], *rest))
 
 
-def test_the_dispatcher_gives_what_the_short_way_gives(qkv, tau):
-    direct = with_gradients(headline(*qkv, tau), [*qkv, tau])
-    with OurCalls() as seen:
-        assert_same(with_gradients(headline(*qkv, tau), [*qkv, tau]), direct)
-    assert len(seen.calls) == 2
-
-
-def test_the_profiler_sees_it(qkv):
+def test_the_profiler_lists_both_passes(qkv):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         tacet.attention(*qkv).sum().backward()
     assert {"tacet::attention", "tacet::attention_backward"} <= {event.name for event in profile.events()}
@@ -121,9 +113,10 @@ def test_backward_keeps_the_definition_of_its_forward(qkv):
     assert_same(with_gradients(y, qkv), with_gradients(tacet.attention(*qkv), qkv), 1e-5)
 
 
-def test_it_exports(qkv):
+def test_an_exported_graph_gives_the_same_result_and_gradients(qkv):
     layer = tacet.Attention("pn_fir_tau", 4, 16).to(qkv[0].device)
-    assert_same([torch.export.export(layer, tuple(qkv)).module()(*qkv)], [layer(*qkv)])
+    exported = torch.export.export(layer, tuple(qkv)).module()
+    assert_same(with_gradients(exported(*qkv), qkv), with_gradients(layer(*qkv), qkv))
 
 
 def test_meta_tensors_give_a_shape():
@@ -132,7 +125,7 @@ def test_meta_tensors_give_a_shape():
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-def test_autocast(dtype, qkv, tau, device):
+def test_autocast_equals_casting_by_hand(dtype, qkv, tau, device):
     q, k, v = qkv
     with torch.autocast(device, dtype):
         y = headline(q, k, v.to(dtype), tau)
@@ -155,7 +148,7 @@ VIEWS = {
 
 @pytest.mark.parametrize("name", ["sm", "pn_fir_rope_xsa", "rela", "softcap"])
 @pytest.mark.parametrize("view", VIEWS)
-def test_views(view, name, device):
+def test_views_give_what_their_copies_give(view, name, device):
     x = torch.randn(2 * 40 * 3 * 4 * 8, device=device, requires_grad=True)
     copies = [each.resolve_neg().contiguous() for each in VIEWS[view](x)]
     expected = with_gradients(tacet.attention(*copies, name), [x])
@@ -173,14 +166,14 @@ def test_views_are_read_in_place_and_heads_merge_without_a_copy(device):
 @pytest.mark.parametrize(
     "name", ["sm", "sm_xsa", "rela", "afa:output=innovation", "afa:form=recursive", "gated"]
 )
-def test_an_upstream_gradient_of_one_repeated_number(name, qkv, device):
+def test_a_broadcast_upstream_gradient_equals_a_dense_one(name, qkv, device):
     layer, x = tacet.Attention(name, 4, 16).to(device), torch.randn(2, 70, 64, device=device)
     y = layer(*qkv, x=x)
     expected = torch.autograd.grad(y, qkv[2], torch.ones_like(y), retain_graph=True)
     assert_same(torch.autograd.grad(y.sum(), qkv[2]), expected, 1e-5)
 
 
-def test_only_some_inputs_need_gradients(qkv, tau):
+def test_a_gradient_is_the_same_when_other_inputs_need_none(qkv, tau):
     _, _, _, dv, d_tau = with_gradients(headline(*qkv, tau), [*qkv, tau])
     q, k, v = (x.detach() for x in qkv)
     assert_same(with_gradients(headline(q, k, v, tau), [tau])[1:], [d_tau])
@@ -204,7 +197,7 @@ def test_dropout_follows_the_seed_and_keeps_the_mean(device):
     assert first.sum(-1).mean().item() == pytest.approx(1, abs=0.01)
 
 
-def test_dropouts_gradient():
+def test_the_gradient_under_dropout_matches_finite_differences():
     def seeded(*qkv):
         torch.manual_seed(3)
         return tacet.attention(*qkv, dropout=0.3)
@@ -219,11 +212,6 @@ def copying_what_is_saved(work, *inputs):
         return work(*inputs)
 
 
-def through_the_dispatcher(work, *inputs):
-    with OurCalls():
-        return work(*inputs)
-
-
 def after_one_backward(work, *inputs):
     y = work(*inputs)
     torch.autograd.grad(y.sum(), inputs, retain_graph=True)
@@ -235,12 +223,11 @@ def after_one_backward(work, *inputs):
     [
         (lambda work, *inputs: work(*inputs), 1),
         (lambda work, *inputs: work(*inputs).add_(0), 1),
-        (through_the_dispatcher, 1),
         (lambda work, *inputs: checkpoint(work, *inputs, use_reentrant=False), 2),
         (copying_what_is_saved, 2),
         (after_one_backward, 2),
     ],
-    ids=["plain", "changed in place", "dispatched", "checkpoint", "offloaded", "twice"],
+    ids=["plain", "changed in place", "checkpoint", "offloaded", "twice"],
 )
 def test_backward_repeats_the_forward_only_if_it_must(way, passes, qkv, tau, forward_passes):
     def results(way):
@@ -273,13 +260,11 @@ def test_changing_the_result_is_harmless_and_changing_an_input_is_refused(qkv):
 
 
 @pytest.mark.parametrize("goes_backward", [False, True])
-@pytest.mark.parametrize("way", [contextlib.nullcontext, OurCalls], ids=["short", "dispatched"])
-def test_nothing_outlives_the_graph(way, goes_backward, qkv):
+def test_inputs_are_freed_with_the_graph(goes_backward, qkv):
     k = qkv[1].clone()
     memory = weakref.ref(k.untyped_storage())
-    with way() as seen:
-        y = tacet.attention(qkv[0], k, qkv[2])
-    del k, seen
+    y = tacet.attention(qkv[0], k, qkv[2])
+    del k
     assert memory() is not None
     if goes_backward:
         y.sum().backward()
@@ -303,6 +288,7 @@ def test_checkpointing_frees_the_tape(qkv):
 
 def test_a_second_derivative_is_refused(qkv):
     (dq,) = torch.autograd.grad(tacet.attention(*qkv).sum(), qkv[0], create_graph=True)
+    assert_same([dq], torch.autograd.grad(tacet.attention(*qkv).sum(), qkv[0]))
     with pytest.raises(NotImplementedError, match="no second derivative"):
         (dq.square().sum() + qkv[0].sum()).backward()
 
@@ -311,3 +297,9 @@ def test_forward_mode_is_refused(qkv):
     q, k, v = (x.detach() for x in qkv)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
         tacet.attention(forward_ad.make_dual(q, q), k, v)
+
+
+def test_torch_func_is_refused(qkv):
+    q, k, v = (x.detach() for x in qkv)
+    with pytest.raises(RuntimeError, match="functorch"):
+        torch.func.grad(lambda q: tacet.attention(q, k, v).sum())(q)

@@ -31,14 +31,14 @@ def assert_agrees(name, setting, dtype, device):
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
 @pytest.mark.parametrize("name", VARIANTS)
-def test_every_variant(name, dtype, device):
+def test_every_variant_matches_the_oracle(name, dtype, device):
     """Each takes a third of the settings, since the kernels' own tests take all."""
     for setting in [each for each in SETTINGS if suits(name, each)][VARIANTS.index(name) % 3 :: 3]:
         assert_agrees(name, setting, dtype, device)
 
 
 @pytest.mark.parametrize("name", ["sm", "pn_fir_tau", "entmax", "afa", "fox"])
-def test_bfloat16(name, device):
+def test_bfloat16_matches_the_oracle(name, device):
     assert_agrees(name, SETTINGS[0], torch.bfloat16, device)
 
 
@@ -56,7 +56,7 @@ def test_fox_keeps_its_precision_over_a_long_text(device):
     assert_same([tacet.attention(variant="fox", **inputs)], [exact], 1e-6)
 
 
-def test_a_defined_formula(device):
+def test_a_defined_formula_matches_the_oracle(device):
     text = "p = learned(3); g = token(0.5); u = softplus(s) ** p; sigmoid(g[j]) * u / (1 + sum(u))"
     tacet.define("mine", text)
     formula = Formula(text, "mine_fir")

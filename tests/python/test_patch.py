@@ -91,14 +91,14 @@ def test_a_cache_and_left_padding_change_nothing(family, variant, device):
 
 
 @pytest.mark.parametrize("variant", ["sm_xsa", "gated/alibi"])
-def test_a_cache_with_a_sliding_window(variant, device):
+def test_a_cache_with_a_sliding_window_changes_nothing(variant, device):
     model = trained_a_little(tacet.patch(small("windowed", device), variant))
     uncached = generated(model, **left_padded(device), use_cache=False)
     for cache in ({}, {"cache_implementation": "static", "disable_compile": True}):
         assert_same([generated(model, **left_padded(device), **cache)], [uncached], 1e-3)
 
 
-def test_an_encoder_and_a_position_bias(device):
+def test_sm_equals_an_encoder_with_and_without_a_position_bias(device):
     theirs = transformers.BertModel(transformers.BertConfig(**SIZES, intermediate_size=48)).to(device).eval()
     ours, padded = tacet.patch(copy.deepcopy(theirs), "sm"), left_padded(device)
     biased = padded | {"position_bias": torch.randn(1, 4, 9, 9, device=device)}
@@ -195,7 +195,7 @@ def test_fourier_learns_on_windows_far_shorter_than_the_models_limit():
     assert model.model.layers[0].self_attn.q_proj.weight.grad.any()
 
 
-def test_patching_again_keeps_what_it_can_and_spares_a_twin(device):
+def test_patching_again_keeps_shared_tensors_and_spares_a_model_of_the_same_config(device):
     model = small("llama", device)
     twin = type(model)(model.config).to(device)
     before = twin(**left_padded(device)).logits
@@ -207,14 +207,14 @@ def test_patching_again_keeps_what_it_can_and_spares_a_twin(device):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_attention_maps(family, device):
+def test_attention_maps_equal_those_of_eager_attention(family, device):
     theirs = small(family, device)
     theirs.set_attn_implementation("eager")
     ours, ids = tacet.patch(copy.deepcopy(theirs), "sm"), torch.tensor(PROMPTS[:1], device=device)
     assert_same(*(model(ids, output_attentions=True).attentions for model in (ours, theirs)), 1e-5)
 
 
-def test_dropout_bfloat16_and_compiling(device):
+def test_a_patched_model_drops_out_compiles_and_runs_in_bfloat16(device):
     model, inputs = tacet.patch(small("llama", device, attention_dropout=0.5), "fox"), left_padded(device)
     expected = model(**inputs).logits
     assert not torch.equal(model.train()(**inputs).logits, expected)
@@ -232,7 +232,7 @@ def test_dropout_bfloat16_and_compiling(device):
         ("windowed", {}, "sm_fir", "sliding window.* use_cache=False"),
     ],
 )
-def test_what_cannot_be_honoured_is_refused(family, more, variant, message):
+def test_a_filter_refuses_a_cache_that_lacks_what_it_reads(family, more, variant, message):
     with pytest.raises(NotImplementedError, match=message):
         generated(tacet.patch(small(family, "cpu", **more), variant), **left_padded("cpu"))
 

@@ -9,11 +9,11 @@ from support import assert_same
 
 transformers = pytest.importorskip("transformers")
 
-import passes  # noqa: E402
 import all_families  # noqa: E402
+import passes  # noqa: E402
+from all_families import patched  # noqa: E402
 from families import build  # noqa: E402
 from passes import LEFT, MIDDLE, alone, cached, dynamic_cache, padded, static_cache  # noqa: E402
-from all_families import patched  # noqa: E402
 
 ORDERED = ["fox", "alibi", "sm_fir", "placed", "afa"]
 
@@ -45,7 +45,9 @@ def test_the_check_of_families_sees_a_fault(monkeypatch):
     monkeypatch.setattr(
         tacet._torch, "attend", lambda inputs, *rest: attend(inputs, *rest) * inputs["k"].shape[2] / 8
     )
-    assert "sm_fir, left padding: DIFFERS" in " ".join(all_families.faults_of(all_families.check(build("llama"))))
+    assert "sm_fir, left padding: DIFFERS" in " ".join(
+        all_families.faults_of(all_families.check(build("llama")))
+    )
 
 
 # What the model does by itself
@@ -79,7 +81,7 @@ def test_patching_keeps_the_mode_and_the_random_state(llama):
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_models_that_cannot_be_run_on_tokens(llama, device):
+def test_image_models_and_meta_models_can_be_patched(llama, device):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
     theirs = transformers.ViTModel(transformers.ViTConfig(**sizes, image_size=32, initializer_range=0.3))
     image = torch.randn(1, 3, 32, 32, device=device)
@@ -91,7 +93,7 @@ def test_models_that_cannot_be_run_on_tokens(llama, device):
 
 @pytest.mark.parametrize("variant", ["softcap", "plain", "sm_tau"])
 def test_a_soft_cap_is_applied_once(variant, device):
-    tacet.define("plain", "softmax(s)  # s")
+    tacet.define("plain", "scores = s  # not capped twice\nsoftmax(scores)")
     theirs = build("gemma2").to(device)
     assert_same([alone(tacet.patch(copy.deepcopy(theirs), variant))], [alone(theirs)], 1e-4)
 
@@ -199,7 +201,7 @@ def test_a_second_turn_may_hide_what_the_first_had_cached(llama, variant):
 
 
 @pytest.mark.parametrize("variant", [*ORDERED, "sm_xsa", "gated"])
-def test_a_callers_mask_on_a_static_cache(llama, variant):
+def test_a_callers_mask_on_a_static_cache_changes_nothing(llama, variant):
     model = patched(llama, variant)
     assert_same(
         [cached(model, static_cache(model), LEFT, passes.mask_for_static_cache)], [alone(model)], 1e-4
@@ -253,6 +255,18 @@ def test_a_filter_refuses_a_question_on_texts_that_do_not_see_each_other(llama):
         )
 
 
+def test_an_integer_mask_of_four_axes_is_refused(llama):
+    added = torch.ones(1, 1, 9, 9, dtype=torch.int64).triu(1) * -10000
+    with pytest.raises(NotImplementedError, match="holds torch.int64.* booleans or floats"):
+        passes.output(patched(llama, "sm"), input_ids=torch.tensor(passes.TEXTS[:1]), attention_mask=added)
+
+
+def test_a_formula_that_writes_lag_as_i_minus_j_skips_padding_too(llama):
+    tacet.define("apart", "softmax(s - (i - j))")
+    model = patched(llama, "apart")
+    assert_same([padded(model, MIDDLE)], [alone(model)], 1e-4)
+
+
 def test_fourier_refuses_padding():
     with pytest.raises(NotImplementedError, match="whole window"):
         padded(patched(build("bert"), "sm_fourier"), LEFT)
@@ -274,7 +288,7 @@ def test_a_callers_own_window_is_not_taken_for_padding(llama):
 
 
 @pytest.mark.parametrize("family", ["gpt_neox", "llama"])
-def test_token_values_in_a_cache_of_any_name_or_age(family, device):
+def test_token_values_are_cached_under_any_keyword_and_in_chunked_prefill(family, device):
     model = patched(build(family).to(device), "fox")
     chunked = passes.generated(model, cache_implementation="static", prefill_chunk_size=5)
     assert_same([passes.generated(model), chunked], [passes.generated(model, use_cache=False)] * 2, 1e-4)
@@ -299,7 +313,7 @@ def test_a_broken_eager_attention_is_refused(llama, monkeypatch):
         tacet.patch(llama, "sm")
 
 
-def test_layers_that_share_another_layers_keys(device):
+def test_shared_keys_are_exact_and_refused_with_token_values(device):
     sharing = build("gemma3n_text", num_hidden_layers=4, num_kv_shared_layers=2, layer_types=None).to(device)
     model = patched(sharing, "alibi_xsa")
     assert_same([cached(model, static_cache(model), MIDDLE)], [alone(model)], 1e-4)

@@ -12,10 +12,10 @@ from support import assert_same, run_python
 transformers = pytest.importorskip("transformers")
 
 import passes  # noqa: E402
+from all_families import patched  # noqa: E402
 from families import build  # noqa: E402
 from passes import alone  # noqa: E402
 from safetensors.torch import load_file, save_file  # noqa: E402
-from all_families import patched  # noqa: E402
 
 VARIANT = "fox/pn_fir_tau:warm=10"
 load = transformers.AutoModelForCausalLM.from_pretrained
@@ -81,6 +81,21 @@ def test_models_that_an_earlier_release_pickled_whole_give_the_logits_that_they_
         assert_same(
             [each(torch.tensor([[5, 9, 2, 7, 7, 3]]), use_cache=False).logits[0, -1]], [expected], 1e-5
         )
+
+
+def test_a_part_of_a_model_that_was_made_before_the_import_is_saved_with_the_whole(tmp_path):
+    build("llama").save_pretrained(tmp_path / "model")
+    run_python(
+        tmp_path,
+        """
+        import transformers
+        model = transformers.AutoModelForCausalLM.from_pretrained("model")
+        import tacet
+        tacet.patch(model.model, "pn")
+        model.save_pretrained("patched")
+        """,
+    )
+    assert load(tmp_path / "patched").config.tacet["variants"] == ["pn", "pn"]
 
 
 def test_saving_before_patching_is_refused_and_writes_nothing(saved, tmp_path):
@@ -203,7 +218,7 @@ def test_a_part_of_a_model_is_generated_from_and_saved_with_the_whole(family, pa
     assert_same([alone(twin)], [before])
 
 
-def test_a_model_that_is_partly_on_disk(tmp_path):
+def test_a_model_that_is_partly_on_disk_gets_its_tensors_back(tmp_path):
     pytest.importorskip("accelerate")
     with torch.no_grad():
         model = patched(build("llama"), "fox")
