@@ -31,22 +31,23 @@ Tensor by_pair(const char* name, const Tensor& x, const AttentionInputs& in) {
 }
 
 /// Other libraries add a float mask to the scores. Read as 0 and "not 0", such a mask would be inside out.
+/// The check waits for the device, but the mask stays there.
 Tensor mask_as_bytes(const Tensor& mask) {
   if (mask.dtype() == DType::u8) return mask;
-  std::vector<std::uint8_t> shown;
-  shown.reserve(mask.count());
-  for (const float value : mask.values<float>()) {
-    require(
-        is_float(mask.dtype()) ? value == 0 || value == 1 : value >= 0,
+  const Tensor numbers = cast(detach(mask), DType::f32);
+  const Tensor shown = numbers > 0;
+  const Tensor is_wrong = is_float(mask.dtype()) ? 1 - equal(numbers, shown) : numbers < 0;
+  if (sum(is_wrong).item() > 0) {
+    const std::vector<double> flags = is_wrong.values();
+    fail(
         "attend: mask holds {}, but a mask is 1 to keep a key and 0 to hide it; pass numbers that are to be "
         "added to the scores as score_bias",
-        value);
-    shown.push_back(value != 0 ? 1 : 0);
+        numbers.values<float>()[std::ranges::find(flags, 1) - flags.begin()]);
   }
-  require(!is_float(mask.dtype()) || std::ranges::count(shown, 1) > 0,
+  require(!is_float(mask.dtype()) || sum(shown).item() > 0,
           "attend: mask holds floats that are all 0, which would hide every key; pass numbers that are to be "
           "added to the scores as score_bias");
-  return Tensor::from(shown, mask.shape(), mask.device());
+  return cast(shown, DType::u8);
 }
 
 Tensor shown_pairs(const Tensor& mask, const Tensor& bias) {
