@@ -119,7 +119,7 @@ inline void variant_name(const TempFolder&, const std::string& bytes) {
 /// What is accepted must get through every stage of the compiler.
 inline void formula_text(const TempFolder&, const std::string& bytes) {
   namespace formula = internal::formula;
-  const formula::Formula parsed = formula::parse(formula::Source("fuzzed", bytes));
+  const formula::Formula parsed = formula::parse_weight(formula::Source("fuzzed", bytes));
   expect(formula::Source("again", parsed.source.text).text == parsed.source.text,
          "a stored text is the same formula");
   expect(!formula::explain(parsed).forward.empty(), "it can be explained");

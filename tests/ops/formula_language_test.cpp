@@ -240,6 +240,9 @@ TEST_CASE("`causal` says how the formula is called, unless the formula has a val
   CHECK(refusal_of("causal = option(7); a = learned(causal); a") == "accepted");
   CHECK_THAT(refusal_of("a = learned(causal); a"), Contains("a start may use only"));
   CHECK_THAT(refusal_of("b = table(2 + causal, 0); b[lag]"), Contains("the same in every call"));
+  CHECK(Variant(named("start = option(3); s * start") + "_fir").number("start") == 3);
+  CHECK_THROWS_WITH(Variant(named("start = option(3); s * start") + "_tau"),
+                    Contains("two different options named 'start'"));
   CHECK(Variant(named("leak = option(0.1); max(s, leak * s)") + "_fourier:leak=0.5").number("leak") == 0.5);
 }
 

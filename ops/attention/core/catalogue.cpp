@@ -88,14 +88,6 @@ const std::deque<Base>& all_bases() { return catalogue().bases; }
 const std::vector<Part>& all_parts() { return catalogue().parts; }
 const std::deque<OwnedOption>& all_options() { return catalogue().options; }
 
-void add_base(Base base) {
-  require(!base.name.empty() && base.name.find_first_of("_-:/,") == std::string::npos,
-          "'{}' cannot name a base: _ - : / and commas join names together", base.name);
-  require(find_entry(all_bases(), base.name) == nullptr && find_entry(all_parts(), base.name) == nullptr,
-          "there is a base or a part named '{}' already", base.name);
-  catalogue().add_options_of(catalogue().bases.emplace_back(std::move(base)));
-}
-
 const std::map<std::string, const Base*>& defined_formulas() { return catalogue().defined; }
 void define_base(const Base& formula) { catalogue().defined[formula.name] = &formula; }
 void forget_defined_formulas() { catalogue().defined.clear(); }

@@ -14,9 +14,6 @@ namespace tacet::internal {
 const std::deque<Base>& all_bases();
 const std::vector<Part>& all_parts();
 
-/// From now on variants may begin with this base's name. Throws if the name is taken or cannot be typed.
-void add_base(Base base);
-
 /// The formulas that `define` has named.
 const std::map<std::string, const Base*>& defined_formulas();
 void define_base(const Base& formula);

@@ -121,7 +121,7 @@ struct Part {
   std::function<Tensor(const AttentionCall&, const Tensor& scores)> on_scores;  // [B, H, Tq, Tk]
 };
 
-/// A base is the innermost part. It is a value, so a program can make one as it runs; see `add_base`.
+/// A base is the innermost part. It is a value, so one can be made from a user's formula as the program runs.
 struct Base : Part {
   bool takes_presence = false;      // whether the part `o` has a meaning
   bool takes_score_bias = false;    // whether it reads scores, to which one can be added

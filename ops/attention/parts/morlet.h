@@ -22,7 +22,7 @@ inline Tensor taps_of(const Tensor& width, bool oldest_first) {
   return concatenate({cos(6 * phase), sin(6 * phase)}, 1) * (bell / sqrt(dot(bell, bell)));
 }
 
-/// Each sequence has documents of its own, so there is no band matrix for the batch to share.
+/// Each sequence has documents of its own, so there is no one matrix for the batch to share.
 inline void filter_within(const Tensor& documents, AttentionCall& call) {
   const Tensor taps = taps_of(call.learned.at("width"), false);
   for (Tensor* x : {&call.q, &call.k}) {

@@ -28,18 +28,18 @@ Response response_of(const Graph& graph, const Node& node, const std::vector<Res
 }  // namespace
 
 bool Formula::reads(int input) const {
-  return std::ranges::any_of(graph.needed_by({weight}),
+  return std::ranges::any_of(graph.needed_by({result}),
                              [&](Id id) { return graph[id].op == Op::input && graph[id].input() == input; });
 }
 
 bool Formula::uses(Op op) const {
-  return std::ranges::any_of(graph.needed_by({weight}), [&](Id id) { return graph[id].op == op; });
+  return std::ranges::any_of(graph.needed_by({result}), [&](Id id) { return graph[id].op == op; });
 }
 
 bool Formula::ignores_shift() const {
   std::vector<Response> responses(graph.size());
-  for (const Id id : graph.needed_by({weight})) responses[id] = response_of(graph, graph[id], responses);
-  return responses[weight] == Response::nothing;
+  for (const Id id : graph.needed_by({result})) responses[id] = response_of(graph, graph[id], responses);
+  return responses[result] == Response::nothing;
 }
 
 Formula Formula::with_numbers(const std::map<int, double>& values) const {
@@ -48,7 +48,7 @@ Formula Formula::with_numbers(const std::map<int, double>& values) const {
     const bool is_given = graph[id].op == Op::input && values.contains(graph[id].input());
     return is_given ? bound.graph.number(values.at(graph[id].input())) : Expr();
   });
-  bound.weight = rewritten(weight).id;
+  bound.result = rewritten(result).id;
   for (Declaration& declared : bound.declarations) {
     declared.start = rewritten(declared.start).id;
     declared.size = rewritten(declared.size).id;

@@ -1,4 +1,13 @@
-// Internal: one call of attention by a formula.
+// Internal: one call of attention by a weight formula. docs/guide/formulas.md follows one through this
+// folder:
+//
+//   parse          what its names and brackets mean
+//   exact_sums     reorders the terms round `cumsum`, so that they keep their digits
+//   kernel         sets apart what changes with every pair; `on_tape` computes the rest with ordinary ops
+//   programs       the kernel's forward and backward passes; `schedule` makes instructions of them
+//   general_path   runs those on the GPU. The CPU's interpreter is kernels/cpu/simd/formula.cpp.
+//   one_pass       or takes the weight apart, so that `print_rule` can write it as C++ for the GPU to compile
+//   attend         chooses among them for a call
 #pragma once
 
 #include "kernels/backend.h"

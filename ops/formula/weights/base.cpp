@@ -5,6 +5,7 @@
 #include "engine/check.h"
 #include "generated/bundled_formulas.h"
 #include "ops/formula/weights/attend.h"
+#include "ops/formula/weights/parse.h"
 
 namespace tacet::internal::formula {
 namespace {
@@ -63,7 +64,7 @@ std::vector<LearnedTensor> tensors_of(const Formula& bound, Index heads) {
 }  // namespace
 
 Base describe(std::string_view name, std::string_view text) {
-  const auto definition = std::make_shared<const Definition>(parse(Source(name, text)));
+  const auto definition = std::make_shared<const Definition>(parse_weight(Source(name, text)));
   const Formula& formula = definition->formula;
   Base base = dot_product_base(formula.source.name, summary_of(formula.source));
   for (const Declaration& declared : formula.declarations) {

@@ -39,7 +39,7 @@ AttentionCall one_sequence(AttentionCall call, Index b) {
 Id origin_of_bad_weight(const Formula& formula, OnTape& values, const Tensor& seen) {
   const Graph& graph = formula.graph;
   Tensor pairs = seen * is_not_finite(values.weights());  // those that are followed
-  for (Id id = formula.weight;;) {
+  for (Id id = formula.result;;) {
     const Node& node = graph[id];
     if (node.op == Op::input || node.op == Op::lookup) return no_node;
     if (reads_row(node.op) || node.op == Op::cumsum) pairs = seen;

@@ -76,7 +76,7 @@ Formula with_exact_sums(Formula formula) {
   std::vector<Expr> values(graph.size());
   std::vector<Terms> terms(graph.size());
   const auto value_of = [&](Id id) { return id != no_node ? values[id] : Expr(); };
-  for (const Id id : graph.needed_by({formula.weight})) {
+  for (const Id id : graph.needed_by({formula.result})) {
     const Node node = graph[id];  // a copy, as the graph grows
     const auto [x, y, z] = node.operands;
     graph.position = node.position;
@@ -87,7 +87,7 @@ Formula with_exact_sums(Formula formula) {
     if (a.sums() + b.sums() > 0) terms[id] = terms_of(node.op, a, b).value_or(terms[id]);
     if (terms[id].sums() == 2) values[id] = in_exact_order(terms[id]);
   }
-  formula.weight = values[formula.weight].id;
+  formula.result = values[formula.result].id;
   return formula;
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/check.h"
 #include "ops/formula/language/derive.h"
+#include "ops/formula/language/notation.h"
 #include "ops/formula/weights/kernel.h"
 
 namespace tacet::internal::formula {
@@ -26,52 +27,6 @@ class Names {
  private:
   std::set<std::string> taken_;
   int temporaries_ = 0;
-};
-
-/// Writes the nodes of one graph as maths, with no more brackets than they need.
-struct Notation {
-  const Graph& graph;
-  std::map<Id, std::string> names;
-
-  std::string value(Id id, int lowest_precedence = 0) const {
-    return names.contains(id) ? names.at(id) : definition(id, lowest_precedence);
-  }
-
-  std::string definition(Id id, int lowest_precedence = 0) const {
-    constexpr int of_atom = 6;
-    const Node& node = graph[id];
-    const auto [x, y, z] = node.operands;
-    const auto bracketed = [&](int precedence, const std::string& text) {
-      return precedence < lowest_precedence ? "(" + text + ")" : text;
-    };
-    if (node.op == Op::number)
-      return bracketed(node.number < 0 ? 4 : of_atom, fmt::format("{:g}", node.number));
-    if (node.op == Op::lookup) return fmt::format("{}[{}]", value(x), value(y));
-    if (node.op == Op::at_query || node.op == Op::at_key)
-      return value(x, of_atom) + (node.op == Op::at_query ? "[i]" : "[j]");
-    if (node.op == Op::reciprocal) return bracketed(3, "1 / " + value(x, 4));
-    if (node.op == Op::chain && graph[y].op == Op::reciprocal)
-      return bracketed(3, value(x, 3) + " / " + value(graph[y].operands[0], 4));
-
-    const auto [op, name, operands, precedence, is_public] = spelling_of(node.op);
-    if (op == Op::negate) return bracketed(precedence, "-" + value(x, 3));
-    if (op == Op::power) return bracketed(precedence, value(x, of_atom) + "**" + value(y, of_atom));
-    const bool is_product = op == Op::multiply || op == Op::chain;
-    if (precedence > 0)
-      return bracketed(precedence, fmt::format("{} {} {}", value(x, std::max(precedence, 2)), name,
-                                               value(y, precedence + (is_product ? 0 : 1))));
-    std::vector<std::string> arguments;
-    arguments.reserve(operands);
-    for (int n = 0; n < operands; ++n) arguments.push_back(value(node.operands[n]));
-    return fmt::format("{}({})", name, listed(arguments));
-  }
-
-  /// Whether the node is as short as a name would be.
-  bool is_short(Id id) const {
-    const Node& node = graph[id];
-    const bool is_indexed = node.op == Op::at_query || node.op == Op::at_key;
-    return node.op == Op::number || node.op == Op::input || (is_indexed && names.contains(node.operands[0]));
-  }
 };
 
 /// The nodes that more than one of `order` uses.
@@ -107,7 +62,7 @@ struct Derived {
 class Explainer {
  public:
   explicit Explainer(const Formula& formula)
-      : formula_(formula), kernel_(Kernel::interpreted(formula.graph, formula.weight)) {
+      : formula_(formula), kernel_(Kernel::interpreted(formula.graph, formula.result)) {
     derive_kernel();
     derive_rest();
     for (const char* own : {"y", "v", "dy"}) names_.take(own);
@@ -129,7 +84,7 @@ class Explainer {
   void derive_kernel() {
     upstream_ = kernel_.new_input(Level::pair).id;
     in_kernel_ = {kernel_.graph, kernel_.graph.size()};
-    in_kernel_.gradients = derive(in_kernel_.graph, {{kernel_.images[formula_.weight], upstream_}});
+    in_kernel_.gradients = derive(in_kernel_.graph, {{kernel_.images[formula_.result], upstream_}});
     for (const Kernel::Input& input : kernel_.inputs)
       in_kernel_.results.push_back(in_kernel_.gradients[input.node]);
   }
@@ -150,7 +105,7 @@ class Explainer {
 
   /// A value gets a line if the user named it, or if it is used twice. So does whatever backward reads.
   void write_forward() {
-    const std::vector<Id> order = formula_.graph.needed_by({formula_.weight});
+    const std::vector<Id> order = formula_.graph.needed_by({formula_.result});
     std::set<Id> needs_name = shared_among(formula_.graph, order);
     needs_name.merge(on_tape_.values_read());
     const std::set<Id> read_in_kernel = in_kernel_.values_read();
@@ -160,10 +115,10 @@ class Explainer {
     for (const Kernel::Input& input : kernel_.inputs) needs_name.insert(input.source);
 
     // A weight that the kernel is simply handed gets a line of its own, since its gradient has two meanings.
-    const Node& weight = formula_.graph[formula_.weight];
+    const Node& weight = formula_.graph[formula_.result];
     const bool is_computed = weight.level >= Level::row && weight.op != Op::input;
-    if (is_computed && !forward_.names.contains(formula_.weight))
-      forward_.names[formula_.weight] = names_.take("w");
+    if (is_computed && !forward_.names.contains(formula_.result))
+      forward_.names[formula_.result] = names_.take("w");
     for (const Id id : order) {
       if (forward_.is_short(id) && !(forward_.names.contains(id) && formula_.graph[id].op != Op::input))
         continue;
@@ -172,9 +127,9 @@ class Explainer {
         written_.forward.push_back({forward_.names[id] + " = " + forward_.definition(id),
                                     how_often[static_cast<int>(formula_.graph[id].level)]});
     }
-    weight_ = is_computed ? forward_.names.at(formula_.weight) : names_.take("w");
+    weight_ = is_computed ? forward_.names.at(formula_.result) : names_.take("w");
     if (!is_computed)
-      written_.forward.push_back({weight_ + " = " + forward_.value(formula_.weight), "for each pair"});
+      written_.forward.push_back({weight_ + " = " + forward_.value(formula_.result), "for each pair"});
     written_.forward.push_back({fmt::format("y = sum({} * v)", weight_), "the output"});
   }
 

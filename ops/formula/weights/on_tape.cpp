@@ -93,7 +93,7 @@ Tensor OnTape::operator[](Id id) {
   return values_[id];
 }
 
-Tensor OnTape::weights() { return where(seen_, (*this)[formula_.weight], 0); }
+Tensor OnTape::weights() { return where(seen_, (*this)[formula_.result], 0); }
 
 Tensor OnTape::compute(Id id) {
   const Node& node = formula_.graph[id];

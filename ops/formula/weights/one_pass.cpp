@@ -25,7 +25,7 @@ struct Reductions {
   bool is_softmax = false;
 
   explicit Reductions(const Formula& formula) : is_softmax(formula.uses(Op::softmax)) {
-    for (const Id id : formula.graph.needed_by({formula.weight})) {
+    for (const Id id : formula.graph.needed_by({formula.result})) {
       const Node& node = formula.graph[id];
       insist(node.op != Op::lookup || node.level != Level::lag, "it reads a table");
       insist(node.op != Op::before && node.op != Op::after, "it has a running sum along the row");
@@ -88,7 +88,7 @@ std::vector<Id> one_value(const Graph& graph, std::vector<Id> values) {
 void take_apart(const Formula& whole, OnePass& found) {
   const Reductions reductions(whole);
   Graph sorted = whole.graph;
-  const Factors factors(sorted.at(whole.weight));
+  const Factors factors(sorted.at(whole.result));
   insist(reductions.is_softmax == (factors.softmaxes == 1), "a key's weight needs the whole row first");
 
   Graph& graph = found.formula.graph;

@@ -11,7 +11,7 @@ namespace {
 class Lowered {
  public:
   Lowered(const Formula& formula, Kernel kernel, const Scoring& scoring) {
-    const Id weight = kernel.images[formula.weight];
+    const Id weight = kernel.images[formula.result];
     const Id upstream = kernel.new_input(Level::pair).id;
     const std::vector<Id> gradients = derive(kernel.graph, {{weight, upstream}});
 
@@ -107,7 +107,7 @@ class Lowered {
 }  // namespace
 
 Programs::Programs(const Formula& formula, const Scoring& scoring) {
-  const Kernel kernel = Kernel::interpreted(formula.graph, formula.weight);
+  const Kernel kernel = Kernel::interpreted(formula.graph, formula.result);
   query_values = kernel.sources(Level::head, Level::query);
   key_values = kernel.sources(Level::key);
   lag_values = kernel.sources(Level::lag);
