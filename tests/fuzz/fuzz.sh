@@ -11,7 +11,7 @@ cd "${1:-$root/build}"
 seconds=${2:-20}
 
 sources=(engine/{check,shape}.cpp engine/io/{files,json,safetensors}.cpp ops/attention/variant.cpp
-  ops/formula/{source,hints,parse,graph,formula,kernel,derive,schedule,programs,one_pass,print_rule,explain}.cpp
+  ops/formula/language/*.cpp ops/formula/weights/{parse,kernel,schedule,programs,exact_sums,one_pass,print_rule,explain}.cpp
   nn/models/model_config.cpp nn/train/recipe.cpp nn/runs/run_config.cpp nn/data/{text_cleaner,unicode,tokenizer}.cpp
   nn/data/{added_tokens,pre_tokenizer,split_pattern}.cpp nn/data/hugging_face_{file,pipeline,vocabulary}.cpp
   nn/data/{corpus,token_sequence,id_tokenizer}.cpp tests/support/data_files.cpp

@@ -17,6 +17,7 @@
 #include "nn/tokenizers/unicode.h"
 #include "ops/formula/weights/explain.h"
 #include "ops/formula/weights/one_pass.h"
+#include "ops/formula/weights/parse.h"
 #include "ops/formula/weights/programs.h"
 #include "tests/support/data_files.h"
 #include "tests/support/samples.h"

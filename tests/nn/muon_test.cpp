@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "engine/gradient_check.h"
+#include "nn/optim/adamw.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
@@ -124,7 +125,7 @@ TEST_CASE("Muon leaves all other weights to AdamW", "[muon]") {
     AdamW adam(parameters, config);
     for (int step = 0; step < 3; ++step) {
       backward(cubic_loss(parameters));
-      (uses_muon ? muon : adam).step();
+      (uses_muon ? static_cast<Optimiser&>(muon) : adam).step();
     }
     return std::vector{before.tensor().values(), after.tensor().values(), gain.tensor().values()};
   };
