@@ -12,11 +12,10 @@ seconds=${2:-20}
 
 sources=(engine/{check,shape}.cpp engine/io/{files,json,safetensors}.cpp ops/attention/variant.cpp
   ops/formula/language/*.cpp ops/formula/weights/{parse,kernel,schedule,programs,exact_sums,one_pass,print_rule,explain}.cpp
-  nn/models/model_config.cpp nn/train/recipe.cpp nn/runs/run_config.cpp nn/data/{text_cleaner,unicode,tokenizer}.cpp
-  nn/data/{added_tokens,pre_tokenizer,split_pattern}.cpp nn/data/hugging_face_{file,pipeline,vocabulary}.cpp
-  nn/data/{corpus,token_sequence,id_tokenizer}.cpp tests/support/data_files.cpp
-  nn/readers/{decompress,file_name,foreign_formats,json_lines,source,token_file}.cpp
-  nn/data/{character,word,byte_pair}_tokenizer.cpp tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
+  nn/models/model_config.cpp nn/train/recipe.cpp nn/runs/run_config.cpp nn/tokenizers/*.cpp
+  nn/data/{corpus,token_sequence}.cpp tests/support/data_files.cpp
+  nn/readers/{decompress,file_name,foreign_formats,json_lines,source,text_cleaner,token_file}.cpp
+  tests/support/{samples,temp_folder}.cpp tests/fuzz/libfuzzer.cpp)
 # fmt is compiled in, because clang and g++ give one of its functions different names.
 flags=(-std=c++20 -O1 -gline-tables-only -DFMT_HEADER_ONLY "-fsanitize=fuzzer,address,undefined"
   -fno-sanitize-recover=all)
