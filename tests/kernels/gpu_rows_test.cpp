@@ -30,6 +30,7 @@ TEST_CASE("Elementwise functions match the CPU", "[gpu][gpu_rows]") {
     const Shape4 shape{2, 1, 3, width};
     const k::Operand x{bench.data(shape, 0.1, 2), 1}, y{bench.data({1, 1, 3, 2 * width}), 2}, z{{}, 0, 0.5};
     for (int formula = static_cast<int>(k::Op::negate); formula < static_cast<int>(k::Op::sum); ++formula) {
+      if (formula == static_cast<int>(k::Op::power_by_log)) continue;  // it needs z = ln |x|
       const k::Rows out = bench.output("formula " + std::to_string(formula), shape);
       bench.run(k::Map{static_cast<k::Op>(formula), x, y, z, out, width},
                 {2, 1, 3, k::ceil_div(width, k::part_width)});
