@@ -6,6 +6,7 @@
 
 #include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/check/attention_family.h"
 #include "ops/view.h"
 
 namespace tacet {
@@ -85,6 +86,11 @@ Tensor outermost_formula(internal::AttentionCall& call) {
 
 Tensor internal::run_steps(AttentionCall call) {
   if (call.is_empty()) return result_of_empty_batch(call);
+  require_right_attention(call);
+  return run_remaining_steps(std::move(call));
+}
+
+Tensor internal::run_remaining_steps(AttentionCall call) {
   const AttentionOptions& options = call.options;
   const DType dtype = call.q.dtype();
   const Tensor y = call.wrappers.empty() ? base_with_parts(call) : outermost_formula(call);

@@ -228,6 +228,14 @@ std::vector<const Part*> internal::parts_of(const Variant& variant) {
   return parts;
 }
 
+Variant internal::without_vector_formulas(Variant variant) {
+  variant.formula_parts_.clear();
+  if (variant.definition_->vector_formula) variant.definition_ = kept_alive(*find_entry(all_bases(), "sm"));
+  std::erase_if(variant.numbers_,
+                [&](const auto& entry) { return own_option(variant, entry.first) == nullptr; });
+  return variant;
+}
+
 Variant Variant::with(const RopeScaling& scaling) const {
   Variant changed = *this;
   changed.rope_scaling_ = scaling;

@@ -19,6 +19,8 @@ struct Part;
 const Base& base_of(const Variant& variant);
 /// Its base; its hand-written parts, in the catalogue's order; and its formula parts, in the name's.
 std::vector<const Part*> parts_of(const Variant& variant);
+/// Under the same name. If its base is a vector formula, `sm` takes that place.
+Variant without_vector_formulas(Variant variant);
 }  // namespace internal
 
 /// The texts of formulas, by name.
@@ -83,6 +85,7 @@ class Variant {
  private:
   friend const internal::Base& internal::base_of(const Variant& variant);
   friend std::vector<const internal::Part*> internal::parts_of(const Variant& variant);
+  friend Variant internal::without_vector_formulas(Variant variant);
 
   void add_word(const std::string& word, const Formulas& formulas);
   void add_option(const std::string& setting);

@@ -91,6 +91,8 @@ struct AttentionCall {
 
 /// From the call's inputs to y.
 Tensor run_steps(AttentionCall call);
+/// The same for a call that is under way: a formula's call of `attend`.
+Tensor run_remaining_steps(AttentionCall call);
 
 /// `attend` for Tacet's own models, and for what measures them: without the checks of bare_call.h.
 Tensor attend_in_model(const Variant& variant, const AttentionInputs& inputs,

@@ -185,6 +185,13 @@ const Part* part_that(bool Part::*constraint, const Variant& variant) {
   return nullptr;
 }
 
+std::vector<HeadSizes> calls_of_base(const Variant& variant, const HeadSizes& sizes) {
+  for (const Part* part : parts_of(variant)) {
+    if (part->wraps) return part->inner_calls(variant, sizes);
+  }
+  return {sizes};
+}
+
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes) {
   std::map<std::string, LearnedTensor> tensors;
   std::vector<HeadSizes> calls{sizes};  // that reach the word

@@ -38,6 +38,8 @@ std::shared_ptr<const Base> kept_alive(const Base& base);
 /// The first of `parts_of` with a constraint, or null: `part_that(&Part::rotates, variant)`.
 const Part* part_that(bool Part::*constraint, const Variant& variant);
 
+/// The sizes at which the base runs. A part that is a formula may run it several times, and at other widths.
+std::vector<HeadSizes> calls_of_base(const Variant& variant, const HeadSizes& sizes);
 /// Throws if a word of the variant cannot work at the widths that reach it.
 std::map<std::string, LearnedTensor> learned_tensors(const Variant& variant, const HeadSizes& sizes);
 

@@ -138,7 +138,7 @@ class Evaluation {
       trace.edit = options.trace->edit;
       options.trace = &trace;
     }
-    const Tensor y = run_steps(inner);
+    const Tensor y = run_remaining_steps(inner);
     if (options.trace != nullptr) {
       const std::vector<AttentionTrace> further = std::exchange(trace.further_calls, {});
       traces_.push_back(trace);
