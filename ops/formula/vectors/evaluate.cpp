@@ -38,7 +38,7 @@ class Evaluation {
   Tensor run() {
     for (const Id id : plan_->order) {
       const bool is_inside_run = is_elementwise(graph_[id].op) && !runs_.contains(id);
-      if (!is_inside_run && graph_[id].op != Op::number) values_[id] = compute(id);
+      if (!is_inside_run && graph_[id].op != Op::number && plan_->widths[id] > 0) values_[id] = compute(id);
     }
     if (AttentionTrace* trace = call_.options.trace; trace != nullptr && !traces_.empty()) {
       *trace = traces_.front();
@@ -60,7 +60,7 @@ class Evaluation {
     std::vector<Tensor> operands;
     for (const Id operand : runs_.contains(id) ? runs_.at(id).inputs()
                                                : std::vector(node.operands.begin(), node.operands.end())) {
-      if (operand != no_node) operands.push_back(value(operand));
+      if (operand != no_node && plan_->widths[operand] > 0) operands.push_back(value(operand));
     }
     if (node.op == Op::attend) return attend(operands[0], operands[1], operands[2]);
     return Blame::watch(plan_->formula.source, node.position, operands,
@@ -101,6 +101,7 @@ class Evaluation {
       case Op::slice:
         return slice(x[0], 3, end_of_slice(number(1), x[0].size(3)), width);
       case Op::join:
+        if (x.size() == 1) return x[0];  // the other has no channels
         return concatenate({by_token(x[0], most_heads(x)), by_token(x[1], most_heads(x))}, 3);
       case Op::shift:
         return along_tokens().shift(name(), by_token(x[0]), static_cast<Index>(number(1)));

@@ -24,6 +24,7 @@ class WidthChecker {
   std::vector<Index> run() {
     for (const Id id : bound_.graph.needed_by({bound_.result})) {
       const Node& node = bound_.graph[id];
+      if (node.op != Op::join && node.op != Op::rope) refuse_empty_operands(node);
       widths_[id] = width_of(node);
       insist(widths_[id] <= most_channels || node.op == Op::input, node,
              "this has {} channels, and the limit is {}", widths_[id], most_channels);
@@ -37,6 +38,14 @@ class WidthChecker {
   }
 
  private:
+  /// `join(rope(q[:m]), q[m:])` has a meaning for every m from 0 to d, so those two may take no channels.
+  void refuse_empty_operands(const Node& node) const {
+    for (const Id operand : node.operands) {
+      if (operand != no_node)
+        insist(widths_[operand] > 0, bound_.graph[operand], "this keeps none of the channels");
+    }
+  }
+
   Index width_of(const Node& node) const {
     const auto operand = [&](int n) { return widths_[node.operands[n]]; };
     switch (node.op) {
@@ -84,10 +93,7 @@ class WidthChecker {
              written);
       return end_of_slice(written, whole);
     };
-    const Index first = end(1);
-    insist(first < end(2), node, "this slice, from {} up to {}, keeps none of the {} channels", first, end(2),
-           whole);
-    return end(2) - first;
+    return std::max<Index>(end(2) - end(1), 0);
   }
 
   /// A number goes with a map of any width.
