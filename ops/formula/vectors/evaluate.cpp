@@ -2,6 +2,8 @@
 // chains their gradients. An axis along which a value does not change has size 1. A value that is made from k
 // and v alone keeps their G heads, until it meets one that has all H.
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "ops/attention/core/rotate.h"
 #include "ops/checks.h"

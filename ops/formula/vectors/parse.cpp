@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "engine/check.h"
 #include "ops/formula/language/parser.h"
