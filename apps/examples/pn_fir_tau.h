@@ -34,7 +34,7 @@ struct Settings {
 struct RowState {
   double row_max = 0;  // m
   double row_sum = 0;  // Σ (u/m)^p. Dividing by m keeps every power at or below 1, so that none overflows.
-  int argmax = -1;     // the first key to reach m; −1 while the row is silent
+  int argmax = -1;     // the first key to reach m; −1 while the row is dead (no score is above 0)
 };
 
 struct Output {
@@ -127,7 +127,7 @@ inline Output forward(const Matrix& q, const Matrix& k, const Matrix& v, const S
         add_scaled(y, summand, v[first + n]);                               // 5. and their mix of the values.
       }
     }
-    // The division and the gate have waited for the whole row. A silent row stays exactly zero.
+    // The division and the gate have waited for the whole row. A dead row stays exactly zero.
     if (state.argmax >= 0) scale(y, gate(state, settings) / denominator(state, settings));
   }
   return out;
@@ -142,7 +142,7 @@ inline Gradients backward(const Matrix& q, const Matrix& k, const Matrix& v, con
   Gradients d{zeros_like(q), {}, zeros_like(v)};
   for (int i = 0; i < length_of(q); ++i) {
     const RowState& state = out.states[i];
-    if (state.argmax < 0) continue;  // a silent row has no gradient either
+    if (state.argmax < 0) continue;  // a dead row has no gradient either
     const double m = state.row_max;
     const double g = gate(state, settings);
     const double z = denominator(state, settings);
