@@ -8,15 +8,27 @@ from ._arguments import PROJECTIONS, Inputs, Options, is_number, refuse_type, re
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _READABLE_WHOLES = (torch.bool, torch.uint8, torch.int32, torch.int64)
-_WHOLES = (*_READABLE_WHOLES, torch.int8, torch.int16)
+_SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
+_WHOLES = (*_READABLE_WHOLES, *_SIGNED)
 
 
 def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
     """`step` counts the steps of training, for a variant that warms up."""
+    mask = inputs.get("mask")
+    if options.stored and isinstance(mask, Tensor) and mask.dtype in _SIGNED and not mask.is_cpu:
+        return _attend_under_unread_mask(inputs, options, step)
     tensors, dtype = _readable(inputs, options, step)
     if options.dropout:
         tensors[_op.SEED] = torch.randint(2**62, (), device="cpu")
     return _converted(_op.attend(tensors, options), dtype, inputs["q"].device)
+
+
+def _attend_under_unread_mask(inputs: Inputs, options: Options, step: Tensor | None) -> Tensor:
+    """A mask with a negative number is meant to be added to the scores. To refuse it, a layer would have to
+    wait for the GPU at every call, so there such a mask makes the result NaN instead."""
+    mask = inputs["mask"]
+    y = attend(inputs | {"mask": mask > 0}, options, step)
+    return y.masked_fill((mask < 0).any(), torch.nan)
 
 
 def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
@@ -47,9 +59,6 @@ def _readable(inputs: Inputs, options: Options, step: Tensor | None) -> tuple[di
         if x.device != home and not (name == "time" and x.is_cpu):
             raise ValueError(f"{name} is on {x.device}, but q is on {home}")
         require_kind(name, x, x.dtype in _FLOATS, x.dtype in _WHOLES, options)
-        if name == "mask" and options.stored and x.dtype not in (torch.bool, torch.uint8):
-            # Only its values show whether it is meant to be added, and reading them would wait for the GPU.
-            refuse_type(name, x, "booleans for a layer; if 0 hides a key, pass mask.bool()")
         if name not in PROJECTIONS:
             tensors[name] = _readable_extra(name, x, wide, device)
         elif _under_autocast(x.dtype, lower) == dtype:

@@ -107,14 +107,26 @@ def test_a_layer_refuses_what_it_is_handed_as_the_operator_does():
     assert tacet.Attention("sm_fourier:leak=allow:period=3", 4, 8)(X, X, X * torch.nan).isnan().all()
 
 
-def test_a_layer_refuses_an_integer_mask_that_a_bare_call_reads():
+def test_a_layer_reads_an_integer_mask_and_never_misreads_an_additive_one():
     q, shown = torch.randn(2, 4, 6, 8), PAIRS.tril().bool()
     layer = tacet.Attention("sm", 4, 8)
-    with pytest.raises(TypeError, match=r"^mask holds torch.int64.* mask.bool\(\)"):
-        layer(q, q, q, mask=shown.long())
-    for mask in (shown, shown.byte()):
-        bare = tacet.attention(q, q, q, causal=False, mask=3 * shown.long())
-        assert torch.equal(layer(q, q, q, causal=False, mask=mask), bare)
+    expected = layer(q, q, q, causal=False, mask=shown)
+    assert torch.equal(layer(q, q, q, causal=False, mask=3 * shown.long()), expected)
+    additive = -10000 * (~shown).long()
+    if q.is_cuda:
+        assert layer(q, q, q, causal=False, mask=additive).isnan().all()
+    else:
+        with pytest.raises(ValueError, match="mask holds -10000"):
+            layer(q, q, q, causal=False, mask=additive)
+
+
+def test_the_gpus_way_with_an_integer_mask_gives_the_same_result_or_nan(monkeypatch):
+    q, shown = torch.randn(2, 4, 6, 8), PAIRS.tril().bool()
+    layer = tacet.Attention("sm", 4, 8)
+    expected = layer(q, q, q, causal=False, mask=shown)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda x: x.dtype != torch.int64 and not x.is_cuda))
+    assert torch.equal(layer(q, q, q, causal=False, mask=3 * shown.long()), expected)
+    assert layer(q, q, q, causal=False, mask=-10000 * (~shown).long()).isnan().all()
 
 
 def test_define_refuses_bad_names_and_formulas():
