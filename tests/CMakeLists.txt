@@ -5,7 +5,8 @@ target_link_libraries(tacet_test_cases PUBLIC tacet_apps Catch2::Catch2 tacet::o
 tacet_build_quickly(tacet_test_cases FILES 6 OPTIMISE -O0)
 # Catch2's main needs its header in a form that no test file may share.
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(apps/run_test.cpp apps/positions_test.cpp apps/compare_reuse_test.cpp PROPERTIES
+set_source_files_properties(apps/run_test.cpp apps/positions_test.cpp apps/compare_reuse_test.cpp
+                            apps/stored_runs_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 set_source_files_properties(apps/bad_day_test.cpp nn/hugging_face_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_PROGRAM_PATH="${PROJECT_BINARY_DIR}/tacet")

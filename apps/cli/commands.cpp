@@ -21,11 +21,11 @@ std::unique_ptr<Command> sample_command();
 const std::vector<CommandEntry>& commands() {
   // clang-format off
   static const std::vector<CommandEntry> table{
-      {"train", "Train one model on a text or a task", "tacet train --data book.txt --preset modern --attention pn_fir_tau --out runs/book", train_command},
+      {"train", "Train one model on a text or a task", "tacet train --data book.txt --attention pn_fir_tau --out runs/book", train_command},
       {"eval", "Measure a run's loss on a whole text", "tacet eval runs/book --data other.txt --length 32,64", eval_command},
       {"audit", "Test a variant's or a run's claims by experiment", "tacet audit pn_fir_tau", audit_command},
       {"explain", "Print a formula's forward pass and its derived backward pass", "tacet explain mine --define 'mine: u = relu(s)**2; u / (1 + sum(u))'", explain_command},
-      {"compare", "Train variants on the same seeds, and report with error bars", "tacet compare --data book.txt --preset modern --attention sm,sm_fir,pn_fir_tau --seeds 3", compare_command},
+      {"compare", "Train variants on the same seeds, and report with error bars", "tacet compare --data book.txt --attention sm,sm_fir,pn_fir_tau --seeds 3", compare_command},
       {"sample", "Continue a text with a trained run", "tacet sample runs/first --prompt 'Once upon a time' --temperature 0.8", sample_command},
       {"inspect", "Show what each layer and head of a run does", "tacet inspect runs/book --text \"Once upon a time\"", inspect_command},
       {"reproduce", "Test a paper's claims, and print ours beside its figures", "tacet reproduce off-switch --data book.txt", reproduce_command},

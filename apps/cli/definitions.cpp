@@ -32,17 +32,6 @@ std::pair<std::string, std::string> name_and_text(const std::string& given) {
   }
 }
 
-std::vector<std::string> variants_in(std::string attention) {
-  std::ranges::replace(attention, '/', ',');
-  return split(attention, ',');
-}
-
-std::string base_in(const std::string& variant) { return variant.substr(0, variant.find_first_of("_:")); }
-
-bool uses_base(const std::string& attention, const std::string& base) {
-  return std::ranges::count(variants_in(attention), base, base_in) > 0;
-}
-
 }  // namespace
 
 void define_formulas(const std::vector<std::string>& given) {
@@ -57,33 +46,37 @@ void define_formulas(const std::vector<std::string>& given) {
   }
 }
 
-std::vector<std::string> definition_words(const std::string& attention) {
+Formulas defined_texts() {
+  Formulas texts;
+  for (const auto& [name, base] : internal::defined_formulas()) texts[name] = base->text;
+  return texts;
+}
+
+std::vector<std::string> definition_words(const Formulas& formulas) {
   std::vector<std::string> words;
-  for (const auto& [name, base] : internal::defined_formulas()) {
-    if (uses_base(attention, name)) words.insert(words.end(), {"--define", name + ": " + base->text});
+  for (const auto& [name, text] : formulas) {
+    if (internal::defined_formulas().contains(name))
+      words.insert(words.end(), {"--define", name + ": " + text});
   }
   return words;
 }
 
-void warn_of_idle_formulas(const std::string& attention) {
-  const auto& defined = internal::defined_formulas();
-  for (const auto& entry : defined) {
-    if (!uses_base(attention, entry.first))
-      warn_unless_refused(fmt::format(
-          "the formula '{0}' is defined but not used; name it, as in --attention {0}", entry.first));
+void warn_of_idle_formulas(const std::vector<Variant>& variants) {
+  Formulas idle = defined_texts();
+  std::set<std::string> blind;  // to the score that their parts change
+  for (const Variant& variant : variants) {
+    idle.erase(variant.base());
+    const internal::Base& base = internal::base_of(variant);
+    const bool changes_score = variant.has("c") || variant.has("tau") || variant.sets("gain");
+    if (changes_score && base.formula && !base.formula->formula.reads(internal::formula::score))
+      blind.insert(variant.name());
   }
-  for (const std::string& variant : variants_in(attention)) {
-    const std::string name = base_in(variant);
-    const internal::Base* base =
-        defined.contains(name) ? defined.at(name) : find_entry(internal::all_bases(), name);
-    if (base == nullptr || !base->formula || base->formula->formula.reads(internal::formula::score)) continue;
-    const std::vector<std::string> words = split(split(variant, ':')[0], '_');
-    if (std::count(words.begin() + 1, words.end(), "c") + std::count(words.begin() + 1, words.end(), "tau") >
-            0 ||
-        variant.find(":gain=") != std::string::npos)
-      warn_unless_refused(
-          fmt::format("in {}, c, tau and gain change only s, which the formula does not read", variant));
-  }
+  for (const auto& entry : idle)
+    warn_unless_refused(fmt::format(
+        "the formula '{0}' is defined but not used; name it, as in --attention {0}", entry.first));
+  for (const std::string& name : blind)
+    warn_unless_refused(
+        fmt::format("in {}, c, tau and gain change only s, which the formula does not read", name));
 }
 
 void require_same_formulas(const ModelConfig& model, const std::string& folder) {

@@ -11,13 +11,14 @@ namespace tacet::apps {
 /// Each is a file, whose stem is the name, or `NAME: TEXT`.
 void define_formulas(const std::vector<std::string>& given);
 
-// Here `attention` is any number of variants, joined by commas or by `/`.
-
-/// The words that give another process those of its formulas that were defined: the texts, since a file may
-/// change.
-std::vector<std::string> definition_words(const std::string& attention);
-/// Of a defined formula that it does not use, and of parts and options that a formula cannot feel.
-void warn_of_idle_formulas(const std::string& attention);
+/// The texts of those that were defined, by name.
+Formulas defined_texts();
+/// The words that give another process those of these formulas that were defined. They hold the texts, since
+/// a file may change.
+std::vector<std::string> definition_words(const Formulas& formulas);
+/// Warns of a defined formula that none of these variants uses, and of parts and options that a formula
+/// cannot feel.
+void warn_of_idle_formulas(const std::vector<Variant>& variants);
 
 /// Throws if the run at `folder` would use a formula of its own, and not the one that was defined under that
 /// name.

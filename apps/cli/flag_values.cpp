@@ -68,7 +68,11 @@ void read_each_use(const Flag& flag, const std::vector<std::string>& texts, Valu
 
 void store_values(const Flag& flag, const std::vector<std::string>& texts) {
   const auto store = [&]<class Value>(Value* value) {
-    if constexpr (!std::is_same_v<Value, bool>) read_each_use(flag, texts, *value);
+    if constexpr (std::is_same_v<Value, bool>) {
+      *value = true;
+    } else {
+      read_each_use(flag, texts, *value);
+    }
   };
   std::visit(store, flag.value);
 }

@@ -39,8 +39,4 @@ Interruption::~Interruption() {
 
 bool Interruption::requested() { return stop_requested; }
 
-std::runtime_error interrupted_at(Index step, const std::string& advice) {
-  return std::runtime_error("interrupted at step " + std::to_string(step) + "; it is saved: " + advice);
-}
-
 }  // namespace tacet::apps

@@ -2,10 +2,6 @@
 
 #include <array>
 #include <csignal>
-#include <stdexcept>
-#include <string>
-
-#include "kernels/types.h"
 
 namespace tacet::apps {
 
@@ -27,8 +23,5 @@ class Interruption {
   static constexpr std::array signals{SIGINT, SIGTERM, request_to_stop};
   std::array<struct sigaction, signals.size()> before_{};
 };
-
-/// What a training ends with. `advice` says how to continue it.
-std::runtime_error interrupted_at(Index step, const std::string& advice);
 
 }  // namespace tacet::apps

@@ -97,8 +97,16 @@ std::vector<Flag> TrainFlags::flags() {
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};
   for (const Flag& flag : of_training) all.push_back(flag);
   for (const Flag& flag : model_flags()) all.push_back(flag);
-  for (const Flag& flag : task_options.flags()) all.push_back(flag);
+  for (const Flag& flag : task_flags()) all.push_back(flag);
   return all;
+}
+
+std::vector<Flag> TrainFlags::task_flags() {
+  return {{"--outliers", &outliers, "Task track: the share of measurements with ten times the noise (0)"},
+          {"--irregular", &irregular, "Task track: drop half of the measurements, and pass the time stamps"},
+          {"--pairs", &pairs, "Task mqar: keys and values in a sequence (4)"},
+          {"--vocabulary", &vocabulary, "Task mqar: tokens in all, half of them keys (256)"},
+          {"--absent", &absent, "Task mqar: the share of asked keys that the sequence lacks (0)"}};
 }
 
 std::vector<Flag> TrainFlags::model_flags() {
@@ -149,39 +157,6 @@ std::vector<std::string> flag_words(TrainFlags flags) {
   return words;
 }
 
-TaskRequest TrainFlags::task_request(const std::string& attention, const Context& context) const {
-  TrainFlags others = *this;
-  std::vector<std::string> taken{"--task", "--steps", "--batch", "--lr", "--layers"};
-  for (const Flag& flag : others.task_options.flags()) taken.push_back(flag.name);
-  if (task == "mqar") {
-    taken.insert(taken.end(), {"--heads", "--kv-heads", "--width", "--length"});
-    for (const Flag& flag : others.model_flags()) taken.push_back(flag.name);
-  }
-  for (const Flag& flag : others.flags()) {
-    require(!flag_is_given(flag) || std::ranges::count(taken, flag.name) > 0,
-            "{} has no meaning with --task {}; leave one out", flag.name, task.value());
-  }
-  TaskRequest request{.task = task.value(),
-                      .attention = attention,
-                      .seed = context.seed,
-                      .device = context.device,
-                      .steps = steps,
-                      .batch = batch,
-                      .rate = rate,
-                      .layers = layers,
-                      .options = task_options};
-  if (task != "mqar") return request;
-  Recipe& recipe = request.recipe.emplace(applied_to(mqar_recipe()));
-  recipe.model.attention = attention;
-  recipe.model.vocabulary = task_options.vocabulary.value_or(recipe.model.vocabulary);
-  others.task.reset();
-  others.steps.reset();
-  others.batch.reset();
-  others.rate.reset();
-  for (const std::string& word : flag_words(others)) request.recipe_flags += " " + word;
-  return request;
-}
-
 internal::DataRequest TrainFlags::data_request() const {
   require(text_key != "", "--text-key needs the name of a key");
   internal::DataRequest request{data.values, valid.values, test.values, text_key.value_or("")};
@@ -190,12 +165,25 @@ internal::DataRequest TrainFlags::data_request() const {
   return request;
 }
 
+void TrainFlags::require_files_to_read() const {
+  require(data || valid || test || !(format || splits || text_key),
+          "--format, --splits and --text-key describe files; name some with --data");
+}
+
+internal::TaskSettings TrainFlags::applied_to(internal::TaskSettings settings) const {
+  settings.outliers = outliers.value_or(settings.outliers);
+  settings.irregular = irregular || settings.irregular;
+  settings.pairs = pairs.value_or(settings.pairs);
+  settings.absent = absent.value_or(settings.absent);
+  return settings;
+}
+
 Recipe TrainFlags::applied_to(Recipe recipe) const {
-  task_options.require_fit_for(task.value_or(""));
   require(steps.value_or(1) >= 1, "--steps must be 1 or more, not {}", steps.value_or(1));
   require(rate.value_or(0) >= 0, "--lr cannot be negative");
   const auto set = [](auto& setting, const auto& given) { setting = given.value_or(setting); };
   ModelConfig& model = recipe.model;
+  set(model.vocabulary, vocabulary);
   set(model.layers, layers);
   set(model.heads, heads);
   set(model.width, width);
@@ -221,7 +209,10 @@ Recipe TrainFlags::applied_to(Recipe recipe) const {
           "--warmup {} is more than the {} steps; lower it", optimiser.warm_up, optimiser.steps);
   set(optimiser.decay, weight_decay);
   choose(optimiser.schedule, schedule);
-  if (rate && optimiser.rate > 0) optimiser.last_rate *= *rate / optimiser.rate;
+  if (rate && optimiser.rate > 0) {
+    const bool is_steady = optimiser.last_rate == optimiser.rate;  // then no rounding may part the two
+    optimiser.last_rate = is_steady ? *rate : optimiser.last_rate * (*rate / optimiser.rate);
+  }
   set(optimiser.rate, rate);
   return recipe;
 }

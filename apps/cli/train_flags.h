@@ -2,9 +2,7 @@
 #pragma once
 
 #include "apps/cli/command.h"
-#include "apps/lab/tasks/task.h"
-#include "nn/data/corpus.h"
-#include "nn/train/recipe.h"
+#include "nn/runs/run_config.h"
 
 namespace tacet::apps {
 
@@ -16,25 +14,28 @@ struct TrainFlags {
   std::optional<Index> steps, layers, heads, kv_heads, width, length, batch, accumulate;
   std::optional<Index> eval_every, save_every;
   std::optional<double> rate, dropout;
-  TaskOptions task_options;
+  std::optional<double> outliers, absent;
+  bool irregular = false;
+  std::optional<Index> pairs, vocabulary;
   std::optional<std::string> norm, mlp, qk_norm, positions, window, optimizer, schedule;
   std::optional<Index> mlp_width, head_width, warm_up;
   std::optional<double> weight_decay;
 
-  /// All but those about one variant's one run: --attention, --out, --resume, --force and --stop-after.
+  /// All of `train`'s flags but those about a single run: --attention, --out, --resume, --force and
+  /// --stop-after.
   std::vector<Flag> flags();
-  /// Those among them that say where the data is, and what.
-  std::vector<Flag> data_flags();
-  /// Those among these that say how any file or folder is read.
-  std::vector<Flag> reading_flags();
-  /// Those among all that choose the block and its optimiser.
-  std::vector<Flag> model_flags();
+  // These are subsets of `flags`.
+  std::vector<Flag> data_flags();     // where the data is, and how it is read
+  std::vector<Flag> reading_flags();  // only how it is read
+  std::vector<Flag> model_flags();    // the block and its optimiser
+  std::vector<Flag> task_flags();     // those that only tasks take
 
   internal::DataRequest data_request() const;
-  /// `recipe` with the given flags laid over it.
+  /// Throws if flags say how to read files, but name none.
+  void require_files_to_read() const;
+  /// These lay the given flags over the settings.
   Recipe applied_to(Recipe recipe) const;
-  /// For --task. Throws if a flag is given that tasks do not take.
-  TaskRequest task_request(const std::string& attention, const Context& context) const;
+  internal::TaskSettings applied_to(internal::TaskSettings settings) const;
 };
 
 bool flag_is_given(const Flag& flag);

@@ -5,11 +5,13 @@
 
 #include "apps/check/first_use.h"
 #include "apps/cli/definitions.h"
-#include "apps/cli/former_reading.h"
+#include "apps/cli/flag_values.h"
+#include "apps/lab/tasks/task.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "nn/readers/byte_stream.h"
+#include "nn/runs/migration.h"
 #include "nn/train/presets.h"
 
 namespace tacet::apps {
@@ -44,7 +46,7 @@ internal::DataRequest data_of_flags(const TrainFlags& flags) {
 /// The run's data, or the same in another place, where it may have been compressed since.
 internal::DataRequest data_to_resume(const std::string& folder, const internal::RunConfig& config,
                                      const TrainFlags& flags) {
-  internal::DataRequest request = config.data_request();
+  internal::DataRequest request = config.data;
   const internal::DataRequest given = data_of_flags(flags);
   const auto choose = [&](std::vector<std::string>& paths, const std::vector<std::string>& named,
                           const char* flag) {
@@ -70,22 +72,13 @@ Corpus with_documents(Corpus corpus, const Recipe& recipe) {
 Corpus corpus_to_resume(const std::string& folder, const internal::RunConfig& config,
                         const internal::DataRequest& data) {
   const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, config.recipe);
-  const auto load = [&](const internal::DataRequest& request) {
-    Corpus corpus = with_documents(internal::load_requested_corpus(request, tokenizer), config.recipe);
-    require(
-        corpus.fingerprint() == config.fingerprint,
-        "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from",
-        corpus.name, folder);
-    return corpus;
-  };
-  try {
-    return load(data);
-  } catch (const Error&) {
-    const std::string flags = flags_for_former_reading(data, load);
-    require(flags.empty(), "'{}' began when its data was read by other rules; to resume it, give {}", folder,
-            flags);
-    throw;
-  }
+  Corpus corpus = with_documents(internal::load_requested_corpus(data, tokenizer), config.recipe);
+  require(
+      corpus.fingerprint() == config.fingerprint,
+      "{} is not the text that '{}' was trained on; name that with --data, or begin a new run with --from. "
+      "An earlier release may have read the same files differently: try --format text or --splits none",
+      corpus.name, folder);
+  return corpus;
 }
 
 /// The flags over `base`, with the device's usual type.
@@ -154,25 +147,28 @@ void plan_from_run(TrainPlan& plan, const TrainFlags& flags, const std::optional
                    .mlp_width = flags.mlp_width,
                    .head_width = flags.head_width};
   const std::string change =
-      internal::first_difference(TrainFlags().applied_to(base), fixed.applied_to(base));
+      internal::first_difference({TrainFlags().applied_to(base)}, {fixed.applied_to(base)});
   require(change.empty(), "'{}' has {}, and --from keeps its model; leave that flag out", folder, change);
   require(recipe.model.length <= trained.model.table_rows() || !trained.model.has_position_table(),
           "'{}' has learned {} positions; give a --length of at most that", folder,
           trained.model.table_rows());
   recipe.check();
-  plan.start = internal::Snapshot::load(internal::weights_file(folder, RunWeights::best), trained.model);
+  plan.start = internal::Snapshot::load(internal::weights_file(folder, RunWeights::best),
+                                        Transformer(trained.model).parameters());
   plan.config.from_fingerprint = plan.start.fingerprint();
   const std::shared_ptr<const Tokenizer> tokenizer = internal::tokenizer_of_run(folder, trained);
   plan.corpus = with_documents(internal::load_requested_corpus(data_of_flags(flags), tokenizer), recipe);
 }
 
+/// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
 void return_to_hardware(internal::RunConfig& config, const Context& context) {
   const Device device = config.device == Device::cpu && !context.device_given ? Device::cpu : context.device;
   if (!context.threads_given && config.threads >= 1 && config.threads < threads())
     set_threads(static_cast<int>(config.threads));
-  warn_of_other_hardware(config.device, config.threads, device);
-  if (device != Device::cpu && config.dropout_hash == 1 && config.recipe.model.dropout > 0)
-    warn("the run began with the first release, whose dropout only the CPU draws; the GPU drops other units");
+  if (device != config.device || (device == Device::cpu && threads() != config.threads))
+    warn(fmt::format(
+        "the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
+        config.device, config.threads));
   config.device = device;
   config.threads = threads();
   if (device == Device::cpu) config.recipe.dtype = DType::f32;
@@ -181,61 +177,90 @@ void return_to_hardware(internal::RunConfig& config, const Context& context) {
 void require_right_training(const internal::RunConfig& config) {
   GpuUse use = use_of_model(config.recipe.model, config.recipe.dtype, true);
   use.masking = config.recipe.documents == Documents::separate;
+  use.time_stamps = config.task.irregular;
   require_right_kernels(config.device, use);
+}
+
+/// The setting of the run that the flags would change, as in "width 64, not 128". Empty if there is none.
+std::string change_of_course(const internal::RunConfig& config, const TrainFlags& flags,
+                             const std::optional<std::string>& attention, const Context& context) {
+  if (flags.task && flags.task != config.task.name)
+    return config.is_task() ? "--task " + config.task.name : "no --task";
+  require_flags_fit(flags, config.task.name);
+  if (flags.from && config.from.empty()) return "no --from";
+  if (const std::string name = redefined_in(config.recipe.model); !name.empty())
+    return fmt::format("another formula '{}' than --define gives", name);
+  if (flags.preset && *flags.preset != config.preset)
+    return fmt::format("preset '{}', not '{}'", config.preset, *flags.preset);
+  internal::RunConfig wanted{flags.applied_to(config.recipe), flags.applied_to(config.task)};
+  wanted.recipe.model.attention = attention.value_or(config.recipe.model.attention);
+  if (context.seed_given) wanted.recipe.seed = context.seed;
+  return internal::first_difference(config, wanted);
 }
 
 }  // namespace
 
-void warn_of_other_hardware(Device first_device, Index first_threads, Device device) {
-  if (device == first_device && (device != Device::cpu || threads() == first_threads)) return;
-  warn(
-      fmt::format("the run began on {} with --threads {}, so its last bits may differ from an unbroken one's",
-                  first_device, first_threads));
+internal::RunConfig stored_config(const std::string& folder) {
+  const std::optional<internal::FormerTask> former = internal::former_task_in(folder);
+  if (!former) return internal::config_of_any_run(folder);
+  TrainFlags flags;
+  std::string attention;
+  Index seed = 0;
+  std::vector<Flag> known = flags.flags();
+  known.insert(known.end(), {{"--attention", &attention}, {"--seed", &seed}});
+  for (const Flag& flag : known) {
+    if (former->flags.contains(flag.name)) store_values(flag, {former->flags.at(flag.name)});
+  }
+  internal::RunConfig config = task_config(flags, attention, seed);
+  ModelConfig& model = config.recipe.model;
+  model.formulas = former->formulas;
+  model = internal::upgraded_model(internal::with_own_formulas(model), former->format);
+  config.device = former->device;
+  config.threads = former->threads;
+  return config;
 }
 
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,
                        const Context& context) {
-  require(!flags.data_request().paths().empty() || !(flags.format || flags.splits || flags.text_key),
-          "--format, --splits and --text-key describe files; name some with --data");
-  TrainPlan plan{{.from = full_path(flags.from, "--from"), .device = context.device, .threads = threads()}};
-  plan.config.set_data(with_full_paths(flags.data_request()));
-  if (flags.from) {
+  require_flags_fit(flags, flags.task.value_or(""));
+  flags.require_files_to_read();
+  TrainPlan plan{{.from = full_path(flags.from, "--from"), .data = with_full_paths(flags.data_request())}};
+  if (flags.task) {
+    plan.config = task_config(flags, attention.value_or("sm"), context.seed);
+    check_task(plan.config);
+  } else if (flags.from) {
     plan_from_run(plan, flags, attention, context);
   } else {
     plan_from_scratch(plan, flags, attention, context);
   }
   plan.config.recipe.model = internal::with_own_formulas(plan.config.recipe.model);
-  plan.config.fingerprint = plan.corpus.fingerprint();
+  if (!flags.task) plan.config.fingerprint = plan.corpus.fingerprint();
+  plan.config.device = context.device;
+  plan.config.threads = threads();
   require_right_training(plan.config);
   return plan;
 }
 
 TrainPlan plan_resumed_run(const std::string& folder, const TrainFlags& flags,
                            const std::optional<std::string>& attention, const Context& context) {
-  TrainPlan plan{internal::config_of_run(folder)};
+  TrainPlan plan{stored_config(folder)};
   internal::RunConfig& config = plan.config;
-  require(!config.fingerprint.empty(),
+  require(config.is_task() || !config.fingerprint.empty(),
           "'{}' was not trained here, so it cannot be resumed; start from it with --from", folder);
-  Recipe wanted = flags.applied_to(config.recipe);
-  wanted.model.attention = attention.value_or(wanted.model.attention);
-  if (context.seed_given) wanted.seed = context.seed;
   // These two change no weight.
-  config.recipe.eval_every = wanted.eval_every;
-  config.recipe.save_every = wanted.save_every;
-  std::string change = internal::first_difference(config.recipe, wanted);
-  if (flags.preset && *flags.preset != config.preset)
-    change = fmt::format("preset '{}', not '{}'", config.preset, *flags.preset);
-  if (const std::string name = redefined_in(config.recipe.model); !name.empty())
-    change = fmt::format("another formula '{}' than --define gives", name);
-  if (flags.from && config.from.empty()) change = "no --from";
-  require(change.empty(),
-          "'{}' was started with {}; leave that flag out, or begin a new run; if the model stays the same, "
-          "--from keeps its weights",
-          folder, change);
+  config.recipe.eval_every = flags.eval_every.value_or(config.recipe.eval_every);
+  config.recipe.save_every = flags.save_every.value_or(config.recipe.save_every);
+  const std::string change = change_of_course(config, flags, attention, context);
+  require(change.empty(), "'{}' was started with {}; leave that flag out, or begin a new run{}", folder,
+          change, config.is_task() ? "" : "; if the model stays the same, --from keeps its weights");
 
-  const internal::DataRequest data = data_to_resume(folder, config, flags);
-  config.set_data(with_full_paths(data));
-  plan.corpus = corpus_to_resume(folder, config, data);
+  if (config.is_task()) {
+    check_task(config);
+  } else {
+    const internal::DataRequest data = data_to_resume(folder, config, flags);
+    config.data = with_full_paths(data);
+    plan.corpus = corpus_to_resume(folder, config, data);
+  }
   return_to_hardware(config, context);
   require_right_training(config);
   return plan;

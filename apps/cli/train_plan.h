@@ -10,12 +10,12 @@ namespace tacet::apps {
 
 struct TrainPlan {
   internal::RunConfig config;
-  Corpus corpus;
+  Corpus corpus;             // empty for a task
   internal::Snapshot start;  // of --from; else it has no tensors
 };
 
-/// Sums are taken in another order on other hardware, so the same bits need the same device and threads.
-void warn_of_other_hardware(Device first_device, Index first_threads, Device device);
+/// The config of any run, of any format. Throws as `config_of_any_run` does.
+internal::RunConfig stored_config(const std::string& folder);
 
 /// For a new run. Throws, with advice, if the flags or the text will not do.
 TrainPlan plan_new_run(const TrainFlags& flags, const std::optional<std::string>& attention,

@@ -2,7 +2,6 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
-#include "apps/cli/definitions.h"
 #include "apps/cli/flag_values.h"
 #include "apps/lab/compare/comparison.h"
 #include "apps/lab/compare/display.h"
@@ -45,7 +44,6 @@ class CompareCommand final : public Command {
     comparison_.shard = Shard::named(shard_);
     comparison_.attention = listed(attention_.values, ",");
     check_commas("--attention", comparison_.attention);
-    warn_of_idle_formulas(comparison_.attention);
     for (const ValueList& list : lists_) {
       const Sweep sweep{list.flag, list.settings()};
       if (!sweep.values.empty()) comparison_.sweeps.push_back(sweep);

@@ -44,8 +44,7 @@ class DemoCommand final : public Command {
     result["sample"] = sample;
     context.print(
         fmt::format("\nWhat the pn_fir_tau model writes:\n{}\n\nNext, on a text of your own:\n  ./run "
-                    "compare --data book.txt "
-                    "--preset modern --attention sm,sm_fir,pn_fir_tau\n\nreport: {}\n",
+                    "compare --data book.txt --attention sm,sm_fir,pn_fir_tau\n\nreport: {}\n",
                     sample, result["report"].get<std::string>()));
     return result;
   }

@@ -15,7 +15,6 @@
 #include "nn/data/corpus.h"
 #include "nn/models/calibration.h"
 #include "nn/models/causality.h"
-#include "nn/runs/run_config.h"
 #include "nn/tokenizers/vocabulary.h"
 #include "nn/train/evaluate.h"
 #include "ops/elementwise.h"
@@ -66,7 +65,7 @@ class EvalCommand final : public Command {
     require(!per_token_ || lengths_.size() == 1, "--per-token takes one --length, not a list");
     if (per_token_) table_.emplace(*per_token_, model.config(), *run.tokenizer);
     const TokenSequence tokens = text(run, context);
-    find_trained_part(tokens);
+    find_trained_part(tokens, run.data.sample);
     if (int8_) {
       for (nn::Linear* linear : run.model->block_linears()) linear->input_hook = rounded_to_int8;
     }
@@ -83,7 +82,7 @@ class EvalCommand final : public Command {
           fmt::format("the run trained on the first {} of these tokens (train_loss), and not on the rest "
                       "(valid_loss); judge it by the second",
                       trained_tokens_));
-    if (trained_tokens_ == 0) name_training_files();
+    if (trained_tokens_ == 0) name_training_files(run.data.data);
     if (leaks) warn(future_warning(model));
     if (table_) table_->finish();
     const std::string resolved = model.config().resolved();
@@ -109,8 +108,7 @@ class EvalCommand final : public Command {
   }
 
   TokenSequence text(const Run& run, const Context& context) {
-    require(reading_.data || !(reading_.format || reading_.text_key || reading_.splits),
-            "--format, --splits and --text-key describe files; name some with --data");
+    reading_.require_files_to_read();
     internal::DataRequest request = reading_.data_request();
     std::swap(request.data, request.valid);
     Corpus corpus = reading_.data
@@ -130,17 +128,16 @@ class EvalCommand final : public Command {
   }
 
   /// The run's own text is known by its end, wherever the file lies now.
-  void find_trained_part(const TokenSequence& tokens) {
+  void find_trained_part(const TokenSequence& tokens, internal::HeldOutSample sample) {
     if (!reading_.data) return;
-    const std::optional<Index> start = internal::start_of_validation(
-        tokens, validation_tokens(run_.folder), internal::config_of_run(run_.folder).data_request().sample);
+    const std::optional<Index> start =
+        internal::start_of_validation(tokens, validation_tokens(run_.folder), sample);
     // A run's validation file may also be named after some other text.
     if (start >= 2 && (reading_.data.values.size() == 1 || start == internal::training_share(tokens.size())))
       trained_tokens_ = *start;
   }
 
-  void name_training_files() const {
-    const std::vector<std::string> trained = internal::config_of_run(run_.folder).data_request().data;
+  void name_training_files(const std::vector<std::string>& trained) const {
     for (const std::string& path : reading_.data.values) {
       std::error_code missing;
       const auto is_same = [&](const std::string& other) {

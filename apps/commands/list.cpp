@@ -22,7 +22,7 @@ class ListCommand final : public Command {
     section(context, "parts", internal::all_parts());
     options(context);
     section(context, "presets", presets());
-    section(context, "tasks", task_entries());
+    section(context, "tasks", tasks());
     struct Named {
       std::string name, summary;
     };

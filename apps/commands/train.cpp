@@ -9,6 +9,7 @@
 #include "apps/cli/new_run_folder.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
+#include "apps/lab/tasks/task.h"
 #include "apps/lab/train_report.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -92,79 +93,75 @@ class TrainCommand final : public Command {
     require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
     require(train_.dtype != "bf16" || context.device == Device::cuda,
             "--dtype bf16 needs a GPU; use f32 on the CPU");
-    if (attention_ || !(resume_ || train_.from)) warn_of_idle_formulas(attention_.value_or("sm"));
     const auto started = std::chrono::steady_clock::now();
-    Json result = train_.task ? train_on_task(context) : train_on_text(context);
+    TrainPlan plan = make_plan(context);
+    reset_peak_memory(plan.config.device);
+    const Interruption interruption;
+    Json result = plan.config.is_task() ? train_on_task(plan.config) : train_on_text(plan);
     if (this_rank() != 0) return {};
     result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     const std::string& out = out_.value();
     result["out"] = out;
     if (result["finished"] == false)
-      note(
-          fmt::format("halted before the end; the same command with --resume --out {}, and without "
-                      "--stop-after, continues",
-                      out));
+      note(fmt::format("halted before the end; continue with `tacet train --resume --out {}`", out));
     write_train_report(out, internal::shortest_pattern(result["resolved"]));
     context.print(fmt::format("{}saved in {}\n", result_table(result), out));
     return result;
   }
 
  private:
-  /// For when the command has been found good, so that a refused one makes nothing.
-  const std::string& choose_folder() {
-    if (!out_) out_ = new_folder_.emplace().path();
-    return *out_;
+  TrainPlan make_plan(const Context& context) {
+    resume_ = finds_run_to_resume();
+    if (this_rank() == 0 && out_ && !resume_) internal::require_room_for_run(*out_, force_);
+    TrainPlan plan = resume_ ? plan_resumed_run(out_.value(), train_, attention_, context)
+                             : plan_new_run(train_, attention_, context);
+    if (this_rank() != 0) return plan;
+    warn_of_idle_formulas(plan.config.recipe.model.variants());
+    std::ranges::for_each(plan.corpus.warnings, warn_unless_refused);
+    return plan;
   }
 
-  Json train_on_task(const Context& context) {
-    if (resume_) define_stored_formulas(out_.value());
-    TaskRequest request = train_.task_request(attention_.value_or("sm"), context);
-    check_task(request);
-    const Interruption interruption;
-    std::optional<Progress> progress;
-    request.out = choose_folder();
-    request.overwrite = force_;
-    request.resume = resume_;
-    request.stop_after = stop_after_;
-    request.interrupted = Interruption::requested;
-    request.progress = [&](Index done, Index steps, double loss) {
-      if (this_rank() != 0) return;
-      if (!progress) {
-        note("saving in " + request.out);
-        progress.emplace("step", steps, done);
-      }
-      progress->update(done, fmt::format("loss {:.3f}", loss));
-    };
-    return run_task(request);
-  }
-
-  Json train_on_text(const Context& context) {
-    const std::string task = out_ ? internal::task_in(*out_) : "";
-    require(task.empty() || !resume_, "'{}' holds a task's run; to continue it, add {}", out_.value_or(""),
-            task);
-    const bool writes = this_rank() == 0;
-    const bool resuming = finds_run_to_resume();
-    if (writes && out_ && !resuming) internal::require_room_for_run(*out_, force_);
-    TrainPlan plan = resuming ? plan_resumed_run(*out_, train_, attention_, context)
-                              : plan_new_run(train_, attention_, context);
-    if (this_rank() == 0)
-      std::for_each(plan.corpus.warnings.begin(), plan.corpus.warnings.end(), warn_unless_refused);
-    reset_peak_memory(plan.config.device);
-    Training training(plan.config, plan.corpus, plan.config.device);
-    internal::transplant(std::exchange(plan.start, {}), training.model());
-    if (resuming) training.restore(*out_);
+  /// Restores the run, or makes its folder and its first save. This waits until the model has been built, so
+  /// that a refused command makes nothing. Returns null on a rank that does not write.
+  const internal::RunFolder* open_run(auto& training) {
+    if (resume_) training.restore(out_.value());
     wait_for_ranks();  // none is still reading a run that --force replaces
-
-    const Interruption interruption;
-    const std::string& out = choose_folder();
-    if (writes && !resuming) {
-      if (!folder_) folder_.emplace(out);
-      internal::require_room_for_run(out, force_);  // again, now that no other process can come between
+    if (!out_) out_ = new_folder_.emplace().path();
+    if (this_rank() != 0) return nullptr;
+    if (!folder_) folder_.emplace(*out_);
+    if (!resume_) {
+      internal::require_room_for_run(*out_, force_);  // again, now that no other process can come between
       training.start_run(*folder_);
     }
-    const TrainingResult result = train(training, plan);
-    if (result.interrupted)
-      throw interrupted_at(result.steps, fmt::format("continue with `tacet train --resume --out {}`", out));
+    note("saving in " + *out_);
+    return &*folder_;
+  }
+
+  std::runtime_error interrupted_at(Index step) const {
+    return std::runtime_error(
+        fmt::format("interrupted at step {}; it is saved: continue with `tacet train --resume --out {}`",
+                    step, out_.value()));
+  }
+
+  Json train_on_task(const internal::RunConfig& config) {
+    std::optional<Progress> progress;
+    TaskRun run{config, stop_after_, {.interrupted = Interruption::requested}};
+    run.open = [&](internal::Checkpoints& checkpoints) { return open_run(checkpoints); };
+    run.hooks.after_steps = [&](Index done, double loss, double) {
+      if (!progress) progress.emplace("step", config.recipe.optimiser.steps, done);
+      if (this_rank() == 0) progress->update(done, fmt::format("loss {:.3f}", loss));
+    };
+    Json result = task_named(config.task.name).run(run);
+    if (any_rank(Interruption::requested()) && result["finished"] == false)
+      throw interrupted_at(result["steps"]);
+    return result;
+  }
+
+  Json train_on_text(TrainPlan& plan) {
+    Training training(plan.config, plan.corpus, plan.config.device);
+    internal::transplant(std::exchange(plan.start, {}), training.model());
+    const TrainingResult result = train(training, plan, open_run(training));
+    if (result.interrupted) throw interrupted_at(result.steps);
     return summary(result, training.model(), plan.config.recipe);
   }
 
@@ -179,7 +176,7 @@ class TrainCommand final : public Command {
     return false;
   }
 
-  TrainingResult train(Training& training, const TrainPlan& plan) const {
+  TrainingResult train(Training& training, const TrainPlan& plan, const internal::RunFolder* folder) const {
     TrainingHooks hooks{
         .interrupted = Interruption::requested,
         .validates_start = !plan.config.from.empty() && training.model().steps_trained() == 0};
@@ -193,15 +190,15 @@ class TrainCommand final : public Command {
                      describe(model.device())));
     note(plan.corpus.contents);
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
-    note("saving in " + out_.value());
     TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
     hooks.after_steps = [&](Index step, double loss, double speed) {
       display.steps_taken(step, loss, speed);
     };
     hooks.after_validation = [&](const Validation& found) { display.validated(found); };
-    return training.run(folder_ ? &*folder_ : nullptr, stop_after_, hooks);
+    return training.run(folder, stop_after_, hooks);
   }
 
+  /// `text_metrics` declares these numbers.
   static Json summary(const TrainingResult& result, const Transformer& model, const Recipe& recipe) {
     Json json{{"attention", recipe.model.attention},
               {"resolved", recipe.model.resolved()},

@@ -1,9 +1,7 @@
 #include "apps/lab/train_report.h"
 
-#include <nlohmann/json.hpp>
-
-#include "apps/cli/command.h"
 #include "apps/lab/compare/display.h"
+#include "apps/report/json_files.h"
 #include "apps/report/page.h"
 #include "apps/report/plot.h"
 #include "engine/check.h"
@@ -12,17 +10,6 @@
 
 namespace tacet::apps {
 namespace {
-
-std::vector<Json> lines_of(const std::string& folder, const char* name) {
-  const std::string path = internal::run_file(folder, name);
-  if (!internal::path_exists(path)) return {};
-  std::vector<Json> lines;
-  for (const std::string& text : split(internal::read_file(path), '\n')) {
-    Json line = Json::parse(text, nullptr, false);
-    if (line.contains("step")) lines.push_back(std::move(line));
-  }
-  return lines;
-}
 
 /// Of the number at `place` in each line that has one.
 Series series_in(const std::vector<Json>& lines, const Json::json_pointer& place, const std::string& name) {
@@ -79,15 +66,15 @@ std::string training_answer(const std::vector<Json>& metrics) {
 }  // namespace
 
 void write_train_report(const std::string& folder, const std::string& attention) {
-  const std::vector<Json> metrics = lines_of(folder, internal::run_files::metrics);
+  const std::vector<Json> metrics = read_steps(internal::run_file(folder, internal::run_files::metrics));
   if (metrics.empty()) return;
   Page page("Training " + attention, folder + "/report.html", "report-");
   if (!page.may_replace())
     return warn(fmt::format("'{}' is not Tacet's, so it stays, and there is no report", page.path()));
   page.answer(training_answer(metrics));
   std::vector<Figure> figures;
-  for (const LinePlot& plot : training_plots(metrics, lines_of(folder, internal::run_files::log)))
-    figures.push_back(draw(plot, page.palette()));
+  const std::vector<Json> log = read_steps(internal::run_file(folder, internal::run_files::log));
+  for (const LinePlot& plot : training_plots(metrics, log)) figures.push_back(draw(plot, page.palette()));
   page.figures(figures);
   if (const std::string config = internal::run_file(folder, internal::run_files::config);
       internal::path_exists(config))

@@ -21,8 +21,6 @@ class Diverged : public std::runtime_error {
 
 namespace internal {
 
-using tacet::Diverged;
-
 /// Throws Diverged if `norm` is not finite. It does not wait for the GPU: there it adds the norm to
 /// `norm_sum`, which starts at 0, and that is read when the host next waits.
 void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tensor& clock);

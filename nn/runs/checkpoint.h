@@ -1,7 +1,6 @@
-// Internal: everything that a training carries from step to step, and its place in a run's folder.
+// Internal: saving and resuming a training, of a language model or of a task.
 #pragma once
 
-#include "nn/data/corpus.h"
 #include "nn/runs/run_config.h"
 #include "nn/runs/run_folder.h"
 #include "nn/runs/weights.h"
@@ -9,17 +8,9 @@
 
 namespace tacet::internal {
 
-/// Writes the metrics, and what resuming needs beside the weights. `more_metrics` are not resumed.
-void save_progress(const std::string& draft, const LoopState& state, const Optimiser& optimiser,
-                   const std::string& more_metrics = "");
-/// Puts that back into the optimiser. It must be of a step up to `steps`, and of `weights_step` if that is
-/// known.
-LoopState restore_progress(const std::string& folder, const Optimiser& optimiser, Index steps,
-                           std::optional<Index> weights_step, std::string_view advice);
-
-/// Of a language model, beside the weights and the optimiser.
+/// All that a training carries from step to step, beside the weights and the optimiser.
 struct TrainingRecord : LoopState {
-  Snapshot best;
+  Snapshot best;  // it has no tensors until a validation
 };
 
 /// A validation that happened only because the run halted there. It is saved, and a resumed run forgets it,
@@ -32,22 +23,23 @@ struct Halt {
 class Checkpoints {
  public:
   /// All must outlive this object.
-  Checkpoints(const RunConfig& config, Transformer& model, const Optimiser& optimiser, TrainingRecord& record)
-      : config_(config), model_(model), optimiser_(optimiser), record_(record) {}
+  Checkpoints(const RunConfig& config, const Parameters& parameters, const Optimiser& optimiser,
+              TrainingRecord& record)
+      : config_(config), parameters_(parameters), optimiser_(optimiser), record_(record) {}
 
-  /// Makes a new run, in place of any that was there.
-  void start(const RunFolder& folder, const Corpus& corpus);
+  /// Makes a new run, in place of any that was there. `write_more` adds the files that will never change.
+  void start_run(const RunFolder& folder, const RunFolder::Write& write_more = {});
   void save(const RunFolder& folder, const Halt& halt = {});
-  /// Puts the last save back into the model, the optimiser and the record.
+  /// Puts the last save back into the parameters, the optimiser and the record.
   void restore(const std::string& folder);
-
-  Index saved_step() const { return saved_step_; }
+  /// Records the divergence in the folder, if there is one, and throws it on.
+  [[noreturn]] void give_up(const RunFolder* folder, const Diverged& diverged) const;
 
  private:
   void write_state(const std::string& draft, const Halt& halt) const;
 
   const RunConfig& config_;
-  Transformer& model_;
+  const Parameters& parameters_;
   const Optimiser& optimiser_;
   TrainingRecord& record_;
   Index saved_step_ = 0;

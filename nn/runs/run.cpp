@@ -10,6 +10,7 @@
 #include "nn/runs/run_folder.h"
 #include "nn/runs/weights.h"
 #include "nn/train/memory.h"
+#include "ops/view.h"
 
 namespace tacet {
 
@@ -17,14 +18,17 @@ using internal::run_file;
 namespace run_files = internal::run_files;
 
 Run load_run(const std::string& folder, const RunOptions& options) {
-  const Recipe recipe = internal::config_of_run(folder).recipe;
+  const internal::RunConfig stored = internal::config_of_run(folder);
+  const Recipe& recipe = stored.recipe;
   const ModelConfig config =
       options.attention.empty() ? recipe.model : internal::with_attention(recipe.model, options.attention);
   const DType dtype =
       options.dtype.value_or(default_dtype(options.device) == DType::f32 ? DType::f32 : recipe.dtype);
-  Run run{{std::make_unique<Transformer>(config), internal::tokenizer_of_run(folder, recipe)}, recipe};
-  const auto trained =
-      internal::Snapshot::load(internal::weights_file(folder, options.weights), recipe.model);
+  Run run{{std::make_unique<Transformer>(config), internal::tokenizer_of_run(folder, recipe)},
+          recipe,
+          stored.data};
+  const auto trained = internal::Snapshot::load(internal::weights_file(folder, options.weights),
+                                                Transformer(recipe.model).parameters());
   require_memory_to_run(*run.model, 1, options.device);
   run.model->initialise_from(internal::fitting_weights(trained, *run.model), recipe.seed, options.device,
                              dtype);
@@ -54,6 +58,21 @@ TokenSequence validation_tokens(const std::string& folder) {
           path);
   for (const Index start : starts) tokens.start_document(start);
   return tokens;
+}
+
+void write_text_files(const std::string& folder, const Corpus& corpus) {
+  corpus.tokenizer->save(folder);
+  // Filled in pieces: an i32 copy of a large text's split would be four times its size.
+  const Index size = corpus.valid.size(), piece = 1 << 20;
+  const Tensor tokens = Tensor::empty({size}, corpus.tokenizer->size() <= 256 ? DType::u8 : DType::i32);
+  for (Index first = 0; first < size; first += piece) {
+    const Index count = std::min(piece, size - first);
+    slice(tokens, 0, first, count).assign(Tensor::from(corpus.valid.ids(first, count), {count}));
+  }
+  std::map<std::string, Tensor> validation{{"tokens", tokens}};
+  if (const std::vector<Index> starts = corpus.valid.document_starts(); !starts.empty())
+    validation["document_starts"] = Tensor::from(starts, {std::ssize(starts)});
+  save_tensors(folder + "/" + run_files::validation, validation);
 }
 
 void write_run(const std::string& folder, const Transformer& model, const Tokenizer& tokenizer, bool force) {

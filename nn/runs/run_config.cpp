@@ -20,7 +20,15 @@ constexpr std::size_t most_config_bytes = 1 << 18;
 
 /// The one list of settings, for writing and for reading.
 template <class Config, class Visit>
-void each_setting(Config& config, Visit visit) {
+void each_setting(Config& config, bool is_task, Visit visit) {
+  if (is_task) {
+    visit("task", "name", config.task.name);
+    visit("task", "outliers", config.task.outliers);
+    visit("task", "irregular", config.task.irregular);
+    visit("task", "pairs", config.task.pairs);
+    visit("task", "absent", config.task.absent);
+  }
+
   auto& model = config.recipe.model;
   visit("model", "attention", model.attention);
   visit("model", "vocabulary", model.vocabulary);
@@ -79,24 +87,18 @@ void each_setting(Config& config, Visit visit) {
 
   visit("origin", "preset", config.preset);
   visit("origin", "from", config.from);
-  visit("origin", "data", config.data);
+  visit("origin", "from_fingerprint", config.from_fingerprint);
+  visit("origin", "data", config.data.data);
+  visit("origin", "valid_data", config.data.valid);
+  visit("origin", "test_data", config.data.test);
+  visit("origin", "text_key", config.data.text_key);
+  visit("origin", "format", config.data.format);
+  visit("origin", "splits", config.data.splits);
+  visit("origin", "held_out_sample", config.data.sample);
+  visit("origin", "repeats_files", config.data.repeats_files);
   visit("origin", "fingerprint", config.fingerprint);
   visit("origin", "device", config.device);
   visit("origin", "threads", config.threads);
-  visit("origin", "dropout_hash", config.dropout_hash);
-  visit("origin", "more_data", config.more_data);
-  visit("origin", "from_fingerprint", config.from_fingerprint);
-  visit("origin", "valid_data", config.valid_data);
-  visit("origin", "test_data", config.test_data);
-  visit("origin", "text_key", config.text_key);
-  visit("origin", "format", config.format);
-  visit("origin", "splits", config.splits);
-  visit("origin", "held_out_sample", config.held_out_sample);
-  visit("origin", "repeats_files", config.repeats_files);
-}
-
-const ConfigJson* find_setting(const ConfigJson& json, const char* group, const char* name) {
-  return json.contains(group) && json[group].contains(name) ? &json[group][name] : nullptr;
 }
 
 template <class Value>
@@ -129,7 +131,7 @@ ConfigJson setting_as_json(const Formulas& formulas) {
 
 ConfigJson all_settings(const RunConfig& config) {
   ConfigJson json{{"format_version", run_format_version}};
-  each_setting(config, [&](const char* group, const char* name, const auto& value) {
+  each_setting(config, config.is_task(), [&](const char* group, const char* name, const auto& value) {
     json[group][name] = setting_as_json(value);
   });
   return json;
@@ -162,33 +164,31 @@ std::string text_of_setting(const ConfigJson& json) {
   return {bytes.begin(), bytes.end()};
 }
 
-RunConfig config_from_json(const ConfigJson& json) {
+RunConfig config_from_json(ConfigJson json) {
   const Index format = json["format_version"];
+  upgrade_settings(json, format);
   RunConfig config;
-  each_setting(config, [&]<class Value>(const char* group, const char* name, Value& value) {
-    const ConfigJson* stored = find_setting(json, group, name);
-    if (stored == nullptr && format < run_format_version)
-      stored = find_setting(implied_settings(), group, name);
-    if (stored == nullptr) fail("{}.{} is missing", group, name);
-    const ConfigJson& found = *stored;
-    require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
-    if constexpr (std::is_enum_v<Value>) {
-      const std::optional<Value> choice = choice_named<Value>(found);
-      if (!choice) fail("{}.{} is none of {}", group, name, listed(words_for(value)));
-      value = *choice;
-    } else if constexpr (std::is_same_v<Value, std::string>) {
-      value = text_of_setting(found);
-    } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
-      for (const ConfigJson& entry : found) value.push_back(text_of_setting(entry));
-    } else if constexpr (std::is_same_v<Value, Formulas>) {
-      for (const auto& entry : found.items()) value[entry.key()] = text_of_setting(entry.value());
-    } else {
-      value = found.get<Value>();
-    }
-  });
-  require(config.dropout_hash == 1 || config.dropout_hash == 2, "origin.dropout_hash is neither 1 nor 2");
-  if (format < 3) config.format = format_of_reader(find_setting(json, "origin", "reader"));
-  if (format < 3) config.recipe.model = with_inferred_positions(config.recipe.model);
+  each_setting(config, json.contains("task"),
+               [&]<class Value>(const char* group, const char* name, Value& value) {
+                 require(json.contains(group) && json[group].contains(name), "{}.{} is missing", group, name);
+                 const ConfigJson& found = json[group][name];
+                 require(holds_setting<Value>(found), "{}.{} has the wrong type", group, name);
+                 if constexpr (std::is_enum_v<Value>) {
+                   const std::optional<Value> choice = choice_named<Value>(found);
+                   if (!choice) fail("{}.{} is none of {}", group, name, listed(words_for(value)));
+                   value = *choice;
+                 } else if constexpr (std::is_same_v<Value, std::string>) {
+                   value = text_of_setting(found);
+                 } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+                   for (const ConfigJson& entry : found) value.push_back(text_of_setting(entry));
+                 } else if constexpr (std::is_same_v<Value, Formulas>) {
+                   for (const auto& entry : found.items())
+                     value[entry.key()] = text_of_setting(entry.value());
+                 } else {
+                   value = found.get<Value>();
+                 }
+               });
+  config.recipe.model = upgraded_model(config.recipe.model, format);
   config.recipe.check();
   return config;
 }
@@ -199,25 +199,6 @@ std::string config_text(const ConfigJson& json, int indent = -1) {
 
 }  // namespace
 
-DataRequest RunConfig::data_request() const {
-  std::vector<std::string> paths = more_data;
-  paths.insert(paths.begin(), data);
-  return {paths, valid_data, test_data, text_key, format, splits, held_out_sample, repeats_files};
-}
-
-void RunConfig::set_data(const DataRequest& request) {
-  const std::vector<std::string>& paths = request.data;
-  data = paths.empty() ? "" : paths[0];
-  more_data.assign(paths.begin() + (paths.empty() ? 0 : 1), paths.end());
-  valid_data = request.valid;
-  test_data = request.test;
-  text_key = request.text_key;
-  format = request.format;
-  splits = request.splits;
-  held_out_sample = request.sample;
-  repeats_files = request.repeats_files;
-}
-
 std::string serialised(const RunConfig& config) {
   std::string text = config_text(all_settings(config), 2) + "\n";
   require(text.size() <= most_config_bytes,
@@ -226,10 +207,9 @@ std::string serialised(const RunConfig& config) {
   return text;
 }
 
-RunConfig config_of_run(const std::string& folder) {
+RunConfig config_of_any_run(const std::string& folder) {
   const std::string path = run_file(folder, run_files::config);
   require(is_folder(folder), "there is no run folder '{}'; {}", folder, advice().name_run);
-  require(task_in(folder).empty(), "'{}' holds no model of a text, but the run of a task", folder);
   require(path_exists(path), "'{}' holds no model: it has no config.json; {}", folder, advice().name_run);
   // Deep values are dropped as they are read: copying one would recurse as far as the file nests.
   const auto shallow = [](int depth, ConfigJson::parse_event_t, const ConfigJson&) { return depth < 8; };
@@ -245,7 +225,17 @@ RunConfig config_of_run(const std::string& folder) {
     return config_from_json(json);
   } catch (const Error& error) {
     fail("'{}' is damaged: {}", path, error.what());
+  } catch (const ConfigJson::exception& error) {
+    fail("'{}' is damaged: {}", path, error.what());
   }
+}
+
+RunConfig config_of_run(const std::string& folder) {
+  if (!former_task_in(folder)) {
+    RunConfig config = config_of_any_run(folder);
+    if (!config.is_task()) return config;
+  }
+  fail("'{}' holds no model of a text, but the run of a task", folder);
 }
 
 std::shared_ptr<const Tokenizer> tokenizer_of_run(const std::string& folder, const Recipe& recipe) {
@@ -257,9 +247,10 @@ std::shared_ptr<const Tokenizer> tokenizer_of_run(const std::string& folder, con
   return tokenizer;
 }
 
-std::string first_difference(const Recipe& had, const Recipe& wanted) {
-  const ConfigJson before = all_settings({had}), after = all_settings({wanted});
-  for (const char* group : {"training", "model"}) {
+std::string first_difference(const RunConfig& had, const RunConfig& wanted) {
+  ConfigJson before = all_settings(had);
+  ConfigJson after = all_settings(wanted);
+  for (const char* group : {"task", "training", "model"}) {
     for (const auto& setting : before[group].items()) {
       const ConfigJson& other = after[group][setting.key()];
       if (other != setting.value())

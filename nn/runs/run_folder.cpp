@@ -11,7 +11,7 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "engine/io/safetensors.h"
+#include "nn/runs/migration.h"
 #include "nn/runs/run.h"
 
 namespace tacet {
@@ -19,8 +19,9 @@ namespace internal {
 namespace {
 
 constexpr std::array all_run_files{
-    run_files::vocabulary, run_files::config,  run_files::validation, run_files::latest,      run_files::best,
-    run_files::resume,     run_files::metrics, run_files::diverged,   run_files::task_result, run_files::log};
+    run_files::vocabulary,  run_files::config, run_files::validation,  run_files::latest,
+    run_files::best,        run_files::resume, run_files::metrics,     run_files::diverged,
+    run_files::task_result, run_files::log,    run_files::task_figure, run_files::task_figure_data};
 
 std::string draft_in(const std::string& folder) { return folder + "/.tacet-saving"; }
 std::string finished_save_in(const std::string& folder) { return folder + "/.tacet-saved"; }
@@ -32,7 +33,7 @@ bool holds_foreign_model(const std::string& folder) {
   const std::string config = run_file(folder, run_files::config);
   if (path_exists(run_file(folder, run_files::vocabulary))) return false;
   if (!path_exists(config))
-    return path_exists(run_file(folder, run_files::latest)) && task_in(folder).empty();
+    return path_exists(run_file(folder, run_files::latest)) && !former_task_in(folder);
   return read_file(config).find("\"format_version\"") == std::string::npos;
 }
 
@@ -44,22 +45,15 @@ std::string run_file(const std::string& folder, const char* name) {
   return replaced || (!path_exists(placed) && path_exists(waiting)) ? waiting : placed;
 }
 
-std::string task_in(const std::string& folder) {
-  const std::string weights = run_file(folder, run_files::latest);
-  if (!path_exists(weights) || path_exists(run_file(folder, run_files::config))) return "";
-  try {
-    return load_metadata(weights)["task"];
-  } catch (const Error&) {
-    return "";  // not ours
-  }
-}
-
 void require_room_for_run(const std::string& folder, bool force) {
   require(is_folder(folder) || !path_exists(folder),
           "'{}' is a file, and a run needs a folder; choose another name", folder);
   require(!holds_foreign_model(folder),
-          "'{}' holds another program's model or config.json; choose another folder", folder);
-  require(force || !holds_run(folder), "'{}' already holds a run; {}", folder, advice().resume_or_replace);
+          "'{}' holds another program's model.safetensors or config.json; choose another folder", folder);
+  for (const char* name : all_run_files) {
+    require(force || !path_exists(run_file(folder, name)), "'{}' already holds a run (it has {}); {}", folder,
+            name, advice().resume_or_replace);
+  }
 }
 
 RunFolder::RunFolder(std::string path)

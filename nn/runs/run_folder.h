@@ -22,13 +22,12 @@ inline constexpr const char* metrics = "metrics.jsonl";
 inline constexpr const char* log = "log.jsonl";
 inline constexpr const char* diverged = "diverged.json";
 inline constexpr const char* task_result = "result.json";
+inline constexpr const char* task_figure = "trajectory.svg";
+inline constexpr const char* task_figure_data = "trajectory.csv";
 }  // namespace run_files
 
 /// Where to read one of a run's files. Readers need no lock: each file is whole and describes itself.
 std::string run_file(const std::string& folder, const char* name);
-
-/// What began the task whose weights are in this folder; empty if it holds none.
-std::string task_in(const std::string& folder);
 
 /// Throws, with advice, unless a new run may be put there.
 void require_room_for_run(const std::string& folder, bool force);

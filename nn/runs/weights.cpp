@@ -55,8 +55,8 @@ void Snapshot::save(const std::string& path) const {
   save_tensors(path, tensors, metadata);
 }
 
-Snapshot Snapshot::load(const std::string& path, const ModelConfig& model) {
-  const std::map<std::string, Shape> wanted = Transformer(model).parameters().shapes();
+Snapshot Snapshot::load(const std::string& path, const Parameters& parameters) {
+  const std::map<std::string, Shape> wanted = parameters.shapes();
   const Metadata metadata = load_metadata(path);
   Snapshot found{load_tensors(path), number_in_metadata<Index>(metadata, "steps"),
                  number_in_metadata<double>(metadata, "valid_loss")};

@@ -21,8 +21,8 @@ struct Snapshot {
   /// 16 hex digits from the names and values of weights that were loaded.
   std::string fingerprint() const;
   void save(const std::string& path) const;
-  /// Throws, naming the file, unless it holds finite weights of just the sizes that `model` describes.
-  static Snapshot load(const std::string& path, const ModelConfig& model);
+  /// Throws, naming the file, unless it holds finite weights of just these parameters' sizes.
+  static Snapshot load(const std::string& path, const Parameters& parameters);
 };
 
 /// The file of the run that holds these weights.

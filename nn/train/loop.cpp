@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "engine/check.h"
 #include "engine/distributed/ranks.h"
 #include "ops/formula/weights/blame.h"
 #include "ops/view.h"
@@ -50,6 +51,12 @@ bool take_stock(const Loop& loop, LoopState& state, Index end) {
   bool interrupted = false;
   try {
     if (owes_report(loop, state)) {
+      if (state.step == loop.steps && has_run_away(state.train_loss())) {
+        throw Diverged(
+            fmt::format("training diverged by step {}: the loss ended at {:.3g}; try a lower learning rate",
+                        state.step, state.train_loss()),
+            state.step);
+      }
       state.metrics += loop.report();
       state.loss_sum = 0;
       state.loss_count = 0;
@@ -64,6 +71,14 @@ bool take_stock(const Loop& loop, LoopState& state, Index end) {
 }
 
 }  // namespace
+
+Loop Loop::of(const Recipe& recipe, std::optional<Index> stop_after) {
+  return {.steps = recipe.optimiser.steps,
+          .stop_after = stop_after,
+          .report_every = recipe.eval_every,
+          .save_every = recipe.save_every > 0 ? recipe.save_every : recipe.eval_every,
+          .uses_formulas = !with_own_formulas(recipe.model).formulas.empty()};
+}
 
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state) {
   const Index first = state.step;

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "nn/optim/optimiser.h"
+#include "nn/train/recipe.h"
 
 namespace tacet::internal {
 
@@ -38,6 +38,9 @@ struct Loop {
   std::function<void()> save;
   std::function<void(double loss, double ms_per_step)> after_steps;
   std::function<bool()> interrupted;  // asked between steps; if it is true on any rank, all save and stop
+
+  /// With the recipe's numbers, and as yet no functions.
+  static Loop of(const Recipe& recipe, std::optional<Index> stop_after);
 };
 
 struct LoopResult {
@@ -48,7 +51,11 @@ struct LoopResult {
 /// Cuts a long report short.
 struct Interrupted : std::exception {};
 
-/// Goes on from `state`. Throws Diverged if a loss or a gradient is not finite.
+/// A loss can run away and still be finite. No model starts near this limit.
+inline bool has_run_away(double loss) { return loss > 1e4; }
+
+/// Goes on from `state`. Throws Diverged if a loss or a gradient is not finite, or if the mean loss of the
+/// last report has run away.
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state);
 
 }  // namespace tacet::internal

@@ -10,7 +10,7 @@ enum class Objective { next, masked };
 /// `separate`: attention and its filters stay inside each document of a window.
 enum class Documents { joined, separate };
 
-/// All that decides a language model's training, apart from the text. The defaults are the preset `tiny`.
+/// All that decides a training, apart from its data. The defaults are the preset `tiny`.
 struct Recipe {
   ModelConfig model;
   AdamWConfig optimiser{.last_rate = 1e-4};

@@ -5,7 +5,6 @@
 
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
-#include "engine/io/files.h"
 #include "nn/models/causality.h"
 #include "nn/train/evaluate.h"
 #include "nn/train/memory.h"
@@ -45,7 +44,16 @@ Training::Training(internal::RunConfig config, Corpus corpus, Device device)
       model_(model_to_train(recipe_, corpus_, device)),
       batches_(recipe_, corpus_.train),
       trainer_(*model_, trainer_for_rank(config_)),
-      checkpoints_(config_, *model_, trainer_.optimiser(), record_) {}
+      checkpoints_(config_, model_->parameters(), trainer_.optimiser(), record_) {}
+
+void Training::restore(const std::string& folder) {
+  checkpoints_.restore(folder);
+  model_->set_steps_trained(record_.step);
+}
+
+void Training::start_run(const internal::RunFolder& folder) {
+  checkpoints_.start_run(folder, [this](const std::string& draft) { write_text_files(draft, corpus_); });
+}
 
 TrainingResult Training::run(const internal::RunFolder* folder, std::optional<Index> stop_after,
                              TrainingHooks hooks) {
@@ -53,12 +61,8 @@ TrainingResult Training::run(const internal::RunFolder* folder, std::optional<In
   hooks_ = std::move(hooks);
   try {
     return train(stop_after);
-  } catch (const internal::Diverged& diverged) {
-    if (folder_ == nullptr) throw;
-    internal::write_file(folder_->path() + "/" + internal::run_files::diverged,
-                         fmt::format("{{\"step\": {}}}\n", diverged.step));
-    throw std::runtime_error(fmt::format("{}. '{}' keeps the weights of step {}", diverged.what(),
-                                         folder_->path(), checkpoints_.saved_step()));
+  } catch (const Diverged& diverged) {
+    checkpoints_.give_up(folder_, diverged);
   }
 }
 
@@ -69,12 +73,8 @@ TrainingResult Training::train(std::optional<Index> stop_after) {
                            : 0;
   };
   std::optional<Validation> latest;
-  internal::Loop loop{.steps = recipe_.optimiser.steps,
-                      .stop_after = stop_after,
-                      .report_every = recipe_.eval_every,
-                      .save_every = recipe_.save_every > 0 ? recipe_.save_every : recipe_.eval_every,
-                      .uses_formulas = !model_->config().formulas.empty(),
-                      .interrupted = hooks_.interrupted};
+  internal::Loop loop = internal::Loop::of(recipe_, stop_after);
+  loop.interrupted = hooks_.interrupted;
   loop.take_step = [&](Index step) {
     return trainer_.step(batches_.at(step, own_batch * this_rank(), own_batch));
   };
@@ -124,7 +124,7 @@ Validation Training::validate() {
   if (recipe_.model.causal && reads_future(*model_))
     found.hidden_future_loss = hidden_future_loss(*model_, corpus_.valid, interruptible());
   if (!std::isfinite(found.loss + found.hidden_future_loss.value_or(0)))
-    throw internal::Diverged(found.step, "validation loss", blame_on_text(*model_, corpus_.valid));
+    throw Diverged(found.step, "validation loss", blame_on_text(*model_, corpus_.valid));
   found.dead_layers = dead_layers(*model_, corpus_.valid);
   if (hooks_.after_validation) hooks_.after_validation(found);
   return found;
@@ -165,8 +165,7 @@ void Training::keep_if_best(const Validation& validation) {
 void Training::save_if_healthy() {
   if (folder_ == nullptr) return;
   if (!std::isfinite(evaluate(*model_, corpus_.valid.part(0, recipe_.model.length + 1)).loss))
-    throw internal::Diverged(model_->steps_trained(), "validation loss",
-                             blame_on_text(*model_, corpus_.valid));
+    throw Diverged(model_->steps_trained(), "validation loss", blame_on_text(*model_, corpus_.valid));
   checkpoints_.save(*folder_);
 }
 

@@ -42,12 +42,12 @@ class Training {
 
   const Transformer& model() const { return *model_; }
   /// Continues from a run's last save.
-  void restore(const std::string& folder) { checkpoints_.restore(folder); }
+  void restore(const std::string& folder);
   /// Writes the first save of a new run.
-  void start_run(const internal::RunFolder& folder) { checkpoints_.start(folder, corpus_); }
+  void start_run(const internal::RunFolder& folder);
 
   /// Trains up to step `stop_after`, or to the recipe's last, and saves into `folder` unless it is null. If
-  /// the loss or gradient stops being finite it marks the run, keeps its last save, and throws runtime_error.
+  /// the training diverges, it marks the run, keeps its last save, and throws Diverged.
   TrainingResult run(const internal::RunFolder* folder, std::optional<Index> stop_after = {},
                      TrainingHooks hooks = {});
 

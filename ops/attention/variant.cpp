@@ -164,9 +164,14 @@ std::string Variant::word(const std::string& option) const {
 }
 
 Variant Variant::with(const std::string& option, double value) const {
+  return with(option, fmt::format("{}", value));
+}
+
+Variant Variant::with(const std::string& option, const std::string& word) const {
   Variant changed = *this;
   changed.numbers_.erase(option);
-  changed.add_option(fmt::format("{}={}", option, value));
+  changed.choices_.erase(option);
+  changed.add_option(option + "=" + word);
   return changed;
 }
 

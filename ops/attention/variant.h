@@ -57,8 +57,9 @@ class Variant {
   bool sets(const std::string& option, const std::string& word) const {
     return choices_.contains(option) && choices_.at(option) == word;
   }
-  /// A copy with one numeric option changed, under the same name.
+  /// A copy with one option changed, under the same name.
   Variant with(const std::string& option, double value) const;
+  Variant with(const std::string& option, const std::string& word) const;
   /// A copy as it is after `step` training steps: under the option `warm`, p is still on its way up.
   Variant at_step(Index step) const;
   /// A copy whose `rope` is stretched, under the same name.

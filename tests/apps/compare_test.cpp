@@ -1,20 +1,12 @@
-// `compare`, and `reproduce` and `demo`, which are built on it.
+// `tacet compare`, as a user calls it.
 #include <catch2/catch.hpp>
 #include <chrono>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
-#include "apps/lab/compare/statistics.h"
-#include "apps/lab/compare/verdicts.h"
-#include "apps/lab/reproduce/study.h"
-#include "apps/report/canvas.h"
-#include "apps/report/csv.h"
-#include "apps/report/heat_map.h"
-#include "apps/report/page.h"
-#include "apps/report/plot.h"
+#include "apps/lab/tasks/task.h"
 #include "engine/check.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"
@@ -42,25 +34,7 @@ std::vector<std::string> trial_folders(const TempFolder& folder) {
   return found;
 }
 
-/// The number that follows the last `key` before the first `mark`.
-double number_after(const std::string& svg, const std::string& key, const std::string& mark) {
-  return std::stod(svg.substr(svg.rfind(key, svg.find(mark)) + key.size()));
-}
-
 }  // namespace
-
-TEST_CASE("intervals are Student's", "[compare]") {
-  for (const auto& [degrees, t] : std::map<int, double>{
-           {1, 12.7062}, {2, 4.3027}, {3, 3.1824}, {4, 2.7764}, {19, 2.0930}, {1000, 1.9623}})
-    CHECK(apps::student_t_95(degrees) == Approx(t).margin(1e-4));
-  CHECK(apps::Interval::of({1, 2, 6}).high == Approx(3 + 4.30265 * std::sqrt(7.0 / 3)));
-  CHECK(apps::Interval::of({5}).low == 5);
-  // Seeds differ far more than the variants do, which only pairing sees through.
-  CHECK(apps::is_lower({1.0, 5.0, 9.0}, {1.1, 5.11, 9.1}) == apps::Verdict::replicates);
-  CHECK(apps::is_lower({1.1, 5.11, 9.1}, {1.0, 5.0, 9.0}) == apps::Verdict::fails);
-  CHECK(apps::is_lower({1, 5, 9}, {2, 4, 10}) == apps::Verdict::unclear);
-  CHECK(apps::is_lower({1}, {2}) == apps::Verdict::unclear);
-}
 
 TEST_CASE("an option's list stands for several variants", "[compare]") {
   CHECK(apps::expand_variants("sm,pn:p=4,10:gamma=0,.5,sm1") ==
@@ -69,104 +43,6 @@ TEST_CASE("an option's list stands for several variants", "[compare]") {
         Words{"afa:weight=gauss", "afa:weight=none", "afa"});
   CHECK(apps::expand_variants("pn_tau:start=0,-1/sm,sm") ==
         Words{"pn_tau:start=0/sm", "pn_tau:start=-1/sm", "sm"});
-}
-
-TEST_CASE("text stays text in a page, a plot and a spreadsheet", "[compare]") {
-  CHECK(apps::escape_markup("<a b=\"c\">&é\x01\xFF\xED\xA0\x80") ==
-        "&lt;a b=&quot;c&quot;&gt;&amp;é&#9217;\uFFFD\uFFFD\uFFFD\uFFFD");
-  CHECK(apps::format_csv({{"=1+1", "-1.5e-3", "-x", "a,\"b\"", ""}}) ==
-        "'=1+1,-1.5e-3,'-x,\"a,\"\"b\"\"\",\n");
-  const double nan = std::nan("");
-  apps::Palette palette;
-  for (const apps::Figure& figure :
-       {draw(apps::LinePlot{"<i>", "<i>", "<i>", {{"<i>", {1, 2, 3}, {0, nan, HUGE_VAL}}}, true, true},
-             palette),
-        draw(apps::DotPlot{"<i>", "<i>", {{"<i>", {1, 1, nan}, 1, 1, 1}, {"empty"}}}, palette),
-        draw(apps::HeatMap{"<i>", 2, {0, nan, -1, 1}, {"<i>", "b"}, {"<i>", "b"}})}) {
-    for (const char* wrong : {"<i>", "nan", "inf"}) CHECK_THAT(figure.svg, !Catch::Contains(wrong));
-  }
-}
-
-TEST_CASE("a figure holds its whole caption, and needs no browser", "[compare]") {
-  apps::Palette palette;
-  const std::string caption(120, 'x');
-  const std::string svg = draw(apps::DotPlot{"title", caption, {{"row", {1, 2}, 1.5, 1, 2}}}, palette).svg;
-  const double width = number_after(svg, " width=\"", ">");
-  const double middle = number_after(svg, " x=\"", caption);
-  CHECK(middle - apps::label_width(caption) / 2 >= 0);
-  CHECK(middle + apps::label_width(caption) / 2 <= width);
-  CHECK_THAT(svg, !Catch::Contains("var("));
-}
-
-TEST_CASE("a legend holds a long name whole", "[compare]") {
-  apps::Palette palette;
-  const std::string name(120, 'x');
-  const std::string svg = draw(apps::LinePlot{"title", "x", "y", {{name, {1, 2}, {1, 2}}}}, palette).svg;
-  CHECK(number_after(svg, " x=\"", name) + apps::label_width(name) <= number_after(svg, " width=\"", ">"));
-}
-
-TEST_CASE("a name keeps its colour, and seven names share none", "[compare]") {
-  apps::Palette palette;
-  const std::string first = palette.colour_of("pn");
-  std::set<std::string> colours;
-  for (const char* name : {"a", "b", "sm", "c", "d", "e", "pn"}) colours.insert(palette.colour_of(name));
-  CHECK(colours.size() == 7);
-  CHECK(palette.colour_of("pn") == first);
-}
-
-TEST_CASE("p-values are Student's and Holm's, and the seeds needed are those of a power table", "[compare]") {
-  CHECK(apps::p_value({1, 2, 6}) == Approx(0.18850).margin(1e-5));  // t = 1.964, with 2 degrees of freedom
-  CHECK(apps::p_value({0, 0}) == 1);
-  CHECK(apps::seed_difference(0.999999992, 0.999999989) == 0);  // two sums of softmax's weights
-  CHECK(apps::seed_difference(3e-9, 1e-9) == Approx(2e-9));
-  CHECK(apps::p_value_of_counts({1 - 0.9995, 0.9995 - 0.999}) == 0.5);  // one sequence in 2,000, twice
-  CHECK(apps::p_value_of_counts({1, 2, 6}) == apps::p_value({1, 2, 6}));
-  CHECK_THAT(apps::holm_corrected({0.04, 0.01, 0.03, 0.9}),
-             Catch::Approx(std::vector{0.09, 0.04, 0.09, 0.9}));
-  // A mean of half a standard deviation takes 34 pairs.
-  CHECK(apps::seeds_to_resolve({-1, 1, 3}, 1).value() == Approx(34).margin(1));
-  CHECK(apps::seeds_to_resolve({-1, 1, 3}, 10) > 50);
-  CHECK_FALSE(apps::seeds_to_resolve({-1, 1}, 1));
-  const apps::Json share = apps::interval_json("accuracy", {1, 1, 0.1});
-  CHECK((share["low"] == 0 && share["high"] == 1));
-  const apps::Json mass = apps::interval_json("mass_unanswerable", {0, 0, 1.5});
-  CHECK((mass["low"] == 0 && mass["high"] > 1));
-  CHECK(apps::difference_json("mass_unanswerable", {0, 0, 1.5})["low"] < 0);
-}
-
-TEST_CASE("a verdict that one comparison earns is lost among many, or by answering nothing", "[compare]") {
-  const auto first_verdict = [](int rows, double accuracy) {
-    apps::Json table{{{"attention", "sm"}, {"diverged", 0}}};
-    for (int row = 1; row <= rows; ++row) {
-      const std::vector<double> differences{-0.2, row == 1 ? -0.3 : 0.3, -0.25};  // p is 0.013 for the first
-      table.push_back(
-          {{"attention", std::to_string(row)},
-           {"diverged", 0},
-           {"accuracy", {{"mean", accuracy}}},
-           {"hallucination", {{"difference", apps::difference_json("hallucination", differences)}}}});
-    }
-    apps::add_verdicts(table, "hallucination");
-    return table[1]["hallucination"]["difference"]["verdict"].get<std::string>();
-  };
-  CHECK(first_verdict(3, 0.9) == "better");
-  CHECK(first_verdict(4, 0.9) == "no clear difference");
-  CHECK(first_verdict(1, 0.01).starts_with("no verdict"));
-}
-
-TEST_CASE("the answer sets apart a row whose interval leaves out zero, but which Holm does not pass",
-          "[compare]") {
-  const auto row = [](const char* name, const std::vector<double>& differences) {
-    return apps::Json{{"label", name},
-                      {"pending", 0},
-                      {"verdict", apps::unclear_verdict},
-                      {"error", {{"difference", apps::difference_json("error", differences)}}}};
-  };
-  const apps::Json baseline{{"attention", "sm"}, {"pending", 0}};
-  const apps::Json rows{baseline, row("steady", {2, 3, 2.5}), row("noisy", {-2, 3, 1})};
-  CHECK_THAT(
-      apps::comparison_answer({{"metric", "error"}, {"seeds", 3}, {"rows", rows}}),
-      Catch::Matches(
-          R"(.*: steady \(.*\) differs, but not clearly .*; noisy \(.*\) shows no clear difference.)"));
 }
 
 TEST_CASE("other lengths are measured on the runs that are there, however many jobs made them", "[compare]") {
@@ -199,21 +75,6 @@ TEST_CASE("an overfitted run is judged by its best weights, and flagged", "[comp
   CHECK(result["metric"] == "best_valid_loss");
   CHECK(result["rows"][0]["overfitted_seeds"] == apps::Json::array({0}));
   CHECK_THAT(folder.read("out/report.html"), Catch::Contains("overfitted"));
-}
-
-TEST_CASE("the league's shards make up one table, from rates chosen on a seed of their own", "[compare]") {
-  const TempFolder folder;
-  const auto league = [&](const std::string& shard) {
-    return run_tacet_json({"reproduce", "league", "--quick", "--attention", "alibi", "--shard", shard,
-                           "--out", folder.path()})["rows"];
-  };
-  CHECK(league("1/2")[0]["pending"] == 1);
-  const apps::Json rows = league("2/2");
-  CHECK(rows[1]["finished_seeds"] == apps::Json::array({1}));
-  CHECK(rows[1]["loss_at_64"].contains("difference"));
-  CHECK(apps::Json::parse(folder.read("rates/results.json"))["rows"][1]["finished_seeds"] ==
-        apps::Json::array({0}));
-  CHECK(internal::config_of_run(rows[1]["runs"][0]).recipe.optimiser.rate == rows[1]["lr"]);
 }
 
 TEST_CASE("compare pairs the runs that train would make, and reuses only those that match", "[compare]") {
@@ -260,31 +121,6 @@ TEST_CASE("compare shows the names as they ran, and refuses two names for one mo
   CHECK(apps::Json::parse(folder.read("out/results.json"))["rows"][0]["resolved"] == "sm_rope/sm_rope");
   for (const char* file : {"out/results.csv", "out/report.html"})
     CHECK_THAT(folder.read(file), Catch::Contains("sm_rope/sm_nope"));
-}
-
-TEST_CASE("a page takes away the figures of the page that it replaces, and no other file", "[compare]") {
-  const TempFolder folder;
-  const auto save = [&](const std::string& title) {
-    apps::Page page("page", folder / "report.html");
-    page.figures({{title, "<svg/>", "x"}, {"both", "<svg/>", "x"}});
-    page.save();
-  };
-  save("first");
-  folder.write("report-figures/mine.svg", "");
-  save("second");
-  std::set<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(folder / "report-figures"))
-    names.insert(entry.path().filename());
-  CHECK(names == std::set<std::string>{"both.csv", "both.svg", "mine.svg", "second.csv", "second.svg"});
-}
-
-TEST_CASE("a plot's axis holds the whole interval of two seeds", "[compare]") {
-  apps::Palette palette;
-  const std::string svg = draw(apps::DotPlot{"title", "x", {{"row", {1, 2}, 1.5, -5, 8}}}, palette).svg;
-  const double dots_apart =
-      number_after(svg, " cx=\"", "<title>2<") - number_after(svg, " cx=\"", "<title>1<");
-  const double band_left = number_after(svg, "d=\"M", "class=\"band");
-  CHECK(number_after(svg, " cx=\"", "<title>1<") - band_left == Approx(6 * dots_apart).epsilon(0.01));
 }
 
 TEST_CASE("a sweep finds each variant's best rate, and a diverged run takes no other with it", "[compare]") {
@@ -387,44 +223,29 @@ TEST_CASE("compare refuses bad input before it trains or writes", "[compare]") {
   CHECK(folder.read("out/results.csv") == "mine");
 }
 
-TEST_CASE("being as good needs an interval inside the margin", "[compare]") {
-  using apps::is_no_higher, apps::Verdict;
-  const apps::Seeds baseline{2, 3, 4};
-  CHECK(is_no_higher({2.01, 3, 3.99}, baseline, 0.1) == Verdict::replicates);
-  CHECK(is_no_higher({2.5, 3, 3.5}, baseline, 0.1) == Verdict::unclear);  // the means are equal
-  CHECK(is_no_higher({2}, {2}, 0.1) == Verdict::unclear);
-  CHECK(is_no_higher({2.2, 3.21, 4.2}, baseline, 0.1) == Verdict::fails);
-}
-
-TEST_CASE("reproduce computes its verdicts, and says where it scaled down", "[compare]") {
+TEST_CASE("compare knows every number that a training reports", "[compare]") {
+  const auto check = [](const apps::Json& result) {
+    const TempFolder folder;
+    const std::string trial = result["rows"][0]["runs"][0];
+    std::filesystem::copy(trial + "/outcome.json", folder.path());
+    const apps::Json reported = apps::Json::parse(folder.read("outcome.json"))["metrics"];
+    for (const auto& item : reported.items()) {
+      INFO(item.key());
+      if (item.value().is_number_float() && item.key() != "seconds")
+        CHECK(result["rows"][0].contains(item.key()));
+    }
+    CHECK(result["about_metrics"][result["metric"].get<std::string>()]["meaning"] != "");
+  };
   const TempFolder folder;
-  const Words study{"reproduce", "oattention", "--quick", "--threads", "1", "--out", folder.path()};
-  const apps::Json claims = run_tacet_json(study)["claims"];
-  REQUIRE(claims.size() == 4);
-  for (const int of_code : {0, 1, 2}) CHECK(claims[of_code]["verdict"] == "replicates (scaled down)");
-  CHECK(claims[3]["verdict"] == "not judged: too little was learned");
-  CHECK_THAT(folder.read("report.html"), Catch::Contains("built-in text") && Catch::Contains("Out of reach"));
-}
-
-TEST_CASE("every paper's study runs, and an untrained model replicates nothing", "[compare][.slow]") {
-  const std::string paper = GENERATE("off-switch", "afa", "xsa", "fourierqk");
-  const TempFolder folder;
-  const apps::Json claims = run_tacet_json({"reproduce", paper, "--quick", "--out", folder.path()})["claims"];
-  REQUIRE(claims.size() >= 8);
-  const auto is_of_speed = Catch::Matches(".*(a step|fused attention).*");
-  for (const apps::Json& claim : claims) {
-    INFO(claim.dump());
-    CHECK((claim["verdict"] == "not judged: too little was learned") !=
-          is_of_speed.match(claim["claim"].get<std::string>()));
+  check(run_tacet_json(on_small_model("compare --attention sm_fourier --steps 2 --seeds 1", folder)));
+  for (const apps::Task& task : apps::tasks()) {
+    Words line =
+        split("compare --attention sm --steps 2 --batch 2 --seeds 1 --threads 1 --task " + task.name, ' ');
+    if (task.name == "mqar")
+      line.insert(line.end(), {"--width", "4", "--length", "16", "--vocabulary", "32"});
+    line.insert(line.end(), {"--out", folder / task.name});
+    check(run_tacet_json(line));
   }
-}
-
-TEST_CASE("the demo runs twice", "[compare][.slow]") {
-  const TempFolder folder;
-  const Words line{"demo", "--quick", "--out", folder.path()};
-  const Outcome first = run_tacet(line), second = run_tacet(line);
-  CHECK_THAT(first.out, Catch::Contains("hallucination") && Catch::EndsWith(folder / "report.html\n"));
-  CHECK(second.out == first.out);
 }
 
 }  // namespace tacet::testing

@@ -151,6 +151,13 @@ TEST_CASE_METHOD(RunFixture, "A run that diverges says where, and keeps weights 
   CHECK_FALSE(diverged_at(*this / "run"));
 }
 
+TEST_CASE_METHOD(RunFixture, "A loss that ends above 10^4 is a divergence, though it is finite", "[run]") {
+  const Outcome outcome = run_tacet(train("--lr 100 --weight-decay 0 --out @run"));
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, Contains("diverged by step 12: the loss ended at"));
+  CHECK(diverged_at(*this / "run") == 12);
+}
+
 TEST_CASE_METHOD(RunFixture, "A run changes only when asked, and only its own files do", "[run]") {
   run_tacet_json(train("--out @run --stop-after 5"));
   write("run/notes.txt", "mine");
@@ -186,7 +193,7 @@ TEST_CASE_METHOD(RunFixture, "A damaged run is refused by name", "[run]") {
   };
   refused("no run folder");
   const std::vector<std::array<std::string, 3>> edits{
-      {"\"format_version\": 3", "\"format_version\": 4", "format_version 4"},
+      {"\"format_version\": 4", "\"format_version\": 5", "format_version 5"},
       {"format_version", "version", "tacet import"},
       {"{", "[", "config.json"},
       {"{", "{" + std::string(1 << 20, ' '), "at most"},
@@ -240,7 +247,8 @@ TEST_CASE_METHOD(RunFixture, "A run of format 1 opens, evaluates and resumes", "
         Approx(2.4836791).epsilon(1e-5));
   const Json resumed = run_tacet_json(words("train --resume --out @run-1 --data @rhyme.txt"));
   CHECK(resumed.at("steps") == 20);
-  CHECK(resumed.at("valid_loss").get<double>() == Approx(2.4875853).epsilon(1e-4));
+  // Format 1 drew other dropout bits. This is what the program of format 3 gave when told to draw today's.
+  CHECK(resumed.at("valid_loss").get<double>() == Approx(2.4919110).epsilon(1e-4));
 }
 
 TEST_CASE_METHOD(RunFixture, "A run of format 2 opens, evaluates, and resumes once its files are named",
@@ -250,7 +258,7 @@ TEST_CASE_METHOD(RunFixture, "A run of format 2 opens, evaluates, and resumes on
   CHECK(run_tacet_json(words("eval @run-2 --weights latest")).at("loss").get<double>() ==
         Approx(2.3219334).epsilon(1e-5));
   const std::string files = "--data @verses/train.jsonl --valid @verses/valdata.jsonl";
-  CHECK(run_tacet(words("train --resume --out @run-2 --data @verses")).refused(listed(words(files), " ")));
+  CHECK(run_tacet(words("train --resume --out @run-2 --data @verses")).refused("--valid"));
   const Json resumed = run_tacet_json(words("train --resume --out @run-2 " + files));
   CHECK(resumed.at("steps") == 20);
   CHECK(resumed.at("valid_loss").get<double>() == Approx(2.2809106).epsilon(1e-4));

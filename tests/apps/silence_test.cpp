@@ -110,7 +110,7 @@ TEST_CASE_METHOD(SmallTraining, "one layer with fir learns a small mqar, and res
   CHECK(run_tacet(words("train --task mqar --pairs 17")).refused("--pairs"));
   CHECK(run_tacet(words("train --task mqar --absent 1")).refused("--absent"));
   CHECK(run_tacet(words("train --task mqar --attention sm_fourier")).refused("reads the future"));
-  CHECK(run_tacet(words("train --task recall --absent 0.5")).refused("mqar"));
+  CHECK(run_tacet(words("train --task recall --absent 0.5")).refused("--absent"));
 }
 
 }  // namespace tacet::testing

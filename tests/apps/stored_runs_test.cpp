@@ -1,4 +1,5 @@
-// Runs that began in format 1 or 2, when other rules read their data.
+// Runs of earlier formats. tests/fixtures/README.md has the commands that made the stored ones, and the
+// figures are what the program printed then.
 #include <catch2/catch.hpp>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -19,67 +20,72 @@ struct StoredRuns : SmallTraining {
     config["format_version"] = 2;
     for (const char* added : {"format", "splits", "held_out_sample", "repeats_files"})
       config["origin"].erase(added);
+    Json& paths = config["origin"]["data"];
+    const Json more(paths.begin() + 1, paths.end());
+    paths = Json(paths[0]);
+    config["origin"]["more_data"] = more;
     config["origin"].update(origin);
     write("run/config.json", config.dump());
   }
 
-  /// "run" was trained on `then`, which are the tokens that format 2 made of `stored`. Returns the flags that
-  /// its message asks for, having checked that they lead to the loss of an unbroken run.
-  std::string flags_to_resume(const std::string& stored, const std::string& then) const {
-    const Json loss = run_tacet_json(train(then)).at("valid_loss");
-    run_tacet_json(train(then + " --force --stop-after 4 --out @run"));
-    const Json none = Json::array();
-    rewrite_as_format_2({{"reader", 2},
-                         {"data", *this / stored},
-                         {"more_data", none},
-                         {"valid_data", none},
-                         {"test_data", none}});
-    const Outcome outcome = run_tacet(words("train --resume --out @run"));
-    INFO(outcome.err);
-    const std::string before_flags = "to resume it, give ";
-    REQUIRE(outcome.refused(before_flags));
-    std::string flags = outcome.err.substr(outcome.err.find(before_flags) + before_flags.size());
-    flags.pop_back();
-    run_tacet_json(words("train --resume --out @run --stop-after 8 " + flags));
-    CHECK(run_tacet_json(words("train --resume --out @run")).at("valid_loss") == loss);
-    for (std::size_t at = flags.find(path()); at != std::string::npos; at = flags.find(path()))
-      flags.replace(at, path().size() + 1, "@");
-    return flags;
-  }
-
-  void write_texts(const std::vector<std::string>& names) const {
-    for (const std::string& name : names) write(name, name + read("text.txt"));
+  void copy_fixture(const std::string& name) const {
+    std::filesystem::copy(TACET_FIXTURES "/" + name, *this / name, std::filesystem::copy_options::recursive);
   }
 };
 
-TEST_CASE_METHOD(StoredRuns, "A stored run says which files of its folder it read", "[run]") {
-  write_texts({"books/trainspotting", "books/valley", "books/emma", "sets/corpus", "sets/validset",
-               "abc/train", "abc/dev", "abc/test"});
-  for (const auto& [folder, files] : {std::pair("books", "--data @books/trainspotting --valid @books/valley"),
-                                      {"sets", "--data @sets/corpus --data @sets/validset"},
-                                      {"abc", "--data @abc/train --test @abc/test"}})
-    CHECK(flags_to_resume(folder, files) == files);
-
-  for (int number = 0; number < 40; ++number) write(fmt::format("many/{}", number), "1 and 2");
-  write_texts({"many/val"});
-  const std::string most = "--valid @many/val --splits none";
-  CHECK(flags_to_resume("many", "--data @many " + most) == most);
+TEST_CASE_METHOD(StoredRuns, "A stored run whose data is now read differently names the flags to try",
+                 "[run]") {
+  write("lines.json", R"({"text": ")" + std::string(400, '1') + "2\"}");
+  const std::string then = "--data @lines.json --format text";
+  const Json loss = run_tacet_json(train(then)).at("valid_loss");
+  run_tacet_json(train(then + " --stop-after 4 --out @run"));
+  rewrite_as_format_2({{"reader", 2}});
+  CHECK(run_tacet(words("train --resume --out @run")).refused("--format text"));
+  run_tacet_json(words("train --resume --out @run --stop-after 8 --format text"));
+  CHECK(run_tacet_json(words("train --resume --out @run")).at("valid_loss") == loss);
 }
 
 TEST_CASE_METHOD(StoredRuns, "A stored run that read a file twice goes on doing so", "[run]") {
-  write_texts({"linked/a"});
-  write("copy", read("linked/a"));
-  std::filesystem::create_symlink("a", *this / "linked/b");
-  CHECK(flags_to_resume("linked", "--data @linked/a --data @copy") == "--data @linked/a --data @linked/b");
+  write("copy.txt", read("text.txt"));
+  const std::string both = "--data @text.txt --data @copy.txt";
+  run_tacet_json(train(both + " --stop-after 4 --out @run"));
+  rewrite_as_format_2({{"reader", 2}, {"more_data", Json::array({*this / "text.txt"})}});
+  CHECK(run_tacet_json(words("train --resume --out @run")).at("valid_loss") ==
+        run_tacet_json(train(both)).at("valid_loss"));
 }
 
-TEST_CASE_METHOD(StoredRuns, "A stored run keeps the format in which it read its files", "[run]") {
-  write("lines.txt", R"({"text": ")" + read("text.txt"));
-  write("lines.json.gz", gzip_bytes(read("lines.txt")));
-  CHECK(flags_to_resume("lines.json.gz", "--data @lines.txt --format text") == "--format text");
+TEST_CASE_METHOD(StoredRuns,
+                 "A task of format 3 resumes from its folder alone, with its flags and its formula",
+                 "[run]") {
+  copy_fixture("task-3");
+  CHECK(run_tacet(words("train --resume --out @task-3 --outliers 0.2")).refused("outliers 0.1, not 0.2"));
+  CHECK(run_tacet(words("eval @task-3")).refused("the run of a task"));
+  run_tacet_json(words("train --resume --out @task-3 --stop-after 6"));
+  CHECK(Json::parse(read("task-3/config.json"))["task"]["irregular"] == true);
+  CHECK(run_tacet_json(words("train --resume --out @task-3")).at("error").get<double>() ==
+        Approx(281.120627).epsilon(1e-6));
+}
 
-  // With no `reader`, every file was text.
-  write("lines.jsonl", read("lines.txt"));
+TEST_CASE_METHOD(StoredRuns, "The trials of format 3 are found and checked, of a task and of a text",
+                 "[run]") {
+  copy_fixture("compare-3");
+  copy_fixture("rhyme.txt");
+  const auto chosen = GENERATE(table<std::string, double>(
+      {{"--task track --steps 4 --batch 2 --attention afa", 309.598894},
+       {"--data @rhyme.txt --steps 4 --layers 1 --heads 1 --width 4 --length 8 --batch 2 --lr 0.02 --dropout "
+        "0.1 --eval-every 2 --mlp none --attention sm",
+        2.53781175}}));
+  const Outcome outcome =
+      run_tacet(words("compare --seeds 1 --out @compare-3 --json " + std::get<0>(chosen)));
+  // Whether a trial is reproduced to the last digits depends on the processor.
+  CHECK_THAT(outcome.err, Catch::Contains("seed 0: from another build") && !Catch::Contains("not checked"));
+  const Json result = Json::parse(outcome.out);
+  CHECK(result["rows"][0][result["metric"].get<std::string>()]["mean"].get<double>() ==
+        Approx(std::get<1>(chosen)).epsilon(1e-6));
+}
+
+TEST_CASE_METHOD(StoredRuns, "A stored run that took every file for text goes on doing so", "[run]") {
+  write("lines.jsonl", read("text.txt"));
   run_tacet_json(train("--data @lines.jsonl --format text --stop-after 4 --force --out @run"));
   rewrite_as_format_2(Json::object());
   CHECK(run_tacet_json(words("train --resume --out @run")).at("finished") == true);

@@ -96,7 +96,7 @@ TEST_CASE("abstain's answer is the key's value, or else a default that the seque
 }
 
 TEST_CASE("the spiral follows its law, and the Kalman filter is near the best possible", "[tasks]") {
-  const auto average = [](const apps::TaskOptions& options, auto measure) {
+  const auto average = [](const internal::TaskSettings& options, auto measure) {
     Random random(4);
     double total = 0;
     for (int n = 0; n < 300; ++n) total += measure(apps::Spiral(random, options)) / 300;
@@ -173,20 +173,20 @@ TEST_CASE("a task that was halted resumes to the bits of an unbroken one", "[tas
   };
   const char* metric = task == "track" ? "error" : "mass_answerable";
   const apps::Json whole = run_tacet_json(train("whole", {}));
-  folder.write("cut/best.safetensors", "mine");
   const apps::Json halted = run_tacet_json(train("cut", {"--stop-after", "50"}));
   CHECK(halted["finished"] == false);
   CHECK_FALSE(halted.contains(metric));
-  CHECK(run_tacet(train("cut", {"--resume", "--lr", "0.5"})).refused("was started with --task " + task));
-  CHECK(run_tacet({"train", "--resume", "--out", folder / "cut"}).refused("holds a task's run"));
+  CHECK(run_tacet(train("cut", {"--resume", "--lr", "0.5"})).refused("was started with lr"));
+  CHECK(run_tacet(train("cut", {"--resume", "--task", "decoy"})).refused("was started with --task " + task));
+  CHECK(run_tacet({"eval", folder / "cut"}).refused("the run of a task"));
+  run_tacet_json({"train", "--resume", "--out", folder / "cut", "--stop-after", "100"});  // it needs no flags
 
   for (int again = 0; again < 2; ++again) {  // the second time there is nothing left to train
     const apps::Json resumed = run_tacet_json(train("cut", {"--resume"}));
     for (const char* key : {metric, "train_loss", "steps"}) CHECK(resumed[key] == whole[key]);
   }
-  for (const std::string name : {"model.safetensors", "resume.safetensors", "metrics.jsonl"})
+  for (const std::string name : {"config.json", "model.safetensors", "resume.safetensors", "metrics.jsonl"})
     CHECK(folder.read("cut/" + name) == folder.read("whole/" + name));
-  CHECK(folder.read("cut/best.safetensors") == "mine");
   CHECK(apps::Json::parse(folder.read("cut/result.json"))["ms_per_step"] > 0);
 }
 
@@ -227,12 +227,12 @@ TEST_CASE("a task refuses what has no meaning for it", "[tasks]") {
       {{"decoy", "--attention", "sm_o"}, "own token"},
       {{"abstain", "--attention", "sm_morlet"}, "filters queries"},
       {{"recall", "--attention", "afa:form=recursive"}, "never reads the query"},
-      {{"recall", "--attention", "sm/sm"}, "one layer"},
+      {{"recall", "--attention", "sm/sm"}, "2 variants for 1 layer"},
       {{"track", "--attention", "sm_fourier"}, "should predict"},
       {{"track", "--attention", "afa:dynamics=fixed"}, "dynamics"},
       {{"track", "--outliers", "2"}, "from 0 to 1"},
-      {{"recall", "--irregular"}, "only for the task track"},
-      {{"decoy", "--layers", "2"}, "only for the task recall"},
+      {{"recall", "--irregular"}, "--irregular has no meaning with --task recall"},
+      {{"decoy", "--layers", "2"}, "--layers has no meaning with --task decoy"},
       {{"recall", "--width", "8"}, "--width"},
       {{"recall", "--batch", "0"}, "--batch"}};
   for (auto [line, cause] : cases) {

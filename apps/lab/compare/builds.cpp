@@ -2,19 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cmath>
-#include <deque>
 #include <filesystem>
-#include <nlohmann/json.hpp>
-#include <thread>
 
-#include "apps/cli/interruption.h"
-#include "apps/cli/progress.h"
+#include "apps/lab/compare/estimate.h"
 #include "apps/lab/compare/outcome.h"
-#include "engine/check.h"
+#include "apps/lab/compare/side_by_side.h"
+#include "apps/report/json_files.h"
 #include "engine/device.h"
-#include "engine/io/files.h"
 #include "kernels/cpu/system.h"
 #include "nn/runs/run_folder.h"
 
@@ -43,52 +38,36 @@ Words builds_of(const PlannedTrial& trial) {
 struct Repeat {
   Words command;
   Json expected;
-  Index threads;
 };
 
-/// A task is short, so it is trained again to the end.
-std::vector<Repeat> repeats_of_task(const TrialJob& job, const Json& outcome, Device device) {
-  const std::string hardware = outcome.at("hardware");  // it ends as "(2 for each run)"
-  const Index threads = std::stol(hardware.substr(hardware.rfind('(') + 1));
-  Json expected = outcome.at("metrics");
-  for (const char* cost : {"seconds", "ms_per_step", "peak_mib"}) expected.erase(cost);
-  return {{job.train_words(device, threads, repeat_folder(*job.trial), "--force"), expected, threads}};
-}
-
-/// Training up to the first validation shows a change in either pass. Evaluating the last weights shows one
-/// that only a trained model meets.
-std::vector<Repeat> repeats_of_text(const TrialJob& job, const Json& metrics, Device device) {
-  const std::string& folder = job.trial->folder;
-  const Index threads = internal::config_of_run(folder).threads;
-  std::vector<Repeat> repeats;
-  for (const std::string& line :
-       split(internal::read_file(internal::run_file(folder, internal::run_files::metrics)), '\n')) {
-    const Json point = Json::parse(line);
-    if (point.at("step") == 0) continue;
-    Words command = job.train_words(device, threads, repeat_folder(*job.trial), "--force");
-    command.insert(command.end(), {"--stop-after", point["step"].dump()});
-    repeats.push_back({command, {{"valid_loss", point.at("valid_loss")}}, threads});
-    break;
-  }
-  if (metrics.is_null()) return repeats;
-  repeats.push_back({{"eval", folder, "--weights", "latest", "--device", to_string(device), "--threads",
-                      std::to_string(threads)},
-                     {{"loss", metrics.at("valid_loss")}},
-                     threads});
-  return repeats;
-}
-
 /// Empty if there is nothing to go by: the trial diverged, had not come far enough, or has lost its files.
-std::vector<Repeat> repeats_of(const TrialJob& job, Device device) {
-  const Json outcome = stored_outcome(*job.trial);
-  const Json metrics = outcome.contains("metrics") ? outcome["metrics"] : Json();
-  if (outcome.contains("diverged") || (job.row->train.task && metrics.is_null())) return {};
-  try {
-    return job.row->train.task ? repeats_of_task(job, outcome, device)
-                               : repeats_of_text(job, metrics, device);
-  } catch (const std::exception&) {
-    return {};
+std::vector<Repeat> repeats_of(const TrialJob& job, Device device, Index threads) {
+  const std::string& folder = job.trial->folder;
+  Json outcome = stored_outcome(*job.trial);
+  if (outcome.contains("diverged")) return {};
+  Json& metrics = outcome["metrics"];  // null if it has not finished
+  Words train = job.train_words(device, threads, repeat_folder(*job.trial), "--force");
+
+  // A task is short, so it is trained again to the end.
+  if (job.row->config.is_task()) {
+    if (!metrics.is_object()) return {};
+    metrics.erase("seconds");
+    for (const Metric& cost : cost_metrics()) metrics.erase(cost.name);
+    return {{train, metrics}};
   }
+
+  // Training up to the first validation shows a change in either pass. Evaluating the last weights shows one
+  // that only a trained model meets.
+  std::vector<Json> validations = read_steps(internal::run_file(folder, internal::run_files::metrics));
+  if (validations.empty() || !validations[0]["valid_loss"].is_number()) return {};
+  train.insert(train.end(), {"--stop-after", validations[0]["step"].dump()});
+  std::vector<Repeat> repeats{{train, {{"valid_loss", validations[0]["valid_loss"]}}}};
+  const Words eval{"eval",      folder,
+                   "--weights", "latest",
+                   "--device",  to_string(device),
+                   "--threads", std::to_string(threads)};
+  if (metrics.is_object()) repeats.push_back({eval, {{"loss", metrics["valid_loss"]}}});
+  return repeats;
 }
 
 bool gives_again(Child& child, const Json& expected) {
@@ -111,8 +90,8 @@ bool gives_again(Child& child, const Json& expected) {
 /// The trials of one row that one build trained. The first is repeated, and stands for them all.
 struct SameBuild {
   std::vector<TrialJob> jobs;
-  std::vector<Repeat> repeats;
-  std::optional<Child> child;  // runs the last of the repeats
+  std::size_t repeats_left = 0;
+  bool agrees = true;  // in the repeats so far
 };
 
 std::deque<SameBuild> groups_of(const std::vector<TrialJob>& jobs) {
@@ -158,18 +137,6 @@ void conclude(const Comparison& comparison, const SameBuild& group, Finding find
                    endings.at(static_cast<std::size_t>(finding))));
 }
 
-/// Starts the group's next repeat, or takes its result. Returns true once the group is concluded.
-bool advance(const Comparison& comparison, SameBuild& group) {
-  if (!group.child) group.child.emplace(group.repeats.back().command);
-  if (!group.child->has_ended()) return false;
-  const bool agrees = gives_again(*group.child, group.repeats.back().expected);
-  group.child.reset();
-  group.repeats.pop_back();
-  if (agrees && !group.repeats.empty()) return false;
-  conclude(comparison, group, agrees ? Finding::reproduced : Finding::differs);
-  return true;
-}
-
 }  // namespace
 
 bool is_of_this_build(const PlannedTrial& trial) {
@@ -184,34 +151,34 @@ void mark_as_of_this_build(const PlannedTrial& trial) {
   internal::write_file(builds_file(trial), listed(builds, "\n") + '\n');
 }
 
-bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob>& jobs,
+bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob>& jobs, Index usual_threads,
                         const Context& context) {
   std::deque<SameBuild> groups = groups_of(jobs);
-  std::deque<SameBuild*> waiting;
+  std::deque<Errand> waiting;
+  std::vector<TrialJob> repeated;
   Index most_threads = 1;
   for (SameBuild& group : groups) {
-    if (!comparison.force) group.repeats = repeats_of(group.jobs[0], context.device);
-    if (group.repeats.empty()) {
-      conclude(comparison, group, Finding::unchecked);
-    } else {
-      waiting.push_back(&group);
-      most_threads = std::max(most_threads, group.repeats[0].threads);
+    const TrialJob& job = group.jobs[0];
+    const Index its_threads = job.trial->stored_threads > 0 ? job.trial->stored_threads : usual_threads;
+    most_threads = std::max(most_threads, its_threads);
+    const std::vector<Repeat> repeats =
+        comparison.force ? std::vector<Repeat>() : repeats_of(job, context.device, its_threads);
+    group.repeats_left = repeats.size();
+    if (repeats.empty()) conclude(comparison, group, Finding::unchecked);
+    for (const Repeat& repeat : repeats) {
+      const auto end = [&comparison, &group, repeat](Child& child, double) {
+        group.agrees = group.agrees && gives_again(child, repeat.expected);
+        if (--group.repeats_left == 0)
+          conclude(comparison, group, group.agrees ? Finding::reproduced : Finding::differs);
+      };
+      waiting.push_back({1, [repeat] { return repeat.command; }, end});
+      repeated.push_back(job);
     }
   }
-  if (!waiting.empty())
-    note(fmt::format("checking whether this build reproduces {} earlier runs", waiting.size()));
-
-  const Index fitting = context.device == Device::cpu ? std::max<Index>(threads() / most_threads, 1) : 1;
-  const Interruption interruption;
-  std::vector<SameBuild*> running;
-  while (!running.empty() || !waiting.empty()) {
-    for (; !waiting.empty() && std::ssize(running) < comparison.jobs.value_or(fitting); waiting.pop_front())
-      running.push_back(waiting.front());
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    if (Interruption::requested()) return false;
-    std::erase_if(running, [&](SameBuild* group) { return advance(comparison, *group); });
-  }
-  return true;
+  if (waiting.empty()) return true;
+  note("checking whether this build reproduces the earlier runs");
+  return run_side_by_side(
+      waiting, estimate_jobs(repeated, std::min<Index>(most_threads, threads()), comparison, context));
 }
 
 }  // namespace tacet::apps

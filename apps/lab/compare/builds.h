@@ -11,8 +11,9 @@ bool is_of_this_build(const PlannedTrial& trial);
 void mark_as_of_this_build(const PlannedTrial& trial);
 
 /// Marks those of the trials that this build reproduces, and moves the others into `superseded/`.
-/// Returns false if it was interrupted.
-bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob>& jobs,
+/// A trial that does not say its threads is repeated with `usual_threads`. Returns false if it was
+/// interrupted.
+bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob>& jobs, Index usual_threads,
                         const Context& context);
 
 }  // namespace tacet::apps

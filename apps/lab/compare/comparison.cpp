@@ -1,15 +1,12 @@
 #include "apps/lab/compare/comparison.h"
 
-#include <nlohmann/json.hpp>
-
 #include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/measure.h"
 #include "apps/lab/compare/report.h"
 #include "apps/lab/compare/schedule.h"
 #include "apps/lab/compare/summary.h"
-#include "engine/check.h"
-#include "engine/io/files.h"
+#include "apps/report/json_files.h"
 #include "nn/data/corpus.h"
 #include "nn/train/presets.h"
 
@@ -42,10 +39,9 @@ void write_comparison(const Comparison& comparison, const Json& result) {
   add_comparison(page, result);
   page.save();
   internal::write_file(comparison.out + "/results.csv", comparison_csv(result));
-  internal::write_file(comparison.out + "/results.json",
-                       result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  write_json(comparison.out + "/results.json", result);
   internal::write_file(comparison.out + "/seeds.svg",
-                       draw(seed_dots(result["rows"], result["metric"]), page.palette()).svg);
+                       draw(seed_dots(result, result["rows"], result["metric"]), page.palette()).svg);
 }
 
 }  // namespace
@@ -56,7 +52,7 @@ std::string setting_text(const Setting& setting) {
 
 Words Comparison::words(const Context& context) const {
   Words all{"compare"};
-  for (const std::string& word : definition_words(attention)) all.push_back(word);
+  for (const std::string& word : definition_words(defined_texts())) all.push_back(word);
   for (const std::string& word : flag_words(train)) all.push_back(word);
   for (const Sweep& sweep : sweeps) {
     Words values;
@@ -98,8 +94,8 @@ std::string default_preset_in(const std::string& folder) {
 
 Json run_comparison(const Comparison& comparison, const Context& context) {
   const std::vector<PlannedRow> rows = plan_comparison(comparison, context);
-  std::string trouble = train_trials(comparison, rows, context);
-  if (!trouble.starts_with("interrupted") && !measure_trials(rows, context))
+  auto [trouble, interrupted] = train_trials(comparison, rows, context);
+  if (!interrupted && !measure_trials(rows, context))
     trouble = "interrupted while measuring the runs; the same command continues from here";
   // Another shard may finish while this one writes, and its fuller report must not be the one that is lost.
   Json result, latest;

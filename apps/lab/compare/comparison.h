@@ -1,7 +1,7 @@
 // A comparison: every variant, at every setting, on every seed.
 //   plan.cpp     checks the request and lists its trials
 //   builds.cpp   checks those that another build of the program trained
-//   schedule.cpp trains those that are not yet done, and outcome.cpp records how each ended
+//   schedule.cpp trains those that are not yet done, and records how each ended
 //   measure.cpp  evaluates the finished ones at other lengths
 //   summary.cpp  turns the records into rows, and verdicts.cpp judges those
 //   display.cpp  shows them as text and CSV, and report.cpp as a page

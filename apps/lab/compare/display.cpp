@@ -4,11 +4,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/verdicts.h"
 #include "apps/report/csv.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
+#include "nn/models/model_config.h"
 
 namespace tacet::apps {
 namespace {
@@ -90,25 +90,6 @@ std::string clause_for(const Headline& headline, const std::string& verdict, con
   return subject + " " + (named.size() == 1 ? of_one : of_many);
 }
 
-std::string meaning_of(const std::string& metric) {
-  const std::map<std::string, std::string> meanings{
-      {"best_valid_loss",
-       "the validation loss of each run's best weights, in nats a token. That text also chose those weights; "
-       "a test split would not have"},
-      {"test_loss", "the test loss, in nats a token, of the weights that were best on validation"},
-      {"hidden_future_loss",
-       "the validation loss of each run's last weights with the future hidden, since some variant reads it "
-       "and its valid_loss is not real"},
-      {"test_hidden_future_loss",
-       "the test loss of each run's best weights with the future hidden, since some variant reads it and its "
-       "test_loss is not real"},
-      {second_half_loss,
-       "the loss of each run's best weights on the second half of the validation text, in nats a token"},
-      {"accuracy", "the share of fresh test questions that each run's last weights answer right"},
-      {"error", "the squared error of each run's last weights on fresh test sequences"}};
-  return meanings.at(metric);
-}
-
 Words notes_on_row(const Json& row, const Json& result) {
   const std::string metric = result["metric"];
   const std::string label = row["label"];
@@ -177,7 +158,8 @@ std::string comparison_answer(const Json& result) {
 }
 
 std::string comparison_basis(const Json& result) {
-  std::string basis = fmt::format("The verdicts rest on {}.", meaning_of(Headline(result).metric));
+  const std::string meaning = result["about_metrics"][Headline(result).metric]["meaning"];
+  std::string basis = fmt::format("The verdicts rest on {}.", meaning);
   if (result.contains("best_rates")) {
     basis += fmt::format(" Each variant's rate was chosen by {}, on other data.",
                          result["best_rates_chooser"].get<std::string>());
@@ -210,8 +192,7 @@ Words further_metrics(const Json& result) {
   Words found;
   for (const std::string metric : result["metrics"]) {
     if (metric == "hallucination" && all_hallucinate) continue;
-    if (metric == "hallucination" || metric == "mass_unanswerable" || metric.starts_with("loss_at_"))
-      found.push_back(metric);
+    if (result["about_metrics"][metric]["own_table"] == true) found.push_back(metric);
   }
   return found;
 }

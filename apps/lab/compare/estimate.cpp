@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/train_plan.h"
-#include "engine/check.h"
+#include "apps/lab/tasks/task.h"
+#include "engine/context.h"
 #include "engine/device.h"
-#include "nn/train/training.h"
 
 namespace tacet::apps {
 namespace {
@@ -32,56 +32,55 @@ class StepWatch {
   double seconds_ = 0, total_ = 0;
 };
 
-double task_trial_seconds(const PlannedRow& row, const Context& context) {
-  struct SeenEnough {};
-  TaskRequest request = row.train.task_request(row.attention, context);
-  const Index steps = request.steps.value_or(find_entry(task_entries(), request.task)->steps);
+double trial_seconds(const PlannedRow& row, const Context& context) {
+  const Recipe& recipe = row.config.recipe;
+  internal::RunConfig brief = row.config;
+  brief.recipe.optimiser.rate = brief.recipe.optimiser.last_rate = 0;
+  brief.recipe.optimiser.steps = brief.recipe.eval_every = 1000;
   StepWatch watch;
-  request.steps = 50;
-  request.rate = 1e-9;  // so few that each is reported, and too gentle to diverge
-  request.progress = [&](Index done, Index, double) {
-    watch.steps_done(done);
-    if (watch.has_seen_enough()) throw SeenEnough{};
-  };
-  try {
-    run_task(request);
-  } catch (const SeenEnough&) {
-    // The rest of the training, and the tests, are not wanted.
+  const TrainingHooks hooks{.after_steps = [&](Index done, double, double) { watch.steps_done(done); },
+                            .interrupted = [&] { return watch.has_seen_enough(); }};
+  Index testing = 50;  // in steps that would take as long
+  if (brief.is_task()) {
+    task_named(brief.task.name).run({.config = brief, .hooks = hooks});
+  } else {
+    const Corpus corpus = plan_new_run(row.train, row.attention, context).corpus;
+    Training training(brief, corpus, context.device);
+    watch = {};
+    training.run(nullptr, {}, hooks);
+    // Scoring a token takes about a third as long as training on it.
+    const Index validations = 1 + (recipe.optimiser.steps - 1) / recipe.eval_every;
+    testing =
+        (validations * corpus.valid.size() + corpus.test.size()) / (3 * recipe.batch * recipe.model.length);
   }
-  constexpr Index steps_worth_of_testing = 50;
-  return watch.seconds_a_step() * static_cast<double>(steps + steps_worth_of_testing);
-}
-
-double text_trial_seconds(const PlannedRow& row, const Context& context) {
-  TrainPlan plan = plan_new_run(row.train, row.attention, context);
-  const Recipe recipe = plan.config.recipe;
-  Recipe& brief = plan.config.recipe;
-  brief.optimiser.rate = brief.optimiser.last_rate = 0;
-  brief.optimiser.steps = brief.eval_every = 1000;
-  Training training(plan.config, plan.corpus, context.device);
-  StepWatch watch;
-  training.run(nullptr, {},
-               {.after_steps = [&](Index done, double, double) { watch.steps_done(done); },
-                .interrupted = [&] { return watch.has_seen_enough(); }});
-
-  // Scoring a token takes about a third as long as training on it.
-  const Index validations = 1 + (recipe.optimiser.steps - 1) / recipe.eval_every;
-  const Index scored = validations * plan.corpus.valid.size() + plan.corpus.test.size();
-  const Index steps = recipe.optimiser.steps + scored / (3 * recipe.batch * recipe.model.length);
-  return watch.seconds_a_step() * static_cast<double>(steps);
+  return watch.seconds_a_step() * static_cast<double>(recipe.optimiser.steps + testing);
 }
 
 }  // namespace
 
-TrialCost estimate_trial(const PlannedRow& row, const Context& context) {
+Index estimate_jobs(std::vector<TrialJob>& jobs, Index threads_each, const Comparison& comparison,
+                    const Context& context) {
+  const int cores = threads();
+  set_threads(static_cast<int>(threads_each));
   reset_peak_memory(context.device);
-  double seconds = 0;
-  try {
-    seconds = row.train.task ? task_trial_seconds(row, context) : text_trial_seconds(row, context);
-  } catch (const internal::Diverged&) {
-    // A formula may fail at any rate. Its trials will end as soon, and be reported.
+  std::map<const PlannedRow*, double> seconds;
+  for (TrialJob& job : jobs) {
+    try {
+      if (seconds.emplace(job.row, 0).second) seconds[job.row] = trial_seconds(*job.row, context);
+    } catch (const Diverged&) {
+      // A formula may fail at any rate. Its trials will end as soon, and be reported.
+    }
+    job.seconds = seconds[job.row];
   }
-  return {seconds, static_cast<double>(memory_use(context.device).peak)};
+  set_threads(cores);
+  const auto memory = memory_use(context.device);
+  internal::allocator(context.device).release_cache();  // the trials need that memory
+
+  // The allocator's cache, the best weights and this process come on top of a trial's peak.
+  const auto by_memory = static_cast<Index>(memory.total / (2 * memory.peak + 1));
+  const Index by_cores =
+      context.device == Device::cpu ? cores / threads_each : 1;  // trials on one GPU would slow each other
+  return comparison.jobs.value_or(std::max<Index>(std::min(by_memory, by_cores), 1));
 }
 
 }  // namespace tacet::apps

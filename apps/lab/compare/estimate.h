@@ -4,12 +4,10 @@
 
 namespace tacet::apps {
 
-struct TrialCost {
-  double seconds = 0, bytes = 0;
-};
-
-/// Times a few steps of the row in this process, with the threads that are set. Throws Error if the model
-/// cannot be trained, as when it does not fit the memory.
-TrialCost estimate_trial(const PlannedRow& row, const Context& context);
+/// Sets each job's `seconds`, by timing a few steps of its row in this process. Returns how many jobs may run
+/// at once with `threads_each`: --jobs, or else as many as fit the cores and the memory. Throws Error if a
+/// model cannot be trained.
+Index estimate_jobs(std::vector<TrialJob>& jobs, Index threads_each, const Comparison& comparison,
+                    const Context& context);
 
 }  // namespace tacet::apps

@@ -1,13 +1,12 @@
 #include "apps/lab/compare/measure.h"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/lab/compare/outcome.h"
 #include "apps/lab/tokens/positions.h"
-#include "engine/io/files.h"
+#include "apps/report/json_files.h"
 #include "nn/models/causality.h"
 #include "nn/runs/run.h"
 
@@ -40,7 +39,7 @@ void measure_trial(const PlannedRow& row, const PlannedTrial& trial, const Conte
   for (const Measure& measure : row.measures) {
     if (is_missing(measure)) outcome["measured"][measure.name] = measured(*run.model, tokens, measure);
   }
-  write_outcome(trial, outcome);
+  write_json(trial.outcome_file(), outcome);
 }
 
 }  // namespace

@@ -1,10 +1,8 @@
 #include "apps/lab/compare/outcome.h"
 
-#include <nlohmann/json.hpp>
-
 #include "apps/lab/compare/builds.h"
-#include "engine/error.h"
-#include "engine/io/files.h"
+#include "apps/report/json_files.h"
+#include "nn/train/loop.h"
 
 namespace tacet::apps {
 
@@ -13,24 +11,15 @@ Json read_outcome(const PlannedTrial& trial) {
 }
 
 Json stored_outcome(const PlannedTrial& trial) {
-  if (!internal::path_exists(trial.outcome_file()) || holds_other_run(trial)) return {};
-  const Json outcome = Json::parse(internal::read_file(trial.outcome_file()), nullptr, false);
-  const bool finished =
-      outcome.contains("metrics") && outcome.contains("warnings") && outcome.contains("hardware");
-  return finished || outcome.contains("diverged") ? outcome : Json();
-}
-
-void write_outcome(const PlannedTrial& trial, const Json& outcome) {
-  internal::write_file(trial.outcome_file(),
-                       outcome.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-}
-
-bool holds_other_run(const PlannedTrial& trial) {
-  try {
-    return inputs_of(internal::config_of_run(trial.folder)) != trial.inputs;
-  } catch (const Error&) {
-    return false;  // no language model's run can be read there
-  }
+  if (!internal::path_exists(trial.outcome_file())) return {};
+  Json outcome = Json::parse(internal::read_file(trial.outcome_file()), nullptr, false);
+  if (outcome.contains("diverged")) return outcome;
+  if (!outcome.contains("metrics") || !outcome.contains("warnings") || !outcome.contains("hardware"))
+    return {};
+  // The training loop judges only the training loss, and in earlier releases not even that.
+  if (internal::has_run_away(outcome["metrics"].value("valid_loss", 0.0)))
+    return {{"diverged", "the loss ran away"}};
+  return outcome;
 }
 
 }  // namespace tacet::apps

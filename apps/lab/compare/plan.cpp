@@ -9,7 +9,7 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/cli/train_plan.h"
-#include "apps/lab/tasks/fit.h"
+#include "apps/lab/tasks/task.h"
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
@@ -78,17 +78,11 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
   return rows;
 }
 
-struct CheckedRow {
-  std::string identity;  // all that decides its results, apart from the seed
-  std::string inputs;
-  std::string files;  // the hashes of the text and of --from, which all rows share
-  std::string model;  // the same for two names that differ only in spelling
-};
-
-/// Every layer in full: a formula by its text, the parts in order, and each option even at its default.
-std::string spelt_out(const std::vector<Variant>& layers, bool has_position_table) {
-  std::string text = has_position_table ? "table" : "";
-  for (const Variant& variant : layers) {
+/// The same for two names that differ only in spelling. It has every layer in full: a formula by its text,
+/// the parts in order, and each option even at its default.
+std::string spelt_out(const ModelConfig& model) {
+  std::string text = model.has_position_table() ? "table" : "";
+  for (const Variant& variant : model.variants()) {
     text += "/" + (variant.formula().empty() ? variant.base() : variant.formula());
     for (const internal::Part* part : internal::parts_of(variant)) {
       if (part != &internal::base_of(variant) && part->name != "nope") text += "_" + part->name;
@@ -100,64 +94,76 @@ std::string spelt_out(const std::vector<Variant>& layers, bool has_position_tabl
   return text;
 }
 
-std::vector<Measure> measures_for(const Comparison& comparison, const PlannedRow& row,
-                                  const TrainPlan& plan) {
-  const ModelConfig& model = plan.config.recipe.model;
-  std::vector<Measure> measures;
+void add_measures(const Comparison& comparison, PlannedRow& row, const Corpus& corpus) {
+  const ModelConfig& model = row.config.recipe.model;
   for (const Index length : comparison.eval_lengths) {
-    require(length >= 1 && length < plan.corpus.valid.size(),
-            "--eval-length must be from 1 to {}, to fit the validation text, not {}",
-            plan.corpus.valid.size() - 1, length);
+    require(length >= 1 && length < corpus.valid.size(),
+            "--eval-length must be from 1 to {}, to fit the validation text, not {}", corpus.valid.size() - 1,
+            length);
     require(length <= model.table_rows() || !model.has_position_table(),
             "{} learns {} positions, so --eval-length cannot be {}; add --positions rope", row.attention,
             model.table_rows(), length);
-    measures.push_back({fmt::format("loss_at_{}", length), length});
+    row.measures.push_back({fmt::format("loss_at_{}", length), length});
+    row.metrics.emplace_back(loss_metric(row.measures.back().name)).has_own_table = true;
   }
   const auto is_rate = [](const auto& setting) { return setting.first == "lr"; };
-  if (std::ranges::any_of(row.settings, is_rate) && plan.corpus.test.empty() && plan.corpus.valid.size() >= 4)
-    measures.insert(measures.end(), {{first_half_loss}, {second_half_loss}});
-  return measures;
+  if (std::ranges::none_of(row.settings, is_rate) || !corpus.test.empty() || corpus.valid.size() < 4) return;
+  row.measures.insert(row.measures.end(), {{first_half_loss}, {second_half_loss}});
+  row.metrics.push_back(loss_metric(first_half_loss));
+  row.metrics.push_back(loss_metric(
+      second_half_loss,
+      "the loss of each run's best weights on the second half of the validation text, in nats a token"));
 }
 
-/// Throws if the row cannot be trained.
-CheckedRow check_row(const Comparison& comparison, PlannedRow& row, const Context& context) {
-  if (row.train.task) {
-    require(comparison.eval_lengths.empty(), "--eval-length has no meaning with --task; leave one out");
-    const TaskRequest request = row.train.task_request(row.attention, context);
-    check_task(request);
-    const std::optional<ModelConfig> model = task_model(request);
-    row.resolved = model ? model->resolved() : row.attention;
-    return {.identity = listed(flag_words(row.train), " ") + " " + row.attention + " " +
-                        to_string(context.device) + formulas_of_task(row.attention),
-            .model = spelt_out(task_variants(request), model && model->has_position_table())};
-  }
+/// Works out the row's config and metrics. Throws if it cannot be trained.
+void complete_row(const Comparison& comparison, PlannedRow& row, const Context& context) {
   const TrainPlan plan = plan_new_run(row.train, row.attention, context);
-  const ModelConfig& model = plan.config.recipe.model;
-  plan.corpus.require_windows(model.length);
-  row.resolved = model.resolved();
-  row.splits = plan.corpus.contents;
-  row.measures = measures_for(comparison, row, plan);
-  row.guessing_loss = std::log(static_cast<double>(model.vocabulary));
-  const std::string inputs = inputs_of(plan.config);
-  return {.identity = inputs,
-          .inputs = inputs,
-          .files = plan.config.fingerprint + plan.config.from_fingerprint,
-          .model = spelt_out(model.variants(), model.has_position_table())};
+  row.config = plan.config;
+  if (row.config.is_task()) {
+    require(comparison.eval_lengths.empty(), "--eval-length has no meaning with --task; leave one out");
+    row.metrics = task_named(row.config.task.name).metrics;
+    row.metrics.push_back(loss_metric("train_loss"));
+  } else {
+    plan.corpus.require_windows(row.config.recipe.model.length);
+    row.splits = plan.corpus.contents;
+    row.metrics = text_metrics();
+    add_measures(comparison, row, plan.corpus);
+  }
+  for (const Metric& cost : cost_metrics()) row.metrics.push_back(cost);
 }
 
-std::string trial_folder_name(std::string label, std::uint64_t seed, const std::string& identity) {
-  std::replace_if(
-      label.begin(), label.end(),
-      [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, '-');
-  return fmt::format("{:.80}-seed{}-{:012x}", label, seed, Random(0).fork(identity).word() >> 16U);
-}
+/// Finds each trial its folder. The hash in a name differs between formats, so only a folder's config says
+/// what it holds.
+class TrialFolders {
+ public:
+  explicit TrialFolders(const std::string& out) : out_(out), configs_(stored_trials(out)) {
+    for (const auto& [folder, config] : configs_)
+      by_inputs_[{inputs_of(config), config.recipe.seed}] = folder;
+  }
+
+  PlannedTrial trial(std::string name, const std::string& inputs, std::uint64_t seed) const {
+    if (const auto found = by_inputs_.find({inputs, seed}); found != by_inputs_.end())
+      return {seed, found->second, configs_.at(found->second).threads};
+    const auto is_odd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; };
+    std::ranges::replace_if(name, is_odd, '-');
+    std::string folder = fmt::format("{}/trials/{:.80}-seed{}-{:.12}", out_, name, seed, inputs);
+    while (configs_.contains(folder))
+      folder += '+';  // the run that is there read other inputs than it should
+    return {seed, folder};
+  }
+
+ private:
+  std::string out_;
+  std::map<std::string, internal::RunConfig> configs_;
+  std::map<std::pair<std::string, std::uint64_t>, std::string> by_inputs_;
+};
 
 }  // namespace
 
 std::string inputs_of(internal::RunConfig config) {
   // Without what differs between the seeds of a row, or between machines that train the same trial.
   config.from = "";
-  config.set_data({});
+  config.data = {};
   config.threads = 1;
   config.recipe.seed = 0;
   config.recipe.save_every = 0;
@@ -166,7 +172,6 @@ std::string inputs_of(internal::RunConfig config) {
   model.attention += " " + model.resolved();
   model.trained_length = model.table_rows();
   model.trained_thetas.clear();
-  config.dropout_hash = 1;  // either hash makes the same experiment
   return fmt::format("{:016x}", Random(0).fork(internal::serialised(config)).word());
 }
 
@@ -175,9 +180,9 @@ std::map<std::string, internal::RunConfig> stored_trials(const std::string& out)
   std::error_code none_yet;
   for (const auto& entry : std::filesystem::directory_iterator(out + "/trials", none_yet)) {
     try {
-      found.emplace(entry.path(), internal::config_of_run(entry.path()));
+      found.emplace(entry.path(), stored_config(entry.path()));
     } catch (const Error&) {
-      continue;  // a task, or a run that has not saved yet
+      continue;  // a run that has not saved yet
     }
   }
   return found;
@@ -188,7 +193,7 @@ Words TrialJob::train_words(Device device, Index threads, const std::string& out
   words.insert(words.begin(), "train");
   words.insert(words.end(), {"--attention", row->attention, "--seed", std::to_string(trial->seed), "--device",
                              to_string(device), "--threads", std::to_string(threads), "--out", out, mode});
-  for (const std::string& word : definition_words(row->attention)) words.push_back(word);
+  for (const std::string& word : definition_words(row->config.recipe.model.formulas)) words.push_back(word);
   return words;
 }
 
@@ -246,12 +251,9 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
   require(trials <= most_trials, "that is {} runs, and the limit is {}; shorten the lists", trials,
           most_trials);
 
-  // A folder's name depends on the format of its config.json, so only the config says what the folder holds.
-  std::map<std::pair<std::string, std::uint64_t>, std::string> stored;
-  for (const auto& [folder, config] : stored_trials(comparison.out))
-    stored[{inputs_of(config), config.recipe.seed}] = folder;
+  const TrialFolders folders(comparison.out);
   std::vector<PlannedRow> rows;
-  std::string files;
+  std::vector<Variant> variants;
   for (const PlannedRow& setting : settings) {
     std::map<std::string, std::string> name_of_model;
     for (const std::string& name : names) {
@@ -260,21 +262,23 @@ std::vector<PlannedRow> plan_comparison(const Comparison& comparison, const Cont
       row.label = name + row.label;
       if (comparison.rates.contains(name)) row.train.rate = comparison.rates.at(name);
       row.is_trained_here = !comparison.trains_here || comparison.trains_here(name);
-      const CheckedRow checked = check_row(comparison, row, context);
-      if (rows.size() == 1) files = checked.files;
-      require(checked.files == files,
+      complete_row(comparison, row, context);
+      const internal::RunConfig& first = rows[0].config;
+      require(row.config.fingerprint == first.fingerprint &&
+                  row.config.from_fingerprint == first.from_fingerprint,
               "the text or the --from run is being changed; wait until it is not, or use a copy");
-      const std::string& twin = name_of_model.emplace(checked.model, name).first->second;
+      const ModelConfig& model = row.config.recipe.model;
+      const std::string& twin = name_of_model.emplace(spelt_out(model), name).first->second;
       require(twin == name, "'{}' and '{}' are the same model{}, {}; drop one", twin, name,
-              setting.label.empty() ? "" : " at" + setting.label, internal::shortest_pattern(row.resolved));
-      for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed) {
-        std::string folder = comparison.out + "/trials/" + trial_folder_name(name, seed, checked.identity);
-        const auto elsewhere = stored.find({checked.inputs, seed});
-        if (elsewhere != stored.end() && !internal::path_exists(folder)) folder = elsewhere->second;
-        row.trials.push_back({seed, folder, checked.inputs});
-      }
+              setting.label.empty() ? "" : " at" + setting.label,
+              internal::shortest_pattern(model.resolved()));
+      if (&setting == settings.data()) std::ranges::copy(model.variants(), std::back_inserter(variants));
+      const std::string inputs = inputs_of(row.config);
+      for (std::uint64_t seed = context.seed; seed < context.seed + comparison.seeds; ++seed)
+        row.trials.push_back(folders.trial(name, inputs, seed));
     }
   }
+  warn_of_idle_formulas(variants);
   return rows;
 }
 

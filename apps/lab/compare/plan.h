@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/lab/compare/comparison.h"
-#include "nn/runs/run_config.h"
+#include "apps/lab/metric.h"
 
 namespace tacet::apps {
 
@@ -11,7 +11,7 @@ struct PlannedTrial {
   /// Its name ends in a hash of everything that decides the result, the text included. So a folder is reused
   /// only for the very same trial, and a changed comparison overwrites none.
   std::string folder;
-  std::string inputs;  // what `inputs_of` must give for its run; empty for a task, which reads no file
+  Index stored_threads = 0;  // of the run that is there already, if it says
 
   /// Written last, when the trial has finished or diverged.
   std::string outcome_file() const { return folder + "/outcome.json"; }
@@ -30,12 +30,12 @@ inline constexpr const char* second_half_loss = "second_half_loss";
 /// One variant at one setting of the swept flags.
 struct PlannedRow {
   std::string attention, label;
-  std::string resolved;                                   // the layers' names as they run
   std::string splits;                                     // what each holds, if it trains on a text
   std::vector<std::pair<std::string, Setting>> settings;  // by flag, without its dashes
   TrainFlags train;
+  internal::RunConfig config;  // what those flags come to, on the first seed
+  Metrics metrics;             // all that its trials may report
   std::vector<PlannedTrial> trials;
-  double guessing_loss = 0;  // of a language model that knows only the size of its vocabulary
   std::vector<Measure> measures;
   bool is_trained_here = true;
 };

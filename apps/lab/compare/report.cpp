@@ -1,21 +1,17 @@
 #include "apps/lab/compare/report.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/statistics.h"
-#include "apps/lab/compare/verdicts.h"
-#include "engine/check.h"
-#include "engine/io/files.h"
+#include "apps/report/json_files.h"
 
 namespace tacet::apps {
 namespace {
 
-const char* direction_text(const std::string& metric) {
-  const int direction = better_direction(metric);
-  if (direction == 0) return "";
-  return direction > 0 ? " (higher is better)" : " (lower is better)";
+std::string direction_text(const Json& result, const std::string& metric) {
+  const std::string better = result["about_metrics"][metric]["better"];
+  return better == "neither" ? "" : fmt::format(" ({} is better)", better);
 }
 
 DotRow dots_of(const Json& row, const Json& found) {
@@ -28,12 +24,10 @@ DotRow dots_of(const Json& row, const Json& found) {
 Series learning_curve(const Json& row, const std::string& metric) {
   std::map<double, std::vector<double>> by_step;
   for (const std::string folder : row["runs"]) {
-    if (!internal::path_exists(folder + "/metrics.jsonl")) continue;
-    for (const std::string& line : split(internal::read_file(folder + "/metrics.jsonl"), '\n')) {
-      const Json point = Json::parse(line, nullptr, false);
+    for (const Json& point : read_steps(folder + "/metrics.jsonl")) {
       const std::string key =
           metric == "hidden_future_loss" && !point.contains(metric) ? "valid_loss" : metric;
-      if (point.contains("step") && point.contains(key)) by_step[point["step"]].push_back(point[key]);
+      if (point.contains(key)) by_step[point["step"]].push_back(point[key]);
     }
   }
   Series curve{.name = row["label"], .mark = Series::Mark::both};
@@ -60,9 +54,12 @@ std::vector<LinePlot> plot_by_setting(const Json& rows, const LinePlot& empty,
 }
 
 std::vector<LinePlot> learning_curves(const Json& result) {
-  const std::string ranking = result["metric"];
-  std::string metric = ranking.ends_with("_loss") ? "valid_loss" : "train_loss";
-  if (ranking.ends_with("hidden_future_loss")) metric = "hidden_future_loss";
+  const Json& metrics = result["metrics"];
+  const auto is_reported = [&](const char* name) {
+    return std::count(metrics.begin(), metrics.end(), name) > 0;
+  };
+  std::string metric = is_reported("train_loss") ? "train_loss" : "valid_loss";
+  if (is_reported("hidden_future_loss")) metric = "hidden_future_loss";
   const LinePlot empty{.title = "Learning curves",
                        .x_label = "step (measured at the dots; shading: lowest to highest seed)",
                        .y_label = metric,
@@ -105,9 +102,9 @@ std::vector<LinePlot> sweep_curves(const Json& result) {
 
 std::vector<Figure> further_figures(const Json& result, Palette& palette) {
   const Headline headline(result);
-  std::vector<Figure> figures{draw(seed_dots(headline.rows, headline.metric), palette)};
+  std::vector<Figure> figures{draw(seed_dots(result, headline.rows, headline.metric), palette)};
   for (const std::string& metric : further_metrics(result))
-    figures.push_back(draw(seed_dots(headline.rows, metric), palette));
+    figures.push_back(draw(seed_dots(result, headline.rows, metric), palette));
   for (const auto& plots : {position_curves(result), sweep_curves(result), learning_curves(result)}) {
     for (const LinePlot& plot : plots) figures.push_back(draw(plot, palette));
   }
@@ -121,18 +118,10 @@ std::vector<Figure> further_figures(const Json& result, Palette& palette) {
   return figures;
 }
 
-}  // namespace
-
-DotPlot seed_dots(const Json& rows, const std::string& metric) {
-  DotPlot plot{metric + direction_text(metric), "a dot for each seed; the mean in its 95% interval"};
-  for (const Json& row : rows)
-    plot.rows.push_back(row.contains(metric) ? dots_of(row, row[metric]) : DotRow{row["label"]});
-  return plot;
-}
-
-DotPlot difference_dots(const Json& rows, const std::string& metric) {
+/// A dot for each seed's difference from the baseline.
+DotPlot difference_dots(const Json& result, const Json& rows, const std::string& metric) {
   DotPlot plot{.title = fmt::format("{}, less that of {}{}", metric, rows[0]["attention"].get<std::string>(),
-                                    direction_text(metric)),
+                                    direction_text(result, metric)),
                .x_label = "a dot for each seed; the mean in its 95% interval, uncorrected",
                .marks_zero = true};
   for (const Json& row : rows) {
@@ -142,13 +131,23 @@ DotPlot difference_dots(const Json& rows, const std::string& metric) {
   return plot;
 }
 
+}  // namespace
+
+DotPlot seed_dots(const Json& result, const Json& rows, const std::string& metric) {
+  DotPlot plot{metric + direction_text(result, metric), "a dot for each seed; the mean in its 95% interval"};
+  for (const Json& row : rows)
+    plot.rows.push_back(row.contains(metric) ? dots_of(row, row[metric]) : DotRow{row["label"]});
+  return plot;
+}
+
 void add_comparison(Page& page, const Json& result) {
   constexpr std::size_t most_open_rows = 8;
   const Headline headline(result);
   for (const Json& row : result["rows"])
     page.palette().colour_of(row["attention"]);  // the variants choose first
   page.answer(comparison_answer(result));
-  if (const DotPlot differences = difference_dots(headline.rows, headline.metric); !differences.rows.empty())
+  if (const DotPlot differences = difference_dots(result, headline.rows, headline.metric);
+      !differences.rows.empty())
     page.figures({draw(differences, page.palette())});
   page.paragraph(comparison_basis(result));
   for (const std::string& line : comparison_notes(result)) page.paragraph(line);

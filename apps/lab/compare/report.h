@@ -10,9 +10,7 @@ namespace tacet::apps {
 /// The answer and the plot of the differences, then the main table; all else is folded away.
 void add_comparison(Page& page, const Json& result);
 
-/// A dot for each seed.
-DotPlot seed_dots(const Json& rows, const std::string& metric);
-/// A dot for each seed's difference from the baseline.
-DotPlot difference_dots(const Json& rows, const std::string& metric);
+/// A dot for each seed of these rows of the result.
+DotPlot seed_dots(const Json& result, const Json& rows, const std::string& metric);
 
 }  // namespace tacet::apps

@@ -1,34 +1,19 @@
 #include "apps/lab/compare/schedule.h"
 
 #include <algorithm>
-#include <chrono>
 #include <filesystem>
-#include <list>
-#include <nlohmann/json.hpp>
-#include <thread>
 
-#include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/lab/compare/builds.h"
 #include "apps/lab/compare/estimate.h"
 #include "apps/lab/compare/outcome.h"
-#include "engine/check.h"
-#include "engine/context.h"
+#include "apps/lab/compare/side_by_side.h"
+#include "apps/report/json_files.h"
 #include "engine/device.h"
+#include "nn/runs/run_folder.h"
 
 namespace tacet::apps {
 namespace {
-
-struct RunningJob {
-  TrialJob job;
-  Child child;
-  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
-
-  RunningJob(const TrialJob& job, const Words& words) : job(job), child(words) {}
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  }
-};
 
 /// This shard's, seed by seed, so that a comparison that is cut short still has every variant.
 std::vector<TrialJob> own_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows) {
@@ -42,150 +27,115 @@ std::vector<TrialJob> own_trials(const Comparison& comparison, const std::vector
   return jobs;
 }
 
-class Scheduler {
+void announce(const std::vector<TrialJob>& jobs, std::size_t skipped, Index slots) {
+  const std::string skipping = skipped > 0 ? fmt::format(" (skipping {} already finished)", skipped) : "";
+  if (jobs.empty()) return note("nothing to train" + skipping);
+  if (!jobs[0].row->splits.empty()) note("splits:\n" + jobs[0].row->splits);
+  std::vector<double> ends(slots);
+  for (const TrialJob& job : jobs) *std::ranges::min_element(ends) += job.seconds;
+  note(fmt::format("runs: {} to train{}, {} at a time: estimated time about {}", jobs.size(), skipping,
+                   std::min<Index>(slots, std::ssize(jobs)),
+                   format_duration(std::max(1.0, std::ranges::max(ends)))));
+}
+
+std::string divergence_file(const TrialJob& job) {
+  return job.trial->folder + "/" + internal::run_files::diverged;
+}
+
+bool read_other_inputs(const TrialJob& job) {
+  try {
+    return inputs_of(internal::config_of_any_run(job.trial->folder)) != inputs_of(job.row->config);
+  } catch (const Error&) {
+    return false;  // it ended before its first save
+  }
+}
+
+/// Writes the outcome of each trial that ends, and remembers why others have none.
+class Recorder {
  public:
-  Scheduler(const Comparison& comparison, const std::vector<TrialJob>& all, const Context& context)
-      : comparison_(comparison), context_(context) {
-    for (const TrialJob& job : all) {
-      if (comparison.force || read_outcome(*job.trial).is_null()) jobs_.push_back(job);
+  Recorder(std::size_t jobs, std::string hardware) : jobs_(jobs), hardware_(std::move(hardware)) {}
+
+  void record(const TrialJob& job, Child& child, double seconds) {
+    Json outcome;
+    std::string ending = "done in " + format_duration(seconds);
+    try {
+      const Json metrics = child.result();
+      outcome = {{"metrics", metrics}, {"warnings", child.warnings()}, {"hardware", hardware_}};
+    } catch (const std::exception& failure) {
+      ending = failure.what();
+      if (internal::path_exists(divergence_file(job))) outcome = {{"diverged", ending}};
     }
-    skipped_ = std::ssize(all) - std::ssize(jobs_);
-    // Every trial gets the same threads, so that step times compare. Trials that shared a GPU would not.
-    const Index cores = threads(), trials = std::ssize(all);
-    slots_ = context.device == Device::cpu ? std::clamp<Index>(trials, 1, cores) : 1;
-    threads_each_ = cores / slots_;
-    estimate();
-    slots_ = comparison.jobs.value_or(slots_);
+    if (read_other_inputs(job)) {
+      ending =
+          "it read another text, or another --from run, than the comparison began with, so it does not count";
+      inputs_changed_ = true;
+    } else if (outcome.is_null()) {
+      failures_.push_back(ending);
+    } else {
+      write_json(job.trial->outcome_file(), outcome);
+    }
+    note(fmt::format("[{}/{}] {}, seed {}: {}", ++ended_, jobs_, job.row->label, job.trial->seed, ending));
   }
 
-  std::string run() {
-    claim_report_folder(comparison_.out);
-    announce();
-    const Interruption interruption;
-    Progress progress("all runs", 100);
-    std::size_t next = 0;
-    while (!running_.empty() || next < jobs_.size()) {
-      while (next < jobs_.size() && std::ssize(running_) < slots_) start(jobs_[next++]);
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      if (Interruption::requested()) return stop();
-      running_.remove_if([&](RunningJob& running) {
-        if (!running.child.has_ended()) return false;
-        progress.clear();
-        record(running);
-        return true;
-      });
-      if (inputs_changed_) next = jobs_.size();  // those still to start would read the wrong files too
-      show(progress);
-    }
+  bool inputs_changed() const { return inputs_changed_; }
+
+  Trouble trouble(bool interrupted) const {
+    if (interrupted)
+      return {
+          fmt::format("interrupted after {} of {} runs; the same command continues from here", ended_, jobs_),
+          true};
     if (inputs_changed_)
-      return "the text or the --from run changed during the comparison, and the runs that read the new one "
-             "were discarded; put it back to go on, or run the command again to start over with it";
-    return failures_.empty()
-               ? ""
-               : fmt::format("{} of {} runs failed, the first with: {}; the same command tries them again",
-                             failures_.size(), jobs_.size(), failures_[0]);
+      return {
+          "the text or the --from run changed during the comparison, and the runs that read the new one "
+          "were discarded; put it back to go on, or run the command again to start over with it"};
+    if (failures_.empty()) return {};
+    return {fmt::format("{} of {} runs failed, the first with: {}; the same command tries them again",
+                        failures_.size(), jobs_, failures_[0])};
   }
 
  private:
-  void estimate() {
-    const int cores = threads();
-    set_threads(static_cast<int>(threads_each_));
-    std::map<const PlannedRow*, TrialCost> costs;
-    double bytes = 1;
-    for (TrialJob& job : jobs_) {
-      if (!costs.contains(job.row)) costs[job.row] = estimate_trial(*job.row, context_);
-      expected_ += job.seconds = costs[job.row].seconds;
-      bytes = std::max(bytes, costs[job.row].bytes);
-    }
-    set_threads(cores);
-    internal::allocator(context_.device).release_cache();  // the trials need that memory
-    // The allocator's cache, the best weights and this process come on top of a trial's peak.
-    const double fitting = static_cast<double>(memory_use(context_.device).total) / (2 * bytes);
-    slots_ = static_cast<Index>(std::clamp(fitting, 1.0, static_cast<double>(slots_)));
-  }
-
-  void announce() const {
-    if (!jobs_.empty() && !jobs_[0].row->splits.empty()) note("splits:\n" + jobs_[0].row->splits);
-    const std::string skipping = skipped_ > 0 ? fmt::format(" (skipping {} already finished)", skipped_) : "";
-    std::vector<double> ends(slots_);
-    for (const TrialJob& job : jobs_) *std::min_element(ends.begin(), ends.end()) += job.seconds;
-    note(jobs_.empty()
-             ? "nothing to train" + skipping
-             : fmt::format("runs: {} to train{}, {} at a time: estimated time about {}", jobs_.size(),
-                           skipping, std::min<Index>(slots_, std::ssize(jobs_)),
-                           format_duration(std::max(1.0, *std::max_element(ends.begin(), ends.end())))));
-  }
-
-  void start(const TrialJob& job) {
-    // A task takes seconds, so it starts over.
-    const bool afresh = comparison_.force || job.row->train.task || holds_other_run(*job.trial);
-    std::filesystem::remove(job.trial->outcome_file());
-    mark_as_of_this_build(*job.trial);
-    running_.emplace_back(job, job.train_words(context_.device, threads_each_, job.trial->folder,
-                                               afresh ? "--force" : "--resume"));
-  }
-
-  void record(RunningJob& running) {
-    const TrialJob& job = running.job;
-    const std::string name = fmt::format("{}, seed {}", job.row->label, job.trial->seed);
-    Json outcome;
-    std::string ending = "done in " + format_duration(running.seconds());
-    try {
-      const Json metrics = running.child.result();
-      outcome = {{"metrics", metrics},
-                 {"warnings", running.child.warnings()},
-                 {"hardware", fmt::format("{} ({} for each run)", describe(context_.device), threads_each_)}};
-    } catch (const std::exception& failure) {
-      ending = failure.what();
-      if (ending.starts_with("training diverged")) outcome = {{"diverged", ending}};
-    }
-    if (holds_other_run(*job.trial)) {
-      ending =
-          "it read another text, or another --from run, than the comparison began with, so it does not count";
-      outcome = nullptr;
-      inputs_changed_ = true;
-    }
-    if (outcome.is_null()) {
-      failures_.push_back(ending);
-    } else {
-      write_outcome(*job.trial, outcome);
-    }
-    done_ += job.seconds;
-    note(fmt::format("[{}/{}] {}: {}", ++ended_, jobs_.size(), name, ending));
-  }
-
-  void show(Progress& progress) {
-    double done = done_;
-    for (const RunningJob& running : running_) done += std::min(running.seconds(), 0.9 * running.job.seconds);
-    const auto percent = static_cast<Index>(100 * done / expected_);
-    if (percent != std::exchange(percent_, percent)) progress.update(percent);
-  }
-
-  std::string stop() {
-    for (const RunningJob& running : running_) running.child.ask_to_stop();
-    running_.clear();
-    return fmt::format("interrupted after {} of {} runs; the same command continues from here", ended_,
-                       jobs_.size());
-  }
-
-  const Comparison& comparison_;
-  const Context& context_;
-  std::vector<TrialJob> jobs_;
-  std::list<RunningJob> running_;
+  std::size_t jobs_, ended_ = 0;
+  std::string hardware_;
   Words failures_;
-  Index slots_ = 1, threads_each_ = 1, skipped_ = 0, ended_ = 0, percent_ = 0;
-  double expected_ = 0, done_ = 0;  // in expected seconds
   bool inputs_changed_ = false;
 };
 
 }  // namespace
 
-std::string train_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows,
-                         const Context& context) {
-  const std::vector<TrialJob> jobs = own_trials(comparison, rows);
-  if (!check_other_builds(comparison, jobs, context))
-    return "interrupted while checking another build's runs; the same command continues from here";
-  return Scheduler(comparison, jobs, context).run();
+Trouble train_trials(const Comparison& comparison, const std::vector<PlannedRow>& rows,
+                     const Context& context) {
+  std::vector<TrialJob> jobs = own_trials(comparison, rows);
+  // Every trial gets the same threads, so that their step times compare.
+  const Index sharers = context.device == Device::cpu ? std::clamp<Index>(std::ssize(jobs), 1, threads()) : 1;
+  const Index threads_each = threads() / sharers;
+  if (!check_other_builds(comparison, jobs, threads_each, context))
+    return {"interrupted while checking another build's runs; the same command continues from here", true};
+
+  const auto is_done = [&](const TrialJob& job) {
+    return !comparison.force && !read_outcome(*job.trial).is_null();
+  };
+  const std::size_t skipped = std::erase_if(jobs, is_done);
+  const Index slots = estimate_jobs(jobs, threads_each, comparison, context);
+  claim_report_folder(comparison.out);
+  announce(jobs, skipped, slots);
+
+  Recorder recorder(jobs.size(), fmt::format("{} ({} for each run)", describe(context.device), threads_each));
+  std::deque<Errand> waiting;
+  for (const TrialJob& job : jobs) {
+    const auto begin = [&] {
+      std::filesystem::remove(job.trial->outcome_file());
+      std::filesystem::remove(divergence_file(job));
+      mark_as_of_this_build(*job.trial);
+      return job.train_words(context.device, threads_each, job.trial->folder,
+                             comparison.force ? "--force" : "--resume");
+    };
+    const auto end = [&](Child& child, double seconds) {
+      recorder.record(job, child, seconds);
+      if (recorder.inputs_changed()) waiting.clear();  // those would read the wrong files too
+    };
+    waiting.push_back({job.seconds, begin, end});
+  }
+  return recorder.trouble(!run_side_by_side(waiting, slots));
 }
 
 }  // namespace tacet::apps

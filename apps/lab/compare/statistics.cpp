@@ -29,32 +29,39 @@ double standard_error(const std::vector<double>& values) {
 
 }  // namespace
 
-double student_t_95(int degrees) { return quantile(boost::math::students_t(degrees), 0.975); }
+std::vector<double> values_of(const BySeed& by_seed) {
+  std::vector<double> values;
+  for (const auto& entry : by_seed) values.push_back(entry.second);
+  return values;
+}
 
 Interval Interval::of(const std::vector<double>& values) {
   const double mean = mean_of(values);
-  const double reach =
-      values.size() > 1 ? student_t_95(static_cast<int>(values.size()) - 1) * standard_error(values) : 0;
+  if (values.size() == 1) return {mean, mean, mean};
+  const boost::math::students_t student(static_cast<double>(values.size() - 1));
+  const double reach = quantile(student, 0.975) * standard_error(values);
   return {mean, mean - reach, mean + reach};
 }
 
-double seed_difference(double ours, double theirs) {
-  const double resolution = std::numeric_limits<float>::epsilon() * std::abs(theirs);
-  return std::abs(ours - theirs) < resolution ? 0 : ours - theirs;
+BySeed paired_differences(const BySeed& ours, const BySeed& theirs) {
+  BySeed differences;
+  for (const auto& [seed, value] : ours) {
+    if (!theirs.contains(seed)) continue;
+    const double difference = value - theirs.at(seed);
+    const double resolution = std::numeric_limits<float>::epsilon() * std::abs(theirs.at(seed));
+    differences[seed] = std::abs(difference) < resolution ? 0 : difference;
+  }
+  return differences;
 }
 
-double p_value(const std::vector<double>& differences) {
+double p_value(const std::vector<double>& differences, Metric::Scale scale) {
+  const auto degrees = static_cast<double>(differences.size() - 1);
   const double size = std::abs(mean_of(differences));
+  const bool are_equal = deviation_of(differences) < 1e-4 * size;  // but for rounding
+  if (scale == Metric::Scale::share && are_equal) return std::pow(0.5, degrees);
   const double error = standard_error(differences);
   if (error == 0) return size > 0 ? 0 : 1;
-  const boost::math::students_t student(static_cast<double>(differences.size() - 1));
-  return 2 * cdf(complement(student, size / error));
-}
-
-double p_value_of_counts(const std::vector<double>& differences) {
-  const double size = std::abs(mean_of(differences));
-  const bool are_equal = size > 0 && deviation_of(differences) < 1e-4 * size;  // but for rounding
-  return are_equal ? std::pow(0.5, static_cast<double>(differences.size() - 1)) : p_value(differences);
+  return 2 * cdf(complement(boost::math::students_t(degrees), size / error));
 }
 
 std::vector<double> holm_corrected(const std::vector<double>& p_values) {

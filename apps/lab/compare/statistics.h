@@ -1,9 +1,18 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "apps/lab/metric.h"
+
 namespace tacet::apps {
+
+/// One measurement for each seed that finished.
+using BySeed = std::map<std::uint64_t, double>;
+
+std::vector<double> values_of(const BySeed& by_seed);
 
 /// A mean and its 95% Student-t interval. One value has no spread to measure, and then all three are equal.
 struct Interval {
@@ -13,19 +22,18 @@ struct Interval {
   static Interval of(const std::vector<double>& values);
 };
 
-/// The t within ±t of zero of which 95% of Student's distribution lies.
-double student_t_95(int degrees);
+/// `ours` less `theirs`, on the seeds that both have. Pairing cancels the luck that two variants share.
+/// A difference that f32 cannot resolve counts as 0: rounding errs much the same way on every seed, so a test
+/// would take it for a finding.
+BySeed paired_differences(const BySeed& ours, const BySeed& theirs);
 
-/// `ours` less `theirs`, or 0 where f32 cannot tell them apart. Rounding errs much the same way on every
-/// seed, so a test would take it for a finding.
-double seed_difference(double ours, double theirs);
+/// A corrected p-value below this gives a verdict.
+inline constexpr double significance = 0.05;
 
-/// The two-sided p-value of Student's test that two or more differences have a mean of 0.
-double p_value(const std::vector<double>& differences);
-
-/// The same for shares of a test set. Those can differ by the very same count on a few seeds by chance, and
-/// then show no spread; there this is the sign test's.
-double p_value_of_counts(const std::vector<double>& differences);
+/// The two-sided p-value of Student's test that two or more differences have a mean of 0. Shares of a test
+/// set can differ by the very same count on a few seeds by chance, and then show no spread; there it is the
+/// sign test's.
+double p_value(const std::vector<double>& differences, Metric::Scale scale = Metric::Scale::other);
 
 /// Holm's correction. Where a corrected value is under 0.05, the chance that any such finding among them all
 /// is false is under 5%.

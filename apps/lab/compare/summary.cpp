@@ -1,6 +1,7 @@
 #include "apps/lab/compare/summary.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -13,14 +14,6 @@
 
 namespace tacet::apps {
 namespace {
-
-using BySeed = std::map<std::uint64_t, double>;
-
-std::vector<double> seed_values(const BySeed& by_seed) {
-  std::vector<double> values;
-  for (const auto& entry : by_seed) values.push_back(entry.second);
-  return values;
-}
 
 void add_once(Words& words, const std::string& word) {
   if (std::count(words.begin(), words.end(), word) == 0) words.push_back(word);
@@ -39,11 +32,12 @@ struct RowRecord {
     static const BySeed none;
     return metrics.contains(metric) ? metrics.at(metric) : none;
   }
+  const Metric& declared(const std::string& metric) const { return *find_entry(plan->metrics, metric); }
   /// Lower is better. A diverged seed has no value to average, but counts before any value does.
   std::pair<double, double> badness(const std::string& metric) const {
     if ((*this)[metric].empty()) return {HUGE_VAL, 0};
     return {static_cast<double>(diverged.size()),
-            -better_direction(metric) * Interval::of(seed_values((*this)[metric])).mean};
+            -static_cast<int>(declared(metric).better) * Interval::of(values_of((*this)[metric])).mean};
   }
   bool shares_settings(const RowRecord& other, const std::string& except = "") const {
     return std::equal(plan->settings.begin(), plan->settings.end(), other.plan->settings.begin(),
@@ -51,24 +45,24 @@ struct RowRecord {
   }
 };
 
-/// A loss can run away and still be finite, and it would then swamp any mean. No model starts near this
-/// limit.
-bool has_exploded(const Json& metrics) {
-  return std::max(metrics.value("train_loss", 0.0), metrics.value("valid_loss", 0.0)) > 1e4;
+/// The loss of a language model that knows only the size of its vocabulary.
+double guessing_loss(const PlannedRow& row) {
+  return std::log(static_cast<double>(row.config.recipe.model.vocabulary));
 }
 
 /// Seeds that finished, but fell far behind what the variant can do. docs/laboratory.md lists these rules.
 std::vector<std::uint64_t> collapsed_seeds(const RowRecord& row, const std::string& metric) {
-  const std::vector<double> values = seed_values(row[metric]);
+  const std::vector<double> values = values_of(row[metric]);
   if (values.empty()) return {};
   const double least = *std::min_element(values.begin(), values.end());
   const double most = *std::max_element(values.begin(), values.end());
+  const Metric::Scale scale = row.declared(metric).scale;
   std::vector<std::uint64_t> seeds;
   for (const auto& [seed, value] : row[metric]) {
     const bool silent = row["dead_rows"].contains(seed) && row["dead_rows"].at(seed) >= 0.99;
-    const bool behind = metric == "accuracy" ? most >= 0.99 && value < 0.98
-                        : metric == "error"  ? value > 2 * least
-                                             : value > least + 0.5 || value > 1.1 * row.plan->guessing_loss;
+    bool behind = value > 2 * least;
+    if (scale == Metric::Scale::share) behind = most >= 0.99 && value < 0.98;
+    if (scale == Metric::Scale::loss) behind = value > least + 0.5 || value > 1.1 * guessing_loss(*row.plan);
     if (silent || behind) seeds.push_back(seed);
   }
   return seeds;
@@ -82,15 +76,6 @@ std::vector<std::uint64_t> overfitted_seeds(const RowRecord& row) {
     if (row["valid_loss"].at(seed) > best + clear_rise) seeds.push_back(seed);
   }
   return seeds;
-}
-
-/// Seed by seed, which cancels the luck that two variants share.
-std::vector<double> paired_differences(const BySeed& ours, const BySeed& theirs) {
-  std::vector<double> differences;
-  for (const auto& [seed, value] : ours) {
-    if (theirs.contains(seed)) differences.push_back(seed_difference(value, theirs.at(seed)));
-  }
-  return differences;
 }
 
 /// The seeds' mean at each position, and the lowest and highest of them.
@@ -111,6 +96,13 @@ Json setting_json(const Setting& setting) {
   const double* number = std::get_if<double>(&setting);
   if (number == nullptr) return setting_text(setting);
   return *number == std::floor(*number) && *number < 0x1p53 ? Json(std::lround(*number)) : Json(*number);
+}
+
+Json about(const Metric& metric) {
+  constexpr std::array directions{"lower", "neither", "higher"};
+  return {{"better", directions.at(static_cast<int>(metric.better) + 1)},
+          {"meaning", metric.meaning},
+          {"own_table", metric.has_own_table}};
 }
 
 class Summary {
@@ -137,7 +129,9 @@ class Summary {
               {"metrics", metrics_},
               {"hardware", listed(hardware_, "; ")},
               {"rows", rows_json(all, metric_)}};
-    if (chooser_ != "train_loss") json["guessing_loss"] = records_[0].plan->guessing_loss;
+    const PlannedRow& first = *records_[0].plan;
+    for (const Metric& metric : first.metrics) json["about_metrics"][metric.name] = about(metric);
+    if (!first.config.is_task()) json["guessing_loss"] = guessing_loss(first);
     // Until every rate has been tried, a variant's best could be set against another's worst.
     const auto finished = [](const Json& row) { return row["pending"] == 0; };
     if (best.size() == all.size() || !std::all_of(json["rows"].begin(), json["rows"].end(), finished))
@@ -157,8 +151,8 @@ class Summary {
   /// other data than it is judged on. A task's batches are always fresh, so its last training loss is such
   /// data.
   void choose_metrics(const PlannedRow& row) {
-    if (row.train.task) {
-      metric_ = best_rates_metric_ = row.train.task == "track" ? "error" : "accuracy";
+    if (row.config.is_task()) {
+      metric_ = best_rates_metric_ = row.metrics[0].name;
       chooser_ = "train_loss";
       return;
     }
@@ -174,8 +168,7 @@ class Summary {
   void read(RowRecord& row, const PlannedTrial& trial) {
     const Json outcome = read_outcome(trial);
     if (outcome.is_null()) return;
-    if (outcome.contains("diverged") || has_exploded(outcome["metrics"]))
-      return row.diverged.push_back(trial.seed);
+    if (outcome.contains("diverged")) return row.diverged.push_back(trial.seed);
     row.finished.push_back(trial.seed);
     row.folders.push_back(trial.folder);
     for (const Json& warning : outcome["warnings"]) add_once(row.warnings, warning);
@@ -183,7 +176,8 @@ class Summary {
     for (const auto& item : outcome["metrics"].items()) {
       // A run that was resumed after its last step has timed none.
       const bool untimed = (item.key() == "ms_per_step" || item.key() == "tokens_per_s") && item.value() == 0;
-      if (!item.value().is_number_float() || item.key() == "seconds" || untimed) continue;
+      if (find_entry(row.plan->metrics, item.key()) == nullptr || !item.value().is_number() || untimed)
+        continue;
       row.metrics[item.key()][trial.seed] = item.value();
       add_once(metrics_, item.key());
     }
@@ -233,7 +227,7 @@ class Summary {
       const Index ahead = std::distance(ranking.begin(), ranking.lower_bound(row->badness(ranking_metric)));
       json.push_back(row_json(*row, *baseline, 1 + ahead));
     }
-    for (const std::string& metric : metrics_) add_verdicts(json, metric);
+    for (const std::string& metric : metrics_) add_verdicts(json, rows[0]->declared(metric));
     for (Json& row : json) {
       if (!row.contains(ranking_metric) || !row[ranking_metric].contains("difference")) continue;
       const std::string verdict = row[ranking_metric]["difference"]["verdict"];
@@ -243,17 +237,18 @@ class Summary {
   }
 
   Json row_json(const RowRecord& row, const RowRecord& baseline, Index rank) const {
-    Json json{
-        {"attention", row.plan->attention}, {"resolved", row.plan->resolved}, {"label", row.plan->label}};
+    Json json{{"attention", row.plan->attention},
+              {"resolved", row.plan->config.recipe.model.resolved()},
+              {"label", row.plan->label}};
     for (const auto& [flag, value] : row.plan->settings) json[flag] = setting_json(value);
     if (!row.finished.empty()) json["rank"] = rank;
     if (row.parameters) json["parameters"] = *row.parameters;
     for (const std::string& metric : metrics_) {
       if (row[metric].empty()) continue;
-      json[metric] = interval_json(metric, seed_values(row[metric]));
-      const std::vector<double> differences = paired_differences(row[metric], baseline[metric]);
+      json[metric] = interval_json(row.declared(metric), values_of(row[metric]));
+      const std::vector<double> differences = values_of(paired_differences(row[metric], baseline[metric]));
       if (&row != &baseline && !differences.empty())
-        json[metric]["difference"] = difference_json(metric, differences);
+        json[metric]["difference"] = difference_json(row.declared(metric), differences);
     }
     for (const auto& [metric, seeds] : row.by_position) json[metric]["by_position"] = positions_json(seeds);
     const std::vector<std::uint64_t> collapsed = collapsed_seeds(row, metric_);

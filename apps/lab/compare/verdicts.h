@@ -2,21 +2,20 @@
 #pragma once
 
 #include "apps/cli/command.h"
+#include "apps/lab/metric.h"
 
 namespace tacet::apps {
 
 inline constexpr const char* unclear_verdict = "no clear difference";
-
-/// +1 if more of this metric is better, −1 if less is, and 0 if neither.
-int better_direction(const std::string& metric);
+inline constexpr const char* diverged_verdict = "no verdict: some seeds diverged";
 
 /// `mean`, `low`, `high` and `seeds`. The interval of a share stays within 0 and 1.
-Json interval_json(const std::string& metric, const std::vector<double>& values);
+Json interval_json(const Metric& metric, const std::vector<double>& values);
 /// The same for differences between two rows' values.
-Json difference_json(const std::string& metric, const std::vector<double>& differences);
+Json difference_json(const Metric& metric, const std::vector<double>& differences);
 
 /// Gives each row's `difference` in this metric its `verdict`, with the `p` that is corrected for all of
 /// them, and where it is unclear `seeds_needed`.
-void add_verdicts(Json& rows, const std::string& metric);
+void add_verdicts(Json& rows, const Metric& metric);
 
 }  // namespace tacet::apps

@@ -15,16 +15,16 @@ void tracking_claims(Study& study) {
                 "yes", against(seeds_of(result, name, "error"), seeds_of(result, name, "kalman_error")),
                 holds_if(seed_mean(seeds_of(result, name, "error_ratio")) <= 1.4));
   }
-  const Seeds ours = seeds_of(result, afa, "error"), rotary = seeds_of(result, "sm_rope", "error");
+  const BySeed ours = seeds_of(result, afa, "error"), rotary = seeds_of(result, "sm_rope", "error");
   study.claim("track: afa beats sm_rope", "yes", against(ours, rotary), is_lower(ours, rotary));
 }
 
 void outlier_claims(Study& study) {
   const std::string stem = "afa:output=predict:weight=";
-  const Json result = study.compare(
-      "outliers", {stem + "student,gauss,none", {.task = "track", .task_options = {.outliers = 0.1}}});
-  const Seeds robust = seeds_of(result, stem + "student", "error");
-  const auto claim_below = [&](const char* what, const Seeds& other) {
+  const Json result =
+      study.compare("outliers", {stem + "student,gauss,none", {.task = "track", .outliers = 0.1}});
+  const BySeed robust = seeds_of(result, stem + "student", "error");
+  const auto claim_below = [&](const char* what, const BySeed& other) {
     study.claim(fmt::format("outliers: student weights beat {}", what), "yes", against(robust, other),
                 is_lower(robust, other));
   };
@@ -40,9 +40,9 @@ void length_claims(Study& study) {
   const Json result = study.compare("text", {"sm_rope,afa", model});
   const Words eval{"eval", "--length",
                    fmt::format("{},{},{},{}", length, 2 * length, 4 * length, 8 * length)};
-  const std::vector<Json> afa = study.on_each_run(result, "afa", eval);
-  const std::vector<Json> rotary = study.on_each_run(result, "sm_rope", eval);
-  const auto perplexity = [](const std::vector<Json>& answers, int doublings) {
+  const Answers afa = study.on_each_run(result, "afa", eval);
+  const Answers rotary = study.on_each_run(result, "sm_rope", eval);
+  const auto perplexity = [](const Answers& answers, int doublings) {
     return picked(answers, fmt::format("/rows/{}/perplexity", doublings));
   };
   study.claim(

@@ -13,23 +13,23 @@ std::string fourier_with(const std::string& option) { return "sm_fourier:" + opt
 
 void shape_claims(Study& study, const Json& result) {
   const auto loss = [&](const std::string& name) { return seeds_of(result, name, "valid_loss"); };
-  const Seeds softmax = loss("sm"), fourier = loss(usual_fourier), morlet = loss("sm_morlet");
+  const BySeed softmax = loss("sm"), fourier = loss(usual_fourier), morlet = loss("sm_morlet");
   study.claim("sm_fourier has a lower loss than sm", "0.32 against 1.47", against(fourier, softmax),
               is_lower(fourier, softmax));
   const double gain = seed_mean(softmax) - seed_mean(fourier);
   study.claim("it gains about a nat", "1.15", format_figure(gain), holds_if(gain > 0.9));
-  const Seeds hidden = seeds_of(result, usual_fourier, "hidden_future_loss");
+  const BySeed hidden = seeds_of(result, usual_fourier, "hidden_future_loss");
   study.claim("the gain stays when the future is hidden", not_in_paper, against(hidden, softmax),
               is_lower(hidden, softmax));
 
-  const Seeds dc = loss(fourier_with("shape=dc"));
-  const Seeds nyquist = loss(fourier_with("shape=nyquist"));
-  const Seeds hat = loss(fourier_with("shape=hat"));
+  const BySeed dc = loss(fourier_with("shape=dc"));
+  const BySeed nyquist = loss(fourier_with("shape=nyquist"));
+  const BySeed hat = loss(fourier_with("shape=hat"));
   study.claim("shape=dc does harm", "2.02 against 1.47", against(dc, softmax), is_lower(softmax, dc));
   study.claim("shape=nyquist does harm", "1.81 against 1.47", against(nyquist, softmax),
               is_lower(softmax, nyquist));
   study.claim("the hat beats the Gaussian", "yes", against(hat, fourier), is_lower(hat, fourier));
-  const Seeds narrow = loss(fourier_with("band=0.5")), broad = loss(fourier_with("band=16"));
+  const BySeed narrow = loss(fourier_with("band=0.5")), broad = loss(fourier_with("band=16"));
   study.claim("band=2 beats 0.5 and 16", "yes",
               against(fourier, narrow) + " and " + format_figure(seed_mean(broad)),
               both(is_lower(fourier, narrow), is_lower(fourier, broad)));
@@ -42,9 +42,9 @@ void gap_claim(Study& study, const Json& result) {
   Words gaps;
   bool sorts_rightly = true;
   for (const char* name : {"sm", usual_fourier}) {
-    const std::vector<Json> answers = study.on_each_run(result, name, {"eval", "--gap"});
+    const Answers answers = study.on_each_run(result, name, {"eval", "--gap"});
     const double gap = seed_mean(picked(answers, "/gap"));
-    sorts_rightly = sorts_rightly && (gap > 4) != answers[0].contains("hidden_future_loss");
+    sorts_rightly = sorts_rightly && (gap > 4) != answers.begin()->second.contains("hidden_future_loss");
     gaps.push_back(fmt::format("{} {:.2f}", name, gap));
   }
   study.claim("a gap over 4 tells clean from leaking", "yes", listed(gaps), holds_if(sorts_rightly));
@@ -56,8 +56,8 @@ void coverage_claim(Study& study, const Json& result, const std::string& option,
   const auto leak = [&](double value) {
     const std::string name =
         value == usual ? usual_fourier : fourier_with(fmt::format("{}={}", option, value));
-    return seed_differences(seeds_of(result, name, "hidden_future_loss"),
-                            seeds_of(result, name, "valid_loss"));
+    return paired_differences(seeds_of(result, name, "hidden_future_loss"),
+                              seeds_of(result, name, "valid_loss"));
   };
   Series line{.x = values, .mark = Series::Mark::both};
   for (const double value : values) line.y.push_back(seed_mean(leak(value)));

@@ -5,9 +5,9 @@
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/report.h"
+#include "apps/report/json_files.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
-#include "engine/io/files.h"
 #include "nn/train/presets.h"
 #include "ops/attention/core/catalogue.h"
 
@@ -138,8 +138,7 @@ Json run_league(const StudyOptions& study, const LeagueOptions& league, const Co
   page.table(table);
   page.save();
   result["report"] = page.path();
-  internal::write_file(out + "/results.json",
-                       result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  write_json(out + "/results.json", result);
   context.print(
       fmt::format("\n{}\n{}\n\nreport: {}\n", format_table(table), comparison_answer(result), page.path()));
   return result;

@@ -14,7 +14,7 @@ void exactness_claim(Study& study) {
       relative_error(attend_named(variant, inputs),
                      attend_named(variant, placed(inputs, DType::f64, Device::cpu), {.plain = true}));
   study.claim_of_code("it equals direct evaluation, to f32's rounding", "9e-08", fmt::format("{:.1e}", error),
-                      holds_if(error < 1e-6));
+                      error < 1e-6);
 }
 
 void inertness_claims(Study& study) {
@@ -23,18 +23,18 @@ void inertness_claims(Study& study) {
   };
   const double partly = moved("sm_o:closure=attention"), wholly = moved("sm_o");
   study.claim_of_code("with attention alone closed, a zero token has an effect", "7.98",
-                      fmt::format("{:.2f}", partly), holds_if(partly > 0.01));
+                      fmt::format("{:.2f}", partly), partly > 0.01);
   study.claim_of_code("with all closed, it has none", "about 0", fmt::format("{:.1e}", wholly),
-                      holds_if(wholly < 1e-9));
+                      wholly < 1e-9);
 }
 
 void retrofit_claim(Study& study) {
   const Json result = study.compare("text", {"sm,sm_o", study.language_model("tiny")});
-  const Seeds before = seeds_of(result, "sm", "best_valid_loss");
-  const Seeds after = picked(study.on_each_run(result, "sm", {"eval", "--attention", "sm_o"}), "/loss");
+  const BySeed before = seeds_of(result, "sm", "best_valid_loss");
+  const BySeed after = picked(study.on_each_run(result, "sm", {"eval", "--attention", "sm_o"}), "/loss");
   const double margin = 0.005 * seed_mean(before);
   study.claim("put under trained weights, it moves the loss by under 0.5%", "+0.09%, +0.18%",
-              fmt::format("{:+.2g}%", 100 * seed_mean(seed_differences(after, before)) / seed_mean(before)),
+              fmt::format("{:+.2g}%", 100 * seed_mean(paired_differences(after, before)) / seed_mean(before)),
               both(is_no_higher(after, before, margin), is_no_higher(before, after, margin)), {"sm"});
 }
 

@@ -10,28 +10,27 @@
 namespace tacet::apps {
 namespace {
 
-void claim_accuracy(Study& study, const std::string& what, double published, const Seeds& ours) {
+void claim_accuracy(Study& study, const std::string& what, double published, double ours) {
   const double slack = published == 1 ? 0.01 : 0.05;
-  study.claim(what, percent({published}), percent(ours),
-              holds_if(std::abs(seed_mean(ours) - published) <= slack));
+  study.claim(what, percent(published), percent(ours), holds_if(std::abs(ours - published) <= slack));
 }
 
 void recall_claims(Study& study) {
   const Json result = study.compare("recall", {"sm,sm_fir,pn_fir_tau", {.task = "recall"}});
-  claim_accuracy(study, "recall: sm", 0.445, seeds_of(result, "sm", "accuracy"));
+  claim_accuracy(study, "recall: sm", 0.445, seed_mean(seeds_of(result, "sm", "accuracy")));
   for (const std::string name : {"sm_fir", "pn_fir_tau"})
-    claim_accuracy(study, "recall: " + name, 1, seeds_of(result, name, "accuracy"));
+    claim_accuracy(study, "recall: " + name, 1, seed_mean(seeds_of(result, name, "accuracy")));
 }
 
 void decoy_claims(Study& study) {
   const Json result = study.compare("decoy", {"sm,sm_fir,pn_fir,pn_fir_c,pn_fir_tau", {.task = "decoy"}});
   for (const std::string name : {"sm_fir", "pn_fir_tau"}) {
-    Seeds worst{1};
+    double worst = 1;
     for (const char* metric : {"decoy_0.05", "decoy_0.2", "decoy_0.5", "decoy_1"})
-      worst[0] = std::min(worst[0], seed_mean(seeds_of(result, name, metric)));
+      worst = std::min(worst, seed_mean(seeds_of(result, name, metric)));
     claim_accuracy(study, "decoy: " + name + ", at its worst ε", 1, worst);
   }
-  const Seeds right = seeds_of(result, "pn_fir", "accuracy"), dead = seeds_of(result, "pn_fir", "dead_rows");
+  const BySeed right = seeds_of(result, "pn_fir", "accuracy"), dead = seeds_of(result, "pn_fir", "dead_rows");
   study.claim("decoy: rows of pn_fir die", "64%, 45% dead",
               fmt::format("{}, {} dead", percent(right), percent(dead)),
               holds_if(seed_mean(right) < 0.95 && seed_mean(dead) > 0.1));
@@ -43,7 +42,7 @@ void abstain_claims(Study& study) {
       "abstain", {"sm_fir,sparsemax_fir,entmax_fir:gain=2,sink_fir,pn_fir_c,pn_fir_tau," + warm_start,
                   {.task = "abstain"}});
   for (const std::string name : {"sm_fir", "sparsemax_fir", "entmax_fir:gain=2"}) {
-    const Seeds wrong = seeds_of(result, name, "hallucination");
+    const BySeed wrong = seeds_of(result, name, "hallucination");
     study.claim("abstain: " + name + " hallucinates", "27–34%", percent(wrong),
                 holds_if(seed_mean(wrong) > 0.22 && seed_mean(wrong) < 0.39), {name});
   }
@@ -56,7 +55,7 @@ void abstain_claims(Study& study) {
   claim_leak("pn_fir_c", "it leaks", 0.1, 1);
   claim_leak("pn_fir_tau", "0.002", 0, 0.01);
   for (const std::string& name : {std::string("pn_fir_tau"), warm_start}) {
-    const Seeds right = seeds_of(result, name, "accuracy"), wrong = seeds_of(result, name, "hallucination");
+    const BySeed right = seeds_of(result, name, "accuracy"), wrong = seeds_of(result, name, "hallucination");
     study.claim(name == warm_start ? "abstain: no errors, with our start and warm"
                                    : "abstain: pn_fir_tau makes no errors",
                 name == warm_start ? not_in_paper : "100%, 0% hallucinated",
@@ -90,17 +89,17 @@ void sweep_power_and_width(Study& study) {
     }
   }
   study.figure(plot);
-  const Seeds usual = accuracy(10, 2), top = accuracy(best.first, best.second);
+  const BySeed usual = accuracy(10, 2), top = accuracy(best.first, best.second);
   study.claim("abstain: p = 10, σ = 2 is the best of nine", not_in_paper,
               fmt::format("{}; p = {}, σ = {}: {}", percent(usual), best.first, best.second, percent(top)),
-              is_lower(top, usual));
+              is_lower(top, usual, Metric::Scale::share));
 }
 
 void depth_claims(Study& study) {
   const Json result = study.compare("depth", {"sm,sm_fir", {.task = "mqar"}, {{"--layers", {1.0, 2.0}}}});
-  const Seeds filtered = seeds_of(result, "sm_fir layers=1", "accuracy");
-  const Seeds one = seeds_of(result, "sm layers=1", "accuracy");
-  const Seeds two = seeds_of(result, "sm layers=2", "accuracy");
+  const BySeed filtered = seeds_of(result, "sm_fir layers=1", "accuracy");
+  const BySeed one = seeds_of(result, "sm layers=1", "accuracy");
+  const BySeed two = seeds_of(result, "sm layers=2", "accuracy");
   study.claim("mqar: one layer does it with fir, not without", "yes",
               fmt::format("{} against {}", percent(filtered), percent(one)),
               holds_if(seed_mean(filtered) > 0.9 && seed_mean(one) < 0.6));
@@ -108,11 +107,13 @@ void depth_claims(Study& study) {
 }
 
 /// The mean over the layers, for each run.
-Seeds over_layers(const std::vector<Json>& inspections, const char* key) {
-  Seeds values;
-  for (const Json& inspection : inspections)
-    values.push_back(
-        seed_mean(picked(inspection["layers"].get<std::vector<Json>>(), fmt::format("/{}", key))));
+BySeed over_layers(const Answers& inspections, const char* key) {
+  BySeed values;
+  for (const auto& [seed, inspection] : inspections) {
+    const Json& layers = inspection["layers"];
+    for (const Json& layer : layers)
+      values[seed] += layer.at(key).get<double>() / static_cast<double>(layers.size());
+  }
   return values;
 }
 
@@ -125,11 +126,11 @@ void language_claims(Study& study) {
   const Json result = study.compare("text", {"sm,pn_fir_tau," + warm_start, model});
   const char* split = result["rows"][0].contains("test_loss") ? "test_loss" : "best_valid_loss";
   const auto perplexity = [&](const std::string& name) {
-    Seeds values = seeds_of(result, name, split);
-    for (double& value : values) value = std::exp(value);
+    BySeed values = seeds_of(result, name, split);
+    for (auto& entry : values) entry.second = std::exp(entry.second);
     return values;
   };
-  const auto claim_lower = [&](const char* what, const char* published, const Seeds& a, const Seeds& b) {
+  const auto claim_lower = [&](const char* what, const char* published, const BySeed& a, const BySeed& b) {
     study.claim(what, published, against(a, b), is_lower(a, b), {"sm", ours});
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
@@ -137,15 +138,15 @@ void language_claims(Study& study) {
   claim_lower("text: our start and warm lower it further", not_in_paper, perplexity(warm_start),
               perplexity(ours));
 
-  const std::vector<Json> inside = study.on_each_run(result, ours, {"inspect"});
-  const std::vector<Json> softmax = study.on_each_run(result, "sm", {"inspect"});
+  const Answers inside = study.on_each_run(result, ours, {"inspect"});
+  const Answers softmax = study.on_each_run(result, "sm", {"inspect"});
   claim_lower("text: less mass on the first token", "0.0031 against 0.0177",
               over_layers(inside, "first_token_mass"), over_layers(softmax, "first_token_mass"));
   claim_lower("text: fewer outliers (kurtosis)", "yes", over_layers(inside, "kurtosis"),
               over_layers(softmax, "kurtosis"));
   const auto harm = [&](const std::string& name, const Words& eval) {
-    return seed_differences(picked(study.on_each_run(result, name, eval), "/loss"),
-                            seeds_of(result, name, "best_valid_loss"));
+    return paired_differences(picked(study.on_each_run(result, name, eval), "/loss"),
+                              seeds_of(result, name, "best_valid_loss"));
   };
   const Words rounded{"eval", "--int8"};
   const Words windowed{"eval", "--window", std::to_string(recipe.model.length / 2)};
@@ -158,10 +159,11 @@ void language_claims(Study& study) {
   large.train.width = 256;
   large.train.length = 512;
   const Json larger = study.compare("wide-text", large);
-  const Seeds loss = seeds_of(larger, ours, "best_valid_loss");
-  const Seeds baseline = seeds_of(larger, "sm", "best_valid_loss");
+  const BySeed loss = seeds_of(larger, ours, "best_valid_loss");
+  const BySeed baseline = seeds_of(larger, "sm", "best_valid_loss");
+  const bool has_collapsed = loss.size() < baseline.size();  // which is what the paper denies
   study.claim("text: within 0.1 of sm at width 256, length 512", "yes", against(loss, baseline),
-              loss.size() < baseline.size() ? Verdict::fails : is_no_higher(loss, baseline, 0.1), {"sm"});
+              has_collapsed ? holds_if(false) : is_no_higher(loss, baseline, 0.1), {"sm"});
 }
 
 void speed_claims(Study& study) {
@@ -179,9 +181,9 @@ void speed_claims(Study& study) {
   const Json plain = bench(step, {"--attention", "sm", "--plain"});
   const double saved = 1 - fused["ms"].get<double>() / plain["ms"].get<double>();
   const double filter = fused["ratio"].get<double>() - 1;
-  study.claim_of_code("a step is shorter than unfused softmax's", "by 22–32%", "by " + percent({saved}),
-                      holds_if(saved >= 0.17));
-  study.claim_of_code("fir adds little to a step", "1.5%", percent({filter}), holds_if(filter <= 0.05));
+  study.claim_of_code("a step is shorter than unfused softmax's", "by 22–32%", "by " + percent(saved),
+                      saved >= 0.22);
+  study.claim_of_code("fir adds at most 5% to a step", "1.5%", percent(filter), filter <= 0.05);
 
   const Words call{"bench",       "attention",
                    "--attention", "pn_fir_tau",
@@ -190,10 +192,10 @@ void speed_claims(Study& study) {
   const auto claim_ratio = [&](const char* what, const char* key, double published) {
     const double ratio = whole[key].get<double>() / tiled[key].get<double>();
     study.claim_of_code(what, fmt::format("{:.1f} times", published), fmt::format("{:.1f} times", ratio),
-                        holds_if(ratio >= published / 2));
+                        ratio >= published);
   };
-  claim_ratio("fused attention at T = 1,024 is smaller", "peak_mib", 1887.0 / 109);
-  claim_ratio("fused attention at T = 1,024 is faster", "ms", 21.7);
+  claim_ratio("fused attention at T = 1,024 saves as much memory", "peak_mib", 1887.0 / 109);
+  claim_ratio("fused attention at T = 1,024 gains as much speed", "ms", 21.7);
 }
 
 }  // namespace

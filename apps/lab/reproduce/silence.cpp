@@ -1,6 +1,5 @@
 // The off switch's real question: when a head falls silent, does that tell anything that the output's own
 // confidence does not? `eval --calibration` asks it of a text, and the task `mqar` of keys that are absent.
-#include "apps/lab/compare/statistics.h"
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
 
@@ -18,18 +17,16 @@ DotPlot gains_plot(const std::string& where) {
 }
 
 /// Returns the gain, for a plot.
-DotRow claim_gain(Study& study, const std::string& where, const std::string& name, const Seeds& confidence,
-                  const Seeds& mass, const Seeds& both) {
-  Seeds enough = confidence;
-  for (double& value : enough) value += useful_auroc;
-  const Seeds gains = seed_differences(both, confidence);
+DotRow claim_gain(Study& study, const std::string& where, const std::string& name, const BySeed& confidence,
+                  const BySeed& mass, const BySeed& both) {
+  const std::vector<double> gains = values_of(paired_differences(both, confidence));
   const Interval gain = Interval::of(gains);
   study.claim(fmt::format("{}: the mass of {} adds at least {} to the AUROC of confidence", where, name,
                           useful_auroc),
               not_in_paper,
               fmt::format("{:+.4f} ± {:.4f} on confidence's {:.4f}; mass alone {:.4f}", gain.mean,
                           gain.high - gain.mean, seed_mean(confidence), seed_mean(mass)),
-              is_lower(enough, both), {name});
+              is_no_higher(confidence, both, -useful_auroc), {name});
   return {name, gains, gain.mean, gain.low, gain.high};
 }
 
@@ -43,7 +40,7 @@ void silence_on_text(Study& study) {
   const Json result = study.compare("text", {listed(names, ","), study.preset_model("modern")});
   DotPlot gains = gains_plot("text");
   for (const std::string& name : names) {
-    const std::vector<Json> probes = study.on_each_run(result, name, {"eval", "--calibration"});
+    const Answers probes = study.on_each_run(result, name, {"eval", "--calibration"});
     gains.rows.push_back(claim_gain(study, "text", name, picked(probes, "/auroc_confidence"),
                                     picked(probes, "/auroc_mass"), picked(probes, "/auroc_both")));
   }

@@ -6,11 +6,11 @@
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/report.h"
-#include "apps/lab/compare/statistics.h"
+#include "apps/lab/compare/verdicts.h"
+#include "apps/report/json_files.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
-#include "engine/io/files.h"
 #include "nn/data/corpus.h"
 
 namespace tacet::apps {
@@ -35,45 +35,49 @@ bool has_learned(const Json& row, const Json& result) {
 
 }  // namespace
 
-Verdict holds_if(bool holds) { return holds ? Verdict::replicates : Verdict::fails; }
-
-Verdict is_lower(const Seeds& a, const Seeds& b) {
-  if (a.size() != b.size() || a.size() < 2) return Verdict::unclear;
-  const Interval difference = Interval::of(seed_differences(a, b));
-  return difference.high < 0 ? Verdict::replicates : difference.low > 0 ? Verdict::fails : Verdict::unclear;
-}
-
-Verdict is_no_higher(const Seeds& a, const Seeds& b, double margin) {
-  Seeds allowed = b;
-  for (double& value : allowed) value += margin;
-  return is_lower(a, allowed);
-}
-
-Verdict both(Verdict a, Verdict b) { return a == Verdict::replicates || b == Verdict::fails ? b : a; }
-
-double seed_mean(const Seeds& values) { return Interval::of(values).mean; }
-
-Seeds seed_differences(Seeds a, const Seeds& b) {
-  if (a.size() != b.size()) return {seed_mean(a) - seed_mean(b)};  // a seed diverged, so they no longer pair
-  for (std::size_t i = 0; i < a.size(); ++i) a[i] = seed_difference(a[i], b[i]);
-  return a;
-}
-
-Seeds seeds_of(const Json& result, const std::string& label, const std::string& metric) {
-  return row_labelled(result, label).at(metric).at("seeds");
-}
-
-Seeds picked(const std::vector<Json>& answers, const std::string& pointer) {
-  Seeds values;
-  for (const Json& answer : answers) values.push_back(answer.at(Json::json_pointer(pointer)));
+BySeed seeds_of(const Json& result, const std::string& label, const std::string& metric) {
+  const Json& row = row_labelled(result, label);
+  BySeed values;
+  for (std::size_t i = 0; i < row["finished_seeds"].size(); ++i)
+    values[row["finished_seeds"][i]] = row.at(metric).at("seeds").at(i);
   return values;
 }
 
-std::string against(const Seeds& a, const Seeds& b) {
+BySeed picked(const Answers& answers, const std::string& pointer) {
+  BySeed values;
+  for (const auto& [seed, answer] : answers) values[seed] = answer.at(Json::json_pointer(pointer));
+  return values;
+}
+
+std::string against(const BySeed& a, const BySeed& b) {
   return fmt::format("{} against {}", format_figure(seed_mean(a)), format_figure(seed_mean(b)));
 }
 
-std::string percent(const Seeds& shares) { return fmt::format("{:.1f}%", 100 * seed_mean(shares)); }
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
+Json judge_claims(const std::vector<Claim>& claims) {
+  const auto is_tested = [](const Claim& claim) { return claim.objection.empty() && claim.evidence.p; };
+  std::vector<double> p_values;
+  for (const Claim& claim : claims) {
+    if (is_tested(claim)) p_values.push_back(claim.evidence.p.value_or(1));
+  }
+  p_values = holm_corrected(p_values);
+  auto next_p = p_values.begin();
+
+  Json judged = Json::array();
+  for (const Claim& claim : claims) {
+    Json entry{{"claim", claim.what}, {"published", claim.published}, {"ours", claim.ours}};
+    const bool holds = claim.evidence.holds;
+    std::string verdict = holds ? "replicates" : "does not replicate";
+    if (claim.published == not_in_paper) verdict = holds ? "holds" : "does not hold";
+    if (is_tested(claim)) entry["p"] = *next_p++;
+    if (entry.value("p", 0.0) >= significance) verdict = unclear_verdict;
+    if (claim.is_scaled_down) verdict += " (scaled down)";
+    entry["verdict"] = claim.objection.empty() ? verdict : claim.objection;
+    judged.push_back(entry);
+  }
+  return judged;
+}
 
 std::vector<Flag> StudyOptions::flags(const std::string& usual_out) {
   std::vector<Flag> all = text.data_flags();
@@ -91,6 +95,7 @@ Study::Study(StudyOptions options, const Context& context) : options_(std::move(
           "--steps and --seeds must be 1 or more");
   // The language models come last, and a text that will not do must not wait for them to be refused.
   require_no_pipe(options_.text.data_request());
+  options_.text.require_files_to_read();
   if (!flag_words(options_.text).empty())
     internal::load_requested_corpus(options_.text.data_request())
         .require_windows(full()    ? 4096
@@ -113,19 +118,15 @@ void Study::name_text() {
             "text. Name a text with --data.");
 }
 
-TrainFlags StudyOptions::on_text(TrainFlags model) const {
-  model.data = text.data;
-  model.valid = text.valid;
-  model.test = text.test;
-  model.format = text.format;
-  model.text_key = text.text_key;
-  model.splits = text.splits;
-  return model;
-}
-
 TrainFlags StudyOptions::preset_model(const std::string& preset) const {
-  if (!quick) return on_text({.preset = preset});
-  return on_text({.preset = preset, .layers = 2, .heads = 1, .width = 8, .length = 16});
+  TrainFlags model = text;
+  model.preset = preset;
+  if (!quick) return model;
+  model.layers = 2;
+  model.heads = 1;
+  model.width = 8;
+  model.length = 16;
+  return model;
 }
 
 TrainFlags Study::preset_model(const std::string& preset) {
@@ -145,14 +146,15 @@ TrainFlags Study::small_language_model() {
   set_scaled_down(true);
   name_text();
   limit("They are scaled down: two narrow layers on characters, with the recipe of the preset modern.");
-  return options_.on_text({.preset = "modern",
-                           .steps = 800,
-                           .layers = 2,
-                           .heads = quick() ? 1 : 4,
-                           .width = quick() ? 8 : 64,
-                           .length = quick() ? 16 : 64,
-                           .batch = 8,
-                           .eval_every = 200});
+  TrainFlags model = options_.preset_model("modern");
+  model.steps = 800;
+  model.layers = 2;
+  model.heads = model.heads.value_or(4);
+  model.width = model.width.value_or(64);
+  model.length = model.length.value_or(64);
+  model.batch = 8;
+  model.eval_every = 200;
+  return model;
 }
 
 Json Study::compare(const std::string& name, Comparison comparison) {
@@ -162,6 +164,7 @@ Json Study::compare(const std::string& name, Comparison comparison) {
   note("\n" + shell_command(comparison.words(context_)));
   try {
     const Json result = run_comparison(comparison, context_);
+    seeds_ = comparison.seeds;
     learned_.clear();
     for (const Json& row : result["rows"]) {
       if (has_learned(row, result)) learned_.insert(row["label"].get<std::string>());
@@ -181,38 +184,40 @@ Json Study::run(Words words) {
   return Child(words).result();
 }
 
-std::vector<Json> Study::on_each_run(const Json& result, const std::string& label, const Words& words) {
-  std::vector<Json> answers;
-  for (const std::string folder : row_labelled(result, label)["runs"]) {
+Answers Study::on_each_run(const Json& result, const std::string& label, const Words& words) {
+  const Json& row = row_labelled(result, label);
+  Answers answers;
+  for (std::size_t i = 0; i < row["runs"].size(); ++i) {
     Words line = words;
-    line.insert(line.begin() + 1, folder);
-    answers.push_back(run(line));
+    line.insert(line.begin() + 1, row["runs"][i].get<std::string>());
+    answers[row["finished_seeds"][i]] = run(line);
   }
   return answers;
 }
 
 void Study::claim(const std::string& what, const std::string& published, const std::string& ours,
-                  Verdict verdict, const Words& learners) {
+                  const Evidence& evidence, const Words& learners) {
   const auto is_learned = [&](const std::string& label) { return learned_.contains(label); };
-  if (!learned_.empty() && std::all_of(learners.begin(), learners.end(), is_learned))
-    return claim_of_code(what, published, ours, verdict);
-  claims_.push_back({what, published, ours, "not judged: too little was learned"});
+  std::string objection;
+  if (evidence.p && evidence.pairs < seeds_) objection = diverged_verdict;
+  if (learned_.empty() || !std::ranges::all_of(learners, is_learned))
+    objection = "not judged: too little was learned";
+  claims_.push_back({what, published, ours, evidence, objection, scaled_ || options_.steps});
 }
 
 void Study::claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
-                          Verdict verdict) {
-  const bool own = published == not_in_paper;
-  std::string word = "no clear difference";
-  if (verdict == Verdict::replicates) word = own ? "holds" : "replicates";
-  if (verdict == Verdict::fails) word = own ? "does not hold" : "does not replicate";
-  claims_.push_back({what, published, ours, word + (scaled_ || options_.steps ? " (scaled down)" : "")});
+                          bool holds) {
+  claims_.push_back({what, published, ours, holds_if(holds), "", scaled_ || options_.steps});
 }
 
 /// A study of our own has no column of published figures.
 std::vector<Words> Study::claims_table() const {
-  std::vector<Words> table = claims_;
-  const auto is_own = [](const Words& claim) { return claim[1] == not_in_paper; };
-  if (std::all_of(table.begin() + 1, table.end(), is_own)) {
+  std::vector<Words> table{{"claim", "published", "ours", "p", "verdict"}};
+  for (const Json& claim : judge_claims(claims_)) {
+    const std::string p = claim.contains("p") ? fmt::format("{:.2g}", claim["p"].get<double>()) : "";
+    table.push_back({claim["claim"], claim["published"], claim["ours"], p, claim["verdict"]});
+  }
+  if (std::ranges::all_of(claims_, [](const Claim& claim) { return claim.published == not_in_paper; })) {
     for (Words& line : table) line.erase(line.begin() + 1);
   }
   return table;
@@ -220,20 +225,19 @@ std::vector<Words> Study::claims_table() const {
 
 std::string Study::tally() const {
   std::map<std::string, int> counts;
-  for (auto claim = claims_.begin() + 1; claim != claims_.end(); ++claim) ++counts[claim->back()];
+  for (const Json& claim : judge_claims(claims_)) ++counts[claim["verdict"]];
   Words parts;
   for (const auto& [verdict, count] : counts) parts.push_back(fmt::format("“{}” for {}", verdict, count));
-  return fmt::format(
-      "Of {} claims, the verdict is {}. Each is judged by itself, with no correction for their number.",
-      claims_.size() - 1, listed(parts));
+  return fmt::format("Of {} claims, the verdict is {}. Each p is corrected for all the tests in the table.",
+                     claims_.size(), listed(parts));
 }
 
 std::string Study::text() const {
-  return (claims_.size() > 1 ? format_table(claims_table()) + "\n" : "") + listed(limits_, "\n") + "\n";
+  return fmt::format("{}\n{}\n{}\n", format_table(claims_table()), tally(), listed(limits_, "\n"));
 }
 
 Json Study::finish(Page page) const {
-  if (claims_.size() > 1) page.table(claims_table());
+  if (!claims_.empty()) page.table(claims_table());
   for (const std::string& line : limits_) page.paragraph(line);
   std::vector<Figure> figures;
   figures.reserve(plots_.size());
@@ -247,18 +251,12 @@ Json Study::finish(Page page) const {
   page.fold("The other commands that were run", [&] { page.code(listed(commands_, "\n")); });
 
   const std::string& out = options_.out.value();
-  Json result{{"claims", Json::array()},
+  Json result{{"claims", judge_claims(claims_)},
               {"limits", limits_},
               {"comparisons", comparisons_},
               {"report", out + "/report.html"}};
-  for (auto claim = claims_.begin() + 1; claim != claims_.end(); ++claim) {
-    Json& entry = result["claims"].emplace_back();
-    for (std::size_t column = 0; column < claim->size(); ++column)
-      entry[claims_[0][column]] = (*claim)[column];
-  }
   page.save();
-  internal::write_file(out + "/results.json",
-                       result.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  write_json(out + "/results.json", result);
   return result;
 }
 

@@ -6,37 +6,38 @@
 #include <set>
 #include <variant>
 #include "apps/lab/compare/comparison.h"
+#include "apps/lab/reproduce/evidence.h"
 #include "apps/report/page.h"
 #include "apps/report/plot.h"
 
 namespace tacet::apps {
 
-/// One measurement for each seed.
-using Seeds = std::vector<double>;
-
-enum class Verdict { replicates, fails, unclear };
-
 /// The published figure of a claim that is our own.
 inline constexpr const char* not_in_paper = "not in the paper";
 
-Verdict holds_if(bool holds);
-/// Whether a is below b beyond seed noise, seed by seed.
-Verdict is_lower(const Seeds& a, const Seeds& b);
-/// Whether a is above b by less than `margin`, with the whole interval of their difference below that.
-Verdict is_no_higher(const Seeds& a, const Seeds& b, double margin);
-/// A failure decides; else any doubt does.
-Verdict both(Verdict a, Verdict b);
+/// What a command printed about the run of each seed.
+using Answers = std::map<std::uint64_t, Json>;
 
-double seed_mean(const Seeds& values);
-Seeds seed_differences(Seeds a, const Seeds& b);
 /// A metric of the row with this label in a comparison's result. Throws if no seed of it finished.
-Seeds seeds_of(const Json& result, const std::string& label, const std::string& metric);
+BySeed seeds_of(const Json& result, const std::string& label, const std::string& metric);
 /// The number at a JSON pointer, such as "/rows/0/loss", in each answer.
-Seeds picked(const std::vector<Json>& answers, const std::string& pointer);
+BySeed picked(const Answers& answers, const std::string& pointer);
 
 /// Means, as "0.0123 against 0.0456" and as "44.5%".
-std::string against(const Seeds& a, const Seeds& b);
-std::string percent(const Seeds& shares);
+std::string against(const BySeed& a, const BySeed& b);
+std::string percent(double share);
+inline std::string percent(const BySeed& shares) { return percent(seed_mean(shares)); }
+
+struct Claim {
+  std::string what, published, ours;
+  Evidence evidence;
+  std::string objection;  // if not empty, it stands in the place of a verdict
+  bool is_scaled_down = false;
+};
+
+/// For each claim: `claim`, `published`, `ours` and `verdict`, and for one about a difference its `p`, after
+/// Holm's correction for all such.
+Json judge_claims(const std::vector<Claim>& claims);
 
 struct StudyOptions {
   TrainFlags text;  // only its flags about the data
@@ -46,8 +47,6 @@ struct StudyOptions {
 
   /// All but --full.
   std::vector<Flag> flags(const std::string& usual_out);
-  /// `model`, trained on the text.
-  TrainFlags on_text(TrainFlags model) const;
   /// On the text; a far smaller model if `quick`.
   TrainFlags preset_model(const std::string& preset) const;
 };
@@ -71,18 +70,18 @@ class Study {
   /// The JSON of `tacet WORDS`.
   Json run(Words words);
   /// The same for each finished run of a row, whose folder becomes the second word.
-  std::vector<Json> on_each_run(const Json& result, const std::string& label, const Words& words);
+  Answers on_each_run(const Json& result, const std::string& label, const Words& words);
 
   /// The claims that follow are marked as measured at less than the paper's size, or no longer are.
   void set_scaled_down(bool scaled) { scaled_ = scaled; }
   /// About the models of the latest comparison. It is not judged unless the rows in `learners` have learned,
   /// or without those, any row: untrained models are all as good as each other, and fail as a baseline is
   /// said to.
-  void claim(const std::string& what, const std::string& published, const std::string& ours, Verdict verdict,
-             const Words& learners = {});
+  void claim(const std::string& what, const std::string& published, const std::string& ours,
+             const Evidence& evidence, const Words& learners = {});
   /// About the code itself, such as its speed.
   void claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
-                     Verdict verdict);
+                     bool holds);
   /// Says where the study falls short of the paper.
   void limit(const std::string& text) { limits_.push_back(text); }
   void figure(const LinePlot& plot) { plots_.emplace_back(plot); }
@@ -104,7 +103,8 @@ class Study {
   const Context& context_;
   bool scaled_ = false;
   std::set<std::string> learned_;  // labels, in the latest comparison
-  std::vector<Words> claims_{{"claim", "published", "ours", "verdict"}};
+  std::size_t seeds_ = 0;          // of the latest comparison
+  std::vector<Claim> claims_;
   Words limits_, commands_;
   std::vector<std::variant<LinePlot, DotPlot>> plots_;
   Json comparisons_ = Json::object();

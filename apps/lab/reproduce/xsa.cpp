@@ -7,10 +7,10 @@ namespace {
 
 void similarity_claim(Study& study, TrainFlags model) {
   if (!study.full()) model.layers = 4;
-  const std::vector<Json> inside =
-      study.on_each_run(study.compare("depth", {"sm", model}), "sm", {"inspect"});
-  const Seeds first = picked(inside, "/layers/0/own_cosine");
-  const Seeds last = picked(inside, fmt::format("/layers/{}/own_cosine", inside[0]["layers"].size() - 1));
+  const Answers inside = study.on_each_run(study.compare("depth", {"sm", model}), "sm", {"inspect"});
+  const BySeed first = picked(inside, "/layers/0/own_cosine");
+  const BySeed last =
+      picked(inside, fmt::format("/layers/{}/own_cosine", inside.begin()->second["layers"].size() - 1));
   study.claim("cos(y, own v) is higher in the last layer than the first", "yes", against(last, first),
               is_lower(first, last));
 }
@@ -24,10 +24,10 @@ void gain_claims(Study& study, TrainFlags model, const std::string& base) {
     return seeds_of(result, fmt::format("{} length={}", name, length), "best_valid_loss");
   };
   const auto gain = [&](double length) {
-    return seed_differences(loss(base, length), loss(base + "_xsa", length));
+    return paired_differences(loss(base, length), loss(base + "_xsa", length));
   };
   for (const double length : {usual / 2, usual * 2}) {
-    const Seeds with = loss(base + "_xsa", length), without = loss(base, length);
+    const BySeed with = loss(base + "_xsa", length), without = loss(base, length);
     study.claim(fmt::format("{0}_xsa has a lower loss than {0} at length {1}", base, length),
                 "by thousandths", against(with, without), is_lower(with, without));
   }
@@ -45,7 +45,7 @@ void reproduce_xsa(Study& study) {
   const Json timed = study.run({"bench", "step", "--preset", study.full() ? "char" : "tiny", "--attention",
                                 "sm,sm_xsa", "--rounds", study.quick() ? "1" : "7"});
   const double cost = timed["rows"][1]["ratio"].get<double>() - 1;
-  study.claim_of_code("xsa adds little to a step", "almost nothing", percent({cost}), holds_if(cost <= 0.05));
+  study.claim_of_code("xsa adds at most 5% to a step", "almost nothing", percent(cost), cost <= 0.05);
   study.limit("Out of reach: the paper's benchmarks, of models with billions of parameters.");
 }
 

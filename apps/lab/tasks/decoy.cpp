@@ -1,9 +1,6 @@
 // `decoy`: a learned query must find the second token. At test time a look-alike of the first appears later
 // on. The task is easy; it shows what happens to a head whose scores all sink below zero.
-#include <nlohmann/json.hpp>
-
 #include "apps/lab/tasks/one_query.h"
-#include "engine/check.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
@@ -24,41 +21,55 @@ Tensor plant_look_alike(Puzzles& puzzles, const Tensor& table, double noise, Ran
   return concatenate({table, unit_rows(noisy) * sqrt(dot(key, key))}, 0);
 }
 
-}  // namespace
+Recipe decoy_recipe(const TrainFlags&) {
+  return one_layer_recipe({.vocabulary = decoy_vocabulary, .length = 15, .heads = 1, .width = 32}, 2000, 128,
+                          5e-3, 0);
+}
 
-Json run_decoy(const TaskRequest& request) {
-  constexpr Index width = 32;
+Json run_decoy(const TaskRun& run) {
+  const Recipe& recipe = run.config.recipe;
+  const Index width = recipe.model.width;
   Parameters parameters;
   const Parameter tokens = parameters.add("embedding", {decoy_vocabulary, width}, start_normal(1), true);
   const Parameter query = parameters.add("query_token", {1, width}, start_normal(0.1), true);
-  const QueryHead head(parameters, request, width);
+  const QueryHead head(parameters, recipe);
   const nn::Linear value(parameters, "value", width, width, {.bias = false});
   const nn::Linear read_out(parameters, "read_out", width, decoy_vocabulary);
-  parameters.initialise(request.seed, request.device);
+  parameters.initialise(recipe.seed, run.config.device);
 
   const auto table = [&] { return concatenate({tokens, query}, 0); };
   const auto answer = [&](const StepInputs& puzzles, const Tensor& embeddings) {
     const Guess found = head(puzzles, embeddings, value(embeddings));
     return Guess{read_out(found.logits), found.mass};
   };
-  const auto draw = [&](Random& random, Index) { return as_tensors(decoy_puzzles(random, *request.batch)); };
-  const Json cost =
-      fit_task(request, parameters, steady_adam(request, 0), draw,
-               [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles, table()), puzzles); });
-  if (cost["finished"] == false) return cost;
-
-  const auto test = [&](std::optional<double> noise) {
-    return test_puzzles(request, decoy_puzzles, [&](Puzzles& puzzles, Random& random) {
+  const auto draw = [&](Random& random, Index) { return as_tensors(decoy_puzzles(random, recipe.batch)); };
+  const auto loss = [&](const StepInputs& puzzles) { return puzzle_loss(answer(puzzles, table()), puzzles); };
+  const auto score = [&](std::optional<double> noise) {
+    return test_puzzles(recipe.seed, decoy_puzzles, [&](Puzzles& puzzles, Random& random) {
       const Tensor embeddings = noise ? plant_look_alike(puzzles, table(), *noise, random) : table();
-      return answer(test_inputs(request, as_tensors(puzzles)), embeddings);
+      return answer(test_inputs(run.config, as_tensors(puzzles)), embeddings);
     });
   };
-  const TestScore clean = test({});
-  Json metrics{{"accuracy", clean.accuracy}, {"dead_rows", clean.dead_rows}, {"tau", head.tau()}};
-  for (const double noise : {0.05, 0.2, 0.5, 1.0})
-    metrics[fmt::format("decoy_{:g}", noise)] = test(noise).accuracy;
-  metrics.update(cost);
-  return metrics;
+  const auto test = [&] {
+    const TestScore clean = score({});
+    TestResult result{{{"accuracy", clean.accuracy}, {"dead_rows", clean.dead_rows}, {"tau", head.tau()}}};
+    for (const double noise : decoy_noises) result.metrics[decoy_metric(noise)] = score(noise).accuracy;
+    return result;
+  };
+  return fit_task(run, parameters, {draw, loss, test});
+}
+
+}  // namespace
+
+Task decoy_task() {
+  Metrics with_decoys;
+  for (const double noise : decoy_noises) with_decoys.push_back(share_metric(decoy_metric(noise)));
+  return {.name = "decoy",
+          .summary = "find the token after the key, though a look-alike of the key comes later",
+          .metrics = one_query_metrics(with_decoys),
+          .recipe = decoy_recipe,
+          .check = require_fits_one_query,
+          .run = run_decoy};
 }
 
 }  // namespace tacet::apps

@@ -1,19 +1,19 @@
 #include "apps/lab/tasks/fit.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
-#include "apps/cli/interruption.h"
-#include "apps/lab/tasks/task_run.h"
+#include "apps/report/json_files.h"
 #include "engine/check.h"
 #include "engine/device.h"
 #include "engine/distributed/ranks.h"
 #include "engine/io/files.h"
-#include "nn/runs/migration.h"
-#include "nn/runs/run_folder.h"
+#include "nn/optim/adamw.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
+
+namespace run_files = internal::run_files;
 
 /// Of the steps since the last report, or else of that report.
 double recent_loss(const internal::LoopState& state) {
@@ -24,104 +24,95 @@ double recent_loss(const internal::LoopState& state) {
   return last["train_loss"];
 }
 
-/// A loss can run away and still be finite. No model starts near this limit.
-void require_sane_ending(const internal::LoopState& state) {
-  const double loss = recent_loss(state);
-  if (loss <= 1e4) return;
-  throw Diverged(
-      fmt::format("training diverged by step {}: the loss ended at {:.3g}; try a lower learning rate",
-                  state.step, loss),
-      state.step);
+TestResult finite_test(const Problem& problem, Index steps) {
+  const NoRecording testing;
+  TestResult result = problem.test();
+  for (const auto& item : result.metrics.items()) {
+    if (!std::isfinite(item.value().get<double>())) throw Diverged(steps, "test's " + item.key());
+  }
+  return result;
+}
+
+void save_result(const internal::RunFolder& folder, const TestResult& result) {
+  folder.update([&](const std::string& draft) {
+    write_json(draft + "/" + run_files::task_result, result.metrics);
+    if (!result.figure) return;
+    internal::write_file(draft + "/" + run_files::task_figure, result.figure->svg);
+    internal::write_file(draft + "/" + run_files::task_figure_data, result.figure->csv);
+  });
 }
 
 }  // namespace
 
-AdamWConfig steady_adam(const TaskRequest& request, double decay) {
-  return {.rate = *request.rate,
-          .last_rate = *request.rate,
-          .warm_up = 0,
-          .steps = *request.steps,
-          .beta2 = 0.999,
-          .decay = decay,
-          .clip = 0};
+Recipe one_layer_recipe(ModelConfig sizes, Index steps, Index batch, double rate, double decay) {
+  sizes.layers = 1;
+  sizes.positions = ModelConfig::Positions::none;
+  sizes.mlp = nn::MlpKind::none;
+  return {.model = sizes,
+          .optimiser = {.rate = rate,
+                        .last_rate = rate,
+                        .warm_up = 0,
+                        .steps = steps,
+                        .beta2 = 0.999,
+                        .decay = decay,
+                        .clip = 0},
+          .batch = batch};
 }
 
-std::optional<ModelConfig> task_model(const TaskRequest& request) {
-  if (!request.recipe && !request.layers) return {};
-  const ModelConfig model = request.recipe ? request.recipe->model : recall_transformer(request);
-  return format_of_task(request) < 3 ? internal::with_inferred_positions(model) : model;
-}
-
-std::vector<Variant> task_variants(const TaskRequest& request) {
-  const std::optional<ModelConfig> model = task_model(request);
-  return model ? model->variants() : std::vector{Variant(request.attention)};
-}
-
-Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
-  AdamW adam(parameters, optimiser);
-  return fit_task(request, parameters, adam, draw, loss);
-}
-
-Json fit_task(const TaskRequest& request, const Parameters& parameters, Optimiser& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss) {
-  reset_peak_memory(request.device);
-  const Index own_batch = *request.batch / rank_count();
+Json fit_task(const TaskRun& run, const Parameters& parameters, const Problem& problem,
+              std::unique_ptr<Optimiser> optimiser) {
+  const Recipe& recipe = run.config.recipe;
+  if (!optimiser) optimiser = std::make_unique<AdamW>(parameters, recipe.optimiser);
+  const Index own_batch = recipe.batch / rank_count();
   internal::StepConfig config{.first_sequence = own_batch * this_rank()};
   if (rank_count() > 1) config.average = average_over_ranks;
-  internal::TrainingStep take_step(parameters, loss, optimiser, config);
-  TaskRun run(request, parameters, optimiser);
-  internal::LoopState state = run.start();
+  internal::TrainingStep take_step(parameters, problem.loss, *optimiser, config);
+  internal::TrainingRecord record;
+  internal::Checkpoints checkpoints(run.config, parameters, *optimiser, record);
+  const internal::RunFolder* folder = run.open ? run.open(checkpoints) : nullptr;
 
-  const bool uses_formulas = std::ranges::any_of(
-      task_variants(request), [](const Variant& variant) { return !variant.formula().empty(); });
-  internal::Loop loop{.steps = *request.steps,
-                      .stop_after = request.stop_after,
-                      .report_every = std::clamp<Index>(*request.steps / 50, 1, 100),
-                      .save_every = 1000,
-                      .uses_formulas = uses_formulas,
-                      .interrupted = request.interrupted};
+  internal::Loop loop = internal::Loop::of(recipe, run.stop_after);
   loop.take_step = [&](Index step) {
-    Random random = Random(request.seed).fork("batches").fork(step);
-    NamedTensors batch = draw(random, step);
+    Random random = Random(recipe.seed).fork("batches").fork(step);
+    NamedTensors batch = problem.draw(random, step);
     for (auto& [name, x] : batch) x = slice(x, 0, config.first_sequence, own_batch);
     return take_step(step, batch);
   };
   loop.report = [&] {
-    if (request.progress) request.progress(state.step, loop.steps, state.train_loss());
-    return Json{{"step", state.step}, {"train_loss", state.train_loss()}}.dump() + '\n';
+    return Json{{"step", record.step}, {"train_loss", record.train_loss()}}.dump() + '\n';
   };
-  loop.save = [&] { run.save(state); };
-  internal::LoopResult done;
+  if (folder != nullptr) loop.save = [&] { checkpoints.save(*folder); };
+  if (run.hooks.after_steps)
+    loop.after_steps = [&](double loss, double) { run.hooks.after_steps(record.step, loss, 0); };
+  loop.interrupted = run.hooks.interrupted;
   try {
-    done = internal::run_loop(loop, optimiser, state);
-    if (state.step == loop.steps) require_sane_ending(state);
+    const internal::LoopResult done = internal::run_loop(loop, *optimiser, record);
+    Json training{{"resolved", recipe.model.resolved()},
+                  {"train_loss", recent_loss(record)},
+                  {"steps", record.step},
+                  {"finished", record.step == loop.steps},
+                  {"parameters", parameters.count()},
+                  {"ms_per_step", done.ms_per_step},
+                  {"peak_mib", static_cast<double>(memory_use(run.config.device).peak) * 0x1p-20},
+                  {"device", to_string(run.config.device)}};
+    if (record.step < loop.steps) return training;
+
+    TestResult result = finite_test(problem, loop.steps);
+    result.metrics.update(training);
+    // A run that had finished already keeps the result that has its timings.
+    if (folder != nullptr &&
+        (done.ms_per_step > 0 || !internal::path_exists(folder->path() + "/" + run_files::task_result)))
+      save_result(*folder, result);
+    return result.metrics;
   } catch (const Diverged& diverged) {
-    save_task_file(request, internal::run_files::diverged, fmt::format("{{\"step\": {}}}\n", diverged.step));
-    throw;
+    checkpoints.give_up(folder, diverged);
   }
-  if (done.interrupted)
-    throw interrupted_at(state.step, "repeat the command with --resume --out " + request.out);
-
-  const std::optional<ModelConfig> model = task_model(request);
-  return {{"resolved", model ? model->resolved() : request.attention},
-          {"train_loss", recent_loss(state)},
-          {"steps", state.step},
-          {"finished", state.step == loop.steps},
-          {"parameters", parameters.count()},
-          {"ms_per_step", done.ms_per_step},
-          {"peak_mib", static_cast<double>(memory_use(request.device).peak) / (1 << 20)},
-          {"device", to_string(request.device)}};
 }
 
-StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch) {
-  StepInputs inputs{.step = *request.steps};
-  for (const auto& [name, x] : batch) inputs.batch[name] = to_device(x, request.device);
+StepInputs test_inputs(const RunConfig& config, const NamedTensors& batch) {
+  StepInputs inputs{.step = config.recipe.optimiser.steps};
+  for (const auto& [name, x] : batch) inputs.batch[name] = to_device(x, config.device);
   return inputs;
-}
-
-void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text) {
-  if (!request.out.empty() && this_rank() == 0) internal::write_file(request.out + "/" + name, text);
 }
 
 }  // namespace tacet::apps

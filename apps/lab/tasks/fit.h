@@ -1,46 +1,55 @@
-// What all tasks share: their place on the training loop, and the files that they leave.
+// What all tasks share: their place on the training loop.
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include "apps/lab/tasks/task.h"
+#include "apps/report/figure.h"
 #include "nn/layers/layers.h"
-#include "nn/optim/adamw.h"
 #include "nn/train/step.h"
 
 namespace tacet::apps {
 
 using internal::NamedTensors;
+using internal::RunConfig;
 using internal::StepInputs;
 
-/// AdamW with β = (0.9, 0.999) at the request's rate throughout, without clipping.
-AdamWConfig steady_adam(const TaskRequest& request, double decay);
+/// For a task whose model is a single attention layer, with no positions and no MLP. It is trained by AdamW
+/// with β = (0.9, 0.999), at a steady rate and without clipping.
+Recipe one_layer_recipe(ModelConfig sizes, Index steps, Index batch, double rate, double decay);
 
-/// Of a task that trains a whole transformer.
-std::optional<ModelConfig> task_model(const TaskRequest& request);
-/// One, or one for each layer.
-std::vector<Variant> task_variants(const TaskRequest& request);
+/// Metrics that several tasks report.
+inline Metric accuracy_metric() {
+  return share_metric("accuracy",
+                      "the share of fresh test questions that each run's last weights answer right");
+}
+inline Metric hallucination_metric() {
+  return {.name = "hallucination",
+          .better = Metric::Better::lower,
+          .scale = Metric::Scale::share,
+          .has_own_table = true};
+}
 
-/// Minimises `loss` on batches that `draw` makes on the CPU, from the stream that it is given. The streams
-/// depend on the seed and the step alone, so every variant sees the same data. On the GPU a step is one
-/// graph. Returns `train_loss` (of the last few batches), `steps`, `finished`, `parameters`, `ms_per_step`,
-/// `peak_mib` and `device`. A model that has not finished is not tested.
-Json fit_task(const TaskRequest& request, const Parameters& parameters, const AdamWConfig& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
-Json fit_task(const TaskRequest& request, const Parameters& parameters, Optimiser& optimiser,
-              const std::function<NamedTensors(Random&, Index step)>& draw, const internal::Loss& loss);
+struct TestResult {
+  Json metrics;
+  std::optional<Figure> figure;
+};
+
+struct Problem {
+  /// Makes a batch on the CPU. The stream depends on the seed and the step alone, so every variant sees the
+  /// same data.
+  std::function<NamedTensors(Random&, Index step)> draw;
+  internal::Loss loss;
+  std::function<TestResult()> test;
+};
+
+/// Minimises the loss, and tests the model if it has finished. Returns the test's metrics, and `train_loss`
+/// (of the last few batches), `resolved`, `steps`, `finished`, `parameters`, `ms_per_step`, `peak_mib` and
+/// `device`. Without an optimiser, it uses the recipe's AdamW.
+Json fit_task(const TaskRun& run, const Parameters& parameters, const Problem& problem,
+              std::unique_ptr<Optimiser> optimiser = {});
 
 /// A batch for the trained model, at the step after training's last.
-StepInputs test_inputs(const TaskRequest& request, const NamedTensors& batch);
-
-/// Writes a file into the request's folder, if it has one.
-void save_task_file(const TaskRequest& request, const std::string& name, const std::string& text);
-
-// One for each line of the table in task.cpp. Each file is named after its task.
-Json run_recall(const TaskRequest& request);
-Json run_decoy(const TaskRequest& request);
-Json run_abstain(const TaskRequest& request);
-Json run_track(const TaskRequest& request);
-Json run_mqar(const TaskRequest& request);
-void check_mqar(const TaskRequest& request);
-ModelConfig recall_transformer(const TaskRequest& request);
+StepInputs test_inputs(const RunConfig& config, const NamedTensors& batch);
 
 }  // namespace tacet::apps

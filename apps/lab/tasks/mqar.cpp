@@ -1,7 +1,4 @@
 // `mqar`: the field's standard test of recall, through a whole transformer.
-#include <nlohmann/json.hpp>
-
-#include "apps/check/first_use.h"
 #include "apps/lab/tasks/fit.h"
 #include "apps/lab/tasks/mqar_data.h"
 #include "engine/check.h"
@@ -12,10 +9,8 @@
 namespace tacet::apps {
 namespace {
 
-MqarSizes sizes_of(const TaskRequest& request) {
-  const ModelConfig& model = request.recipe.value().model;
-  return {model.vocabulary, model.length, request.options.pairs.value_or(4),
-          request.options.absent.value_or(0)};
+MqarSizes sizes_of(const RunConfig& config) {
+  return {config.recipe.model.vocabulary, config.recipe.model.length, config.task.pairs, config.task.absent};
 }
 
 /// On 2,000 fresh sequences, which depend on the seed alone.
@@ -59,9 +54,7 @@ Json test_mqar(const Transformer& model, const MqarSizes& trained, std::uint64_t
   return metrics;
 }
 
-}  // namespace
-
-Recipe mqar_recipe() {
+Recipe mqar_recipe(const TrainFlags&) {
   return {
       .model =
           {.vocabulary = 256, .length = 64, .layers = 2, .heads = 1, .width = 64, .mlp = nn::MlpKind::none},
@@ -70,23 +63,20 @@ Recipe mqar_recipe() {
       .method = Method::muon};  // under AdamW, softmax's jump takes twice as long to come, and may not finish
 }
 
-void check_mqar(const TaskRequest& request) {
-  const Recipe& recipe = request.recipe.value();
-  recipe.check();
-  sizes_of(request).check();
-  for (const Variant& variant : recipe.model.variants()) {
+void check_mqar(const RunConfig& config) {
+  sizes_of(config).check();
+  for (const Variant& variant : config.recipe.model.variants()) {
     require(!internal::part_that(&internal::Part::reads_future, variant),
             "the task mqar is causal, and {} reads the future; morlet is the causal filter", variant.name());
   }
-  require_right_kernels(request.device, use_of_model(recipe.model, DType::f32, true));
 }
 
-Json run_mqar(const TaskRequest& request) {
-  const Recipe& recipe = request.recipe.value();
-  const MqarSizes sizes = sizes_of(request);
-  Transformer model(task_model(request).value());
-  require_memory_to_train(model, recipe, 1, request.device);
-  model.initialise(request.seed, request.device);
+Json run_mqar(const TaskRun& run) {
+  const Recipe& recipe = run.config.recipe;
+  const MqarSizes sizes = sizes_of(run.config);
+  Transformer model(recipe.model);
+  require_memory_to_train(model, recipe, 1, run.config.device);
+  model.initialise(recipe.seed, run.config.device);
   const auto draw = [&](Random& random, Index) {
     const Batch batch = mqar_batch(sizes, random, recipe.batch);
     return NamedTensors{{"ids", batch.ids}, {"targets", batch.targets}};
@@ -95,14 +85,30 @@ Json run_mqar(const TaskRequest& request) {
     model.set_steps_trained(inputs.step);
     return model.loss(inputs.batch.at("ids"), inputs.batch.at("targets"));
   };
-  const std::unique_ptr<Optimiser> optimiser = optimiser_for(model, recipe.optimiser, recipe.method);
-  Json cost = fit_task(request, model.parameters(), *optimiser, draw, loss);
-  if (cost["finished"] == false) return cost;
+  const auto test = [&] {
+    model.set_steps_trained(recipe.optimiser.steps);
+    return TestResult{test_mqar(model, sizes, recipe.seed)};
+  };
+  return fit_task(run, model.parameters(), {draw, loss, test},
+                  optimiser_for(model, recipe.optimiser, recipe.method));
+}
 
-  model.set_steps_trained(recipe.optimiser.steps);
-  Json metrics = test_mqar(model, sizes, request.seed);
-  metrics.update(cost);
-  return metrics;
+}  // namespace
+
+Task mqar_task() {
+  std::vector<std::string> flags = names_of(TrainFlags().model_flags());
+  flags.insert(flags.end(), {"--layers", "--heads", "--kv-heads", "--width", "--length", "--pairs",
+                             "--vocabulary", "--absent"});
+  return {
+      .name = "mqar",
+      .summary =
+          "recall several values through a whole transformer; takes --pairs, --absent and the model's flags",
+      .flags = flags,
+      .metrics = {accuracy_metric(), hallucination_metric(), share_metric("auroc_confidence"),
+                  share_metric("auroc_mass"), share_metric("auroc_both")},
+      .recipe = mqar_recipe,
+      .check = check_mqar,
+      .run = run_mqar};
 }
 
 }  // namespace tacet::apps

@@ -12,10 +12,11 @@
 
 namespace tacet::apps {
 
-void require_fits_one_query(const std::string& task, const Variant& variant) {
+void require_fits_one_query(const RunConfig& config) {
+  const Variant variant = config.recipe.model.variants()[0];
   const auto refuse = [&](bool applies, const char* reason) {
-    require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", task, variant.name(),
-            reason);
+    require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", config.task.name,
+            variant.name(), reason);
   };
   const internal::Base& base = internal::base_of(variant);
   const bool base_reads_own_token =
@@ -29,12 +30,20 @@ void require_fits_one_query(const std::string& task, const Variant& variant) {
   refuse(internal::is_scan(variant), "it never reads the query");
 }
 
-QueryHead::QueryHead(Parameters& parameters, const TaskRequest& request, Index width)
-    : request_(request),
-      query_(parameters, "query", width, width, {.bias = false}),
-      key_(parameters, "key", width, width, {.bias = false}),
-      attention_(parameters, "attention.", Variant(request.attention),
-                 {.head_width = width, .decays = true, .token_width = width}) {}
+Metrics one_query_metrics(const Metrics& more) {
+  Metrics all{accuracy_metric(), {"dead_rows", Metric::Better::lower, Metric::Scale::share}, {"tau"}};
+  all.insert(all.end(), more.begin(), more.end());
+  return all;
+}
+
+std::string decoy_metric(double noise) { return fmt::format("decoy_{:g}", noise); }
+
+QueryHead::QueryHead(Parameters& parameters, const Recipe& recipe)
+    : steps_(recipe.optimiser.steps),
+      query_(parameters, "query", recipe.model.width, recipe.model.width, {.bias = false}),
+      key_(parameters, "key", recipe.model.width, recipe.model.width, {.bias = false}),
+      attention_(parameters, "attention.", recipe.model.variants()[0],
+                 {.head_width = recipe.model.width, .decays = true, .token_width = recipe.model.width}) {}
 
 NamedTensors as_tensors(const Puzzles& puzzles) {
   NamedTensors batch{{"tokens", Tensor::from(puzzles.tokens, {puzzles.count, puzzles.length})},
@@ -55,7 +64,7 @@ Guess QueryHead::operator()(const StepInputs& puzzles, const Tensor& embeddings,
                        ? Tensor()
                        : embedding(embeddings, puzzles.batch.at("tokens"));
   const Tensor y = reshape(attention_(inputs, {}, step, x), {tokens.size(0), -1});
-  if (step < *request_.steps) return {y};
+  if (step < steps_) return {y};
   internal::AttentionTrace trace;
   attention_(inputs, {.trace = &trace}, step, x);
   return {y, sum(trace.weights, -1)};
@@ -65,14 +74,12 @@ double learned_tau(const LearnedAttention& attention) {
   return attention.variant().has("tau") ? attention.learned().at("tau").item() : 0;
 }
 
-TestScore test_puzzles(const TaskRequest& request,
-                       const std::function<Puzzles(Random&, Index count)>& generate,
+TestScore test_puzzles(std::uint64_t seed, const std::function<Puzzles(Random&, Index count)>& generate,
                        const std::function<Guess(Puzzles&, Random&)>& answer) {
   constexpr Index parts = 16, count = 125;
-  const NoRecording testing;
   TestScore total;
   for (Index part = 0; part < parts; ++part) {
-    Random random = Random(request.seed).fork("test").fork(part);
+    Random random = Random(seed).fork("test").fork(part);
     Puzzles puzzles = generate(random, count);
     const Guess guess = answer(puzzles, random);
     const std::vector<double> logits = guess.logits.values();

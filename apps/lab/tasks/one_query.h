@@ -1,6 +1,8 @@
 // The model and the test that `recall`, `decoy` and `abstain` share: one head, and one query a sequence.
 #pragma once
 
+#include <array>
+
 #include "apps/lab/tasks/fit.h"
 #include "apps/lab/tasks/generators.h"
 #include "nn/layers/learned_attention.h"
@@ -8,7 +10,14 @@
 namespace tacet::apps {
 
 /// Throws, with the reason, if the variant cannot work with a query that is no token of the sequence.
-void require_fits_one_query(const std::string& task, const Variant& variant);
+void require_fits_one_query(const RunConfig& config);
+
+/// `accuracy`, `dead_rows` and `tau`, and then `more`.
+Metrics one_query_metrics(const Metrics& more);
+
+/// How far a planted decoy lies from the key, and the name of the accuracy that is measured with it.
+inline constexpr std::array decoy_noises{0.05, 0.2, 0.5, 1.0};
+std::string decoy_metric(double noise);
 
 /// 0 for a variant without one.
 double learned_tau(const LearnedAttention& attention);
@@ -24,7 +33,7 @@ struct Guess {
 
 class QueryHead {
  public:
-  QueryHead(Parameters& parameters, const TaskRequest& request, Index width);
+  QueryHead(Parameters& parameters, const Recipe& recipe);
 
   /// The head's output, [count, width], in place of the logits. Projecting every token would be nearly all of
   /// a step's work, so the small table of `embeddings` is projected instead, and the tokens look themselves
@@ -34,7 +43,7 @@ class QueryHead {
   double tau() const { return learned_tau(attention_); }
 
  private:
-  const TaskRequest& request_;
+  Index steps_;
   nn::Linear query_, key_;
   LearnedAttention attention_;
 };
@@ -44,8 +53,7 @@ struct TestScore {
 };
 
 /// Over 2,000 fresh sequences, which depend on the seed alone. `answer` may plant decoys in them first.
-TestScore test_puzzles(const TaskRequest& request,
-                       const std::function<Puzzles(Random&, Index count)>& generate,
+TestScore test_puzzles(std::uint64_t seed, const std::function<Puzzles(Random&, Index count)>& generate,
                        const std::function<Guess(Puzzles&, Random&)>& answer);
 
 /// The mean cross-entropy of the guess.

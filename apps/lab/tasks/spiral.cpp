@@ -48,14 +48,13 @@ Point normal_point(Random& random) { return {random.normal(), random.normal()}; 
 
 }  // namespace
 
-Spiral::Spiral(Random& random, const TaskOptions& options) : shown(length - 1) {
+Spiral::Spiral(Random& random, const internal::TaskSettings& options) : shown(length - 1) {
   const SpiralLaw law;
   const Matrix2 root = law.shake.cholesky();
   const double angle = 2 * std::numbers::pi * random.uniform(), radius = 17 + 6 * random.uniform();
   Point x{radius * std::cos(angle), radius * std::sin(angle)};
   for (Index t = 0; t < length; ++t) {
-    const double noise =
-        std::sqrt(measurement_variance) * (random.uniform() < options.outliers.value_or(0) ? 10 : 1);
+    const double noise = std::sqrt(measurement_variance) * (random.uniform() < options.outliers ? 10 : 1);
     states.push_back(x);
     measurements.push_back(Matrix2::diagonal(noise).apply(normal_point(random), x));
     x = root.apply(normal_point(random), law.move.apply(x));

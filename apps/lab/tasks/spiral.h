@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "apps/lab/tasks/task.h"
 #include "engine/random.h"
+#include "nn/runs/run_config.h"
 
 namespace tacet::apps {
 
@@ -19,7 +19,7 @@ struct Spiral {
   /// The times, in order, whose measurements a model is shown. From each it predicts one unit ahead.
   std::vector<Index> shown;
 
-  Spiral(Random& random, const TaskOptions& options);
+  Spiral(Random& random, const internal::TaskSettings& options);
 
   /// These give one prediction for each time shown. The filter does not know about outliers.
   std::vector<Point> kalman_predictions() const;

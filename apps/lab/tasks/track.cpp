@@ -1,7 +1,5 @@
 // `track`: one attention layer predicts the next noisy measurement of a spiral. A Kalman filter that knows
 // the spiral's law sets the mark.
-#include <nlohmann/json.hpp>
-
 #include "apps/lab/tasks/fit.h"
 #include "apps/lab/tasks/spiral.h"
 #include "apps/report/plot.h"
@@ -17,20 +15,43 @@ namespace {
 
 constexpr Index tracker_heads = 2, tracker_head_width = 4;
 
+Recipe track_recipe(const TrainFlags&) {
+  const ModelConfig sizes{.vocabulary = 1,  // it reads numbers, not tokens
+                          .length = Spiral::length - 1,
+                          .heads = tracker_heads,
+                          .width = tracker_heads * tracker_head_width};
+  Recipe recipe = one_layer_recipe(sizes, 1500, 16, 1e-2, 0);
+  recipe.optimiser.last_rate = 0;
+  recipe.optimiser.clip = 1;
+  return recipe;
+}
+
+void check_track(const RunConfig& config) {
+  const double outliers = config.task.outliers;
+  require(outliers >= 0 && outliers <= 1, "--outliers is a share, from 0 to 1, not {}", outliers);
+  const Variant variant = config.recipe.model.variants()[0];
+  require(!internal::part_that(&internal::Part::reads_future, variant),
+          "the task track cannot use '{}': it reads the very measurement that it should predict; "
+          "morlet is the causal filter",
+          variant.name());
+  require(!variant.sets("dynamics", "fixed"),
+          "on the task track afa has to learn its dynamics; drop dynamics=fixed");
+}
+
 /// AFA must learn its dynamics here, and starts knowing nothing of them.
-LearnedAttention tracking_attention(Parameters& parameters, std::string name) {
+LearnedAttention tracking_attention(Parameters& parameters, Variant variant) {
   LearnedAttention::Config config{.heads = tracker_heads,
                                   .head_width = tracker_head_width,
                                   .length = Spiral::length - 1,
                                   .token_width = 2};
-  if (Variant(name).has("afa")) {
-    if (Variant(name).word("dynamics") != "learned") name += ":dynamics=learned";
+  if (variant.has("afa")) {
+    variant = variant.with("dynamics", "learned");
     config.starts = {{"mu", start_constant(-4)},       {"process", start_constant(-2)},
                      {"key_noise", start_constant(0)}, {"query_noise", start_constant(0)},
                      {"nu", start_constant(2)},        {"beta", start_constant(0.5)},
                      {"omega", start_normal(0.1)}};
   }
-  return {parameters, "attention.", Variant(name), config};
+  return {parameters, "attention.", variant, config};
 }
 
 struct SpiralBatch {
@@ -39,10 +60,10 @@ struct SpiralBatch {
   /// the times are irregular.
   NamedTensors tensors;
 
-  SpiralBatch(const TaskRequest& request, Random& random, Index count) {
+  SpiralBatch(const internal::TaskSettings& options, Random& random, Index count) {
     std::vector<float> now, later, times;
     for (Index n = 0; n < count; ++n) {
-      const Spiral& spiral = spirals.emplace_back(random, request.options);
+      const Spiral& spiral = spirals.emplace_back(random, options);
       for (const Index t : spiral.shown) {
         for (const double x : spiral.measurements[t]) now.push_back(static_cast<float>(x));
         for (const double x : spiral.measurements[t + 1]) later.push_back(static_cast<float>(x));
@@ -52,7 +73,7 @@ struct SpiralBatch {
     const auto length = static_cast<Index>(spirals[0].shown.size());
     tensors = {{"shown", Tensor::from(now, {count, length, 2})},
                {"next", Tensor::from(later, {count, length, 2})}};
-    if (request.options.irregular) tensors["time"] = Tensor::from(times, {count, length});
+    if (options.irregular) tensors["time"] = Tensor::from(times, {count, length});
   }
 };
 
@@ -86,56 +107,66 @@ Figure draw_trajectory(const Spiral& spiral, const std::string& name, const std:
               palette);
 }
 
-}  // namespace
+TestResult judge_predictions(const SpiralBatch& batch, const Tensor& predictions, const std::string& name) {
+  const auto count = static_cast<double>(batch.spirals.size());
+  double error = 0, kalman = 0, advanced = 0;
+  for (Index n = 0; n < std::ssize(batch.spirals); ++n) {
+    const Spiral& spiral = batch.spirals[n];
+    error += spiral.error_of(points_of(predictions, n)) / count;
+    kalman += spiral.error_of(spiral.kalman_predictions()) / count;
+    advanced += spiral.error_of(spiral.last_measurements_advanced()) / count;
+  }
+  return {{{"error", error},
+           {"kalman_error", kalman},
+           {"error_ratio", error / kalman},
+           {"advanced_error", advanced}},
+          draw_trajectory(batch.spirals[0], name, points_of(predictions, 0))};
+}
 
-Json run_track(const TaskRequest& request) {
-  constexpr Index width = tracker_heads * tracker_head_width, tests = 200;
+Json run_track(const TaskRun& run) {
+  const Recipe& recipe = run.config.recipe;
+  const internal::TaskSettings& options = run.config.task;
+  constexpr Index width = tracker_heads * tracker_head_width;
   Parameters parameters;
   const nn::Linear project(parameters, "qkv", 2, 3 * width);
   const nn::Linear read_out(parameters, "read_out", width, 2);
-  const LearnedAttention attention = tracking_attention(parameters, request.attention);
-  parameters.initialise(request.seed, request.device);
+  const LearnedAttention attention = tracking_attention(parameters, recipe.model.variants()[0]);
+  parameters.initialise(recipe.seed, run.config.device);
 
   const auto predict = [&](const StepInputs& spirals) {
     const Tensor x = spirals.batch.at("shown") / 10;
     const std::vector<Tensor> heads = split_heads(project(x), {tracker_heads, tracker_heads, tracker_heads});
     AttentionInputs inputs{.q = heads[0], .k = heads[1], .v = heads[2]};
-    if (request.options.irregular) inputs.time = spirals.batch.at("time");
+    if (options.irregular) inputs.time = spirals.batch.at("time");
     if (internal::part_that(&internal::Part::reads_presence, attention.variant()))
       inputs.presence = reshape(presence(x, attention.variant().number("floor")), {x.size(0), -1});
     return 10 * read_out(merge_heads(attention(inputs, {}, spirals.step, x)));
   };
-  AdamWConfig adam = steady_adam(request, 0);
-  adam.last_rate = 0;
-  adam.clip = 1;
-  const auto draw = [&](Random& random, Index) {
-    return SpiralBatch(request, random, *request.batch).tensors;
-  };
-  const Json cost = fit_task(request, parameters, adam, draw, [&](const StepInputs& spirals) {
+  const auto draw = [&](Random& random, Index) { return SpiralBatch(options, random, recipe.batch).tensors; };
+  const auto loss = [&](const StepInputs& spirals) {
     return 2 * mean(square(predict(spirals) - spirals.batch.at("next")));  // summed over the two coordinates
-  });
-  if (cost["finished"] == false) return cost;
+  };
+  const auto test = [&] {
+    Random random = Random(recipe.seed).fork("test");
+    const SpiralBatch batch(options, random, 200);
+    return judge_predictions(batch, predict(test_inputs(run.config, batch.tensors)), recipe.model.attention);
+  };
+  return fit_task(run, parameters, {draw, loss, test});
+}
 
-  const NoRecording testing;
-  Random random = Random(request.seed).fork("test");
-  const SpiralBatch batch(request, random, tests);
-  const Tensor predictions = predict(test_inputs(request, batch.tensors));
-  double error = 0, kalman = 0, advanced = 0;
-  for (Index n = 0; n < tests; ++n) {
-    const Spiral& spiral = batch.spirals[n];
-    error += spiral.error_of(points_of(predictions, n)) / tests;
-    kalman += spiral.error_of(spiral.kalman_predictions()) / tests;
-    advanced += spiral.error_of(spiral.last_measurements_advanced()) / tests;
-  }
-  const Figure trajectory = draw_trajectory(batch.spirals[0], request.attention, points_of(predictions, 0));
-  save_task_file(request, "trajectory.svg", trajectory.svg);
-  save_task_file(request, "trajectory.csv", trajectory.csv);
-  Json metrics{{"error", error},
-               {"kalman_error", kalman},
-               {"error_ratio", error / kalman},
-               {"advanced_error", advanced}};
-  metrics.update(cost);
-  return metrics;
+}  // namespace
+
+Task track_task() {
+  const Metric error{.name = "error",
+                     .better = Metric::Better::lower,
+                     .meaning = "the squared error of each run's last weights on fresh test sequences"};
+  return {.name = "track",
+          .summary = "predict a noisy spiral, against a Kalman filter; takes --outliers and --irregular",
+          .flags = {"--outliers", "--irregular"},
+          .metrics = {error, {"kalman_error"}, {"error_ratio", Metric::Better::lower}, {"advanced_error"}},
+          .recipe = track_recipe,
+          .check = check_track,
+          .run = run_track};
 }
 
 }  // namespace tacet::apps
