@@ -19,18 +19,21 @@ std::vector<std::string> waiting_warnings;
 
 }  // namespace
 
-std::string printable(std::string_view text) {
+std::string with_escapes(std::string_view text, bool (*is_unwanted)(char32_t)) {
   std::string shown;
   while (!text.empty()) {
     const internal::CodePoint point = internal::first_code_point(text);
-    const char32_t value = point.value;
-    const bool steers = (value < 0x20 && value != '\n' && value != '\t') || (value >= 0x7F && value < 0xA0);
-    const bool is_plain = point.state == internal::CodePoint::State::whole && !steers;
+    const bool is_plain = point.state == internal::CodePoint::State::whole && !is_unwanted(point.value);
     for (const char byte : text.substr(0, point.bytes))
       shown += is_plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
     text.remove_prefix(point.bytes);
   }
   return shown;
+}
+
+std::string printable(std::string_view text) {
+  return with_escapes(
+      text, [](char32_t c) { return (c < 0x20 && c != '\n' && c != '\t') || (c >= 0x7F && c < 0xA0); });
 }
 
 bool output_is_terminal() { return isatty(STDOUT_FILENO) == 1; }

@@ -6,8 +6,9 @@
 
 namespace tacet::apps {
 
-/// Control characters other than line feeds and tabs, and bytes that are not UTF-8, are spelt out, as in
-/// \x1b.
+/// Spells out the unwanted characters, and any bytes that are not UTF-8, as in \x1b.
+std::string with_escapes(std::string_view text, bool (*is_unwanted)(char32_t));
+/// The same for every control character but line feeds and tabs.
 std::string printable(std::string_view text);
 
 /// To standard output: `printable` on a terminal, and as it is for a file or a pipe. Throws if that fails.

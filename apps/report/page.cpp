@@ -34,46 +34,24 @@ summary { cursor: pointer; font-weight: 600 }
 
 constexpr std::string_view page_mark = R"(<meta name="generator" content="Tacet">)";
 
-/// The length of the character that `text` starts with; 0 if it is broken, or one that XML forbids.
-std::size_t markup_character_length(std::string_view text) {
-  const internal::CodePoint point = internal::first_code_point(text);
-  const bool forbidden = point.value == 0xFFFE || point.value == 0xFFFF;
-  return point.state != internal::CodePoint::State::whole || forbidden ? 0 : point.bytes;
-}
-
 }  // namespace
 
 std::string escape_markup(std::string_view text) {
+  static const std::map<char32_t, std::string_view> entities{
+      {'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}, {'\'', "&#39;"}};
   std::string safe;
   while (!text.empty()) {
-    const std::size_t length = markup_character_length(text);
-    const auto first = static_cast<unsigned char>(text[0]);
-    if (length == 0) {
+    const internal::CodePoint point = internal::first_code_point(text);
+    const char32_t value = point.value;
+    const bool is_whole = point.state == internal::CodePoint::State::whole;
+    if (!is_whole || value == 0xFFFE || value == 0xFFFF) {  // XML forbids these two
       safe += "\uFFFD";
-    } else if (first < ' ' && first != '\n' && first != '\t') {
-      safe += fmt::format("&#{};", 0x2400 + first);
+    } else if (value < ' ' && value != '\n' && value != '\t') {
+      safe += fmt::format("&#{};", 0x2400 + static_cast<int>(value));
     } else {
-      switch (first) {
-        case '&':
-          safe += "&amp;";
-          break;
-        case '<':
-          safe += "&lt;";
-          break;
-        case '>':
-          safe += "&gt;";
-          break;
-        case '"':
-          safe += "&quot;";
-          break;
-        case '\'':
-          safe += "&#39;";
-          break;
-        default:
-          safe += text.substr(0, length);
-      }
+      safe += entities.contains(value) ? entities.at(value) : text.substr(0, point.bytes);
     }
-    text.remove_prefix(length == 0 ? 1 : length);
+    text.remove_prefix(is_whole ? point.bytes : 1);
   }
   return safe;
 }

@@ -1,7 +1,6 @@
 #include "nn/optim/divergence.h"
 
 #include <cmath>
-#include <utility>
 
 #include "engine/check.h"
 #include "engine/context.h"
@@ -15,14 +14,8 @@ Diverged::Diverged(Index at, const std::string& what, const std::string& blame)
                at) {}
 
 namespace internal {
-namespace {
-
-thread_local bool is_watched_by_loop = false;
-
-}  // namespace
 
 void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tensor& clock) {
-  if (is_watched_by_loop) return;
   if (norm.device() == Device::cpu) {
     if (!std::isfinite(norm.item())) throw Diverged(clock.values<Index>()[0], "gradient");
     return;
@@ -38,9 +31,6 @@ void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tenso
         step);
   });
 }
-
-WatchedByLoop::WatchedByLoop() : was_watched_(std::exchange(is_watched_by_loop, true)) {}
-WatchedByLoop::~WatchedByLoop() { is_watched_by_loop = was_watched_; }
 
 }  // namespace internal
 }  // namespace tacet

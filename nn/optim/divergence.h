@@ -25,17 +25,5 @@ namespace internal {
 /// `norm_sum`, which starts at 0, and that is read when the host next waits.
 void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tensor& clock);
 
-/// While one lives, that function does nothing in this thread: a loop reads each step's loss and norm itself.
-class WatchedByLoop {
- public:
-  WatchedByLoop();
-  ~WatchedByLoop();
-  WatchedByLoop(const WatchedByLoop&) = delete;
-  WatchedByLoop& operator=(const WatchedByLoop&) = delete;
-
- private:
-  bool was_watched_;
-};
-
 }  // namespace internal
 }  // namespace tacet

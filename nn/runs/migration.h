@@ -1,4 +1,4 @@
-// Internal: reading the runs of earlier formats. Nothing else knows what they looked like.
+// Internal: reading the runs of earlier formats.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

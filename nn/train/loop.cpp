@@ -20,7 +20,6 @@ Index log_every(const Loop& loop) { return std::max<Index>(loop.steps / 200, 10)
 /// Losses and norms stay on the device until the last of these steps, so the host waits only once.
 /// Returns the last loss.
 double take_steps(const Loop& loop, const Optimiser& optimiser, LoopState& state, Index count) {
-  const WatchedByLoop watched;
   const Tensor like = optimiser.gradient_norm_on_device();
   const Tensor kept = Tensor::empty({2 * count}, like.dtype(), like.device());
   for (Index i = 0; i < count; ++i) {

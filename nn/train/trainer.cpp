@@ -15,7 +15,9 @@ std::unique_ptr<Optimiser> optimiser_for(Transformer& model, const AdamWConfig& 
 }
 
 Trainer::Trainer(Transformer& model, TrainerConfig config)
-    : model_(model), optimiser_(optimiser_for(model, config.optimiser, config.method)) {
+    : model_(model),
+      throws_on_divergence_(config.throws_on_divergence),
+      optimiser_(optimiser_for(model, config.optimiser, config.method)) {
   const auto loss = [this, config](const internal::StepInputs& inputs) {
     const Dropout noise{
         .seed = config.seed, .clock = optimiser_->clock(), .first_sequence = inputs.first_sequence};
@@ -44,7 +46,7 @@ const Tensor& Trainer::step(const Batch& batch) {
   const Index step = model_.steps_trained();
   const Tensor& loss = (*step_)(step, inputs);
   model_.set_steps_trained(step + 1);
-  optimiser_->watch_for_divergence();
+  if (throws_on_divergence_) optimiser_->watch_for_divergence();
   return loss;
 }
 

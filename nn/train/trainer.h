@@ -33,6 +33,7 @@ struct TrainerConfig {
   std::function<void(const Tensor&)> average;
 
   Method method = Method::adamw;
+  bool throws_on_divergence = true;  // false, for a loop that looks at each loss and gradient norm itself
 };
 
 /// Takes training steps. On the GPU a step is one CUDA graph: no allocation, and no wait for the host.
@@ -52,6 +53,7 @@ class Trainer {
 
  private:
   Transformer& model_;
+  bool throws_on_divergence_;
   std::unique_ptr<Optimiser> optimiser_;
   std::unique_ptr<internal::TrainingStep> step_;
 };

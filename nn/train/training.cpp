@@ -31,7 +31,8 @@ TrainerConfig trainer_for_rank(const internal::RunConfig& run) {
                        .seed = recipe.seed,
                        .accumulate = recipe.accumulate,
                        .first_sequence = recipe.batch / rank_count() * this_rank(),
-                       .method = recipe.method};
+                       .method = recipe.method,
+                       .throws_on_divergence = false};
   if (rank_count() > 1) config.average = average_over_ranks;
   return config;
 }

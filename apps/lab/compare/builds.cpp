@@ -87,7 +87,8 @@ bool gives_again(Child& child, const Json& expected) {
   }
 }
 
-/// The trials of one row that one build trained. The first is repeated, and stands for them all.
+/// The trials of one row that one build trained. Only the first is repeated, and its result counts for them
+/// all.
 struct SameBuild {
   std::vector<TrialJob> jobs;
   std::size_t repeats_left = 0;

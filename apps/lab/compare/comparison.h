@@ -7,7 +7,9 @@
 //   display.cpp  shows them as text and CSV, and report.cpp as a page
 #pragma once
 
+#include <functional>
 #include <map>
+
 #include "apps/cli/train_flags.h"
 #include "apps/lab/compare/child.h"
 #include "apps/lab/compare/shard.h"

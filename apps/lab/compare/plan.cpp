@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
 #include <filesystem>
 #include <set>
 #include <utility>
 
 #include "apps/cli/definitions.h"
+#include "apps/cli/flag_values.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/tasks/task.h"
 #include "engine/check.h"
@@ -41,20 +41,6 @@ Words with_endings(const Words& names, const Words& endings) {
   return longer;
 }
 
-void set_swept_flag(TrainFlags& flags, const std::string& name, const Setting& setting) {
-  const std::vector<Flag> all = flags.flags();
-  const Flag& flag = *find_entry(all, name);
-  if (auto* const* word = std::get_if<std::optional<std::string>*>(&flag.value)) {
-    **word = setting_text(setting);
-  } else if (auto* const* whole = std::get_if<std::optional<Index>*>(&flag.value)) {
-    const double value = std::get<double>(setting);
-    require(std::abs(value) < 0x1p53, "{} cannot be as large as {}", name, value);
-    **whole = static_cast<Index>(value);
-  } else {
-    *std::get<std::optional<double>*>(flag.value) = std::get<double>(setting);
-  }
-}
-
 /// One row for each combination of the sweeps' values, as yet without a variant.
 std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
   std::vector<PlannedRow> rows{{.train = comparison.train}};
@@ -67,7 +53,8 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
     for (const PlannedRow& coarse : rows) {
       for (const Setting& value : sweep.values) {
         PlannedRow& row = finer.emplace_back(coarse);
-        set_swept_flag(row.train, sweep.flag, value);
+        const std::vector<Flag> flags = row.train.flags();
+        store_values(*find_entry(flags, sweep.flag), {setting_text(value)});
         if (sweep.values.size() == 1) continue;
         row.settings.emplace_back(sweep.flag.substr(2), value);
         row.label += fmt::format(" {}={}", sweep.flag.substr(2), setting_text(value));

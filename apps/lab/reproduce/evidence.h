@@ -19,7 +19,8 @@ inline Evidence holds_if(bool holds) { return {holds}; }
 Evidence is_lower(const BySeed& a, const BySeed& b, Metric::Scale scale = Metric::Scale::other);
 /// Whether a is above b by less than `margin`.
 Evidence is_no_higher(const BySeed& a, BySeed b, double margin);
-/// If just one fails, it decides; else the weaker does.
+/// For a claim with two parts. If only one part fails, that part decides. Otherwise the one with the higher p
+/// does.
 Evidence both(const Evidence& a, const Evidence& b);
 
 }  // namespace tacet::apps

@@ -74,9 +74,9 @@ class Study {
 
   /// The claims that follow are marked as measured at less than the paper's size, or no longer are.
   void set_scaled_down(bool scaled) { scaled_ = scaled; }
-  /// About the models of the latest comparison. It is not judged unless the rows in `learners` have learned,
-  /// or without those, any row: untrained models are all as good as each other, and fail as a baseline is
-  /// said to.
+  /// About the models of the latest comparison. It is judged only if some row has learned, and all the rows
+  /// in `learners` have. Untrained models would confirm any claim that two are equal, or that a baseline
+  /// fails.
   void claim(const std::string& what, const std::string& published, const std::string& ours,
              const Evidence& evidence, const Words& learners = {});
   /// About the code itself, such as its speed.

@@ -30,7 +30,7 @@ Recipe recall_recipe(const TrainFlags& flags) {
   return recipe;
 }
 
-/// --layers asks for one, and only that gives the model an MLP.
+/// With --layers the model is a whole transformer, and only then has it an MLP.
 bool is_transformer(const RunConfig& config) { return config.recipe.model.mlp != nn::MlpKind::none; }
 
 void check_recall(const RunConfig& config) {

@@ -1,8 +1,8 @@
 #include "apps/lab/tokens/token_table.h"
 
+#include "apps/cli/console.h"
 #include "apps/report/csv.h"
 #include "engine/check.h"
-#include "nn/tokenizers/unicode.h"
 
 namespace tacet::apps {
 namespace {
@@ -20,19 +20,6 @@ const std::string& replaceable(const std::string& path) {
   return path;
 }
 
-/// A byte that is only part of a character is written as \xNN, and so is a NUL.
-std::string token_text(std::string_view bytes) {
-  std::string text;
-  while (!bytes.empty()) {
-    const internal::CodePoint point = internal::first_code_point(bytes);
-    const bool is_plain = point.state == internal::CodePoint::State::whole && point.value != 0;
-    text += is_plain ? std::string(bytes.substr(0, point.bytes))
-                     : fmt::format("\\x{:02x}", static_cast<unsigned char>(bytes[0]));
-    bytes.remove_prefix(is_plain ? point.bytes : 1);
-  }
-  return text;
-}
-
 }  // namespace
 
 TokenTable::TokenTable(const std::string& path, const ModelConfig& model, const Tokenizer& tokenizer)
@@ -47,8 +34,10 @@ void TokenTable::add(const TokenScores& scores, Index first) {
   std::vector<std::vector<std::string>> rows;
   for (Index i = first; i < scores.size(); ++i) {
     std::vector<std::string>& row = rows.emplace_back();
-    row = {token_text(tokenizer_.bytes(scores.ids[i])), std::to_string(scores.ids[i]),
-           csv_number(scores.loss[i]), csv_number(scores.entropy[i]), std::to_string(scores.correct[i])};
+    const std::string token =
+        with_escapes(tokenizer_.bytes(scores.ids[i]), [](char32_t c) { return c == 0; });
+    row = {token, std::to_string(scores.ids[i]), csv_number(scores.loss[i]), csv_number(scores.entropy[i]),
+           std::to_string(scores.correct[i])};
     for (Index head = 0; head < heads_; ++head) row.push_back(csv_number(scores.masses[i * heads_ + head]));
   }
   file_.write(format_csv(rows));
