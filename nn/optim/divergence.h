@@ -21,23 +21,9 @@ class Diverged : public std::runtime_error {
 
 namespace internal {
 
-using tacet::Diverged;
-
 /// Throws Diverged if `norm` is not finite. It does not wait for the GPU: there it adds the norm to
 /// `norm_sum`, which starts at 0, and that is read when the host next waits.
 void watch_gradient_norm(const Tensor& norm, const Tensor& norm_sum, const Tensor& clock);
-
-/// While one lives, that function does nothing in this thread: a loop reads each step's loss and norm itself.
-class WatchedByLoop {
- public:
-  WatchedByLoop();
-  ~WatchedByLoop();
-  WatchedByLoop(const WatchedByLoop&) = delete;
-  WatchedByLoop& operator=(const WatchedByLoop&) = delete;
-
- private:
-  bool was_watched_;
-};
 
 }  // namespace internal
 }  // namespace tacet
