@@ -94,7 +94,7 @@ def print_table(rows: list[dict[str, str]]) -> None:
 
 def documented_rows() -> dict[str, dict[str, str]]:
     """The rows of the page's tables, by their first cell."""
-    rows = {}
+    rows: dict[str, dict[str, str]] = {}
     for table in re.findall(r"(?m)(?:^\|.*\n)+", DOCS):
         header, _, *lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
         rows |= {line[0]: dict(zip(header, line, strict=False)) for line in lines}
