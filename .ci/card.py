@@ -29,6 +29,9 @@ def run_stage(setup: Setup, name: str) -> bool:
             # Without a card the tests would run on the emulator, and pass.
             if machine.tacet("finding the device", ["list"], 60):
                 stage(machine)
+        except BaseException:
+            machine.add_step("the remaining steps")  # which stays marked as stopped
+            raise
         finally:
             machine.stop()
             machine.write_report()

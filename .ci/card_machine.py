@@ -17,6 +17,7 @@ from typing import Any
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 GRACE_SECONDS = 5  # between asking a program to stop and killing it
+NO_TEST_RAN = 5  # pytest's exit status
 Words = list[str | Path]
 
 
@@ -129,6 +130,8 @@ class Machine:
             return "FAILED: out of time"
         if status == -signal.SIGKILL:
             return "FAILED: killed"
+        if status == NO_TEST_RAN and " skipped in " in "".join(step.output[-1:]):
+            return "skipped: it needs a package that is not installed"
         last_line = next((line for line in reversed(step.output) if line.strip("= ")), "")
         return "passed" if status == 0 else f"FAILED with status {status}: {last_line[:200]}"
 

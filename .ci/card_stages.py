@@ -128,6 +128,8 @@ def training(machine: Machine) -> None:
             continue
         words: Words = ["train", "--preset", preset, "--attention", variant, "--data", data, *brief]
         found = machine.tacet(name, [*words, "--out", machine.scratch / f"run-{number}"], 180)
+        if not machine.on_gpu:
+            name += ", after two steps of a far smaller model"
         if found and preset == "wiki":
             machine.figure(f"{name}, test perplexity", math.exp(found["test_loss"]), published, "the paper")
         elif found:
@@ -158,9 +160,7 @@ def pytorch(machine: Machine) -> None:
 
     def run_file(file: str) -> None:
         words = [*pytest, machine.setup.peers.parent / "python" / file, f"--device={machine.setup.device}"]
-        step = machine.run(file, words, 200, PYTHONPATH=path, OMP_NUM_THREADS="2", HF_HUB_OFFLINE="1")
-        if step.outcome.startswith("FAILED with status 5:"):  # pytest's way to say that no test ran
-            step.outcome = "skipped: it needs a package that is not installed"
+        machine.run(file, words, 200, PYTHONPATH=path, OMP_NUM_THREADS="2", HF_HUB_OFFLINE="1")
 
     files = sorted(file.name for file in (machine.setup.peers.parent / "python").glob("test_*.py"))
     side_by_side(partial(run_file, file) for file in files)
