@@ -12,16 +12,21 @@ namespace tacet::kernels {
 namespace formula {
 struct Program;
 }
+struct CompiledRule;
 
-/// The one rule that is not in kernels/math/rule_table.h. It runs only on the GPU, in bf16, up to this width.
+/// The one rule that is not in kernels/math/rule_table.h. It runs only on a GPU that multiplies bf16, up to
+/// this width.
 inline constexpr int mlp_rule = -1;
 inline constexpr int widest_fused_mlp = 64;
+
+/// Wider heads get no tensor cores.
+inline constexpr int widest_tensor_cores = 128;
 
 /// Only heads up to this width read `k_rest`. Their tensor cores are mostly idle, so one more product is
 /// cheap.
 inline constexpr int widest_key_rest = 16;
 
-/// A key's place is held in a float.
+/// A key's place is held in a float, which counts exactly up to here.
 inline constexpr Index most_keys = Index{1} << 24;
 
 /// People hide a key with the lowest float. Arithmetic on that would overflow, so a bias counts as at least
@@ -55,11 +60,12 @@ struct Attention {
   WideRows time;         // [B, 1, Tk, 2], as kernels/math/rows/time.h has it; else 0, 1, 2…
   DropoutMask dropout;   // of the matrix [B·H·Tq, Tk]
 
-  // A formula takes the place of `rule`: a program on the CPU, and a CompiledRule's kernels on the GPU.
-  // A program may have any number of values for each query and each key.
+  // A formula takes the place of `rule`: a program on the CPU, and a CompiledRule on the GPU.
+  // A program may have any number of values for each query and each key. Products in f16 need a CompiledRule
+  // too.
   const formula::Program* program = nullptr;
   WideRows lag_values;  // [1, H, values, formula::lag_entries]
-  const void* const* rule_kernels = nullptr;
+  const CompiledRule* compiled = nullptr;
 
   /// The last query lines up with the last key, so a query's place may be negative.
   TACET_INLINE Index place(Index query) const { return query + keys - queries; }

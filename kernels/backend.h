@@ -55,8 +55,18 @@ enum RuleKernel {
   rule_kernel_count
 };
 
-/// The kernels of a formula's printed rule, or the reason why there are none.
+/// Attention kernels that the build does not hold: those of a formula, or those with products in f16.
+struct RuleRequest {
+  std::string printed;  // the struct that kernels/math/formula/printed_rule.h describes
+  int index = 0;        // a `rule_index`, if nothing is printed
+  DType dtype = DType::f32;
+  Index width = 0;      // the larger of D and Dv
+  bool in_f16 = false;  // the tensors are f32, and the tensor cores multiply them in f16
+};
+
+/// Those kernels, or the reason why there are none.
 struct CompiledRule {
+  RuleRequest request;
   const void* kernels[rule_kernel_count] = {};
   std::string failure;
 };
@@ -86,11 +96,8 @@ class Backend {
   virtual void attend_backward(const Attention& call, const AttentionGradients& gradients,
                                const Scratch& scratch) = 0;
 
-  /// `printed` is the struct that kernels/math/formula/printed_rule.h describes, and `width` the larger of D
-  /// and Dv. Each is compiled once, and stays for the back end's life. Null on a device that never compiles.
-  virtual const CompiledRule* compile_rule(const std::string& /*printed*/, DType, Index /*width*/) {
-    return nullptr;
-  }
+  /// Each is compiled once, and stays for the back end's life. Null on a device that does not compile.
+  virtual const CompiledRule* compile_rule(const RuleRequest& /*request*/) { return nullptr; }
 
   /// Calls `work`, recording what it queues instead of running it, and returns a function that replays the
   /// record. A device without graphs returns an empty function and does not call `work`.

@@ -60,24 +60,27 @@ class OutsideCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+/// As 75 for 7.5.
+int capability_of(const cudaDeviceProp& card) { return card.major * 10 + card.minor; }
+
 /// Code for sm_90a runs on compute capability 9.0 alone. TACET_HOPPER=1 turns it on.
 bool may_use_warpgroups(const cudaDeviceProp& card) {
   const char* wish = std::getenv("TACET_HOPPER");
-  return card.major == 9 && card.minor == 0 && wish != nullptr && std::string_view(wish) == "1";
+  return capability_of(card) == 90 && wish != nullptr && std::string_view(wish) == "1";
 }
 
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const cudaDeviceProp& card, SharedStream stream)
-      : name_(card.name),
-        memory_(card.totalGlobalMem),
+      : card_(card),
+        multiplies_bf16_(capability_of_code() >= 80),
         has_warpgroups_(may_use_warpgroups(card)),
         stream_(std::move(stream)) {}
   ~CudaBackend() override { cudaStreamSynchronize(stream()); }  // it may still read the staging ring
 
-  std::string describe() const override { return name_; }
-  std::size_t total_memory() const override { return memory_; }
-  bool multiplies_bf16() const override { return true; }
+  std::string describe() const override { return card_.name; }
+  std::size_t total_memory() const override { return card_.totalGlobalMem; }
+  bool multiplies_bf16() const override { return multiplies_bf16_; }
 
   void* allocate(std::size_t bytes) override {
     const OutsideCapture once;  // the graph keeps the block
@@ -118,23 +121,30 @@ class CudaBackend final : public Backend {
   void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
     launch_rows(stream(), tag, kernel, dtype, grid);
   }
-  void matmul(const Matmul& product, const Scratch& scratch) override { blas_.multiply(product, scratch); }
+  void matmul(const Matmul& product, const Scratch& scratch) override {
+    if (product.dtype == DType::bf16 && !multiplies_bf16_) return blas_.multiply_widened(product, scratch);
+    blas_.multiply(product, scratch);
+  }
   void scatter(const Scatter& scatter, const Scratch& scratch) override {
     launch_scatter(scatter, {stream(), scratch});
   }
   void attend(const Attention& call, const Scratch& scratch) override {
-    launch_attention(call, nullptr, {stream(), scratch, has_warpgroups_});
+    launch_attention(call, nullptr, {stream(), scratch, has_warpgroups_, multiplies_bf16_});
   }
   void attend_backward(const Attention& call, const AttentionGradients& gradients,
                        const Scratch& scratch) override {
-    launch_attention(call, &gradients, {stream(), scratch, has_warpgroups_});
+    launch_attention(call, &gradients, {stream(), scratch, has_warpgroups_, multiplies_bf16_});
   }
 
-  const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
-    const std::string source = source_of_rule(printed, dtype, width);
+  const CompiledRule* compile_rule(const RuleRequest& wanted) override {
+    const char* setting = std::getenv("TACET_NVRTC");
+    if (setting != nullptr && std::string_view(setting) == "0") return nullptr;
+    RuleRequest request = wanted;
+    if (!multiplies_bf16_) request.dtype = DType::f32;  // the f32 policy reads bf16 too
+    const std::string source = source_of_rule(request);
     if (!rules_.contains(source)) {
       const OutsideCapture once;
-      rules_[source] = load_rule(source);
+      rules_[source] = load_rule(request, source, capability_of(card_), card_.sharedMemPerBlockOptin);
     }
     return &rules_[source];
   }
@@ -170,8 +180,8 @@ class CudaBackend final : public Backend {
       throw std::logic_error("a step that is being captured cannot wait for the GPU");
   }
 
-  std::string name_;
-  std::size_t memory_;
+  cudaDeviceProp card_;
+  bool multiplies_bf16_;
   bool has_warpgroups_;
   SharedStream stream_;
   StagingRing staging_{stream()};
@@ -217,11 +227,11 @@ GpuSearch search(std::optional<CudaStream> stream) {
   check(cudaGetDeviceProperties(&card, chosen), "asking about the GPU");
   const std::string has = std::string(card.name) + " has compute capability " + std::to_string(card.major) +
                           "." + std::to_string(card.minor);
-  if (card.major < 8) return {nullptr, has + ", and the kernels need 8.0 or later", true};
+  if (capability_of(card) < 75) return {nullptr, has + ", and the kernels need 7.5 or later", true};
   if (!has_code_for_card()) {
     return {nullptr,
             has + ", for which this build has no code; rebuild with -DCMAKE_CUDA_ARCHITECTURES=" +
-                std::to_string(card.major * 10 + card.minor),
+                std::to_string(capability_of(card)),
             true};
   }
   return {std::make_shared<CudaBackend>(card, stream_of(stream)), "", true,

@@ -9,7 +9,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
   if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
     set(found ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-    if(found GREATER 80 AND known MATCHES "sm_${found}\n")
+    if(found GREATER_EQUAL 75 AND known MATCHES "sm_${found}\n")
       set(architecture ${found})
     endif()
   endif()
@@ -32,9 +32,9 @@ list(REMOVE_ITEM cuda_sources ${hopper_sources})
 add_library(tacet_cuda OBJECT ${cuda_sources})
 target_include_directories(tacet_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
-# NVRTC compiles formulas with the headers that built the program.
+# NVRTC compiles formulas, and attention in f16, with the headers that built the program.
 tacet_embed(tacet_cuda kernel_headers kernels/attention.h kernels/types.h kernels/math/*.h kernels/math/formula/*.h
-            kernels/math/rows/time.h kernels/cuda/*.h kernels/cuda/attention/*.h)
+            kernels/math/rules/*.h kernels/math/rows/time.h kernels/cuda/*.h kernels/cuda/attention/*.h)
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/nvrtc.cpp PROPERTIES
                             COMPILE_DEFINITIONS TACET_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 

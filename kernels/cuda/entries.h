@@ -11,6 +11,7 @@ struct Queue {
   CudaStream stream;
   const Scratch& scratch;
   bool has_warpgroups = false;  // whether attention may take the kernels of attention/hopper/
+  bool multiplies_bf16 = true;  // else attention in bf16 takes the f32 policy
 };
 
 void launch_f32_rows(CudaStream stream, const void* tag, const void* kernel, const Grid& grid);
@@ -30,8 +31,8 @@ void launch_scatter(const Scatter& scatter, const Queue& queue);
 /// Forward, or with `gradients` backward.
 void launch_attention(const Attention& call, const AttentionGradients* gradients, const Queue& queue);
 
-/// A whole source file for a formula's printed rule. It exports `rule_kernel_N` for each RuleKernel N.
-std::string source_of_rule(const std::string& printed, DType dtype, Index width);
+/// A whole source file with the kernels that are asked for. It exports `rule_kernel_N` for each RuleKernel N.
+std::string source_of_rule(const RuleRequest& request);
 
 /// Launches one of a CompiledRule's kernels, whose one argument is these bytes.
 void launch_compiled(CudaStream stream, const void* kernel, const void* argument, std::size_t bytes,

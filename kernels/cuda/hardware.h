@@ -22,6 +22,13 @@
 
 namespace tacet::kernels::cuda {
 
+/// Compute capability 8.0 brought bf16 and `cp.async`. Code for 7.5, a T4, does without them.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+inline constexpr bool is_ampere_or_later = true;
+#else
+inline constexpr bool is_ampere_or_later = false;
+#endif
+
 TACET_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
 TACET_DEVICE unsigned block_index() { return blockIdx.x; }
 
@@ -85,10 +92,26 @@ TACET_DEVICE void load_four(std::uint32_t (&pairs)[2], const Bf16* from, int cou
 /// Two floats, rounded to bf16, in one register.
 TACET_DEVICE std::uint32_t pack_bf16(float low, float high) {
   std::uint32_t both;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  if constexpr (is_ampere_or_later) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  } else {
+    both = Bf16(low).bits | std::uint32_t{Bf16(high).bits} << 16;
+  }
   return both;
 }
+TACET_DEVICE std::uint32_t pack_f16(float low, float high) {
+  std::uint32_t both;
+  asm("{.reg .b16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+      : "=r"(both)
+      : "f"(low), "f"(high));
+  return both;
+}
+TACET_DEVICE float round_to_f16(float x) {
+  asm("{.reg .b16 a; cvt.rn.f16.f32 a, %0; cvt.f32.f16 %0, a;}" : "+f"(x));
+  return x;
+}
 TACET_DEVICE float float_of_bits(std::uint32_t bits) { return __uint_as_float(bits); }
+TACET_DEVICE std::uint32_t bits_of_float(float x) { return __float_as_uint(x); }
 
 /// Does nothing, but x must be known by here: the compiler cannot put off its sum and keep all the terms.
 TACET_DEVICE void settle(float& x) { asm volatile("" : "+f"(x)); }
@@ -116,23 +139,29 @@ TACET_DEVICE std::uint32_t shared_address(const void* pointer) {
 }
 
 /// Starts to copy 4 or 16 aligned bytes from global to shared memory; or, if not `real`, to write zeros.
+/// Without `cp.async` the copy goes through registers, and has ended when this returns.
 template <int bytes>
 TACET_DEVICE void copy_async(void* to, const void* from, bool real) {
-  const std::uint32_t target = shared_address(to), taken = real ? bytes : 0;
-  const std::size_t source = __cvta_generic_to_global(from);
-  if constexpr (bytes == 16) {
+  static_assert(bytes == 4 || bytes == 16);
+  [[maybe_unused]] const std::uint32_t target = shared_address(to), taken = real ? bytes : 0;
+  [[maybe_unused]] const std::size_t source = __cvta_generic_to_global(from);
+  if constexpr (!is_ampere_or_later) {
+    using Words = std::conditional_t<bytes == 16, uint4, float>;
+    store_aligned(to, real ? load_aligned<Words>(from) : Words{});
+  } else if constexpr (bytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(taken)
                  : "memory");
   } else {
-    static_assert(bytes == 4);
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(source), "r"(taken)
                  : "memory");
   }
 }
 /// Waits for this thread's own copies. Other threads may read them only after a barrier.
-TACET_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+TACET_DEVICE void wait_for_copies() {
+  if constexpr (is_ampere_or_later) asm volatile("cp.async.wait_all;" ::: "memory");
+}
 
-/// Loads four 8×8 matrices of bf16 from shared memory. Lane 8m + r names row r of matrix m.
+/// Loads four 8×8 matrices of 16-bit numbers from shared memory. Lane 8m + r names row r of matrix m.
 /// Lane 4r + c receives, in to[m], elements (r, 2c) and (r, 2c + 1) of matrix m.
 TACET_DEVICE void load_matrices(std::uint32_t (&to)[4], const Bf16* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -146,26 +175,45 @@ TACET_DEVICE void load_matrices_transposed(std::uint32_t (&to)[4], const Bf16* r
                : "r"(shared_address(row)));
 }
 
-/// c += a·b on the tensor cores, by a whole warp.   a: 16×16 bf16,  b: 16×8 bf16,  c: 16×8 f32
+/// c += a·b on the tensor cores, by a whole warp.   a: 16×16,  b: 16×8,  both Bf16 or F16;  c: 16×8 f32
 /// Lane 4r + p holds pairs of neighbours, which start at
 ///   a: (r, 2p), (r + 8, 2p), (r, 2p + 8), (r + 8, 2p + 8)   along a row
 ///   b: (2p, r), (2p + 8, r)                                 down a column
 ///   c: (r, 2p), (r + 8, 2p)                                 along a row
+template <class Element>
 TACET_DEVICE void multiply_fragments(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
                                      std::uint32_t b1) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  if constexpr (std::is_same_v<Element, Bf16>) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+  } else {  // in two halves, because a T4 has no wider instruction
+    TACET_UNROLLED
+    for (int half = 0; half < 2; ++half) {
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
+    }
+  }
 }
+
+template <class Kernel>
+concept MultipliesBf16 = Kernel::multiplies_bf16;
 
 /// A kernel is a struct of arguments with `operator()()`, its `threads` in a block, and the number of
 /// `resident_blocks` that should fit a multiprocessor at once, which caps its registers.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks)
     enter(const __grid_constant__ Kernel kernel) {
-  kernel();
+  if constexpr (MultipliesBf16<Kernel> && !is_ampere_or_later) {
+    __trap();  // the host never launches it on such a card
+  } else {
+    kernel();
+  }
 }
 
 /// The same under a plain name, for a kernel that is compiled as the program runs.

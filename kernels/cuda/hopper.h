@@ -28,7 +28,7 @@ TACET_DEVICE bool any_in_warpgroup(bool test) {
 
 /// The copy engine and `wgmma` reach shared memory by a path of their own. This shows them what this thread
 /// has written there; a barrier must follow.
-TACET_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async;" ::: "memory"); }
+TACET_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /// A barrier in shared memory. Its *phase* ends when enough threads have arrived and all the bytes that it
 /// expects have landed, and then the next begins. Arriving does not wait, and waiting does not arrive.
@@ -106,16 +106,14 @@ using WarpgroupSum = float[8][4];
 /// Comes before products, once their registers hold what they should.
 TACET_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-/// Starts c += a·bᵀ, or without `add` c = a·bᵀ, by a whole warpgroup.   a: 64×16,  b: 64×16
-/// A warp holds its 16 rows of a as for `multiply_fragments`. With `mixes` it is a·b, and b is 16×64.
-template <bool mixes>
-TACET_DEVICE void start_product(WarpgroupSum& c, const std::uint32_t (&a)[4], SharedFactor b, bool add) {
-  asm volatile(TACET_WGMMA("%37") "{%32, %33, %34, %35}, %36, add, 1, 1, %38;}"
+/// Starts c += a·b, by a whole warpgroup.   a: 64×16,  b: 16×64
+/// A warp holds its 16 rows of a in registers, as for `multiply_fragments`.
+TACET_DEVICE void start_product(WarpgroupSum& c, const std::uint32_t (&a)[4], SharedFactor b) {
+  asm volatile(TACET_WGMMA("%37") "{%32, %33, %34, %35}, %36, add, 1, 1, 1;}"
                : TACET_SUM(c)
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(static_cast<int>(add)),
-                 "n"(static_cast<int>(mixes)));
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.descriptor()), "r"(1));
 }
-/// The same with a in shared memory.
+/// Starts c += a·bᵀ, or without `add` c = a·bᵀ.   a: 64×16,  b: 64×16,  both in shared memory
 TACET_DEVICE void start_product(WarpgroupSum& c, SharedFactor a, SharedFactor b, bool add) {
   asm volatile(TACET_WGMMA("%34") "%32, %33, add, 1, 1, 0, 0;}"
                : TACET_SUM(c)

@@ -163,12 +163,16 @@ void multiply_classically(cublasHandle_t library, const Matmul& p, const Scratch
   check_blas(status, "multiplying");
 }
 
-/// Fills each row of c with the bias.
-void spread_bias(CudaStream stream, const Matmul& p) {
-  const Copy copy{{{p.c.data, p.c.batch_stride, 0, p.c.lead}, 1, p.result},
-                  {{const_cast<void*>(p.bias)}, 1, p.result},
-                  p.n};
-  launch_rows(stream, &kernel_tag<Copy>, &copy, DType::f32, {p.batch, 1, p.m, ceil_div(p.n, part_width)});
+AnyRows stored_rows(const Matrices& matrices, DType dtype) {
+  return {{matrices.data, matrices.batch_stride, 0, matrices.lead}, 1, dtype};
+}
+
+/// The bias, repeated for each row of c.
+AnyRows bias_rows(const Matmul& p) { return {{const_cast<void*>(p.bias)}, 1, p.result}; }
+
+void copy_rows(CudaStream stream, const Copy& copy, Index batch, Index rows) {
+  launch_rows(stream, &kernel_tag<Copy>, &copy, DType::f32,
+              {batch, 1, rows, ceil_div(copy.width, part_width)});
 }
 
 }  // namespace
@@ -200,7 +204,7 @@ struct Blas::State {
       // Not every type and shape has the epilogue, and only the usual case is asked for it.
       const bool may_fuse = p.batch == 1 && p.n > 1 && reinterpret_cast<std::uintptr_t>(p.bias) % 16 == 0;
       if (may_fuse && try_product(p, scratch)) return;
-      spread_bias(stream, p);
+      copy_rows(stream, {stored_rows(p.c, p.result), bias_rows(p), p.n}, p.batch, p.m);
       p.bias = nullptr;
       p.accumulate = true;
     }
@@ -229,6 +233,30 @@ void Blas::multiply(const Matmul& product, const Scratch& scratch) {
     skip(part.c, part.result);
     state_->multiply(part, scratch);
   }
+}
+
+void Blas::multiply_widened(const Matmul& product, const Scratch& scratch) {
+  const Matmul& p = product;
+  // Dense f32 matrices, which hold a copy of `from` if there is one.
+  const auto widened = [&](const AnyRows& from, Index rows, Index columns, bool transposed) {
+    if (transposed) std::swap(rows, columns);
+    const Matrices to{scratch(p.batch * rows * columns * sizeof(float)), columns, rows * columns, transposed};
+    if (from.rows) copy_rows(state_->stream, {stored_rows(to, DType::f32), from, columns}, p.batch, rows);
+    return to;
+  };
+  AnyRows start = p.accumulate ? stored_rows(p.c, p.result) : AnyRows{};
+  if (p.bias != nullptr) start = bias_rows(p);
+  const Matmul in_f32{.batch = p.batch,
+                      .m = p.m,
+                      .n = p.n,
+                      .k = p.k,
+                      .a = widened(stored_rows(p.a, p.dtype), p.m, p.k, p.a.transposed),
+                      .b = widened(stored_rows(p.b, p.dtype), p.k, p.n, p.b.transposed),
+                      .c = widened(start, p.m, p.n, false),
+                      .accumulate = static_cast<bool>(start.rows)};
+  multiply(in_f32, scratch);
+  copy_rows(state_->stream, {stored_rows(p.c, p.result), stored_rows(in_f32.c, DType::f32), p.n}, p.batch,
+            p.m);
 }
 
 }  // namespace tacet::kernels::cuda

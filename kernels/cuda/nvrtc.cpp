@@ -4,10 +4,13 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <sstream>
+#include <string_view>
 #include <vector>
 
 #include "generated/kernel_headers.h"
@@ -18,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array options{"--std=c++20", "--gpu-architecture=compute_80", "--ftz=true", "-default-device"};
+constexpr std::array options{"--std=c++20", "--ftz=true", "-default-device"};
 
 using NvrtcProgram = void*;
 
@@ -39,22 +42,49 @@ void require_success(int result) {
   if (result != 0) throw std::runtime_error("NVRTC failed with error " + std::to_string(result));
 }
 
-/// The log, or the PTX.
-std::string text_of(NvrtcProgram program, const std::string& getter) {
+/// The log, the PTX or the machine code.
+std::string bytes_of(NvrtcProgram program, const std::string& getter) {
   std::size_t size = 0;
   require_success(nvrtc((getter + "Size").c_str(), program, &size));
-  std::vector<char> text(size + 1);
-  require_success(nvrtc(getter.c_str(), program, text.data()));
-  return text.data();
+  std::string bytes(size, '\0');
+  require_success(nvrtc(getter.c_str(), program, bytes.data()));
+  return bytes;
 }
 
-std::string run_nvrtc(const std::string& source) {
+std::string text_of(NvrtcProgram program, const std::string& getter) {
+  const std::string bytes = bytes_of(program, getter);
+  return bytes.substr(0, bytes.find('\0'));
+}
+
+struct Target {
+  bool is_machine_code;
+  std::string option;
+};
+
+Target target_for(int capability) {
+  int count = 0;
+  require_success(nvrtc("nvrtcGetNumSupportedArchs", &count));
+  std::vector<int> known(count);
+  require_success(nvrtc("nvrtcGetSupportedArchs", known.data()));
+  const char* setting = std::getenv("CUDA_FORCE_PTX_JIT");
+  const bool wants_ptx = setting != nullptr && std::string_view(setting) == "1";
+  if (wants_ptx || std::ranges::count(known, capability) == 0)
+    return {false, "--gpu-architecture=compute_" + std::to_string(std::min(capability, 80))};
+  return {true, "--gpu-architecture=sm_" + std::to_string(capability)};
+}
+
+std::string run_nvrtc(const std::string& source, const Target& target) {
   std::vector<const char*> names;
   std::vector<const char*> texts;
+  std::string all_rules;
   for (const auto& header : kernel_headers) {
     names.push_back(header.path);
     texts.push_back(header.text);
+    if (std::string_view(header.path).starts_with("kernels/math/rules/"))
+      all_rules += std::string("#include \"") + header.path + "\"\n";
   }
+  names.push_back("generated/rules.h");
+  texts.push_back(all_rules.c_str());
   for (const char* standard : {"cmath", "concepts", "cstdint", "cstring", "type_traits"}) {
     names.push_back(standard);
     texts.push_back("#include \"kernels/cuda/nvrtc_prelude.h\"");
@@ -64,24 +94,26 @@ std::string run_nvrtc(const std::string& source) {
                         static_cast<int>(names.size()), texts.data(), names.data()));
   const std::shared_ptr<NvrtcProgram> owner(&program,
                                             [](NvrtcProgram* made) { nvrtc("nvrtcDestroyProgram", made); });
-  if (nvrtc("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data()) != 0) {
+  std::vector<const char*> words(options.begin(), options.end());
+  words.push_back(target.option.c_str());
+  if (nvrtc("nvrtcCompileProgram", program, static_cast<int>(words.size()), words.data()) != 0) {
     const std::string log = text_of(program, "nvrtcGetProgramLog");
     throw std::runtime_error("NVRTC says " + log.substr(0, log.find('\n')));
   }
-  return text_of(program, "nvrtcGetPTX");
+  return target.is_machine_code ? bytes_of(program, "nvrtcGetCUBIN") : text_of(program, "nvrtcGetPTX");
 }
 
 /// Its name is a hash of all that is compiled, and of the compiler's version and options.
-fs::path cache_file(const std::string& source) {
+fs::path cache_file(const std::string& source, const Target& target) {
   int major = 0;
   int minor = 0;
   require_success(nvrtc("nvrtcVersion", &major, &minor));
-  std::string everything = source + std::to_string(major) + "." + std::to_string(minor);
+  std::string everything = source + target.option + std::to_string(major) + "." + std::to_string(minor);
   for (const char* option : options) everything += option;
   for (const auto& header : kernel_headers) everything += header.text;
   const fs::path folder = cache_folder();
-  return folder.empty() ? folder
-                        : folder / ("rule-" + std::to_string(std::hash<std::string>()(everything)) + ".ptx");
+  const std::string name = "rule-" + std::to_string(std::hash<std::string>()(everything));
+  return folder.empty() ? folder : folder / (name + (target.is_machine_code ? ".cubin" : ".ptx"));
 }
 
 /// Other processes may be reading or writing it. If it cannot be kept, the next one compiles again.
@@ -95,12 +127,13 @@ void keep(const fs::path& file, const std::string& text) {
 
 }  // namespace
 
-std::string compile_to_ptx(const std::string& source) {
-  const fs::path file = cache_file(source);
+std::string compile_for_card(const std::string& source, int capability) {
+  const Target target = target_for(capability);
+  const fs::path file = cache_file(source, target);
   if (std::ostringstream kept; kept << std::ifstream(file).rdbuf()) return kept.str();
-  const std::string ptx = run_nvrtc(source);
-  if (!file.empty()) keep(file, ptx);
-  return ptx;
+  const std::string code = run_nvrtc(source, target);
+  if (!file.empty()) keep(file, code);
+  return code;
 }
 
 }  // namespace tacet::kernels::cuda

@@ -24,4 +24,11 @@ bool has_code_for_card() {
   return status == cudaSuccess;
 }
 
+int capability_of_code() {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(do_nothing)),
+        "asking about a kernel");
+  return attributes.ptxVersion;
+}
+
 }  // namespace tacet::kernels::cuda

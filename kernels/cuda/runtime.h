@@ -11,4 +11,7 @@ void check(cudaError_t status, const char* doing);
 /// Whether this build holds machine code for the card, or PTX that its driver can compile.
 bool has_code_for_card();
 
+/// The compute capability for which that code was written, as 75 for 7.5. It may be below the card's own.
+int capability_of_code();
+
 }  // namespace tacet::kernels::cuda

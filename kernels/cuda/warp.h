@@ -23,6 +23,10 @@ TACET_DEVICE bool is_aligned(const void* pointer, unsigned bytes) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
 }
 
+template <class Element>
+TACET_DEVICE std::uint32_t pack(float low, float high) {
+  return std::is_same_v<Element, Bf16> ? pack_bf16(low, high) : pack_f16(low, high);
+}
 TACET_DEVICE float low_bf16(std::uint32_t both) { return float_of_bits(both << 16); }
 TACET_DEVICE float high_bf16(std::uint32_t both) { return float_of_bits(both & 0xFFFF0000U); }
 

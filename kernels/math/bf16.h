@@ -14,13 +14,14 @@ struct Bf16 {
 
   /// Rounds to nearest, ties to even. NaN stays NaN.
   TACET_INLINE explicit Bf16(float value) : bits(0) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
     std::uint32_t word = 0;
-    std::memcpy(&word, &value, sizeof word);
+    memcpy(&word, &value, sizeof word);
     const std::uint32_t rounded = word + 0x7FFFU + ((word >> 16) & 1U);
-    bits = static_cast<std::uint16_t>(std::isnan(value) ? 0x7FFFU : rounded >> 16);
+    const bool is_nan = (word & 0x7FFFFFFFU) > 0x7F800000U;
+    bits = static_cast<std::uint16_t>(is_nan ? 0x7FFFU : rounded >> 16);
 #endif
   }
 
@@ -31,6 +32,9 @@ struct Bf16 {
     return value;
   }
 };
+
+/// No tensor holds f16. This only names the other type that the GPU's tensor cores multiply.
+struct F16;
 
 /// The C++ counterpart of `wide(DType)`.
 template <class T>

@@ -42,8 +42,9 @@ struct Pair {
   N by_lag[most_lag_values];  // what `tabulate` made of their distance in time
 
   // For a rule that `is_printed`.
-  N lag;      // the query's place less the key's
-  N product;  // q·k − shift, in `term`
+  N lag;                   // the query's place less the key's
+  N product;               // q·k − shift, in `term`
+  N query_rest, key_rest;  // under `reads_rests`
 };
 
 /// All that a row remembers, between tiles and from forward to backward.
@@ -96,6 +97,10 @@ struct RuleTraits {
   /// It is compiled as the program runs, and only for the GPU; see kernels/math/formula/printed_rule.h.
   static constexpr bool is_printed = false;
 
+  /// A printed rule's pair.query and pair.key are running sums. Each comes with what its rounding lost, as a
+  /// second number in the call's `query_value` and `key_value`. That number has no gradient.
+  static constexpr bool reads_rests = false;
+
   /// The tensor cores round weights to bf16, so y, and with it Δ, is not quite what backward's own weights
   /// give. Where gradients are sums that nearly cancel, such as AFA's, a second product adds what the
   /// rounding lost.
@@ -120,6 +125,11 @@ template <class Rule>
 inline constexpr bool has_backward = requires {
   typename Rule::BackwardState;
 };
+
+/// Whether it may have its products in f16. The rules of `afa`, which have lag values, take q·k from
+/// |q|² + |k|². Those two come from the unrounded q and k, so a small difference would be mostly rounding.
+template <class Rule>
+inline constexpr bool suits_f16 = Rule::lag_values == 0;
 
 /// Whether backward needs Δ = dy·y.
 template <class Rule>

@@ -42,6 +42,16 @@ constexpr int place_in(List<First, Others...>) {
 template <class Rule>
 inline constexpr int rule_index = place_in<Rule>(RuleTable<float>{});
 
+/// Its inverse, at compile time: a Tag of the rule.
+template <int index, class First, class... Others>
+auto rule_at(List<First, Others...>) {
+  if constexpr (index == 0) {
+    return Tag<First>{};
+  } else {
+    return rule_at<index - 1>(List<Others...>{});
+  }
+}
+
 template <class Use, class First, class... Others>
 void use_rule_at(List<First, Others...>, int index, Use& use) {
   if (index == 0) return use(Tag<First>{});

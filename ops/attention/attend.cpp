@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/context.h"
 #include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/check/attention_family.h"
@@ -57,6 +58,10 @@ Tensor internal::run_steps(AttentionCall call) {
   require_right_attention(call);
   const AttentionOptions& options = call.options;
   const DType dtype = call.q.dtype();
+  if (dtype == DType::bf16 && !options.plain && !backend(call.q.device()).multiplies_bf16()) {
+    // The products will be in f32 anyway, so nothing is gained by rounding between the steps.
+    for (Tensor* x : {&call.q, &call.k, &call.v, &call.own}) *x = cast(*x, DType::f32);
+  }
   for (const Part* part : call.parts) {
     if (part->before) part->before(call);  // such as `fir`, which smooths the keys
     call.pack_rows();

@@ -35,6 +35,10 @@ struct AttentionOptions {
   /// A promise that tokens whose presence is 0 hold no NaN or infinity. It saves the time of clearing them.
   bool absent_tokens_are_finite = false;
 
+  /// Lets a GPU round f32 inputs to f16 and multiply them on its tensor cores. It is meant for q, k, v and dy
+  /// that were f16 to begin with, so they must lie within f16's range. Sums and results stay f32.
+  bool f16_products = false;
+
   /// If given, it receives each row's mass, [B, H, Tq]: the sum of its weights, before dropout. The kernels
   /// then run a second time, on values that are all 1, so no weight matrix is ever held. It has no gradient.
   Tensor* mass = nullptr;

@@ -48,7 +48,8 @@ std::string fault_at(const Variant& variant, const AttentionUse& use, const Tria
     Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
     if (use.masking) inputs = with_random_masking(variant, inputs, Random(seed));
-    GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}}, use.dtype);
+    GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}, .f16_products = use.f16_products},
+                   use.dtype);
     if (!all_finite(trial.truth.at("y"))) continue;  // the formula is at fault, and the real call will say so
     // With few queries, a learned tensor's gradient is mostly rounding. The square call judges it instead.
     if (sizes.queries < sizes.keys)
@@ -64,7 +65,8 @@ void require_right_variant(const Variant& variant, const AttentionUse& use, cons
   const std::string name =
       fmt::format("attention {}{} at width {}{}{}{} in {}", variant.name(), remark, use.width,
                   use.value_width != use.width ? fmt::format(" and {}", use.value_width) : "",
-                  use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "", use.dtype);
+                  use.time_stamps ? " with time stamps" : "", use.masking ? ", masked," : "",
+                  use.f16_products ? "f16" : to_string(use.dtype));
   require_right_family(name, [&] {
     // 150 tokens make a second block of queries, a tile with no hidden key, and a buffer that is filled
     // twice.
@@ -105,7 +107,8 @@ void require_right_attention(Device device, const Variant& variant, const Attent
                                  static_cast<Index>(use.dtype),
                                  use.heads,
                                  use.width,
-                                 use.value_width};
+                                 use.value_width,
+                                 use.f16_products ? 1 : 0};
   on_first_use(device, key, [&] {
     require_right_ops(device, use.dtype);
     // A large gain or power would multiply the rounding, and so could hide a fault. Moderate values run the
@@ -122,9 +125,9 @@ void require_right_attention(Device device, const Variant& variant, const Attent
 
 void require_right_attention(const AttentionCall& call) {
   const bool masking = call.masking.mask || call.masking.score_bias || call.masking.documents;
-  require_right_attention(
-      call.q.device(), call.variant,
-      {call.q.dtype(), call.heads(), call.width, call.v.size(3), static_cast<bool>(call.time), masking});
+  require_right_attention(call.q.device(), call.variant,
+                          {call.q.dtype(), call.heads(), call.width, call.v.size(3),
+                           static_cast<bool>(call.time), masking, call.options.f16_products});
 }
 
 }  // namespace tacet::internal

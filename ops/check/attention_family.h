@@ -11,6 +11,7 @@ struct AttentionUse {
   Index heads, width, value_width;
   bool time_stamps = false;
   bool masking = false;  // a mask, a score bias or segments
+  bool f16_products = false;
 };
 
 /// Throws WrongGpu if the kernels differ from the CPU's, and does nothing for the CPU itself. If only a

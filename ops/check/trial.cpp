@@ -218,8 +218,11 @@ GpuTrial::GpuTrial(const Variant& variant, const Named& given, const AttentionOp
       slack(dtype == DType::bf16 ? 4 * 0x1p-8 : 2e-4) {
   AttentionOptions plain = options;
   plain.plain = true;
-  const Device device = dtype == DType::bf16 ? Device::cuda : Device::cpu;  // only the GPU computes in bf16
-  allowances = trial_errors(run_trial(variant, placed(inputs, dtype, device), plain), truth, inputs);
+  if (options.f16_products) slack = 4 * 0x1p-11;
+  const DType plain_type = options.f16_products ? DType::bf16 : dtype;  // no tensor holds f16
+  const Device device =
+      plain_type == DType::bf16 ? Device::cuda : Device::cpu;  // only the GPU computes in bf16
+  allowances = trial_errors(run_trial(variant, placed(inputs, plain_type, device), plain), truth, inputs);
   const Named shaken = run_trial(variant, with_last_bits_shaken(inputs), options);
   for (const auto& [name, sensitivity] : trial_errors(shaken, truth, inputs)) {
     double& allowance = allowances.at(name);

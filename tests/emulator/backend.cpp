@@ -115,9 +115,7 @@ class EmulatorBackend final : public Backend {
                        const Scratch& scratch) override {
     launch_attention(call, &gradients, {nullptr, scratch, testing::EmulatingHopper::is_on});
   }
-  const CompiledRule* compile_rule(const std::string& printed, DType dtype, Index width) override {
-    return load_rule(source_of_rule(printed, dtype, width));
-  }
+  const CompiledRule* compile_rule(const RuleRequest& request) override { return load_rule(request); }
   std::function<void()> capture(const std::function<void()>& work) override { return record(work); }
 
  private:

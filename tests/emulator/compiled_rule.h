@@ -6,7 +6,7 @@
 namespace tacet::kernels::emulator {
 
 /// That takes seconds, so it is done only while one of these lives. Else every formula takes the general
-/// path.
+/// path, and no product is in f16.
 struct CompilingRules {
   CompilingRules() { is_on = true; }
   ~CompilingRules() { is_on = false; }
@@ -17,6 +17,6 @@ struct CompilingRules {
 };
 
 /// Null unless CompilingRules is on. Throws if the source does not compile.
-const CompiledRule* load_rule(const std::string& source);
+const CompiledRule* load_rule(const RuleRequest& request);
 
 }  // namespace tacet::kernels::emulator

@@ -7,6 +7,7 @@ add_library(tacet_emulator OBJECT ${emulator_kernels} ${emulator_sources})
 target_compile_definitions(tacet_emulator PRIVATE TACET_GPU=emulator TACET_EMULATED_HARDWARE="tests/emulator/hardware.h"
                            TACET_EMULATED_HOPPER="tests/emulator/hopper.h" TACET_HAS_HOPPER_KERNELS)
 target_compile_definitions(tacet_emulator PRIVATE TACET_COMPILER="${CMAKE_CXX_COMPILER}" TACET_SOURCES="${PROJECT_SOURCE_DIR}")
+set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled_rule.cpp PROPERTY COMPILE_DEFINITIONS TACET_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_compile_options(tacet_emulator PRIVATE -fno-strict-aliasing -fno-math-errno)
 target_link_libraries(tacet_emulator PRIVATE tacet)
 

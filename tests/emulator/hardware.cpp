@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tests/support/f16.h"
 #include "tests/support/flush_denormals.h"
 
 namespace tacet::kernels::emulator {
@@ -81,9 +82,11 @@ struct ProductOperands {
   std::uint32_t b[2];
 };
 /// PTX manual, "Matrix fragments for mma.m16n8k16 with floating point type"; i counts a lane's elements.
+template <class Element>
 void multiply_warp(void* const* operands, int) {
   const auto element = [](const std::uint32_t* registers, int i) {
-    return float_of_bits(registers[i / 2] >> (i % 2 * 16) << 16);
+    const std::uint32_t bits = registers[i / 2] >> (i % 2 * 16) & 0xFFFF;
+    return std::is_same_v<Element, Bf16> ? float_of_bits(bits << 16) : testing::float_of_f16(bits);
   };
   float a[16][16], b[16][8], product[16][8] = {};
   for (int lane = 0; lane < 32; ++lane) {
@@ -166,6 +169,12 @@ std::uint32_t pack_bf16(float low, float high) {
   return Bf16(low).bits | std::uint32_t{Bf16(high).bits} << 16;
 }
 
+std::uint32_t pack_f16(float low, float high) {
+  return testing::f16_of_float(low) | std::uint32_t{testing::f16_of_float(high)} << 16;
+}
+
+float round_to_f16(float x) { return testing::float_of_f16(testing::f16_of_float(x)); }
+
 void start_copy(void* to, const void* from, int bytes, bool real) {
   require_aligned(to, bytes);
   require_aligned(from, bytes);
@@ -196,10 +205,14 @@ void load_matrices_transposed(std::uint32_t (&to)[4], const Bf16* row) {
   meet_lanes(~0U, load_four_matrices<true>, &operands);
 }
 
+template <class Element>
 void multiply_fragments(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
   ProductOperands operands{c, a, {b0, b1}};
-  meet_lanes(~0U, multiply_warp, &operands);
+  meet_lanes(~0U, multiply_warp<Element>, &operands);
 }
+template void multiply_fragments<Bf16>(float (&)[4], const std::uint32_t (&)[4], std::uint32_t,
+                                       std::uint32_t);
+template void multiply_fragments<F16>(float (&)[4], const std::uint32_t (&)[4], std::uint32_t, std::uint32_t);
 
 void launch_bytes(const Launch& shape, const void* kernel, std::size_t bytes) {
   if (shape.blocks < 0 || shape.blocks > 0x7FFFFFFF) throw std::logic_error("GPU emulator: too many blocks");

@@ -62,7 +62,10 @@ void load_four(Register (&to)[registers], const Element* from, int count) {
 }
 
 std::uint32_t pack_bf16(float low, float high);
+std::uint32_t pack_f16(float low, float high);
+float round_to_f16(float x);
 inline float float_of_bits(std::uint32_t bits) { return __builtin_bit_cast(float, bits); }
+inline std::uint32_t bits_of_float(float x) { return __builtin_bit_cast(std::uint32_t, x); }
 
 inline void settle(float&) {}
 inline unsigned opaque(unsigned x) { return x; }
@@ -78,6 +81,7 @@ void wait_for_copies();
 
 void load_matrices(std::uint32_t (&to)[4], const Bf16* row);
 void load_matrices_transposed(std::uint32_t (&to)[4], const Bf16* row);
+template <class Element>
 void multiply_fragments(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1);
 
 /// Runs `work` now, or records it during a capture.

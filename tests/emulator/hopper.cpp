@@ -56,7 +56,7 @@ struct Product {
     float b[16][64];
     for (int n = 0; n < 64; ++n) {
       for (int k = 0; k < 16; ++k) {
-        b[k][n] = all.mixes ? *swizzled(all.b.start, k, n) : *swizzled(all.b.start, n, k);
+        b[k][n] = all.a != nullptr ? *swizzled(all.b.start, k, n) : *swizzled(all.b.start, n, k);
         if (all.a == nullptr) a[n][k] = *swizzled(all.shared_a.start, n, k);
       }
     }

@@ -38,22 +38,22 @@ struct SharedFactor {
 
 using WarpgroupSum = float[8][4];
 
-/// One thread's operands. The left factor is in registers, or else in shared memory.
+/// One thread's operands. The left factor is in registers, or else it is in shared memory and b is
+/// transposed.
 struct ProductPart {
   WarpgroupSum* c;
   const std::uint32_t* a;
   SharedFactor shared_a, b;
-  bool mixes, add;
+  bool add;
 };
 void start_product(ProductPart part);
 
 inline void begin_products() {}
-template <bool mixes>
-void start_product(WarpgroupSum& c, const std::uint32_t (&a)[4], SharedFactor b, bool add) {
-  start_product({&c, a, SharedFactor(nullptr), b, mixes, add});
+inline void start_product(WarpgroupSum& c, const std::uint32_t (&a)[4], SharedFactor b) {
+  start_product({&c, a, SharedFactor(nullptr), b, true});
 }
 inline void start_product(WarpgroupSum& c, SharedFactor a, SharedFactor b, bool add) {
-  start_product({&c, nullptr, a, b, false, add});
+  start_product({&c, nullptr, a, b, add});
 }
 void wait_for_products();
 inline void settle(std::uint32_t&) {}

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/math/bf16.h"
+#include "tests/support/f16.h"
 #include "tests/virtual_card/instruction.h"
 
 namespace tacet::virtual_card {
@@ -194,6 +195,12 @@ Execute conversion(Opcode& opcode, Instruction& instruction) {
         [](float high, float low) { return uint32_t{Bf16(high).bits} << 16 | Bf16(low).bits; });
   }
   if (opcode.take("bf16") && opcode.take("f32")) return lanewise<float>([](float a) { return Bf16(a).bits; });
+  if (Opcode(opcode).take("f16")) {
+    const bool narrows = opcode.take_one_of({"f16", "f32"}) == 0;
+    if (!opcode.take(narrows ? "f32" : "f16")) return nullptr;
+    if (narrows) return lanewise<float>([](float a) { return testing::f16_of_float(a); });
+    return lanewise<std::uint16_t>([](std::uint16_t a) { return testing::float_of_f16(a); });
+  }
   return opcode.with_type([&]<class To>(To) {
     return opcode.with_type([&]<class From>(From) { return conversion<To, From>(opcode, instruction); });
   });

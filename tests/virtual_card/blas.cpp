@@ -68,6 +68,8 @@ struct Product {
     if ((a.transposed ? a.columns : a.rows) != c.rows || (b.transposed ? b.rows : b.columns) != c.columns ||
         (b.transposed ? b.columns : b.rows) != inner())
       return refuse(CUBLAS_STATUS_INVALID_VALUE, "a product whose sides do not fit");
+    if (a.type == CUDA_R_16BF && card().model.capability < 80)
+      return refuse(CUBLAS_STATUS_ARCH_MISMATCH, "a product of bf16 on a card without it");
     const bool known_types = a.type == b.type && (a.type == CUDA_R_16BF || a.type == CUDA_R_32F) &&
                              (c.type == a.type || c.type == CUDA_R_32F);
     return known_types ? CUBLAS_STATUS_SUCCESS

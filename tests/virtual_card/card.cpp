@@ -16,6 +16,12 @@ std::string setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
+#ifdef TACET_PLAYS_T4
+constexpr Model played = t4;
+#else
+constexpr Model played = geforce;
+#endif
+
 /// The newest first, since the folder may also hold what an earlier build left.
 std::vector<std::filesystem::path> ptx_files() {
   std::vector<std::filesystem::path> files;
@@ -59,7 +65,13 @@ bool Faults::spoils(const std::string& kernel) const {
                              [&](const std::string& part) { return kernel.find(part) != kernel.npos; });
 }
 
-Card::Card() : faults(setting("TACET_CARD_FAULTS")) {}
+bool Model::lacks(std::string_view instruction) const {
+  const auto has = [&](const char* part) { return instruction.find(part) != instruction.npos; };
+  return capability < 80 && (has("cp.async") || has(".bf16") || has(".m16n8k16"));
+}
+
+/// The card cannot run machine code. With NVIDIA's variable set, the back end asks NVRTC for PTX instead.
+Card::Card() : model(played), faults(setting("TACET_CARD_FAULTS")) { setenv("CUDA_FORCE_PTX_JIT", "1", 1); }
 
 const Kernel& Card::load(CompiledKernel& kernel) {
   if (kernel.decoded) return *kernel.decoded;
@@ -67,7 +79,9 @@ const Kernel& Card::load(CompiledKernel& kernel) {
     for (const auto& file : ptx_files()) {
       if (last_write_time(file) > std::filesystem::last_write_time("/proc/self/exe"))
         give_up(file.string() + " is newer than this program; finish the build");
-      modules_.emplace_back(internal::read_file(file), memory);
+      std::string text = internal::read_file(file);
+      const bool is_for_t4 = text.find(".target sm_75") != text.npos;
+      if (is_for_t4 == (model.capability == t4.capability)) modules_.emplace_back(std::move(text), memory);
     }
   }
   for (const Module& module : modules_) {
@@ -80,6 +94,10 @@ const Kernel& Card::load(CompiledKernel& kernel) {
     give_up(fmt::format("{} in {}", fault.what(), kernel.name));
   }
   Kernel& decoded = *kernel.decoded;
+  for (const std::string_view instruction : decoded.source) {
+    if (model.lacks(instruction))
+      give_up(fmt::format("a {} has no `{}`, in {}", model.name, instruction, kernel.name));
+  }
   if (!faults.spoils(kernel.name)) return decoded;
   for (std::size_t i = 0; i < decoded.code.size(); ++i) spoil(decoded.code[i], decoded.source[i]);
   return decoded;

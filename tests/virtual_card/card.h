@@ -51,15 +51,25 @@ struct CompiledKernel {
   std::optional<Kernel> decoded{};
 };
 
+/// Which card is played.
+struct Model {
+  const char* name;
+  int capability;  // as 75 for 7.5
+  int most_shared_bytes;
+
+  bool lacks(std::string_view instruction) const;
+};
+inline constexpr Model t4{"virtual T4", 75, 64 << 10};
+/// It has the tightest limits of any card with bf16.
+inline constexpr Model geforce{"virtual card", 86, 99 << 10};
+
 /// One card, whose streams share one queue. It does no work until the host waits for it, which is as late as
 /// a real card may.
 class Card {
  public:
-  /// It has the tightest limits of any card that Tacet supports.
-  static constexpr int major = 8, minor = 6, most_shared_bytes = 99 << 10;
-
   Card();
 
+  const Model model;  // a T4 if the build has code for one
   GlobalMemory memory;
   Faults faults;
   std::map<const void*, CompiledKernel> kernels;  // by the address of the host's stub

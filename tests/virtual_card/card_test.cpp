@@ -8,8 +8,12 @@
 #include <utility>
 
 #include "engine/context.h"
+#include "engine/random.h"
 #include "engine/tensor.h"
+#include "kernels/cuda/entries.h"
+#include "kernels/cuda/nvrtc.h"
 #include "kernels/math/rows/norm.h"
+#include "ops/attention/core/fused.h"
 #include "tests/emulator/gpu.h"
 #include "tests/support/device_arrays.h"
 
@@ -69,6 +73,11 @@ TEST_CASE("Instructions give the manual's results at their edges", "[virtual_car
       {"add.rz.f32 %r1, 0f3F800000, 0f33C00000;", 0x3F800000},  // 1 and three quarters of its last place
       {"add.rn.f32 %r1, 0f3F800000, 0f33C00000;", 0x3F800001},
       {"cvt.rn.bf16x2.f32 %r1, 0f3F808000, 0f3F818000;", 0x3F803F82},  // ties go to even
+      {"cvt.rn.f16.f32 %r1, 0f3F803000;", 0x3C02},                     // likewise
+      {"cvt.rn.f16.f32 %r1, 0fB3C00000;", 0x8002},                     // −1.5 of the least subnormal
+      {"cvt.rn.f16.f32 %r1, 0f477FF000;", 0x7C00},                     // 65,520 is infinite
+      {"cvt.f32.f16 %r1, 0x8001;", 0xB3800000},
+      {"cvt.f32.f16 %r1, 0x7BFF;", 0x477FE000},
       {"prmt.b32 %r1, 0x33221100, 0x77665544, 0x7610;", 0x77661100},
       {"{ .param .b32 a; .param .b32 b; st.param.b32 [a+0], 21; call.uni (b), twice, (a); ld.param.b32 %r1, "
        "[b+0]; }",
@@ -95,6 +104,51 @@ TEST_CASE("What the card does not know, or a real one leaves undefined, fails lo
     INFO(body);
     CHECK_THROWS_WITH(run_ptx(body, 64), Contains(complaint));
   }
+}
+
+TEST_CASE("A T4 lacks cp.async and every instruction of bf16", "[virtual_card]") {
+  for (const char* instruction : {"cp.async.wait_all", "cvt.rn.bf16.f32 %rs1, %f1",
+                                  "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"}) {
+    CHECK(t4.lacks(instruction));
+    CHECK(!geforce.lacks(instruction));
+  }
+  CHECK(!t4.lacks("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"));
+}
+
+TEST_CASE("NVRTC gives machine code for a card that it knows, and PTX for a later one", "[virtual_card]") {
+  const int capability = card().model.capability;
+  const std::string source = kernels::cuda::source_of_rule({.width = 16, .in_f16 = true});
+  unsetenv("CUDA_FORCE_PTX_JIT");
+  const std::string code = kernels::cuda::compile_for_card(source, capability);
+  const std::string from_cache = kernels::cuda::compile_for_card(source, capability);
+  const std::string for_later_card = kernels::cuda::compile_for_card(source, 990);
+  setenv("CUDA_FORCE_PTX_JIT", "1", 1);
+  CHECK(code.starts_with("\177ELF"));
+  CHECK(code.find("rule_kernel_3") != code.npos);
+  CHECK((from_cache == code));
+  CHECK_THAT(for_later_card, Contains(".target sm_80"));
+}
+
+/// Calls attention with its products in f16, on a card with these faults. The card's name tells the verdicts
+/// of such cards apart.
+void attend_in_f16(const std::string& faults, Index width) {
+  const std::shared_ptr<void> restore(nullptr, [](void*) { card().faults = Faults(); });
+  card().faults = Faults(faults);
+  internal::ExecutionContext context;  // in the usual one, `use_test_gpu` has turned the check off
+  const internal::UseContext using_it(context);
+  internal::f16_failure().clear();
+  const Tensor x = Random(0).normal({1, 2, 9, width}, 1, DType::f32).copy(DType::f32, Device::cuda);
+  attend(Variant("sm"), {.q = x, .k = x, .v = x}, {.f16_products = true});
+}
+
+TEST_CASE("The first-use check covers products in f16, which give way to f32 if they do not load",
+          "[virtual_card]") {
+  attend_in_f16("", 16);
+  CHECK(internal::f16_failure().empty());
+  CHECK_THROWS_WITH(attend_in_f16("wrong=rule_kernel_3", 14),
+                    Contains("attention sm at width 14 in f16 differ"));
+  attend_in_f16("cuModuleLoadData=222", 12);
+  CHECK_THAT(internal::f16_failure(), Contains("error 222"));
 }
 
 TEST_CASE("A capture refuses an allocation and every wait", "[virtual_card]") {
@@ -138,8 +192,8 @@ TEST_CASE("A launch past a limit is refused", "[virtual_card]") {
   CHECK(cudaLaunchKernel(stub, 1, 32, nullptr, (48 << 10) + 1, stream()) == cudaErrorInvalidValue);
   CHECK(cudaLaunchKernel(stub, 1, 1024, nullptr, 0, stream()) == cudaErrorInvalidConfiguration);
   CHECK(cudaLaunchKernel(stub, 1U << 31, 32, nullptr, 0, stream()) == cudaErrorInvalidConfiguration);
-  CHECK(cudaFuncSetAttribute(stub, cudaFuncAttributeMaxDynamicSharedMemorySize, 100 << 10) ==
-        cudaErrorInvalidValue);
+  CHECK(cudaFuncSetAttribute(stub, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             card().model.most_shared_bytes + 1) == cudaErrorInvalidValue);
 }
 
 TEST_CASE("A host pointer in a kernel is a fault that shows at the next wait, and stays", "[virtual_card]") {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tests/support/f16.h"
 #include "tests/virtual_card/instruction.h"
 
 namespace tacet::virtual_card {
@@ -58,23 +59,27 @@ void load_matrices(const Instruction& instruction, Warp& warp, Lanes active) {
   }
 }
 
-/// `mma.m16n8k16 d0 … d3, a0 … a3, b0, b1, c0 … c3`. Each register of a and b is an 8×8 matrix, in which lane
-/// 4r + p holds elements (r, 2p) and (r, 2p + 1); b's are transposed.
+float float_of_bf16(std::uint16_t bits) { return value_of<float>(std::uint32_t{bits} << 16); }
+
+/// `mma.m16n8k16 d0 … d3, a0 … a3, b0, b1, c0 … c3`, or with half of a and b `mma.m16n8k8`. Each register of
+/// a and b is an 8×8 matrix, in which lane 4r + p holds elements (r, 2p) and (r, 2p + 1); b's are transposed.
+template <int depth, float (*widen)(std::uint16_t)>
 void multiply_matrices(const Instruction& instruction, Warp& warp, Lanes active) {
+  constexpr int first_b = 4 + depth / 4, first_c = first_b + depth / 8;
   require_whole_warp(active);
   const auto operand = [&](int i) -> Register& { return warp[instruction.operands[i]]; };
   const auto matrix = [&](int i) {
     std::array<float, 64> elements;  // by rows
     for (int lane = 0; lane < warp_size; ++lane) {
-      elements[2 * lane] = value_of<float>(operand(i)[lane] << 16);
-      elements[2 * lane + 1] = value_of<float>(operand(i)[lane] & 0xFFFF0000);
+      elements[2 * lane] = widen(operand(i)[lane]);
+      elements[2 * lane + 1] = widen(operand(i)[lane] >> 16);
     }
     return elements;
   };
   float product[16 * 8] = {};
-  for (int half_of_k = 0; half_of_k < 2; ++half_of_k) {
+  for (int half_of_k = 0; half_of_k < depth / 8; ++half_of_k) {
     const std::array a{matrix(4 + 2 * half_of_k), matrix(5 + 2 * half_of_k)};
-    const std::array b_transposed = matrix(8 + half_of_k);
+    const std::array b_transposed = matrix(first_b + half_of_k);
     float b[8][8];
     for (int i = 0; i < 64; ++i) b[i % 8][i / 8] = b_transposed[i];
     for (int row = 0; row < 16; ++row) {
@@ -89,7 +94,7 @@ void multiply_matrices(const Instruction& instruction, Warp& warp, Lanes active)
     const float* sums = product + i / 2 * 64 + i % 2;
     Register result;
     for (int lane = 0; lane < warp_size; ++lane)
-      result[lane] = bits_of(value_of<float>(operand(10 + i)[lane]) + sums[2 * lane]);
+      result[lane] = bits_of(value_of<float>(operand(first_c + i)[lane]) + sums[2 * lane]);
     operand(i) = result;
   }
   ++warp.tensor_instructions;
@@ -112,7 +117,9 @@ Execute decode_collective(Opcode& opcode, Instruction& instruction) {
   if (is("ldmatrix", {"sync", "aligned", "m8n8", "x4", "shared", "b16"}))
     found = opcode.take("trans") ? load_matrices<true> : load_matrices<false>;
   if (is("mma", {"sync", "aligned", "m16n8k16", "row", "col", "f32", "bf16", "bf16", "f32"}))
-    found = multiply_matrices;
+    found = multiply_matrices<16, float_of_bf16>;
+  if (is("mma", {"sync", "aligned", "m16n8k8", "row", "col", "f32", "f16", "f16", "f32"}))
+    found = multiply_matrices<8, testing::float_of_f16>;
   if (found != nullptr) {
     instruction.flow = Flow::warp_barrier;
     return found;

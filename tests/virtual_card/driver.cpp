@@ -1,4 +1,4 @@
-// The CUDA driver, as far as Tacet calls it: to load and launch the PTX that NVRTC makes of a formula.
+// The CUDA driver, as far as Tacet calls it: to load and launch the PTX that NVRTC makes.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 

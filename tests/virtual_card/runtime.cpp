@@ -143,11 +143,12 @@ cudaError_t cudaGetDevice(int* device) {
 /// A card with faults is another card, and its name says so.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   const std::string& faults = card().faults.settings();
-  const std::string name = faults.empty() ? "virtual card" : "virtual card with " + faults;
+  const std::string name = card().model.name + (faults.empty() ? "" : " with " + faults);
   *properties = {};
   name.copy(properties->name, sizeof properties->name - 1);
-  properties->major = Card::major;
-  properties->minor = Card::minor;
+  properties->major = card().model.capability / 10;
+  properties->minor = card().model.capability % 10;
+  properties->sharedMemPerBlockOptin = card().model.most_shared_bytes;
   properties->totalGlobalMem = GlobalMemory::capacity;
   return call("cudaGetDeviceProperties", [] { return cudaSuccess; });
 }
@@ -196,10 +197,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
   });
 }
 
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+  *attributes = {};
+  attributes->ptxVersion = card().model.capability;
+  return call("cudaFuncGetAttributes", [] { return cudaSuccess; });
+}
+
 cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
   return call("cudaFuncSetAttribute", [&] {
     if (!card().kernels.contains(stub)) return cudaErrorInvalidDeviceFunction;
-    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > Card::most_shared_bytes)
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > card().model.most_shared_bytes)
       return refuse(cudaErrorInvalidValue, "more shared memory than a block can have");
     card().kernels.at(stub).most_shared_bytes = value;
     return cudaSuccess;

@@ -1,5 +1,6 @@
 // Backward, second half: a block owns keys, and sums dk and dv over the queries of every head of its group.
-// Its tiles are transposed, with a key in each row, so that they too are left factors as they stand.
+// Its tiles are transposed, with a key in each row. They can then be the left factors of dk and dv without
+// moving between lanes, just as forward's weights are the left factor of y.
 #pragma once
 
 #include "kernels/cuda/attention/backward_queries.h"
@@ -115,8 +116,11 @@ class BackwardKeys {
         h, call_.rule_of_head<float>(rule, h), {job_, own_.b, h, own_.first}, job_.minus_threshold(h), {},
         {}};
     Scores::each_row([&](int i) {
-      head.facts[i] = {.value = number_at(call_.key_value, {own_.b, h, own_.row(i)}, call_.keys, 1),
-                       .dropout_key = DropoutMask::column_key<std::uint32_t>(own_.row(i))};
+      const int t = own_.row(i);
+      head.facts[i] = {
+          .value = number_at(call_.key_value, {own_.b, h, t}, call_.keys, 1),
+          .value_rest = Rule::reads_rests ? number_at(call_.key_value, {own_.b, h, t, 1}, call_.keys) : 0,
+          .dropout_key = DropoutMask::column_key<std::uint32_t>(t)};
     });
     return head;
   }

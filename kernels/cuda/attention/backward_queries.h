@@ -63,11 +63,8 @@ class BackwardQueries {
         d_shifts_[i] -= d_dot;
         return d_dot;
       });
-      if (gradients_.d_biased && block_.own.slice == 0) {
-        block_.mask.place(keys.first).each_element(gradients_.d_biased, d_dots, [](float d_dot, float& kept) {
-          kept = d_dot;
-        });
-      }
+      if (gradients_.d_biased && block_.own.slice == 0)
+        block_.mask.place(keys.first).store(gradients_.d_biased, d_dots);
       block_.q.add_mix(dq, d_dots, keys.for_scores);
     });
     Block::Memory::take_back();
@@ -86,7 +83,9 @@ class BackwardQueries {
     const GlobalMatrix dy = block_.by_query(gradients_.dy, call.value_width);
     const GlobalMatrix y = block_.by_query(call.y, call.value_width);
     const GlobalMatrix rest = block_.by_query(call.y_rest ? call.y_rest : call.y, call.value_width);
-    if (Mma::only_bf16 && dy.moves_in_chunks() && y.moves_in_chunks() && rest.moves_in_chunks()) {
+    if constexpr (Mma::rounds_to_f16) {
+      Scores::each_row([&](int i) { deltas[i] = Mma::delta(dy, y, block_.own.row(i)); });
+    } else if (Mma::only_bf16 && dy.moves_in_chunks() && y.moves_in_chunks() && rest.moves_in_chunks()) {
       // With no branch or loop between them, all the loads wait for memory together.
       Scores::each_row([&](int i) {
         const float of_y = product_by_chunks<Mma::output_width>(dy, y, block_.own.row(i));
@@ -94,12 +93,12 @@ class BackwardQueries {
         deltas[i] = call.y_rest ? of_y + of_rest : of_y;
       });
       Scores::each_row([&](int i) { deltas[i] = quad_sum(deltas[i]); });
-      return;
+    } else {
+      Scores::each_row([&](int i) {
+        deltas[i] = product_by_elements(dy, y, block_.own.row(i));
+        if (call.y_rest) deltas[i] += product_by_elements(dy, rest, block_.own.row(i));
+      });
     }
-    Scores::each_row([&](int i) {
-      deltas[i] = product_by_elements(dy, y, block_.own.row(i));
-      if (call.y_rest) deltas[i] += product_by_elements(dy, rest, block_.own.row(i));
-    });
   }
 
   /// Calls visit(keys, dots, scores, a), with a = dy·v.

@@ -11,6 +11,8 @@ namespace tacet::kernels::TACET_GPU {
 
 template <int width>
 struct TensorCores;
+template <int width>
+struct F16Cores;
 struct FloatCores;
 
 template <class Mma>
@@ -31,58 +33,67 @@ ByteRows summarise_mask(const Attention& call, const Queue& queue) {
   return blocks;
 }
 
-/// 0 for the f32 policy.
-static int tensor_core_width(DType dtype, Index width) {
-  if (dtype != DType::bf16 || width > 128) return 0;
+/// The narrowest tensor-core policy that takes a head of this width.
+static int tensor_core_width(Index width) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(greater(width, 16))));
 }
 
-std::string source_of_rule(const std::string& printed, DType dtype, Index width) {
-  const int cores = tensor_core_width(dtype, width);
-  return "#include \"kernels/cuda/attention/float_cores.h\"\n"
-         "#include \"kernels/cuda/attention/kernels.h\"\n"
-         "#include \"kernels/cuda/attention/tensor_cores.h\"\n"
-         "#include \"kernels/math/formula/printed_rule.h\"\n"
-         "namespace tacet::kernels::formula {\n" +
-         printed +
-         "}\n"
-         "using namespace tacet::kernels::TACET_GPU;\n"
-         "using Rule = tacet::kernels::formula::PrintedRule<tacet::kernels::formula::Printed>;\n"
-         "using Mma = " +
-         (cores > 0 ? "TensorCores<" + std::to_string(cores) + ">" : "FloatCores") +
-         ";\n"
-         "static_assert(sizeof(Job) == " +
-         std::to_string(sizeof(Job)) +
-         ", \"the host lays a Job out otherwise\");\n"
-         "TACET_EXPORT(rule_kernel_0, ForwardKernel<Rule, Mma>)\n"
-         "TACET_EXPORT(rule_kernel_1, MergeSplits<Rule>)\n"
-         "TACET_EXPORT(rule_kernel_2, BackwardQueriesKernel<Rule, Mma>)\n"
-         "TACET_EXPORT(rule_kernel_3, BackwardKeysKernel<Rule, Mma>)\n";
+static std::string name_of_policy(const RuleRequest& request) {
+  const std::string width = "<" + std::to_string(tensor_core_width(request.width)) + ">";
+  if (request.in_f16) return "F16Cores" + width;
+  const bool has_tensor_cores = request.dtype == DType::bf16 && request.width <= widest_tensor_cores;
+  return has_tensor_cores ? "TensorCores" + width : "FloatCores";
+}
+
+std::string source_of_rule(const RuleRequest& request) {
+  const std::string rule = request.printed.empty() ? "decltype(rule_at<" + std::to_string(request.index) +
+                                                         ">(RuleTable<float>{}))::type"
+                                                   : "formula::PrintedRule<formula::Printed>";
+  std::string source = R"(
+#include "kernels/cuda/attention/f16_cores.h"
+#include "kernels/cuda/attention/float_cores.h"
+#include "kernels/cuda/attention/kernels.h"
+#include "kernels/math/formula/printed_rule.h"
+#include "kernels/math/rule_table.h"
+using namespace tacet::kernels;
+using namespace TACET_GPU;
+)";
+  source += "namespace tacet::kernels::formula {\n" + request.printed + "}\n";
+  source += "using Rule = " + rule + ";\n";
+  source += "using Mma = " + name_of_policy(request) + ";\n";
+  source += "static_assert(sizeof(Job) == " + std::to_string(sizeof(Job)) + ", \"the host's Job differs\");";
+  return source + R"(
+TACET_EXPORT(rule_kernel_0, ForwardKernel<Rule, Mma>)
+TACET_EXPORT(rule_kernel_1, MergeSplits<Rule, Mma>)
+TACET_EXPORT(rule_kernel_2, BackwardQueriesKernel<Rule, Mma>)
+TACET_EXPORT(rule_kernel_3, BackwardKeysKernel<Rule, Mma>)
+)";
+}
+
+template <template <int> class Cores>
+void attend_at(int width, const Attention& call, const AttentionGradients* gradients, const Queue& queue) {
+  if (width == 16) return attend_with<Cores<16>>(call, gradients, queue);
+  if (width == 32) return attend_with<Cores<32>>(call, gradients, queue);
+  if (width == 64) return attend_with<Cores<64>>(call, gradients, queue);
+  attend_with<Cores<128>>(call, gradients, queue);
 }
 
 void launch_attention(const Attention& call, const AttentionGradients* gradients, const Queue& queue) {
   if (call.queries > Index{1} << 28)  // places within a head are 32-bit numbers
     throw std::length_error("attention on the GPU takes at most 2^28 queries in a sequence");
+  const int width = tensor_core_width(greater(call.width, call.value_width));
+  if (call.compiled != nullptr && call.compiled->request.in_f16)
+    return attend_at<F16Cores>(width, call, gradients, queue);
+  const bool is_in_bf16 = call.dtype == DType::bf16 && queue.multiplies_bf16;
   const bool has_irregular_lags =
       call.time && call.rule == rule_index<AdaptiveFilter<float>>;  // no other rule reads time
-  const int width =
-      has_irregular_lags ? 0 : tensor_core_width(call.dtype, greater(call.width, call.value_width));
+  if (!is_in_bf16 || width > widest_tensor_cores || has_irregular_lags)
+    return attend_with<FloatCores>(call, gradients, queue);
 #ifdef TACET_HAS_HOPPER_KERNELS
   if (queue.has_warpgroups && width == 64 && attend_on_hopper<64>(call, gradients, queue)) return;
   if (queue.has_warpgroups && width == 128 && attend_on_hopper<128>(call, gradients, queue)) return;
 #endif
-  switch (width) {
-    case 16:
-      return attend_with<TensorCores<16>>(call, gradients, queue);
-    case 32:
-      return attend_with<TensorCores<32>>(call, gradients, queue);
-    case 64:
-      return attend_with<TensorCores<64>>(call, gradients, queue);
-    case 128:
-      return attend_with<TensorCores<128>>(call, gradients, queue);
-    default:
-      return attend_with<FloatCores>(call, gradients, queue);
-  }
+  attend_at<TensorCores>(width, call, gradients, queue);
 }
 
 }  // namespace tacet::kernels::TACET_GPU

@@ -9,8 +9,8 @@ namespace tacet::kernels::TACET_GPU {
 template <class Rule, class Mma>
 class Forward {
  public:
-  /// With 32 rows, each load of a key or a value serves twice as many products. A search, or a table of lags,
-  /// needs those registers itself.
+  /// A warp takes 32 rows if it can, because each load of a key or a value then serves twice as many
+  /// products. A rule that searches, or reads a table of lags, needs so many registers that it takes only 16.
   static constexpr int rows = Rule::searches || Rule::lag_values > 0 ? 16 : Mma::most_warp_rows;
   static constexpr int columns = Rule::lag_values > 0 ? 32 : Mma::stage_rows;
   using Block = QueryBlock<Rule, Mma, rows, columns, 1>;
@@ -27,13 +27,15 @@ class Forward {
       const Scores dots = block_.dots(keys);       // Q·Kᵀ − τ
       const Scores s = block_.scores(keys, dots);  // S, masked
       const bool silent = block_.is_silent(s, states_);
-      if constexpr (Rule::rescales) raise_row_max(keys, s, y);  // and rescale the sums so far
+      if constexpr (Rule::rescales) raise_row_max(keys, s, y);  // also rescales the sums so far
       if (silent) return;
-      Scores p = weigh(keys, dots, s);          // P = f(S, row maximum), added to the row sum
-      block_.drop(keys, p, 1);                  // its gain waits for the end
+      Scores p = weigh(keys, dots, s);          // P = the rule's term of each score; adds to row_sum
+      block_.drop(keys, p, 1);                  // dropout; `finish` divides by 1 − rate
       block_.q.add_mix(y, p, keys.for_values);  // Y += P·V
       if constexpr (Rule::needs_exact_delta && Mma::only_bf16) {
         if (block_.call.y_rest) block_.q.add_mix(y, lost_in_rounding(p), keys.for_values);
+      } else if constexpr (Rule::needs_exact_delta && Mma::rounds_to_f16) {
+        block_.q.add_mix(y, Mma::lost_in_rounding(p), keys.for_values);
       }
     });
     Scores::each_row([&](int i) { states_[i].row_sum = quad_sum(states_[i].row_sum); });
@@ -64,7 +66,7 @@ class Forward {
     });
   }
 
-  /// Far along a row its maximum seldom rises, and the warp then pays only for its own maxima and a vote.
+  /// After the first tiles a row's maximum seldom rises, so the warp first votes on whether any has.
   TACET_DEVICE void raise_row_max(const Keys& keys, const Scores& s, Output& y) {
     bool rises = false;
     Scores::each_row([&](int i) { rises |= s.own_max(i) > states_[i].row_max; });
@@ -98,7 +100,7 @@ class Forward {
     return p;
   }
 
-  /// Memory for whole rows of scores would be quadratic, so each pass computes them again.
+  /// Each pass computes the scores again, because keeping them would take memory for Tq × Tk numbers.
   TACET_DEVICE void search(Output& y) {
     block_.each_key_tile(
         [&](const Keys& keys) { raise_row_max(keys, block_.scores(keys, block_.dots(keys)), y); });
@@ -143,7 +145,8 @@ class Forward {
       y.scale_row(i, block_.job.dropout_gain * block_.rule.finish(states_[i]));
     });
     Block::Memory::take_back();
-    // One loop stores y and then what its rounding lost, so that the long code of a store is there only once.
+    // It stores y, and then what the rounding of y lost. As a loop, the long code of `store` appears only
+    // once.
     TACET_ROLLED
     for (int half = 0; half < (call.y_rest ? 2 : 1); ++half) {
       block_.q.store(block_.by_query(half == 0 ? call.y : call.y_rest, call.value_width), y);

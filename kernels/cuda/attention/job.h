@@ -10,8 +10,8 @@ namespace tacet::kernels::TACET_GPU {
 
 using Access = RowAccess<float>;
 
-/// Tables by query or by lag are padded by this much, and a block's part of the keys starts at a multiple of
-/// it.
+/// Tables with a row for each query or lag are padded by this many rows, so that a tile may read past the
+/// end. A block's part of the keys starts at a multiple of it.
 inline constexpr int padding_rows = 64;
 
 /// What a rule's `tabulate` made of one lag.
@@ -39,7 +39,7 @@ struct Job {
   float dropout_gain = 1;           // 1 / (1 − rate)
   float dots_per_score = 1;         // 1 / scale
   float bias_gain = 1;              // the call's
-  bool shifts_products = false;     // by a bias or a shift; an ordinary call then pays for one test, not two
+  bool shifts_products = false;     // whether the call has a `score_bias` or a `shift`
   ByteRows mask_blocks;             // see mask_blocks.h
   const LagValues* lags = nullptr;  // [H, lag_count], for a rule with lag values on a regular grid of time
   // [B, H, Tq, splits, Dv + 3], if the keys are split: an output, and its state
@@ -63,10 +63,10 @@ struct Job {
     return visibility.reach(first, count, documents_of(call.documents, b));
   }
 
-  /// Without a rest, the keys stand in for it and are never used.
+  /// If the call has no `k_rest`, this returns k, so that there is a valid address. Its values are not used.
   TACET_DEVICE const Rows& key_rest() const { return call.k_rest ? call.k_rest : call.k; }
 
-  /// Every product of the head starts from this, so τ costs the inner loops nothing.
+  /// Each sum q·k starts from this instead of 0, so subtracting τ adds no instruction to the inner loops.
   TACET_DEVICE float minus_threshold(Index h) const {
     return call.threshold ? -*Access::row(call.threshold, {0, h}) * dots_per_score : 0;
   }
@@ -103,7 +103,7 @@ struct OwnRows {
   /// This thread's row i.
   TACET_DEVICE int row(int i) const { return first + row_of(i); }
 
-  /// Of all the threads that know a row's single numbers, one writes them.
+  /// Several threads know a row's statistics, such as its maximum. This picks the one that writes them.
   TACET_DEVICE bool writes() const { return slice == 0 && leads_quad(); }
 
   /// The columns that the block meets, or its part of them if they are split.
@@ -115,16 +115,16 @@ struct OwnRows {
     const int start = begin + static_cast<int>(split) * length;
     return {start, clamp(start + length, 0, all.end)};
   }
-  /// Those that this group of warps is sure to need. Under a mask it asks tile by tile.
+  /// The columns that this group of warps is sure to need. Under a mask there are none: each tile is tested.
   TACET_DEVICE Span<int> group_columns(const Job& job) const {
     if (job.call.mask) return {0, 0};
     return job.reach(b, block_first + Mma::group_index() * group_rows, group_rows);
   }
 };
 
-/// One number of row t, or `otherwise` if there are no such rows or t is not below `count`.
+/// Column `at.part` of row t, or `otherwise` if there are no such rows or t is not below `count`.
 TACET_DEVICE float number_at(const WideRows& rows, const At& at, Index count, float otherwise = 0) {
-  return rows && at.t >= 0 && at.t < count ? *Access::row(rows, at) : otherwise;
+  return rows && at.t >= 0 && at.t < count ? Access::row(rows, at)[at.part] : otherwise;
 }
 
 template <class Rule>
@@ -146,13 +146,13 @@ using ForKeyRest = std::conditional_t<Mma::adds_key_rest, Holder, Nothing>;
 
 /// What a pair needs of its key and of its query, beside their product.
 struct KeyFacts {
-  float value;
+  float value, value_rest;
   std::uint32_t dropout_key;
 };
 struct QueryFacts {
   float shift;
   std::uint32_t dropout_key;
-  float value;
+  float value, value_rest;
 };
 
 /// query − key is `lag` + `offset`. The offset is a constant, so a whole tile reads the table from one
@@ -164,12 +164,10 @@ TACET_DEVICE Pair<float> make_pair(const Job& job, const Rule& rule, const Query
   Pair<float> pair{Rule::reads_query ? query.value : 0, Rule::reads_key ? key.value : 1, key_index, {}};
   if constexpr (Rule::is_printed) {
     pair.lag = static_cast<float>(static_cast<int>(job.call.place(lag))) + static_cast<float>(offset);
-    if constexpr (Rule::reads_rests) {
-      const auto place = static_cast<Index>(key_index);  // a tile may hang over the last key or query
-      const Index row = lesser(place + lag + offset, job.call.queries - 1);
-      pair.by_lag[0] = Access::row(job.call.query_value, {b, h, row})[1];
-      pair.by_lag[1] = Access::row(job.call.key_value, {b, h, lesser(place, job.call.keys - 1)})[1];
-    }
+  }
+  if constexpr (Rule::reads_rests) {
+    pair.query_rest = query.value_rest;
+    pair.key_rest = key.value_rest;
   }
   if constexpr (Rule::lag_values > 0) {
     if (Mma::takes_time_stamps && job.call.time) {

@@ -10,8 +10,8 @@ namespace tacet::kernels::TACET_GPU {
 
 /// How many blocks the compiler must leave room for. A multiprocessor has 65,536 registers, so 4, 3 and 2
 /// resident blocks leave a thread 128, 168 and 255. `elements` counts the floats that a warp keeps at once:
-/// its tiles of scores, its sums, and its own rows, whose bf16 count half. What addresses and the rule need
-/// beside them was read from the compiled kernels.
+/// its tiles of scores, its sums, and its own rows, whose bf16 count half. `beside_tiles` is the registers
+/// that addresses and the rule need, as counted in the compiled kernels.
 template <class Rule, class Mma>
 constexpr int resident_blocks_for(int elements) {
   if constexpr (requires { Mma::resident_blocks; }) {
@@ -27,6 +27,7 @@ constexpr int resident_blocks_for(int elements) {
 template <class Rule, class Mma>
 struct ForwardKernel {
   using Work = Forward<Rule, Mma>;
+  static constexpr bool multiplies_bf16 = Mma::only_bf16;
   static constexpr int threads = Mma::block_warps * warp_lanes;
   static constexpr int resident_blocks =
       resident_blocks_for<Rule, Mma>(Work::rows * (Work::columns + Mma::output_width * 3 / 2));
@@ -37,6 +38,7 @@ struct ForwardKernel {
 
 template <class Rule, class Mma>
 struct BackwardQueriesKernel {
+  static constexpr bool multiplies_bf16 = Mma::only_bf16;
   static constexpr int threads = Mma::block_warps * warp_lanes;
   static constexpr int resident_blocks = resident_blocks_for<Rule, Mma>(
       backward_rows * (2 * BackwardQueries<Rule, Mma>::columns + 2 * Mma::output_width));
@@ -49,6 +51,7 @@ struct BackwardQueriesKernel {
 
 template <class Rule, class Mma>
 struct BackwardKeysKernel {
+  static constexpr bool multiplies_bf16 = Mma::only_bf16;
   static constexpr int threads = Mma::block_warps * warp_lanes;
   static constexpr int resident_blocks = resident_blocks_for<Rule, Mma>(
       backward_rows * (3 * BackwardKeys<Rule, Mma>::columns + 3 * Mma::output_width));

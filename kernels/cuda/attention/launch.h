@@ -11,11 +11,11 @@
 
 namespace tacet::kernels::TACET_GPU {
 
-/// The kernels of a printed rule were compiled apart, for arguments that are laid out as this kernel's.
-template <int shared_bytes, class Rule, class Kernel>
+/// NVRTC has compiled the kernels of printed rules and those of f16, for arguments laid out as this kernel's.
+template <int shared_bytes, class Rule, class Mma, class Kernel>
 void launch_for_rule(RuleKernel which, const Queue& queue, const Kernel& kernel, Index blocks) {
-  if constexpr (Rule::is_printed) {
-    launch_compiled(queue.stream, kernel.job.call.rule_kernels[which], &kernel, sizeof kernel, blocks,
+  if constexpr (Rule::is_printed || Mma::rounds_to_f16) {
+    launch_compiled(queue.stream, kernel.job.call.compiled->kernels[which], &kernel, sizeof kernel, blocks,
                     Kernel::threads, shared_bytes);
   } else {
     launch<shared_bytes>(queue.stream, kernel, blocks);
@@ -69,8 +69,8 @@ Job job_of_keys(const Job& of_queries, const Rows& dy) {
   return job;
 }
 
-/// Enough splits to give a large card a block for each multiprocessor, but none too short to be worth
-/// merging. Only the shape decides, so that every card adds in the same order.
+/// Into how many parts the keys are split: enough to give a large card a block for each multiprocessor, as
+/// long as each part has 256 keys. Only the shape decides, so that every card adds in the same order.
 inline Index key_splits(const Job& job) {
   constexpr Index enough_blocks = 128;
   constexpr Index least_keys = 256;
@@ -88,16 +88,16 @@ void launch_forward(const Attention& call, const Rule& rule, const Queue& queue)
     const Index rows = call.batch * call.heads * call.queries * job.splits.value;
     job.partial_rows = static_cast<float*>(queue.scratch(rows * job.partial_width() * sizeof(float)));
   }
-  launch_for_rule<Work::Block::Memory::bytes, Rule>(forward_kernel, queue,
-                                                    ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
+  launch_for_rule<Work::Block::Memory::bytes, Rule, Mma>(forward_kernel, queue,
+                                                         ForwardKernel<Rule, Mma>{job, rule}, job.blocks());
   if constexpr (!Rule::searches) {
-    const MergeSplits<Rule> merge{job, rule};
+    const MergeSplits<Rule, Mma> merge{job, rule};
     if (job.splits.value > 1)
-      launch_for_rule<0, Rule>(merge_kernel, queue, merge, ceil_div(merge.elements(), merge.threads));
+      launch_for_rule<0, Rule, Mma>(merge_kernel, queue, merge, ceil_div(merge.elements(), merge.threads));
   }
 }
 
-/// The second half may share out the card in another way, but its products must have the same bits.
+/// The second half may have a policy of its own, but its products must have the same bits as the first's.
 template <class Mma, class KeysMma = Mma, class Rule>
 void launch_backward(const Attention& call, const Rule& rule, const AttentionGradients& gradients,
                      const Queue& queue) {
@@ -105,10 +105,10 @@ void launch_backward(const Attention& call, const Rule& rule, const AttentionGra
   const Job second = job_of_keys<KeysMma>(first, gradients.dy);
   const Index rows = call.batch * call.heads * round_up(call.queries, padding_rows);
   auto* notes = static_cast<QueryNote<Rule>*>(queue.scratch(rows * sizeof(QueryNote<Rule>)));
-  launch_for_rule<BackwardQueries<Rule, Mma>::Block::Memory::bytes, Rule>(
+  launch_for_rule<BackwardQueries<Rule, Mma>::Block::Memory::bytes, Rule, Mma>(
       backward_queries_kernel, queue, BackwardQueriesKernel<Rule, Mma>{first, rule, gradients, notes},
       first.blocks());
-  launch_for_rule<BackwardKeys<Rule, KeysMma>::Memory::bytes, Rule>(
+  launch_for_rule<BackwardKeys<Rule, KeysMma>::Memory::bytes, Rule, KeysMma>(
       backward_keys_kernel, queue, BackwardKeysKernel<Rule, KeysMma>{second, rule, gradients, notes},
       second.blocks());
 }
@@ -128,9 +128,10 @@ void attend_with(const Attention& call, const AttentionGradients* gradients, con
   if constexpr (Mma::only_bf16 && Mma::output_width <= widest_fused_mlp) {
     if (call.rule == mlp_rule) return launch_rule(Tag<GeluUnits<float>>{});
   }
-  if (call.rule_kernels != nullptr) return launch_rule(Tag<formula::PrintedRule<formula::NotYetPrinted>>{});
+  if (call.compiled != nullptr && !call.compiled->request.printed.empty())
+    return launch_rule(Tag<formula::PrintedRule<formula::NotYetPrinted>>{});
   with_rule<float>(call.rule, [&]<class Rule>(Tag<Rule> tag) {
-    if constexpr (Rule::suits_bf16 || !Mma::only_bf16) {
+    if constexpr (Mma::rounds_to_f16 ? suits_f16<Rule> : Rule::suits_bf16 || !Mma::only_bf16) {
       launch_rule(tag);
     } else {
       throw std::logic_error("this rule only runs in f32");

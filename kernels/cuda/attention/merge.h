@@ -8,7 +8,9 @@
 namespace tacet::kernels::TACET_GPU {
 
 /// One thread for each element of y. It takes the splits in order, so results repeat bit for bit.
-template <class Rule>
+/// It does not use `Mma`. That only gives Hopper's copy a name of its own: of two kernels with one name the
+/// linker may keep either, and code for sm_90a runs on no other card.
+template <class Rule, class Mma>
 struct MergeSplits {
   static constexpr int threads = 128, resident_blocks = 4;
   Job job;

@@ -16,10 +16,11 @@ struct Stage {
   typename Mma::Barriers barriers;
 };
 
-/// A block's shared memory: the stages, and the own rows of each group of warps that multiply together. Rows
-/// that move on to registers only pass through, so they may borrow the second stage, which is first filled
-/// after they have left: their `wait` must come before the first `for_each_tile`. That lets two blocks fit a
-/// GeForce's multiprocessor.
+/// A block's shared memory: the stages, and the own rows of each group of warps that multiply together.
+///
+/// If a policy moves its own rows on to registers, they need no memory of their own. The second stage is then
+/// reused twice: first to load those rows, and at the end to write the result. So their `wait` must come
+/// before the first `for_each_tile`. The memory saved lets two blocks fit a GeForce's multiprocessor.
 template <class Mma, class Notes, class GroupMemory>
 struct BlockMemory {
   static constexpr bool borrows = Mma::borrows_stage;
@@ -32,7 +33,7 @@ struct BlockMemory {
   TACET_DEVICE static GroupMemory& of_group() {
     return reinterpret_cast<GroupMemory*>(stages() + (borrows ? 1 : Mma::stages))[Mma::group_index()];
   }
-  /// Comes between the last pass and the storing of a result, which passes through the group's memory.
+  /// Call it after the last pass and before `store`, which writes the result into the group's memory.
   TACET_DEVICE static void take_back() {
     if (borrows) sync_block();  // a slow warp may still be reading the second stage
   }
@@ -91,8 +92,7 @@ class LockstepPipeline {
         value_copier_(streams.for_values),
         notes_(notes) {}
 
-  /// Comes before the first `for_each_tile`, as early as it can, so that other work hides the first copy's
-  /// journey.
+  /// Starts the first copy. Call it as early as possible, so that other work is done while the copy runs.
   TACET_DEVICE void start() const {
     if (streams_.of_block.begin < streams_.of_block.end) fetch(stages_[0], streams_.of_block.begin);
   }

@@ -7,18 +7,20 @@
 namespace tacet::kernels::TACET_GPU {
 
 /// Fetches the KeyFacts that a call needs, and the keys' rest.
-template <class Mma, bool with_value>
+template <class Mma, bool with_value, bool with_value_rest>
 struct KeyFactSource {
   static constexpr int keys = Mma::stage_rows;
   static constexpr bool copies = with_value;
 
   /// An array for each fact, so that one load reads a fact of two neighbouring keys.
   struct alignas(16) Notes {
-    float value[keys];
+    float value[keys], value_rest[keys];
     std::uint32_t dropout_key[keys];
     ForKeyRest<Mma, typename Mma::StageTile> rest;
 
-    TACET_DEVICE KeyFacts operator[](int key) const { return {value[key], dropout_key[key]}; }
+    TACET_DEVICE KeyFacts operator[](int key) const {
+      return {value[key], value_rest[key], dropout_key[key]};
+    }
   };
   const Attention& call;
   Index b, h;
@@ -44,6 +46,8 @@ struct KeyFactSource {
     if (with_value && !call.key_value) to.value[own] = 1;
     if (with_value && call.key_value)
       copy_async<4>(&to.value[own], Access::row(call.key_value, {b, h, key}), real);
+    if (with_value_rest)
+      copy_async<4>(&to.value_rest[own], Access::row(call.key_value, {b, h, key}) + 1, real);
   }
 };
 
@@ -51,7 +55,7 @@ struct KeyFactSource {
 /// step.
 template <class Rule, class Mma, int rows, int columns, int matrices>
 struct QueryBlock {
-  using FactSource = KeyFactSource<Mma, Rule::reads_key>;
+  using FactSource = KeyFactSource<Mma, Rule::reads_key, Rule::reads_rests>;
   using Memory =
       BlockMemory<Mma, typename FactSource::Notes, typename Mma::template GroupMemory<rows, matrices>>;
   using WarpRows = typename Mma::template WarpRows<rows>;
@@ -87,7 +91,9 @@ struct QueryBlock {
       facts[i] = {
           .shift = number_at(call.shift, at(i), call.queries),
           .dropout_key = call.dropout.active() ? call.dropout.row_key(call.flat_row(own.b, own.h, t)) : 0U,
-          .value = Rule::reads_query ? number_at(call.query_value, at(i), call.queries) : 0};
+          .value = Rule::reads_query ? number_at(call.query_value, at(i), call.queries) : 0,
+          .value_rest =
+              Rule::reads_rests ? number_at(call.query_value, {own.b, own.h, t, 1}, call.queries) : 0};
     });
   }
 

@@ -1,4 +1,5 @@
-// Rows of bf16 in shared memory, and how they get there from global memory and back.
+// Rows of bf16 in shared memory, and how they get there from global memory and back. f16_cores.h keeps its
+// f16 in the same tiles.
 #pragma once
 
 #include "kernels/cuda/attention/global_matrix.h"

@@ -1,4 +1,5 @@
-// What the mma policies share in which each warp multiplies by itself. warpgroup_cores.h has the other kind.
+// The common part of the mma policies in which each warp multiplies alone. On Hopper four warps multiply
+// together; see hopper/warpgroup_cores.h.
 #pragma once
 
 #include "kernels/cuda/attention/pipeline.h"
@@ -6,6 +7,7 @@
 namespace tacet::kernels::TACET_GPU {
 
 struct SingleWarps {
+  static constexpr bool rounds_to_f16 = false;
   static constexpr bool is_asynchronous = false;  // a product has ended when its function returns
   static constexpr int group_warps = 1;           // that multiply together, and so must skip the same tiles
   static constexpr int block_warps = 4;

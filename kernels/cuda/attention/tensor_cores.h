@@ -34,14 +34,15 @@ struct TensorCores : SingleWarps {
   template <int rows, int matrices>
   using GroupMemory = SharedTile<rows, width>[matrices];
 
-  template <int rows>
+  /// Only f16_cores.h chooses another `Element` and `Copier`.
+  template <int rows, class Element = Bf16, class Copier = TileCopier<width, warp_lanes>>
   class WarpRows {
    public:
     /// Starts to fetch the rows; `wait` must follow.
     TACET_DEVICE WarpRows(SharedTile<rows, width>& tile, const GlobalMatrix& from, int first,
                           int /*first_column*/)
         : tile_(tile), first_(first) {
-      TileCopier<width, warp_lanes>(from).fetch(tile, first);
+      Copier(from).fetch(tile, first);
     }
     TACET_DEVICE void wait() {
       wait_for_copies();
@@ -77,7 +78,7 @@ struct TensorCores : SingleWarps {
         TACET_UNROLLED
         for (int n = 0; n < rows / 4; ++n) {
           const float* pair = weights.fragments[n / 4][2 * k + n % 4 / 2] + n % 2 * 2;
-          a.fragments[n / 4][n % 4] = pack_bf16(pair[0], pair[1]);
+          a.fragments[n / 4][n % 4] = pack<Element>(pair[0], pair[1]);
         }
         TACET_UNROLLED
         for (int n = 0; n < width / 16; ++n) {
@@ -120,8 +121,8 @@ struct TensorCores : SingleWarps {
                                       const std::uint32_t (&b)[4]) {
       TACET_UNROLLED
       for (int m = 0; m < rows / 16; ++m) {
-        multiply_fragments(sum.fragments[m][2 * n], a.fragments[m], b[0], b[1]);
-        multiply_fragments(sum.fragments[m][2 * n + 1], a.fragments[m], b[2], b[3]);
+        multiply_fragments<Element>(sum.fragments[m][2 * n], a.fragments[m], b[0], b[1]);
+        multiply_fragments<Element>(sum.fragments[m][2 * n + 1], a.fragments[m], b[2], b[3]);
       }
     }
 

@@ -23,13 +23,20 @@ struct TilePlace {
     return Access::row(matrix, {b, h, rows_are_keys ? column : row}) + (rows_are_keys ? row : column);
   }
 
-  /// Calls visit(tile's element, matrix's element) for each of this thread's pairs.
-  template <class Tile, class Visit>
-  TACET_DEVICE void each_element(const WideRows& matrix, Tile& tile, Visit visit) const {
+  /// The matrix's element at this thread's (i, j). A pair past an edge gets the nearest one that exists, and
+  /// is hidden later. So no branch stands between a tile's loads, and they all wait for memory together.
+  template <class Matrix>
+  TACET_DEVICE auto load(const Matrix& matrix, int i, int j) const {
+    const auto within = [](int place, int count) { return place < count ? place : count - 1; };
+    return *element(matrix, within(first_row + row_of(i), job.visibility.rows),
+                    within(first_column + column_of(j), job.visibility.columns));
+  }
+
+  TACET_DEVICE void store(const WideRows& matrix, const RegisterTile<rows, columns>& tile) const {
     tile.each([&](int i, int j) {
       const int row = first_row + row_of(i);
       const int column = first_column + column_of(j);
-      if (exists(row, column)) visit(tile(i, j), *element(matrix, row, column));
+      if (exists(row, column)) *element(matrix, row, column) = tile(i, j);
     });
   }
 
@@ -38,7 +45,7 @@ struct TilePlace {
     return first_column < span.end && span.begin < first_column + columns;
   }
 
-  /// Each lane looks at one block of the call's mask.
+  /// Whether the mask has such a pair in this tile. Each lane reads one byte of mask_blocks.h's summary.
   TACET_DEVICE bool mask_has(MaskBlockHas wanted) const {
     constexpr int across = columns / mask_block;
     const int row = first_row + lane_index() / across * mask_block;
@@ -48,22 +55,14 @@ struct TilePlace {
                        (*element(job.mask_blocks, row / mask_block, column / mask_block) & wanted) != 0);
   }
 
-  /// Bit j tells whether this thread's row i sees its column j.
-  TACET_DEVICE std::uint32_t seen_in_row(int i, bool is_masked) const {
+  /// Bit j tells whether this thread's row i sees its column j, apart from the call's mask.
+  TACET_DEVICE std::uint32_t seen_in_row(int i) const {
     const auto bits_before = [&](int column) {
       const int distance = clamp(column - first_column - column_of(0), 0, columns);
       return (1U << (2 * (distance >> 3) + clamp(distance & 7, 0, 2))) - 1;
     };
-    const int row = first_row + row_of(i);
-    const Span<int> span = job.reach(b, row);
-    std::uint32_t seen = bits_before(span.end) & ~bits_before(span.begin);
-    if (!is_masked) return seen;
-    TACET_ROLLED
-    for (int j = 0; j < columns / 4; ++j) {
-      if ((seen >> j & 1) != 0 && *element(job.call.mask, row, first_column + column_of(j)) == 0)
-        seen &= ~(1U << j);
-    }
-    return seen;
+    const Span<int> span = job.reach(b, first_row + row_of(i));
+    return bits_before(span.end) & ~bits_before(span.begin);
   }
 };
 
@@ -84,7 +83,7 @@ class TileMask {
     return {job_, unhoisted(b_), unhoisted(h_), static_cast<int>(unhoisted(first_row_)), first_column};
   }
 
-  /// Whether the call has a mask, and that leaves this group of warps something of a tile.
+  /// Whether the call has a mask, and it shows this group of warps at least one pair of the tile.
   template <class Mma>
   TACET_DEVICE bool shows_some(int first_column) const {
     if (!job_.call.mask) return false;
@@ -93,13 +92,14 @@ class TileMask {
     return Mma::group_warps == 1 ? shows : Mma::any_in_group(shows);
   }
 
-  /// Only a tile on an edge pays for more than the first test.
+  /// Gives hidden pairs the `hidden_score`. Most tiles have none, and return at the first test.
   TACET_DEVICE void hide(Scores& scores, int first_column) const {
     if (seen_by_all_.begin <= first_column && first_column + columns <= seen_by_all_.end) return;
     const auto tile = place(first_column);
-    const bool is_masked = job_.call.mask && tile.mask_has(hidden_pair);
     std::uint32_t seen[Scores::own_rows];
-    scores.each_row([&](int i) { seen[i] = tile.seen_in_row(i, is_masked); });
+    scores.each_row([&](int i) { seen[i] = tile.seen_in_row(i); });
+    if (job_.call.mask && tile.mask_has(hidden_pair))
+      scores.each([&](int i, int j) { seen[i] &= ~(tile.load(job_.call.mask, i, j) == 0 ? 1U << j : 0U); });
     scores.each([&](int i, int j) {
       if ((seen[i] >> j & 1) == 0) scores(i, j) = static_cast<float>(hidden_score);
     });
@@ -107,8 +107,9 @@ class TileMask {
 
   TACET_DEVICE void add_bias(Scores& products, int first_column) const {
     if (!job_.call.score_bias) return;
-    place(first_column).each_element(job_.call.score_bias, products, [&](float& product, float bias) {
-      product += bias_of_product(bias, job_.bias_gain);
+    const auto tile = place(first_column);
+    products.each([&](int i, int j) {
+      products(i, j) += bias_of_product(tile.load(job_.call.score_bias, i, j), job_.bias_gain);
     });
   }
 

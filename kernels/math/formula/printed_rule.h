@@ -27,8 +27,6 @@ struct PrintedRule : RuleTraits {
   static constexpr bool is_printed = true, tracks_argmax = Printed::reads_max;
   static constexpr bool reads_query = Printed::reads_query, reads_key = Printed::reads_key;
   static constexpr int head_values = Printed::head_values;
-  /// Each row of the call's `query_value` and `key_value` then has a second number, which has no gradient.
-  /// The skeleton passes these two in a pair's `by_lag`.
   static constexpr bool reads_rests = Printed::reads_rests;
   /// Softmax cancels a shift of its row. What a formula such as a soft cap leaves of τ's gradient is then a
   /// small rest.
@@ -100,8 +98,8 @@ struct PrintedRule : RuleTraits {
     x.lag = pair.lag;
     x.query = pair.query;
     x.key = pair.key;
-    x.query_rest = pair.by_lag[0];
-    x.key_rest = pair.by_lag[1];
+    x.query_rest = pair.query_rest;
+    x.key_rest = pair.key_rest;
     return x;
   }
   TACET_INLINE Values weighed(float dot, float ranked, const Pair<float>& pair, float row_max) const {

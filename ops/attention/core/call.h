@@ -1,6 +1,7 @@
 // Internal: one call of `attend`, as its stages pass it along.
 #pragma once
 
+#include "kernels/attention.h"
 #include "kernels/math/rule.h"
 #include "kernels/math/visibility.h"
 #include "ops/attention/attend.h"
@@ -93,7 +94,7 @@ struct RuleInputs {
   // A formula has one of these in the place of `index`.
   std::shared_ptr<const formula::Programs> programs;
   Tensor lag_values;  // for the programs
-  const void* const* kernels = nullptr;
+  const kernels::CompiledRule* compiled = nullptr;
 };
 
 /// The last `count` tokens of [·, ·, T, ·].

@@ -1,5 +1,6 @@
 #include "ops/attention/core/fused.h"
 
+#include "kernels/math/rule_table.h"
 #include "ops/attention/core/part.h"
 #include "ops/checks.h"
 #include "ops/dropout_mask.h"
@@ -10,6 +11,22 @@
 
 namespace tacet::internal {
 namespace {
+
+/// The rule's kernels with products in f16, if it has such and they compile; else those that it came with.
+const kernels::CompiledRule* preferring_f16(const AttentionCall& call, const RuleInputs& rule) {
+  const Index width = std::max(call.q.size(3), call.v.size(3));
+  bool suits = false;
+  kernels::with_rule<float>(rule.index,
+                            [&]<class Rule>(kernels::Tag<Rule>) { suits = kernels::suits_f16<Rule>; });
+  if (!suits || call.q.dtype() != DType::f32 || width > kernels::widest_tensor_cores) return rule.compiled;
+  kernels::RuleRequest request{.index = rule.index, .width = width, .in_f16 = true};
+  if (rule.compiled != nullptr) request.printed = rule.compiled->request.printed;
+  const kernels::CompiledRule* in_f16 = backend(call.q.device()).compile_rule(request);
+  if (in_f16 == nullptr) return rule.compiled;
+  if (in_f16->failure.empty()) return in_f16;
+  f16_failure() = in_f16->failure;
+  return rule.compiled;
+}
 
 /// One run of the forward kernel, with all that its backward needs.
 class FusedRun {
@@ -27,6 +44,7 @@ class FusedRun {
         y_(empty_heads(q_.shape().with(3, v_.size(3)), v_)),
         saved_(for_each_row(q_, kernels::stored_numbers)) {
     if (y_.dtype() == DType::bf16 && would_record(inputs())) y_rest_ = empty_heads(y_.shape(), v_);
+    if (options_.f16_products) rule_.compiled = preferring_f16(call, rule);
     backend(q_.device()).attend(arguments(), scratch_on(q_.device()));
   }
 
@@ -131,7 +149,7 @@ class FusedRun {
             .dropout = dropout_mask(options_.dropout, q_),
             .program = rule_.programs ? &rule_.programs->forward : nullptr,
             .lag_values = rows(rule_.lag_values),
-            .rule_kernels = rule_.kernels};
+            .compiled = rule_.compiled};
   }
 
   Tensor q_, k_, v_, k_rest_, time_;
@@ -151,6 +169,11 @@ RuleInputs choose_rule(const AttentionCall& call) {
     if (part->on_rule) part->on_rule(call, rule);
   }
   return rule;
+}
+
+std::string& f16_failure() {
+  thread_local std::string reason;
+  return reason;
 }
 
 Tensor run_rule(const AttentionCall& call, const RuleInputs& rule) {

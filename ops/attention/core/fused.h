@@ -8,6 +8,10 @@ namespace tacet::internal {
 /// What the base and the parts ask of the kernels.
 RuleInputs choose_rule(const AttentionCall& call);
 
+/// Set when a call of this thread allows `f16_products`, but their kernels cannot be compiled or loaded. It
+/// says why. That call is right all the same, on the far slower f32 kernels, so the caller should only warn.
+std::string& f16_failure();
+
 /// y: [B, H, Tq, Dv]
 Tensor run_rule(const AttentionCall& call, const RuleInputs& rule);
 

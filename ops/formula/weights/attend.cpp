@@ -41,7 +41,7 @@ Tensor attend_by_printed_rule(const AttentionCall& call, const OnePass& parts,
                               const kernels::CompiledRule& kernels) {
   OnTape values(parts.formula, call);
   RuleInputs rule = choose_rule(call);
-  rule.kernels = kernels.kernels;
+  rule.compiled = &kernels;
   rule.head_values = joined_values(values, parts.head_values, {1, call.heads(), 1, 1}, 3);
   add_query_and_key_values(rule, call, values, parts.query_values, parts.key_values);
   const Tensor y = run_rule(call, rule);
@@ -65,10 +65,9 @@ Compiled& Definition::compiled(const Variant& variant, Index heads, Index width,
 }
 
 const kernels::CompiledRule* Definition::compiled_rule(const OnePass& parts, DType dtype, Index width) const {
-  const char* setting = std::getenv("TACET_NVRTC");
-  const bool is_off = setting != nullptr && std::string_view(setting) == "0";
-  if (is_off || !parts.obstacle.empty() || !rule_failure.empty()) return nullptr;
-  const kernels::CompiledRule* rule = backend(Device::cuda).compile_rule(parts.printed, dtype, width);
+  if (!parts.obstacle.empty() || !rule_failure.empty()) return nullptr;
+  const kernels::CompiledRule* rule =
+      backend(Device::cuda).compile_rule({.printed = parts.printed, .dtype = dtype, .width = width});
   if (rule != nullptr) rule_failure = rule->failure;
   return rule_failure.empty() ? rule : nullptr;
 }

@@ -11,7 +11,7 @@ namespace tacet::kernels::TACET_GPU {
 template <int width>
 struct WarpgroupPlans;
 
-/// The others spend their time in the rule, and need its registers.
+/// A rule that searches or reads lags spends its time outside the products, and needs too many registers.
 template <class Rule>
 inline constexpr bool suits_warpgroups = !Rule::searches && !Rule::balances && Rule::lag_values == 0;
 
@@ -43,7 +43,7 @@ inline bool is_in_chunks(const Attention& call, const AttentionGradients* gradie
 
 template <int width>
 bool attend_on_hopper(const Attention& call, const AttentionGradients* gradients, const Queue& queue) {
-  const bool is_built_in = call.rule != mlp_rule && call.rule_kernels == nullptr;
+  const bool is_built_in = call.rule != mlp_rule && call.compiled == nullptr;
   const bool fills_a_warpgroup = call.queries >= box_side;
   if (!is_built_in || !fills_a_warpgroup || !is_in_chunks(call, gradients)) return false;
   using Plans = WarpgroupPlans<width>;

@@ -18,6 +18,7 @@ struct WarpgroupPlan {
 template <int width, WarpgroupPlan plan>
 struct WarpgroupCores {
   static constexpr bool only_bf16 = true;
+  static constexpr bool rounds_to_f16 = false;
   static constexpr bool takes_time_stamps = false;
   static constexpr bool adds_key_rest = false;
   static constexpr int output_width = width;
@@ -105,7 +106,7 @@ struct WarpgroupCores {
         TACET_UNROLLED
         for (int box = 0; box < StageTile::box_count; ++box) {
           auto& part = reinterpret_cast<WarpgroupSum&>(sum.fragments[0][box * box_side / 8]);
-          start_product<true>(part, a[k], streamed.tile.factor(16 * k, box * box_side), true);
+          start_product(part, a[k], streamed.tile.factor(16 * k, box * box_side));
         }
       }
       wait_for_products();
