@@ -25,7 +25,8 @@ Tensor attend_with(const Variant& variant, Named inputs, const Settings& setting
   const AttentionOptions options{.causal = settings.causal,
                                  .window = settings.window,
                                  .dropout = {settings.dropout, settings.seed},
-                                 .trace = trace};
+                                 .trace = trace,
+                                 .f16_products = settings.f16_products};
   return internal::attend_checked(variant_at(variant, settings.step),
                                   internal::inputs_named(std::move(inputs)), options,
                                   {.is_layer = settings.stored, .time_digits = settings.time_digits});

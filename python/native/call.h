@@ -15,6 +15,7 @@ struct Settings {
   bool stored = false;  // a layer calls, and its learned tensors come as stored, such as before a softplus
   Index step = -1;      // of training, which only `warm` reads; -1 outside a model
   int time_digits = 0;  // of stamps in f16, which arrive as f32
+  bool f16_products = false;  // q, k and v were f16 too
 };
 
 /// The variant with the p that `warm` gives it at that step.

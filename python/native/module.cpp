@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "engine/check.h"
+#include "ops/attention/core/fused.h"
 #include "ops/formula/define.h"
 #include "python/native/arrays.h"
 #include "python/native/call.h"
@@ -86,13 +87,14 @@ void bind(nb::module_& module) {
   nb::register_exception_translator(raise_value_error);
   bind_catalogue(module);
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<bool, Index, double, std::uint64_t, bool, Index, int>());
+      .def(nb::init<bool, Index, double, std::uint64_t, bool, Index, int, bool>());
   nb::class_<Host>(module, "Host").def(nb::init<int, std::uintptr_t>()).def("on_gpu", on_gpu);
   nb::class_<Tape>(module, "Tape")
       .def(nb::init<const Array&, const Variant&, Arrays, const std::vector<std::string>&, const Settings&,
                     const Host&>())
       .def("backward", &Tape::backward);
   module.def("weigh", weigh);
+  module.def("take_f16_failure", [] { return std::exchange(internal::f16_failure(), {}); });
   module.attr("has_cuda") = TACET_HAS_CUDA != 0;
   nb::set_leak_warnings(false);  // PyTorch keeps its ops, and what they hold, beyond Python's end
 }

@@ -26,10 +26,13 @@ class Options(NamedTuple):
     window: int
     dropout: float
     stored: bool  # a layer calls, and its learned tensors come as stored, such as before a softplus
+    was_float16: bool = False  # q, k and v were, so a GPU may multiply them in float16
 
     def settings(self, seed: int = 0, step: int = -1, time_was_float16: bool = False) -> _native.Settings:
         time_digits = 11 if time_was_float16 else 0
-        return _native.Settings(self.causal, self.window, self.dropout, seed, self.stored, step, time_digits)
+        return _native.Settings(
+            self.causal, self.window, self.dropout, seed, self.stored, step, time_digits, self.was_float16
+        )
 
 
 def checked_options(

@@ -44,6 +44,7 @@ class Settings:
         stored: bool,
         step: int,
         time_digits: int,
+        f16_products: bool,
         /,
     ) -> None: ...
 
@@ -67,4 +68,5 @@ class Tape:
 def weigh(
     weights: object, variant: Variant, inputs: Mapping[str, object], settings: Settings, host: Host, /
 ) -> None: ...
+def take_f16_failure() -> str: ...
 def checked_formula(name: str, text: str, /) -> str: ...

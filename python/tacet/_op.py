@@ -7,6 +7,7 @@ A formula may have any number of tensors, so an op takes a list of them, with th
 `tracked` names those that will need a gradient. The fields of an `Options` follow.
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -91,6 +92,8 @@ def _forward(tensors: list[Tensor], names: str, tracked: str, *options: Any) -> 
     y = _empty_result(inputs)
     variant, arrays, settings = _native_call(inputs, Options(*options))
     tape = hosted(y, _native.Tape, to_dlpack(y), variant, arrays, tracked.split(), settings)
+    if reason := _native.take_f16_failure():
+        warnings.warn(f"tacet computes float16 on its far slower float32 kernels: {reason}", stacklevel=1)
     return y, _tickets.issue(tape, _identity(tensors, tracked, options)) if tracked else _tickets.blank()
 
 
@@ -168,7 +171,7 @@ def define_op(name: str, schema: str, real: Any, fake: Any) -> None:
     torch.library.register_fake(f"tacet::{name}", fake, lib=_library)
 
 
-_OPTIONS = "str variant, str formula, bool causal, int window, float dropout, bool stored"
+_OPTIONS = "str variant, str formula, bool causal, int window, float dropout, bool stored, bool was_float16"
 _CALL = f"Tensor[] inputs, str names, str tracked, {_OPTIONS}"
 define_op("attention", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)
 define_op("attention_forward", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)

@@ -20,6 +20,8 @@ def attend(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tens
     tensors, dtype = _readable(inputs, options, step)
     if options.dropout:
         tensors[_op.SEED] = torch.randint(2**62, (), device="cpu")
+    if dtype == torch.float16:
+        options = Options(*options[:-1], was_float16=True)
     return _converted(_op.attend(tensors, options), dtype, inputs["q"].device)
 
 
@@ -46,7 +48,7 @@ def _readable(inputs: Inputs, options: Options, step: Tensor | None) -> tuple[di
     kind = "cuda" if q.is_cuda else "cpu"
     lower = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
     dtype = _under_autocast(q.dtype, lower)
-    # The GPU has no f64 kernels, the CPU has no bf16 ones, and neither has f16.
+    # The GPU has no f64 kernels, the CPU has no bf16 ones, and neither can read f16.
     device = torch.device("cpu") if dtype == torch.float64 and q.is_cuda else home
     wide = torch.float64 if dtype == torch.float64 else torch.float32
     data = dtype if dtype == torch.bfloat16 and q.is_cuda else wide

@@ -135,6 +135,20 @@ def test_autocast_equals_casting_by_hand(dtype, qkv, tau, device):
     assert_same(with_gradients(y, [*qkv, tau]), with_gradients(by_hand, [*qkv, tau]))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+def test_only_float16_lets_the_products_be_float16(dtype, qkv, device):
+    with OurCalls() as seen:
+        tacet.attention(*(x.to(dtype) for x in qkv))
+    ((_, arguments),) = seen.calls
+    assert arguments[-1] == (dtype == torch.float16)
+
+
+def test_float16_warns_if_its_kernels_are_missing(qkv, monkeypatch):
+    monkeypatch.setattr(tacet._native, "take_f16_failure", lambda: "NVRTC was not found")
+    with pytest.warns(UserWarning, match="float32 kernels: NVRTC was not found"):
+        tacet.attention(*(x.half() for x in qkv))
+
+
 VIEWS = {
     "packed": lambda x: x.view(2, 40, 3, 4, 8).permute(2, 0, 3, 1, 4),
     "every other token": lambda x: x.view(3, 2, 4, 40, 8)[:, :, :, 1::2],
@@ -242,7 +256,7 @@ def test_backward_repeats_the_forward_only_if_it_must(way, passes, qkv, tau, for
 
 def test_a_ticket_does_not_serve_other_inputs(qkv):
     q, k, v = (x.detach() for x in qkv)
-    rest = ("q k v", "q", "sm", "", True, 0, 0.0, False)
+    rest = ("q k v", "q", "sm", "", True, 0, 0.0, False, False)
     _, ticket = torch.ops.tacet.attention([q, k, v], *rest)
     dy = torch.randn_like(q)
     found = torch.ops.tacet.attention_backward(dy, ticket, [q, 2 * k, v], *rest)

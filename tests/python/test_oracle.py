@@ -44,9 +44,12 @@ def test_bfloat16_matches_the_oracle(name, device):
 
 @pytest.mark.parametrize("name", ["sm", "pn_fir_tau"])
 def test_float16_errs_only_by_its_rounding(name, device):
+    """The CPU rounds only its results. A GPU also rounds the factors of its products."""
     x = check_attend.inputs_for(name, SETTINGS[1], torch.float16)
-    errors = oracle.errors(results_of(name, x, device), oracle.with_gradients(name, x, True, 0), x)
-    assert max(errors.values()) < torch.finfo(torch.float16).eps
+    true = oracle.with_gradients(name, x, True, 0)
+    plain = oracle.errors(oracle.with_gradients(name, x, True, 0, torch.float16), true, x)
+    for result, error in oracle.errors(results_of(name, x, device), true, x).items():
+        assert error < max(torch.finfo(torch.float16).eps, 2 * plain[result] if device == "cuda" else 0)
 
 
 def test_fox_keeps_its_precision_over_a_long_text(device):
