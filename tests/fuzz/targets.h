@@ -15,9 +15,11 @@
 #include "nn/readers/text_cleaner.h"
 #include "nn/runs/run_config.h"
 #include "nn/tokenizers/unicode.h"
+#include "ops/attention/core/catalogue.h"
+#include "ops/formula/vectors/definition.h"
+#include "ops/formula/weights/attend.h"
 #include "ops/formula/weights/explain.h"
 #include "ops/formula/weights/one_pass.h"
-#include "ops/formula/weights/parse.h"
 #include "ops/formula/weights/programs.h"
 #include "tests/support/data_files.h"
 #include "tests/support/samples.h"
@@ -117,22 +119,51 @@ inline void variant_name(const TempFolder&, const std::string& bytes) {
   expect(std::isfinite(variant.number("gain")), "an option is finite");
 }
 
-/// What is accepted must get through every stage of the compiler.
-inline void formula_text(const TempFolder&, const std::string& bytes) {
+inline void compile_weights(const internal::formula::Definition& definition, const Variant& variant) {
   namespace formula = internal::formula;
-  const formula::Formula parsed = formula::parse_weight(formula::Source("fuzzed", bytes));
-  expect(formula::Source("again", parsed.source.text).text == parsed.source.text,
-         "a stored text is the same formula");
-  expect(!formula::explain(parsed).forward.empty(), "it can be explained");
-  std::map<int, double> numbers{{formula::head_count, 2}, {formula::head_width, 4}};
-  for (int n = 0; n < std::ssize(parsed.declarations); ++n) {
-    if (parsed.declarations[n].kind == formula::Declaration::option) numbers[formula::first_declared + n] = n;
-  }
-  const formula::Formula bound = parsed.with_numbers(numbers);
+  expect(!formula::explain(definition.formula).forward.empty(), "it can be explained");
+  const formula::Formula& bound = definition.compiled(variant, 2, 4).formula;
   expect(static_cast<bool>(formula::Programs(bound, {0.5, true, true}).backward.d_product),
          "it has a backward pass");
   const formula::OnePass parts(bound);
   expect(parts.obstacle.empty() != parts.printed.empty(), "it is printed, or there is a reason why not");
+}
+
+/// Widths and fusing; and a call with its backward pass, unless the formula asks for much memory.
+inline void compile_vectors(const internal::formula::VectorDefinition& definition, const Variant& variant) {
+  constexpr Index most_numbers = 256;
+  const auto plan = definition.plan(variant, {2, 4, 3});
+  expect(plan->widths[plan->formula.result] == 4, "the output is as wide as v");
+  expect(plan->runs.size() <= plan->single_steps.size(), "fusing adds no step");
+  const auto is_large = [](const internal::LearnedTensor& tensor) {
+    return tensor.shape.count() > most_numbers;
+  };
+  if (std::ranges::max(plan->widths) > most_numbers || std::ranges::any_of(plan->tensors, is_large)) return;
+
+  const auto ones = [](const Shape& shape) { return variable(Tensor::full(shape, 1)); };
+  AttentionInputs inputs{ones({1, 2, 3, 4}), ones({1, 1, 3, 4}), ones({1, 1, 3, 4})};
+  for (const internal::LearnedTensor& tensor : plan->tensors)
+    inputs.learned[tensor.name] = ones(tensor.shape_in_call(1, 3));
+  try {
+    const Tensor y = internal::attend_in_model(variant, inputs);
+    expect(y.shape() == inputs.q.shape(), "the output has q's shape");
+    if (is_tracked(y)) backward(y, Tensor::full(y.shape(), 1));
+  } catch (const Error& error) {
+    throw std::logic_error(std::string("a formula whose widths fit was refused as it ran: ") + error.what());
+  }
+}
+
+/// What is accepted, of either kind, must get through every stage of the compiler.
+inline void formula_text(const TempFolder&, const std::string& bytes) {
+  const internal::Base& word = internal::formula_base("fuzzed", bytes);
+  expect(internal::formula::Source("again", word.text).text == word.text,
+         "a stored text is the same formula");
+  const Variant variant(word.wraps ? "sm_fuzzed" : "fuzzed", {{"fuzzed", bytes}});
+  if (word.formula) {
+    compile_weights(*word.formula, variant);
+  } else {
+    compile_vectors(*word.vector_formula, variant);
+  }
 }
 
 inline void run_config_file(const TempFolder& folder, const std::string& bytes) {
@@ -169,36 +200,44 @@ inline std::vector<Target> targets() {
       R"("added_tokens":[{"id":264,"content":"<a b>","lstrip":false}],"post_processor":{"type":"ByteLevel"},)"
       R"("model":{"merges":[["h","e"],"l l"],"vocab":)" +
       sample_vocab_json() + "}}";
-  return {{"safetensors", tensor_file, {safetensors_bytes(header, "0123456789ab")}},
-          {"text",
-           text_file,
-           {"\xEF\xBB\xBF" + std::string(60, 'a') + "é\r\n€\r😀\r\n",
-            utf16_bytes(std::u16string(30, u'a') + u"é\r\n😀", false), utf16_bytes(u"😀\r\n", true)}},
-          {"jsonl",
-           json_lines_file,
-           {"{\"id\":1,\"text\":\"a\\n\\u00e9 😀 and more\"}\r\n\n{\"text\":\"\",\"k\":[2.5,{}]}"}},
-          {"gzip", gzip_file, {gzip_bytes("some text") + gzip_bytes("more")}},
-          {"tokens",
-           token_file,
-           {bare_id_bytes({1, 2, 200, 4}), llm_c_bytes({1, 200}), llm_c_bytes({1, 200}, 4)}},
-          {"vocabulary",
-           vocabulary_file,
-           {R"({"kind":"char","tokens":["\n"," ","a","é"],"merges":[]})",
-            R"({"kind":"word","tokens":["<unk>","a"],"merges":[]})",
-            R"({"kind":"byte","tokens":[],"merges":[]})"}},
-          {"merges", byte_pair_files, {sample_vocab_json() + "\f" + sample_merges(), one_file}},
-          {"variant",
-           variant_name,
-           {"pn_fir_tau:p=8:per=head:taps=3", "afa_xsa:form=tensor:kappa=1.5",
-            "sm_fourier_rope:scales=3:band=1e-1"}},
-          {"formula",
-           formula_text,
-           {"# pn\ng = option(0.5); p = learned(4 + h)\nu = relu(s); m = max(u)\nm / (m + g) * u**p / "
-            "(sum(u^p) + 1e-12)",
-            "b = table(32, 0); f = token(2); c = cumsum(logsigmoid(f))\nsoftmax(s + c[i] - c[j] + b[where(0 "
-            "< lag < 16, lag, 16)])",
-            "(lag > 0) * exp(min(dot, qq) + after(mean(kk) / -n))"}},
-          {"config", run_config_file, {internal::serialised({.recipe = {.model = {.vocabulary = 65}}})}}};
+  return {
+      {"safetensors", tensor_file, {safetensors_bytes(header, "0123456789ab")}},
+      {"text",
+       text_file,
+       {"\xEF\xBB\xBF" + std::string(60, 'a') + "é\r\n€\r😀\r\n",
+        utf16_bytes(std::u16string(30, u'a') + u"é\r\n😀", false), utf16_bytes(u"😀\r\n", true)}},
+      {"jsonl",
+       json_lines_file,
+       {"{\"id\":1,\"text\":\"a\\n\\u00e9 😀 and more\"}\r\n\n{\"text\":\"\",\"k\":[2.5,{}]}"}},
+      {"gzip", gzip_file, {gzip_bytes("some text") + gzip_bytes("more")}},
+      {"tokens",
+       token_file,
+       {bare_id_bytes({1, 2, 200, 4}), llm_c_bytes({1, 200}), llm_c_bytes({1, 200}, 4)}},
+      {"vocabulary",
+       vocabulary_file,
+       {R"({"kind":"char","tokens":["\n"," ","a","é"],"merges":[]})",
+        R"({"kind":"word","tokens":["<unk>","a"],"merges":[]})",
+        R"({"kind":"byte","tokens":[],"merges":[]})"}},
+      {"merges", byte_pair_files, {sample_vocab_json() + "\f" + sample_merges(), one_file}},
+      {"variant",
+       variant_name,
+       {"pn_fir_tau:p=8:per=head:taps=3", "afa_xsa:form=tensor:kappa=1.5",
+        "sm_fourier_rope:scales=3:band=1e-1", "topk_diff_canon_partrope:keep=3:share=0.5"}},
+      {"formula",
+       formula_text,
+       {"# pn\ng = option(0.5); p = learned(4 + h)\nu = relu(s); m = max(u)\nm / (m + g) * u**p / "
+        "(sum(u^p) + 1e-12)",
+        "b = table(32, 0); f = token(2); c = cumsum(logsigmoid(f))\nsoftmax(s + c[i] - c[j] + b[where(0 "
+        "< lag < 16, lag, 16)])",
+        "(lag > 0) * exp(min(dot, qq) + after(mean(kk) / -n))",
+        "r = option(3); elu(s) * (s >= kth(silu(s), 2 * r))"}},
+      {"vector_formula",
+       formula_text,
+       {"c = conv(4); g = token(0, d)\nattend(q, c(k), v) * sigmoid(g)",
+        "w = learned(0.5 + h, 4); m = 2\nnorm(attend(q[:m], k[0:2], v) - w * attend(q[-2:], k[m:4], v))",
+        "e = embedding(3); p = project(2); m = matrix(6, 4); a = first(v); b = previous(k)\n"
+        "m(join(e, rope(p), 1)) * shift(a, 1) + cumsum(unit(b))**2 / logsumexp(q * i) - max(softmax(v))"}},
+      {"config", run_config_file, {internal::serialised({.recipe = {.model = {.vocabulary = 65}}})}}};
 }
 
 }  // namespace tacet::testing::fuzz

@@ -1,4 +1,5 @@
 // The GPU's row kernels, scatter, products and graphs, against the CPU's in f64.
+#include <array>
 #include <catch2/catch.hpp>
 #include <numeric>
 
@@ -22,6 +23,15 @@ void compare_widths(const std::function<void(Bench&, Index width)>& work) {
       compare_devices(DType::f32, skew, 2e-5, [&](Bench& bench) { work(bench, width); });
       compare_devices(DType::bf16, skew, 1e-2, [&](Bench& bench) { work(bench, width); });
     }
+  }
+}
+
+/// The same for a kernel that has no bf16 form.
+void compare_wide_widths(const std::function<void(Bench&, Index width)>& work) {
+  for (const Index width : {1, 3, 4, 14, 64, 129, 1030}) {
+    INFO("width " << width);
+    for (const Index skew : {0, 1})
+      compare_devices(DType::f32, skew, 2e-5, [&](Bench& bench) { work(bench, width); });
   }
 }
 
@@ -99,6 +109,56 @@ TEST_CASE("Filters, rotations and XSA match the CPU", "[gpu][gpu_rows]") {
                                      bench.output("d_own", shape), strength,
                                      bench.wide_output("d_strength", single), width},
               single);
+  });
+}
+
+TEST_CASE("A fused run of elementwise steps matches the CPU", "[gpu][gpu_rows]") {
+  compare_wide_widths([](Bench& bench, Index width) {
+    const Shape4 shape{2, 2, 3, width};
+    // x · sigmoid(g), and where(x > 0.25, that, w), with one g for each token and one w for each head
+    bench.run(k::FusedMap{.inputs = {{bench.wide_data(shape), 1},
+                                     {bench.wide_data({2, 2, 3, 1}), 0},
+                                     {bench.wide_data({1, 2, 1, width}), 1}},
+                          .outputs = {{bench.wide_output("gated", shape), 4},
+                                      {bench.wide_output("chosen", shape), 7}},
+                          .steps = {{k::Op::input, 0},
+                                    {k::Op::input, 1},
+                                    {k::Op::input, 2},
+                                    {k::Op::sigmoid, 1},
+                                    {k::Op::multiply, 0, 3},
+                                    {.op = k::Op::number, .number = 0.25},
+                                    {k::Op::greater, 0, 5},
+                                    {k::Op::where, 6, 4, 2}},
+                          .output_count = 2,
+                          .step_count = 8,
+                          .width = width},
+              {2, 2, 3});
+  });
+}
+
+TEST_CASE("Filters with taps for each channel match the CPU, with and without documents", "[gpu][gpu_rows]") {
+  const bool has_documents = GENERATE(false, true);
+  compare_wide_widths([&](Bench& bench, Index width) {
+    const Shape4 shape{2, 2, 9, width};
+    const k::Grid tokens{2, 2, 9};
+    const k::WideRows x = bench.wide_data(shape);
+    const k::WideRows taps = bench.wide_data({1, 2, 4, width});
+    const auto bound = [](Index i) { return std::array{0.0, 6.0, 9.0}[i / 2 / 6 + i % 2]; };
+    const k::IntRows documents =
+        has_documents ? k::IntRows(bench.make(DType::i32, {1, 1, 9, 2}, bound)) : k::IntRows{};
+    for (const Index direction : {1, -1}) {
+      const std::string way = direction > 0 ? " forward" : " backward";
+      bench.run(k::FilterChannels{x, bench.wide_output("filtered" + way, shape), taps, documents, 4, 0, 9,
+                                  width, direction},
+                tokens);
+      bench.run(
+          k::FilterChannels{
+              x, bench.wide_output("shifted" + way, shape), {}, documents, 1, 2, 9, width, direction},
+          tokens);
+    }
+    bench.run(k::ChannelTapGradients{x, bench.wide_data(shape), documents,
+                                     bench.wide_output("d_taps", {2, 2, 4, width}), 9, width},
+              {2, 2, 4});
   });
 }
 

@@ -46,7 +46,8 @@ TEST_CASE("A small model trains on the GPU as on the CPU", "[gpu][gpu_training]"
                                                                 {"pn_fir_tau", "tiny"},
                                                                 {"afa/sink_rope_xsa", "tiny"},
                                                                 {"pn_fir_tau:warm=7/pn:warm=4", "tiny"},
-                                                                {"sm/pn_fir_tau", "modern"}}));
+                                                                {"sm/pn_fir_tau", "modern"},
+                                                                {"shortconv/sm_canon_gate_vres", "modern"}}));
   const auto& [attention, preset] = chosen;
   INFO(attention);
   const std::vector<double> cpu = losses_on(Device::cpu, DType::f32, attention, preset);

@@ -7,7 +7,9 @@
 #include "nn/layers/rounded_weights.h"
 #include "nn/models/token_scores.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/elementwise.h"
 #include "ops/view.h"
+#include "tests/support/attention_cases.h"
 
 namespace tacet::testing {
 namespace {
@@ -18,6 +20,9 @@ void start_lively(Transformer& model) {
   for (const auto& [name, tensor] : model.parameters().tensors()) {
     if (name.ends_with(".weight") || name == "embedding" || name == "positions")
       tensor.assign(Random(2).fork(name).normal(tensor.shape(), 0.4));
+    else if (name.find(".attention.") !=
+             std::string::npos)  // a filter starts as the identity, and a table at 0
+      tensor.assign(detach(tensor) + Random(2).fork(name).normal(tensor.shape(), 0.2));
   }
 }
 
@@ -39,6 +44,7 @@ void check_decoding(const ModelConfig& config, const std::vector<Index>& pieces)
     const Tensor logits = model.logits(Tensor::from(decoder.context(), {1, length}), {.masses = &masses});
     const std::vector<double> whole = slice(logits, 1, length - 1, 1).values();
     for (std::size_t i = 0; i < whole.size(); ++i) wrong += std::abs(cached.at(i) - whole[i]) < 1e-6 ? 0 : 1;
+    if (!has_weights(config.variants()[0])) continue;
     const std::vector<double> last = slice(internal::masses_by_token(masses), 1, length - 1, 1).values();
     CHECK_THAT(decoder.masses().values(), Catch::Approx(last).margin(1e-6));
   }
@@ -76,20 +82,23 @@ TEST_CASE("a long sample has the numbers of a short one, whether or not bf16 hol
 }
 
 TEST_CASE("cached and uncached logits agree for every causal variant", "[generate]") {
-  std::vector<std::string> names{"pn_fir_tau",     "pn_fir_c_o", "sm_fir_rope_xsa", "sm_xsa:strength=learned",
-                                 "sm_rope/pn_fir", "pn:warm=10", "afa_xsa"};
+  std::vector<std::string> names{
+      "pn_fir_tau", "pn_fir_c_o", "sm_fir_rope_xsa",       "sm_xsa:strength=learned",     "sm_rope/pn_fir",
+      "pn:warm=10", "afa_xsa",    "sm_partrope:share=0.5", "shortconv/sm_diff_canon_vres"};
   for (const internal::Base& base : internal::all_bases()) names.push_back(base.name);
   for (const internal::Part& part : internal::all_parts()) {
     if (part.name != "fourier") names.push_back("pn_" + part.name);
   }
+  for (const internal::Part& part : internal::bundled_parts()) names.push_back("pn_" + part.name);
   for (const std::string form : {"isotropic", "tensor", "radial", "recursive"}) {
     for (const char* output : {"estimate", "innovation", "predict"})
       names.push_back("afa:form=" + form + ":output=" + output);
   }
   for (const std::string& name : names) {
     for (const Index window : {0, 3}) {
-      if (window > 0 && name.find("recursive") != std::string::npos) continue;  // its state has no window
       ModelConfig config = decoding_config(name);
+      const Variant first = config.variants()[0];
+      if (window > 0 && (is_scan(first) || !has_weights(first))) continue;  // these have no window
       config.window = window;
       check_decoding(config, {3, 1, 1, 4, 1, 5, 1, 1, 1});
     }

@@ -120,7 +120,7 @@ TEST_CASE("a model's layer takes a model's options, needs no leak=allow, and loo
 }
 
 TEST_CASE("an empty batch gives an empty result, and gradients of zero", "[bare]") {
-  for (const std::string& name : loaded_variants()) {
+  for (const std::string& name : loaded_and_wrapped_variants()) {
     const Variant variant(name);
     Named inputs = apps::random_inputs(variant, {1, 2, 1, 6, 6, 4}, Random(0), DType::f32);
     const auto learned = variant.learned(2, 4);

@@ -14,9 +14,9 @@
 namespace tacet::testing {
 namespace {
 
-/// Each base bare, and with all the parts that it takes.
+/// Each base bare, and with all the parts that it takes; and the formula parts.
 std::vector<std::string> bare_and_loaded_variants() {
-  std::vector<std::string> names = loaded_variants();
+  std::vector<std::string> names = loaded_and_wrapped_variants();
   for (const internal::Base& base : internal::all_bases()) names.push_back(base.name);
   return names;
 }
@@ -93,6 +93,7 @@ TEST_CASE("blind rows beside others stay zero on the GPU", "[conformance][gpu]")
   use_test_gpu();
   for (const internal::Base& base : internal::all_bases()) {
     AttentionCase made(base.name, {1, 1, 1, 5, 5, 4});
+    if (!has_weights(made.variant)) continue;  // it refuses such a mask
     made.inputs["mask"] = Tensor::full({1, 5, 5}, 1, DType::u8);
     slice(made.inputs["mask"], 1, 2, 1).fill(0);
     for (const DType dtype : {DType::f32, DType::bf16}) {
@@ -229,7 +230,7 @@ TEST_CASE("offsets past 2^31", "[conformance]") {
 
 TEST_CASE("any number of threads agrees, and each repeats bit for bit", "[conformance]") {
   const std::shared_ptr<void> restore(nullptr, [](void*) { set_threads(0); });
-  for (const std::string& name : loaded_variants()) {
+  for (const std::string& name : loaded_and_wrapped_variants()) {
     // One key head, so that the threads must share its gradients.
     const AttentionCase made(name, {1, 2, 1, 130, 130, 16}, {.dropout = {0.1, 3}});
     set_threads(1);
@@ -242,7 +243,7 @@ TEST_CASE("any number of threads agrees, and each repeats bit for bit", "[confor
 
 TEST_CASE("the GPU repeats bit for bit", "[conformance][gpu]") {
   use_test_gpu();
-  for (const std::string& name : loaded_variants()) {
+  for (const std::string& name : loaded_and_wrapped_variants()) {
     const AttentionCase made(name, {1, 2, 1, 18, 18, 4}, {.dropout = {0.1, 3}});
     made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(DType::bf16, Device::cuda), 0);
   }

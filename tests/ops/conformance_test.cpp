@@ -15,30 +15,9 @@
 namespace tacet::testing {
 namespace {
 
-/// The case's y, from feeding its tokens in pieces of these lengths.
-Tensor decode_in_pieces(const AttentionCase& whole, const std::vector<Index>& lengths, DType dtype,
-                        Device device) {
-  const apps::Named inputs = apps::placed(whole.inputs, dtype, device);
-  internal::KvCache cache;
-  AttentionOptions options = whole.options;
-  options.cache = &cache;
-  std::vector<Tensor> outputs;
-  for (const Index length : lengths) {
-    apps::Named piece = inputs;
-    for (const char* name : {"q", "k", "v", "presence", "time"}) {
-      if (piece.contains(name))
-        piece[name] = slice(piece[name], piece[name].rank() == 4 ? 2 : 1, cache.length, length);
-    }
-    for (const std::string& name : whole.variant.token_values())
-      piece[name] = slice(piece[name], 2, cache.length, length);
-    outputs.push_back(apps::attend_named(whole.variant, piece, options));
-  }
-  return concatenate(outputs, 2);
-}
-
 /// The variants that reach each of the GPU's kernels; the emulator is too slow for all combinations.
 std::vector<std::string> variants_for_gpu() {
-  std::vector<std::string> names = loaded_variants();
+  std::vector<std::string> names = loaded_and_wrapped_variants();
   for (const std::string& name : base_variants()) {
     if (std::count(name.begin(), name.end(), ':') <= 1) names.push_back(name);
   }
@@ -66,6 +45,7 @@ double largest_in(const Tensor& x) { return amax(reshape(abs(x), {-1}), 0).item(
 /// The inputs whose gradient vanishes by the variant's nature.
 bool has_no_effect(const Variant& variant, const std::string& input) {
   if (variant.has("sigmoid") && variant.number("bias") == -100) return true;  // every weight underflows
+  if (variant.has("topk") && input == "tau") return true;  // a shift changes neither the ranks nor a softmax
   if (const auto& formula = internal::base_of(variant).formula)
     return input == "tau" && formula->formula.ignores_shift();
   if (input == "tau") return variant.has("sm") || variant.has("sparsemax") || variant.has("entmax");
@@ -95,7 +75,8 @@ TEST_CASE("the suite covers the whole catalogue", "[conformance]") {
   const std::vector<std::string> names = all_variants();
   for (const char* name : {"sigmoid", "pn:gamma=0", "entmax:alpha=1", "sink:per=head", "rela_morlet", "pn_o",
                            "afa:form=radial:weight=none:output=predict", "sm1_fourier:shape=hat:norm=l2",
-                           "sm1_xsa:strength=learned", "pn_fir_rope_c_tau_o_xsa", "afa_fir_xsa"})
+                           "sm1_xsa:strength=learned", "pn_fir_rope_c_tau_o_xsa", "afa_fir_xsa",
+                           "topk:keep=10", "shortconv_fir_rope_xsa", "sm1_diff"})
     CHECK_THAT(names, Catch::VectorContains(std::string(name)));
 }
 
@@ -111,7 +92,11 @@ TEST_CASE("every variant's fused masses are the row sums of its reference", "[co
     AttentionOptions weighed = made.options;
     weighed.mass = &mass;
     const Tensor y = apps::attend_named(made.variant, made.inputs, weighed);
-    CHECK(largest_in(unsqueeze(mass, 3) - sum(trace.weights, 3)) < 1e-9);
+    if (has_weights(made.variant)) {
+      CHECK(largest_in(unsqueeze(mass, 3) - sum(trace.weights, 3)) < 1e-9);
+    } else {
+      CHECK(sum(equal(mass, mass)).item() == 0);  // all NaN
+    }
     CHECK(y.values() == apps::attend_named(made.variant, made.inputs, made.options).values());
   }
 }
@@ -146,7 +131,8 @@ TEST_CASE("dropout drops the same weights in both forms, and other ones under an
     if (is_scan(made.variant) || largest_in(dropped.at("y")) < 1e-3) continue;
     INFO(name);
     made.options.dropout.seed = 8;
-    CHECK(apps::relative_error(made.fused().at("y"), dropped.at("y")) > 1e-3);
+    const double change = apps::relative_error(made.fused().at("y"), dropped.at("y"));
+    CHECK((has_weights(made.variant) ? change > 1e-3 : change == 0));
   }
 }
 
@@ -164,10 +150,12 @@ TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conf
     expect_right_in_bf16({name, {1, 2, 1, 65, 70, 8}, {.dropout = {name.size() % 2 == 0 ? 0.1 : 0}}});
 }
 
-TEST_CASE("and so at every compiled width", "[conformance][gpu]") {
+TEST_CASE("in bf16 the GPU errs little more than the plain formula at every compiled width",
+          "[conformance][gpu]") {
   use_test_gpu();
   for (const Index width : {16, 32, 64, 128}) {
     for (const internal::Base& base : internal::all_bases()) {
+      if (!has_weights(Variant(base.name))) continue;  // it runs no kernel that is compiled for a width
       // A formula's rule takes seconds to compile at each width, and all share the same skeleton.
       if (base.formula && width > 16 && base.name != "fox" && base.name != "stick") continue;
       expect_right_in_bf16({base.name == "afa" ? base.name : base.name + "_tau", {1, 1, 1, 40, 70, width}});
@@ -227,7 +215,7 @@ TEST_CASE("decoding token by token gives what one call gives", "[conformance]") 
     made.inputs.erase("dy");
     if (random.below(2) == 0)
       made.inputs["time"] = Tensor::arange(0, 135, DType::f64) + random.uniform({2, 135}, 0, 1, DType::f64);
-    made.expect_close({{"y", decode_in_pieces(made, pieces, DType::f64, Device::cpu)}}, made.fused(), 1e-9);
+    made.expect_close(made.decoded(pieces), made.fused(), 1e-9);
   }
 }
 
@@ -241,11 +229,10 @@ TEST_CASE("a single query of a wide head, which the CPU multiplies by column, ma
 
 TEST_CASE("the GPU decodes token by token too", "[conformance][gpu]") {
   use_test_gpu();
-  for (const std::string& name : loaded_variants()) {
+  for (const std::string& name : loaded_and_wrapped_variants()) {
     AttentionCase made(name, {1, 2, 1, 6, 6, 4});
     made.inputs.erase("dy");
-    made.expect_close({{"y", decode_in_pieces(made, {4, 1, 1}, DType::f32, Device::cuda)}}, made.fused(),
-                      2e-4);
+    made.expect_close(made.decoded({4, 1, 1}, DType::f32, Device::cuda), made.fused(), 2e-4);
   }
 }
 

@@ -40,17 +40,6 @@ Numbers row_of(const std::string& text, const apps::Named& inputs = four_tokens(
   return row < 0 ? fused.values() : slice(fused, 2, row, 1).values();
 }
 
-std::string refusal_of(const std::string& text) {
-  try {
-    Variant(named(text)).learned(2, 4);
-  } catch (const FormulaError& error) {
-    return error.what() + ("\n" + error.excerpt());
-  }
-  return "accepted";
-}
-
-std::string repeated(const std::string& text, int count) { return listed(std::vector(count, text), ""); }
-
 TEST_CASE("a formula's syntax is Python's", "[formula]") {
   const std::map<std::string, double> values{{"2 + 3 * 4", 14},
                                              {"-2**2", -4},

@@ -19,7 +19,7 @@ using Catch::Contains;
 
 /// Every base, form and filter that stays inside a document.
 std::vector<std::string> local_variants() {
-  std::vector<std::string> names = loaded_variants();
+  std::vector<std::string> names = loaded_and_wrapped_variants();
   names.insert(names.end(), {"sm", "pn_fir_tau", "sm_morlet", "pn_morlet_rope", "afa:form=tensor",
                              "afa_fir:form=radial", "afa:output=innovation", "afa:form=recursive"});
   return names;
@@ -46,25 +46,6 @@ std::vector<Way> all_ways() {
           {false, DType::f32, Device::cuda}};
 }
 
-/// The axis along which an input or a result has a place for each token; −1 if it has none.
-int token_axis(const std::string& name, const Tensor& x) {
-  if (name == "presence" || name == "dpresence" || name == "time") return 1;
-  return x.rank() >= 3 ? 2 : -1;  // a formula's token values have three axes
-}
-
-Named tokens_of(Named tensors, Index first, Index count) {
-  for (auto& [name, x] : tensors) {
-    if (token_axis(name, x) >= 0) x = slice(x, token_axis(name, x), first, count);
-  }
-  return tensors;
-}
-
-/// What tokens first … first + count − 1 of the case give with nothing round them.
-AttentionCase alone(AttentionCase made, Index first, Index count) {
-  made.inputs = tokens_of(made.inputs, first, count);
-  return made;
-}
-
 Tensor bytes_of(const Tensor& x) { return cast(x, DType::u8); }
 
 }  // namespace
@@ -75,7 +56,7 @@ TEST_CASE("padding changes no other token and no gradient, whatever it holds", "
     AttentionCase made(name, {1, 2, 1, 22, 22, 4}, {.causal = by_bias});
     if (is_scan(made.variant)) continue;
     made.inputs["time"] = reshape(1.7e9 + Tensor::arange(0, 22, DType::f64), {1, 22});
-    const AttentionCase real = alone(made, 7, 12);
+    const AttentionCase real = made.alone(7, 12);
     const Named truth = real.fused();
     const Tensor place = reshape(Tensor::arange(0, 22, DType::f64), {1, 1, 22});
     const Tensor kept = (place > 6) * (place < 19);
@@ -88,12 +69,14 @@ TEST_CASE("padding changes no other token and no gradient, whatever it holds", "
         Tensor& x = made.inputs[input];
         x = where(x.rank() == 4 ? transpose(kept) : reshape(kept, {1, 22}), x, junk);
       }
-      for (const std::string& input : made.variant.token_values())
-        made.inputs[input] = where(kept, made.inputs.at(input), junk);
+      for (const std::string& input : made.variant.token_values()) {
+        Tensor& x = made.inputs.at(input);
+        x = where(x.rank() == 4 ? transpose(kept) : kept, x, junk);
+      }
       for (const Way& way : all_ways()) {
         if (way.device == Device::cuda && !std::isnan(junk)) continue;
         INFO("junk " << junk << (way.plain ? ", plain" : ", fused") << " on " << to_string(way.device));
-        real.expect_close(tokens_of(way.run(made), 7, 12), truth, way.tolerance());
+        real.expect_close(tokens_of(made.variant, way.run(made), 7, 12), truth, way.tolerance());
       }
     }
   }
@@ -107,14 +90,10 @@ TEST_CASE("each packed document gives what it gives alone, by segment or by a bl
   for (const std::string& name : local_variants()) {
     AttentionCase made(name, {1, 2, 1, 50, 50, 4}, {.causal = name.size() % 2 == 0});
     if (by_mask && is_scan(made.variant)) continue;
-    Named truth;
-    for (std::size_t i = 1; i < starts.size(); ++i) {
-      for (const auto& [result, x] : alone(made, starts[i - 1], starts[i] - starts[i - 1]).fused()) {
-        Tensor& all = truth[result];
-        const int axis = token_axis(result, x);
-        all = !all ? x : axis < 0 ? all + x : concatenate({all, x}, axis);
-      }
-    }
+    // A mask restarts no positions, and a base without scores sees absolute angles.
+    if (by_mask && !has_weights(made.variant))
+      made.inputs["time"] = place - 5 * (place > 4) - (place > 5) - 34 * (place > 39);
+    const Named truth = made.document_by_document(starts);
     if (by_mask) {
       made.inputs["mask"] = bytes_of(equal(document, transpose(document)));
     } else {  // a number that comes again starts a new document
@@ -221,7 +200,8 @@ TEST_CASE("tiles that a mask or a segment hides are never read", "[masking][gpu]
   made.inputs[input] = bytes_of(input == "mask" ? equal(half, transpose(half)) : half);
   for (const Named& results : {made.fused(DType::f32), made.fused(DType::bf16, Device::cuda)}) {
     CHECK_FALSE(apps::all_finite(results.at("y")));
-    for (const auto& result : tokens_of(results, 0, 192)) CHECK(apps::all_finite(result.second));
+    for (const auto& result : tokens_of(made.variant, results, 0, 192))
+      CHECK(apps::all_finite(result.second));
   }
 }
 

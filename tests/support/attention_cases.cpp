@@ -6,6 +6,8 @@
 #include "engine/check.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
+#include "ops/formula/define.h"
+#include "ops/view.h"
 
 namespace tacet::testing {
 namespace {
@@ -32,11 +34,13 @@ Names with_settings_of(const std::string& word, const std::string& name) {
         chosen.push_back(fmt::format("{}:{}={}", before, option.name, option.choices[i]));
     }
     if (!option.choices.empty()) continue;
-    const double above = std::min(option.whole ? option.preset + 2 : 1.15 * option.preset + 0.1, option.high);
+    // A formula's options have no real bound, and one that starts whole may have to stay so.
+    const bool is_of_formula = option.low < -1e30;
+    const bool is_whole = option.whole || (is_of_formula && option.preset == std::floor(option.preset));
+    const double above = std::min(is_whole ? option.preset + 2 : 1.15 * option.preset + 0.1, option.high);
     numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, above));
-    // A lowest value that only keeps a divisor off zero makes all scores alike, and tests nothing. A
-    // formula's options have no real bound.
-    if (option.low == std::floor(option.low) && option.low != option.preset && option.low > -1e30)
+    // A lowest value that only keeps a divisor off zero makes all scores alike, and tests nothing.
+    if (option.low == std::floor(option.low) && option.low != option.preset && !is_of_formula)
       numbered.push_back(fmt::format("{}:{}={:g}", name, option.name, option.low));
   }
   chosen.insert(chosen.end(), numbered.begin(), numbered.end());
@@ -49,6 +53,15 @@ void append_names(Names& names, const Names& more) {
   }
 }
 
+bool formulas_accept(const Variant& variant, Index heads, Index width, Index value_width) {
+  try {
+    internal::learned_tensors(variant, {heads, width, 1, value_width});
+    return true;
+  } catch (const FormulaError&) {
+    return false;
+  }
+}
+
 apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes) {
   using internal::Part, internal::part_that;
   if (part_that(&Part::filters_queries, variant)) sizes.queries = sizes.keys;
@@ -57,7 +70,15 @@ apps::TrialSizes sizes_that_suit(const Variant& variant, apps::TrialSizes sizes)
   if (internal::base_of(variant).needs_equal_widths) sizes.value_width = sizes.width;
   // At width 1 a cosine is ±1, and has no slope that f32 could resolve.
   if (variant.has("cosine")) sizes.width = std::max<Index>(sizes.width, 2);
+  // A formula may halve its heads, or combine q with v.
+  if (!formulas_accept(variant, sizes.heads, sizes.width, sizes.width)) sizes.width += sizes.width % 2;
+  if (!formulas_accept(variant, sizes.heads, sizes.width, sizes.value_width)) sizes.value_width = sizes.width;
   return sizes;
+}
+
+AttentionOptions options_that_suit(const Variant& variant, const AttentionOptions& options) {
+  if (is_scan(variant)) return {};
+  return has_weights(variant) ? options : AttentionOptions{.dropout = options.dropout};
 }
 
 /// Scores near 1 hardly feel a cap of 50. Softmax then cancels τ all but for a thousandth, and what f32
@@ -87,9 +108,18 @@ Names loaded_variants() {
   return names;
 }
 
+Names loaded_and_wrapped_variants() {
+  Names names = loaded_variants();
+  append_names(names, {"pn_fir_tau_canon_gate_vres", "fox_xsa_partrope_vemb:share=0.5", "afa_gate",
+                       "shortconv_canon"});
+  for (const internal::Part& part : internal::bundled_parts())
+    append_names(names, with_settings_of(part.name, "sm1_" + part.name));
+  return names;
+}
+
 Names all_variants() {
   Names names = base_variants();
-  append_names(names, loaded_variants());
+  append_names(names, loaded_and_wrapped_variants());
   for (const internal::Part& part : internal::all_parts()) {
     for (const internal::Base& base : internal::all_bases()) {
       if (is_accepted(base.name + "_" + part.name)) append_names(names, {base.name + "_" + part.name});
@@ -99,9 +129,25 @@ Names all_variants() {
   return names;
 }
 
+bool has_weights(const Variant& variant) { return !internal::base_of(variant).vector_formula; }
+
+int token_axis(const Variant& variant, const std::string& name) {
+  const auto is_of = [&](const std::string& input) { return name == input || name == "d" + input; };
+  if (is_of("presence") || is_of("time")) return 1;
+  const bool is_data = is_of("q") || is_of("k") || is_of("v") || is_of("y");
+  return is_data || std::ranges::any_of(variant.token_values(), is_of) ? 2 : -1;
+}
+
+apps::Named tokens_of(const Variant& variant, apps::Named tensors, Index first, Index count) {
+  for (auto& [name, x] : tensors) {
+    if (const int axis = token_axis(variant, name); axis >= 0) x = slice(x, axis, first, count);
+  }
+  return tensors;
+}
+
 AttentionCase::AttentionCase(const std::string& name, apps::TrialSizes sizes, const AttentionOptions& options,
                              std::uint64_t seed)
-    : variant(variant_to_test(name)), options(is_scan(variant) ? AttentionOptions{} : options) {
+    : variant(variant_to_test(name)), options(options_that_suit(variant, options)) {
   const apps::Named rounded =
       apps::random_inputs(variant, sizes_that_suit(variant, sizes), Random(seed).fork(name), DType::bf16);
   inputs =
@@ -129,6 +175,8 @@ AttentionCase AttentionCase::random(const std::string& name, std::uint64_t seed,
   const bool rows_are_short = keys < 8 || (options.window > 0 && options.window < 8);
   if (one_in(2) && !(needs_company && rows_are_short))
     made.inputs = apps::with_random_masking(made.variant, made.inputs, random.fork("masking"));
+  if (made.inputs.contains("mask") && !has_weights(made.variant))  // one row for all queries is padding
+    made.inputs["mask"] = slice(slice(made.inputs.at("mask"), 1, 0, 1), 2, 0, 1);
   if (one_in(2)) {
     const Tensor stamps = 1.5 * Tensor::arange(0, keys) + random.uniform({sizes.batch, keys}, 0, 1);
     made.inputs["time"] = stamps.copy(DType::f64, Device::cpu);
@@ -145,6 +193,36 @@ apps::Named AttentionCase::plain(DType dtype, Device device) const {
   AttentionCase reference = *this;
   reference.options.plain = true;
   return reference.fused(dtype, device);
+}
+
+apps::Named AttentionCase::decoded(const std::vector<Index>& lengths, DType dtype, Device device) const {
+  const apps::Named whole = apps::placed(inputs, dtype, device);
+  internal::KvCache cache;
+  AttentionOptions cached = options;
+  cached.cache = &cache;
+  std::vector<Tensor> outputs;
+  outputs.reserve(lengths.size());
+  for (const Index length : lengths)
+    outputs.push_back(apps::attend_named(variant, tokens_of(variant, whole, cache.length, length), cached));
+  return {{"y", concatenate(outputs, 2)}};
+}
+
+apps::Named AttentionCase::document_by_document(const std::vector<Index>& starts) const {
+  apps::Named results;
+  for (std::size_t i = 1; i < starts.size(); ++i) {
+    for (const auto& [name, x] : alone(starts[i - 1], starts[i] - starts[i - 1]).fused()) {
+      Tensor& all = results[name];
+      const int axis = token_axis(variant, name);
+      all = !all ? x : axis < 0 ? all + x : concatenate({all, x}, axis);
+    }
+  }
+  return results;
+}
+
+AttentionCase AttentionCase::alone(Index first, Index count) const {
+  AttentionCase part = *this;
+  part.inputs = tokens_of(variant, inputs, first, count);
+  return part;
 }
 
 std::string AttentionCase::describe() const {

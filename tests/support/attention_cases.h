@@ -13,10 +13,20 @@ namespace tacet::testing {
 std::vector<std::string> base_variants();
 /// Each base with as many parts as go together.
 std::vector<std::string> loaded_variants();
+/// Those; each bundled formula part, with each setting of its options; and a few stacks of such parts.
+std::vector<std::string> loaded_and_wrapped_variants();
 /// All of those, each base with each part that it takes, and each setting of the parts' options.
 std::vector<std::string> all_variants();
 
 using internal::is_scan;
+
+/// Whether the base weighs keys. A vector formula does not: it is causal, and has no scores, mass or window.
+bool has_weights(const Variant& variant);
+
+/// The axis along which an input or a result has a place for each token; −1 if it has none.
+int token_axis(const Variant& variant, const std::string& name);
+/// The inputs or results of `count` tokens alone.
+apps::Named tokens_of(const Variant& variant, apps::Named tensors, Index first, Index count);
 
 struct AttentionCase {
   Variant variant;
@@ -33,6 +43,13 @@ struct AttentionCase {
 
   apps::Named fused(DType dtype = DType::f64, Device device = Device::cpu) const;
   apps::Named plain(DType dtype = DType::f64, Device device = Device::cpu) const;
+  /// y alone, from feeding the tokens through a KV cache in pieces of these lengths.
+  apps::Named decoded(const std::vector<Index>& lengths, DType dtype = DType::f64,
+                      Device device = Device::cpu) const;
+  /// The results of calling each document alone, put together again. `starts` ends with the whole length.
+  apps::Named document_by_document(const std::vector<Index>& starts) const;
+  /// The case of these tokens, with nothing round them.
+  AttentionCase alone(Index first, Index count) const;
   std::string describe() const;
 
   /// Fails the test for each result that is further than `tolerance` from the truth.

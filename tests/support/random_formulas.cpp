@@ -1,6 +1,7 @@
 #include "tests/support/random_formulas.h"
 
 #include "engine/check.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/formula/define.h"
 
 namespace tacet::testing {
@@ -97,5 +98,17 @@ std::string named(const std::string& text) {
   define(name, text);
   return name;
 }
+
+std::string refusal_of(const std::string& text) {
+  try {
+    const std::string name = named(text);
+    Variant(internal::defined_formulas().at(name)->wraps ? "sm_" + name : name).learned(2, 4);
+  } catch (const FormulaError& error) {
+    return error.what() + ("\n" + error.excerpt());
+  }
+  return "accepted";
+}
+
+std::string repeated(const std::string& text, int count) { return listed(std::vector(count, text), ""); }
 
 }  // namespace tacet::testing

@@ -14,5 +14,8 @@ std::string random_one_pass_formula(Random random);
 
 /// Defines the formula under a new name, and returns that.
 std::string named(const std::string& text);
+/// The message and the excerpt with which the formula is refused at 2 heads of width 4; or "accepted".
+std::string refusal_of(const std::string& text);
+std::string repeated(const std::string& text, int count);
 
 }  // namespace tacet::testing
