@@ -100,8 +100,8 @@ void check_declarations(const Variant& variant) {
           option.low < option.high && option.low <= option.preset && option.preset <= option.high;
       require(!option.choices.empty() || is_bounded,
               "the option '{}' of '{}' needs a low and a high round its preset", option.name, part->name);
-      const bool is_later =
-          option.name == "leak";  // than some formulas, whose own option of that name hides it
+      // Some formulas are older than the hand-written option `leak`, and their own of that name hides it.
+      const bool is_later = option.name == "leak" && part->text.empty();
       require(*options.emplace(option.name, &option).first->second == option || is_later,
               "attention '{}' has two different options named '{}', which is ambiguous; rename that of '{}'",
               variant.name(), option.name,
