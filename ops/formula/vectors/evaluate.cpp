@@ -46,7 +46,7 @@ class Evaluation {
       *trace = traces_.front();
       trace->further_calls.assign(traces_.begin() + 1, traces_.end());
     }
-    return by_token(value(plan_->formula.result), call_.heads());
+    return as_rows(by_token(value(plan_->formula.result), call_.heads()), dtype_);
   }
 
  private:
