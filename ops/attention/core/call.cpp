@@ -1,5 +1,7 @@
 #include "ops/attention/core/call.h"
 
+#include <algorithm>
+
 #include "ops/attention/core/catalogue.h"
 #include "ops/attention/core/time.h"
 #include "ops/checks.h"
@@ -54,6 +56,15 @@ void check_options(const AttentionInputs& in, const AttentionOptions& options) {
           "attend: decoding takes one key for each new query, and no mask, score_bias or segment");
 }
 
+/// A score feels only the difference of two rotations, but a vector formula may do anything with them.
+bool may_see_absolute_angles(const Variant& variant) {
+  const auto is_vector_formula = [](const Part* part) { return part->vector_formula != nullptr; };
+  const auto rotates = [&](const Part* part) {
+    return part->rotates && (is_vector_formula(part) || is_vector_formula(&base_of(variant)));
+  };
+  return std::ranges::any_of(parts_of(variant), rotates);
+}
+
 }  // namespace
 
 AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inputs,
@@ -102,7 +113,12 @@ AttentionCall::AttentionCall(const Variant& variant, const AttentionInputs& inpu
     learned[name] = masking.with_harmless_idle_tokens(learned[name].rank() == 3 ? unsqueeze(learned[name], 3)
                                                                                 : learned[name]);
   }
-  if (inputs.time) time = relative_time(inputs.time, *this);
+  if (inputs.time) {
+    time = relative_time(inputs.time, *this);
+  } else if (inputs.segment && may_see_absolute_angles(variant)) {  // so they restart with each document
+    time =
+        relative_time(broadcast_to(Tensor::arange(0, keys, real, q.device()), {batch, keys}).copy(), *this);
+  }
   set_projections(inputs.q, inputs.k, inputs.v);
 }
 
