@@ -18,6 +18,7 @@ thread_local Blame* active_blame = nullptr;
 /// 1 at a NaN or an infinity.
 Tensor is_not_finite(const Tensor& x) { return 1 - (abs(detach(x)) < HUGE_VAL); }
 bool any_of(const Tensor& flags) { return sum(flags).item() > 0; }
+bool holds_bad(const Tensor& x) { return x && any_of(is_not_finite(x)); }
 
 constexpr const char* bad_value = "makes a NaN or an infinity";
 constexpr const char* bad_gradient = "has no finite gradient";
@@ -77,12 +78,27 @@ std::string examine_sequence(const Formula& formula, const AttentionCall& call) 
     const auto is_bad = [](const Tensor& x) {
       return is_tracked(x) && gradient(x) && any_of(is_not_finite(gradient(x)));
     };
-    const auto holds_bad = [&](const auto& entry) { return is_bad(entry.second); };
-    if (!is_bad(call.q) && !is_bad(call.k) && std::ranges::none_of(call.learned, holds_bad)) return "";
+    const auto is_bad_entry = [&](const auto& entry) { return is_bad(entry.second); };
+    if (!is_bad(call.q) && !is_bad(call.k) && std::ranges::none_of(call.learned, is_bad_entry)) return "";
     fault = bad_gradient;
   }
   if (origin == no_node) return "";
   return finding_at(formula.source, formula.graph[origin].position, fault);
+}
+
+/// The operand from which a vector formula's node got a number that is not finite; none if it made that
+/// itself. What a `where` leaves aside does no harm.
+Id bad_operand(const Node& node, const std::vector<Tensor>& values, Index heads) {
+  const auto by_head = [&](Id id) { return repeat_heads(values[id], heads); };
+  const Id test = node.operands[0];
+  for (int n = 0; n < 3; ++n) {
+    const Id operand = node.operands[n];
+    if (operand == no_node || !holds_bad(values[operand])) continue;
+    if (node.op != Op::where || !values[test]) return operand;
+    if (n == 1 && holds_bad(where(by_head(test), by_head(operand), 0))) return operand;
+    if (n == 2 && holds_bad(where(by_head(test), 0, by_head(operand)))) return operand;
+  }
+  return no_node;
 }
 
 }  // namespace
@@ -97,10 +113,21 @@ void Blame::examine(const Formula& formula, const AttentionCall& call) {
     active_blame->finding_ = examine_sequence(formula, one_sequence(call, b));
 }
 
+void Blame::examine(const Formula& formula, const std::vector<Tensor>& values) {
+  if (active_blame == nullptr || !active_blame->finding_.empty() || !holds_bad(values[formula.result]))
+    return;
+  Id origin = formula.result;
+  for (Id id = origin; id != no_node; id = bad_operand(formula.graph[id], values, values[id].size(1))) {
+    origin = id;
+    if (formula.graph[id].op == Op::input) return;
+  }
+  const Node& node = formula.graph[origin];
+  if (node.op != Op::attend) active_blame->finding_ = finding_at(formula.source, node.position, bad_value);
+}
+
 Tensor Blame::watch(const Source& source, Position position, const std::vector<Tensor>& operands,
                     const std::function<Tensor(const std::vector<Tensor>&)>& step) {
   if (active_blame == nullptr) return step(operands);
-  const auto holds_bad = [](const Tensor& x) { return any_of(is_not_finite(x)); };
   const auto report = [](const std::string& finding) {
     if (active_blame != nullptr && active_blame->finding_.empty()) active_blame->finding_ = finding;
   };
@@ -114,8 +141,6 @@ Tensor Blame::watch(const Source& source, Position position, const std::vector<T
         }));
   }
   const Tensor y = step(watched);
-  if (std::ranges::none_of(operands, holds_bad) && holds_bad(y))
-    report(finding_at(source, position, bad_value));
   return record(y, {y}, [=](const Tensor& dy) {
     *received_bad = holds_bad(dy);
     return Gradients{dy};

@@ -21,7 +21,9 @@ class Blame {
   static bool is_active();
   /// For a weight formula: makes the call again through the reference, a sequence at a time.
   static void examine(const Formula& formula, const AttentionCall& call);
-  /// For a vector formula: returns step(operands), which is the operation at that place in the source.
+  /// For a vector formula: follows a result that is not finite back through `values`, which are by node.
+  static void examine(const Formula& formula, const std::vector<Tensor>& values);
+  /// Likewise for its gradients: returns step(operands), which is the operation at that place in the source.
   static Tensor watch(const Source& source, Position position, const std::vector<Tensor>& operands,
                       const std::function<Tensor(const std::vector<Tensor>&)>& step);
 

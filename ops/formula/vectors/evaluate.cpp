@@ -42,6 +42,7 @@ class Evaluation {
       const bool is_inside_run = is_elementwise(graph_[id].op) && !runs_.contains(id);
       if (!is_inside_run && graph_[id].op != Op::number && plan_->widths[id] > 0) values_[id] = compute(id);
     }
+    Blame::examine(plan_->formula, values_);
     if (AttentionTrace* trace = call_.options.trace; trace != nullptr && !traces_.empty()) {
       *trace = traces_.front();
       trace->further_calls.assign(traces_.begin() + 1, traces_.end());
