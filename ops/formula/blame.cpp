@@ -127,7 +127,7 @@ void Blame::examine(const Formula& formula, const std::vector<Tensor>& values) {
 
 Tensor Blame::watch(const Source& source, Position position, const std::vector<Tensor>& operands,
                     const std::function<Tensor(const std::vector<Tensor>&)>& step) {
-  if (active_blame == nullptr) return step(operands);
+  if (active_blame == nullptr || std::ranges::any_of(operands, holds_bad)) return step(operands);
   const auto report = [](const std::string& finding) {
     if (active_blame != nullptr && active_blame->finding_.empty()) active_blame->finding_ = finding;
   };
