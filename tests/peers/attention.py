@@ -379,10 +379,14 @@ def with_gradients(
     dtype: torch.dtype = torch.float64,
     formula: Callable | None = None,
 ) -> Tensors:
+    return gradients_of(lambda inputs: attend(name, inputs, causal, window, formula), x, dtype)
+
+
+def gradients_of(function: Callable[[Tensors], Tensor], x: Tensors, dtype: torch.dtype) -> Tensors:
     """y, and d<input> for every input that can be learned."""
     x = {n: t.to(dtype, copy=True) if t.is_floating_point() else t for n, t in x.items()}
     leaves = {n: t.requires_grad_() for n, t in x.items() if n not in ("dy", "mask", "time")}
-    y = attend(name, x, causal, window, formula)
+    y = function(x)
     grads = torch.autograd.grad(y, list(leaves.values()), x["dy"], allow_unused=True, materialize_grads=True)
     return {"y": y.detach().contiguous()} | {
         f"d{n}": g.contiguous() for n, g in zip(leaves, grads, strict=True)

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import attention as oracle
 import torch
-from formula import Formula
+from mixer import Stack
 from tensor_files import load_file, save_file
 
 VARIANTS = """
@@ -42,6 +42,11 @@ VARIANTS = """
     afa:form=recursive afa_xsa:form=recursive:weight=gauss:output=predict
     alibi t5 kerple softcap ssmax fox gated stick clipped relun cosine
     softcap_fir_tau:c=2 fox_rope_xsa stick_c_tau relun_morlet cosine_fir_rope clipped:low=-0.1:gain=2
+    topk topk_fir_rope:keep=3
+""".split()  # noqa: SIM905
+VECTOR_VARIANTS = """
+    sm_gate sm_canon sm_vres sm_vemb sm_diff sm_partrope sm_partrope:share=0.75:theta=50
+    shortconv shortconv_fir_rope_xsa_canon pn_fir_tau_canon_gate_vres fox_xsa_diff_vemb afa_gate
 """.split()  # noqa: SIM905
 FORMULAS: dict[str, str] = {}  # the bundled ones, as the program lists them
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}
@@ -74,38 +79,30 @@ SETTINGS = [
 BF16_SETTINGS = [SETTINGS[0], *(Setting((1, 2, 2, 130, 130, width)) for width in (32, 64, 128, 144))]
 
 
-def formula_of(name: str) -> Formula | None:
-    base = name.split(":")[0].split("_")[0]
-    return Formula(FORMULAS[base], name) if base in FORMULAS else None
-
-
 def with_gradients(
     name: str, x: oracle.Tensors, causal: bool, window: int, dtype: torch.dtype = torch.float64
 ) -> oracle.Tensors:
-    formula = formula_of(name)
-    if formula:
-        formula.causal = causal
-    return oracle.with_gradients(formula.name if formula else name, x, causal, window, dtype, formula)
+    return Stack(name, FORMULAS).with_gradients(x, causal, window, dtype)
 
 
 def suits(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> bool:
     """Whether the variant has a meaning in this setting."""
     *_, queries, keys, width = setting.sizes
-    if width % 2 and ("rope" in name or "afa" in name):
+    if width % 2 and any(word in name for word in ("rope", "afa", "diff")):
         return False
-    if queries != keys and ("morlet" in name or "fourier" in name):
+    if queries != keys and ("morlet" in name or "fourier" in name or name in VECTOR_VARIANTS):
         return False
     if "fourier" in name and (setting.segment or dtype == torch.bfloat16):  # PyTorch has no bf16 FFT
         return False
     masked = setting.mask or setting.padded
-    return "recursive" not in name or (setting.causal and not setting.window and not masked)
+    has_weights = "recursive" not in name and "shortconv" not in name
+    return has_weights or (setting.causal and not setting.window and not masked)
 
 
 def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensors:
     torch.manual_seed(0)
     batch, heads, _, queries, keys, _ = setting.sizes
-    formula = formula_of(name)
-    made = formula.make_inputs(*setting.sizes) if formula else oracle.make_inputs(name, *setting.sizes)
+    made = Stack(name, FORMULAS).make_inputs(*setting.sizes)
     if setting.time:
         made["time"] = (2 * torch.rand(batch, keys)).cumsum(1)
     rest = torch.float64 if dtype == torch.float64 else torch.float32
@@ -133,10 +130,9 @@ def expected(name: str, x: oracle.Tensors, causal: bool, window: int) -> oracle.
     if "segment" not in x:
         return with_gradients(name, x, causal, window)
     lengths = x["segment"][0].unique_consecutive(return_counts=True)[1].tolist()
-    axes = dict.fromkeys(("q", "k", "v", "y", "dq", "dk", "dv", "dy", "f", "df"), 2)
-    if name.startswith("gated"):
-        axes |= {"g": 2, "dg": 2}
-    axes |= dict.fromkeys(("time", "presence", "dpresence"), 1)
+    axes = dict.fromkeys(("q", "k", "v", "y", *Stack(name, FORMULAS).token_values()), 2)
+    axes |= dict.fromkeys(("time", "presence"), 1)
+    axes |= {f"d{n}": axis for n, axis in axes.items()}
     alone = [
         {n: t.split(lengths, axes[n])[i] if n in axes else t for n, t in x.items() if n != "segment"}
         for i in range(len(lengths))
@@ -213,8 +209,9 @@ def main() -> int:
     kinds = [(torch.float32, SETTINGS), (torch.bfloat16, BF16_SETTINGS)]
     if args.device != "cuda":  # f64 always runs on the CPU
         kinds.insert(0, (torch.float64, SETTINGS))
+    names = [name for name in VARIANTS + VECTOR_VARIANTS if args.only in name]
     groups = [
-        [Call(name, setting, dtype) for name in VARIANTS if args.only in name and suits(name, setting, dtype)]
+        [Call(name, setting, dtype) for name in names if suits(name, setting, dtype)]
         for dtype, settings in kinds
         for setting in settings
     ]

@@ -26,6 +26,8 @@ OF_TORCH = ["exp", "expm1", "log", "log1p", "sqrt", "tanh", "sigmoid", "relu", "
 FUNCTIONS = {n: getattr(torch, n) for n in OF_TORCH} | {
     "softplus": lambda x: -F.logsigmoid(-x),
     "logsigmoid": F.logsigmoid,
+    "silu": F.silu,
+    "elu": F.elu,
     "detach": torch.detach,
     "where": lambda test, yes, no: torch.where(test != 0, yes, no),
     "pick": lambda x, place: x[:, place.floor().clamp(0, x.shape[1] - 1).long().flatten()],
@@ -59,6 +61,7 @@ def over_keys(zeros: Tensor) -> dict[str, Callable]:
         "min": lambda *xs: -larger(*(-x for x in xs)),
         "softmax": lambda x: (x + zeros).softmax(-1),
         "logsumexp": lambda x: (x + zeros).logsumexp(-1, keepdim=True),
+        "kth": lambda x, rank: (x + zeros).sort(descending=True, stable=True).values[:, : int(rank)][:, -1:],
         "before": lambda x: (x + zeros).cumsum(-1) - x,
         "after": lambda x: (x + zeros).flip(-1).cumsum(-1).flip(-1) - x,
     }
