@@ -11,6 +11,7 @@
 #include "ops/tokens.h"
 #include "ops/view.h"
 #include "tests/emulator/gpu.h"
+#include "tests/support/random_vector_formulas.h"
 
 namespace tacet::testing::vector_model {
 namespace {
@@ -56,6 +57,15 @@ std::vector<internal::LayerTrace> traces_of(const Transformer& model) {
   std::vector<internal::LayerTrace> traces(model.config().layers);
   model.hidden(some_batch().ids, {.traces = &traces});
   return traces;
+}
+
+double gradient_error_of(const ModelConfig& config, int directions) {
+  Transformer model(config);
+  start_shaken(model);
+  std::vector<Tensor> variables;
+  for (const auto& entry : model.parameters().tensors()) variables.push_back(entry.second);
+  const Batch batch = some_batch();
+  return gradient_error([&] { return model.loss(batch.ids, batch.targets); }, variables, directions);
 }
 
 Tensors after_training(const ModelConfig& config, const TrainerConfig& how, Index steps = 1,
@@ -154,12 +164,22 @@ TEST_CASE("a model's gradients match finite differences through every kind of te
   config.qk_norm = GENERATE(false, true);
   config.kv_heads = config.qk_norm ? 2 : 4;  // without either, later layers read the packed projection itself
   config.mlp = nn::MlpKind::none;
-  Transformer model(config);
-  start_shaken(model);
-  std::vector<Tensor> variables;
-  for (const auto& entry : model.parameters().tensors()) variables.push_back(entry.second);
-  const Batch batch = some_batch();
-  CHECK(gradient_error([&] { return model.loss(batch.ids, batch.targets); }, variables, 2) < 1e-5);
+  CHECK(gradient_error_of(config, 2) < 1e-5);
+}
+
+TEST_CASE("a model's gradients match finite differences under random vector formulas", "[vector_model]") {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const Index calls = static_cast<Index>(seed % 3);
+    const std::string text = random_vector_formula(Random(seed), {.calls = calls, .mixes_values = true});
+    if (text.find("detach") != std::string::npos) continue;
+    INFO(text);
+    ModelConfig config = config_for(calls > 0 ? "sm_random" : "random");
+    config.formulas["random"] = text;
+    config.qk_norm = false;
+    config.kv_heads = seed % 2 == 0 ? 2 : 4;
+    config.mlp = nn::MlpKind::none;
+    CHECK(gradient_error_of(config, 1) < 1e-5);
+  }
 }
 
 TEST_CASE("of a formula's tensors only a projection decays, and only it is trained by Muon",

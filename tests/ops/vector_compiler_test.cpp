@@ -160,6 +160,7 @@ TEST_CASE("random vector formulas give on the GPU what they give on the CPU, and
     const apps::Named found = made.fused(DType::f32, Device::cuda);
     made.expect_close(found, made.fused(), 2e-4);
     made.expect_close(made.fused(DType::f32, Device::cuda), found, 0);
+    made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(DType::bf16, Device::cuda), 0);
   }
 }
 
