@@ -46,6 +46,7 @@ std::vector<RuleCase> rule_cases() {
     if (!base.on_rule) continue;
     cases.push_back(rule_case_of(base.name));
     if (base.takes_presence) cases.push_back(rule_case_of(base.name + "_o"));
+    if (base.formula) continue;  // its options never reach a rule of the table
     if (base.options.size() < 2 || !base.options[1].choices.empty()) continue;
     const internal::Option& own = base.options[1];  // after `gain`
     cases.push_back(rule_case_of(fmt::format("{}:{}={}", base.name, own.name, 0.85 * own.preset)));

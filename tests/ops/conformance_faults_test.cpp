@@ -111,7 +111,13 @@ TEST_CASE("lengths one off a tile, and more or fewer queries than keys", "[confo
   for (const std::string& name : bare_and_loaded_variants()) {
     for (const auto& [queries, keys] : lengths) {
       const AttentionCase made(name, {1, 1, 1, queries, keys, 6}, {.causal = keys % 3 != 2});
-      made.expect_close(made.fused(DType::f32), made.plain(), 2e-4);
+      apps::Named truth = made.plain();
+      // The norm of `diff` cancels a lone key's weight but for an epsilon, which only f64 can resolve.
+      if (keys == 1 && made.variant.has("diff")) {
+        made.expect_close(made.fused(DType::f64), truth, 1e-9);
+        for (const char* result : {"dq", "dk", "ddiff_weight"}) truth.erase(result);
+      }
+      made.expect_close(made.fused(DType::f32), truth, 2e-4);
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include "engine/device.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/formula/define.h"
 #include "ops/formula/weights/attend.h"
 #include "ops/formula/weights/explain.h"
 #include "ops/formula/weights/general_path.h"
@@ -33,7 +34,10 @@ apps::Named in_chunks(const AttentionCase& made, Index chunk) {
 void check_random_formula(std::uint64_t seed) {
   const std::string text = random_formula(Random(seed));
   INFO("seed " << seed << "\n" << text);
-  const std::string name = named(text) + (seed % 3 == 0 ? "_c_tau" : "");
+  // The name seeds the inputs, so it must not depend on the tests that ran before.
+  const std::string base = fmt::format("formula{}", seed + 1);
+  define(base, text);
+  const std::string name = base + (seed % 3 == 0 ? "_c_tau" : "");
   const AttentionCase small = AttentionCase::random(name, seed, 9, 5);
   if (text.find("detach") == std::string::npos)
     CHECK(apps::trial_gradient_error(small.variant, small.inputs, small.options, 3) < 1e-5);
@@ -66,7 +70,7 @@ TEST_CASE("random formulas match finite differences, and a plain evaluation on t
   for (std::uint64_t seed = 0; seed < 150; ++seed) check_random_formula(seed);
 }
 
-TEST_CASE("and so do many more", "[formula][.slow]") {
+TEST_CASE("1850 more random formulas match finite differences and the tape", "[formula][.slow]") {
   for (std::uint64_t seed = 150; seed < 2000; ++seed) check_random_formula(seed);
 }
 

@@ -46,7 +46,7 @@ VARIANTS = """
 """.split()  # noqa: SIM905
 VECTOR_VARIANTS = """
     sm_gate sm_canon sm_vres sm_vemb sm_diff sm_partrope sm_partrope:share=0.75:theta=50
-    shortconv shortconv_fir_rope_xsa_canon pn_fir_tau_canon_gate_vres fox_xsa_diff_vemb afa_gate
+    shortconv shortconv_fir_rope_xsa_canon pn_fir_tau_canon_gate_vres fox_diff_vemb afa_gate
 """.split()  # noqa: SIM905
 FORMULAS: dict[str, str] = {}  # the bundled ones, as the program lists them
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-4}

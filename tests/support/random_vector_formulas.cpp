@@ -64,7 +64,7 @@ class VectorWriter {
     std::string output = fmt::format("v * sigmoid({})", expression(value_width(), 2));
     for (Index call = 0; call < kind_.calls; ++call) output += " + " + attended(fmt::format("y{}", call));
     if (one_in(20)) output = fmt::format("detach({}) + {}", leaf(1), output);
-    output = fmt::format("{} + ({})", expression(value_width(), 3), output);
+    output = fmt::format("({}) + ({})", expression(value_width(), 3), output);
     if (one_in(3)) output = fmt::format("cumsum({})", output);
     return "o = option(0.4)\n" + declarations_ + "place = i\n" + statements_ + output;
   }
