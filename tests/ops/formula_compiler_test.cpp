@@ -31,11 +31,10 @@ apps::Named in_chunks(const AttentionCase& made, Index chunk) {
   return results;
 }
 
-void check_random_formula(std::uint64_t seed) {
+/// The formula's name, `base`, seeds the inputs too.
+void check_random_formula(std::uint64_t seed, const std::string& base) {
   const std::string text = random_formula(Random(seed));
   INFO("seed " << seed << "\n" << text);
-  // The name seeds the inputs, so it must not depend on the tests that ran before.
-  const std::string base = fmt::format("formula{}", seed + 1);
   define(base, text);
   const std::string name = base + (seed % 3 == 0 ? "_c_tau" : "");
   const AttentionCase small = AttentionCase::random(name, seed, 9, 5);
@@ -67,11 +66,13 @@ void check_printed_rule(const std::string& name) {
 }
 
 TEST_CASE("random formulas match finite differences, and a plain evaluation on the tape", "[formula]") {
-  for (std::uint64_t seed = 0; seed < 150; ++seed) check_random_formula(seed);
+  for (std::uint64_t seed = 0; seed < 150; ++seed)
+    check_random_formula(seed, fmt::format("formula{}", seed + 1));
 }
 
 TEST_CASE("1850 more random formulas match finite differences and the tape", "[formula][.slow]") {
-  for (std::uint64_t seed = 150; seed < 2000; ++seed) check_random_formula(seed);
+  for (std::uint64_t seed = 150; seed < 2000; ++seed)
+    check_random_formula(seed, fmt::format("formula{}", seed - 149));
 }
 
 TEST_CASE("a formula repeats bit for bit, however its rows are shared out", "[formula]") {

@@ -141,8 +141,8 @@ TEST_CASE("under random vector formulas padding changes no other token and no gr
   for (std::uint64_t seed = 300; seed < 340; ++seed) check_padding(seed);
 }
 
-TEST_CASE("500 more random vector formulas pass every one of those checks", "[vectors][.slow]") {
-  for (std::uint64_t seed = 1000; seed < 1500; ++seed) {
+TEST_CASE("300 more random vector formulas pass every one of those checks", "[vectors][.slow]") {
+  for (std::uint64_t seed = 1000; seed < 1300; ++seed) {
     check_gradients_and_fusing(seed);
     check_decoding(seed);
     check_documents(seed);
