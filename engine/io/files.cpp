@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
@@ -15,16 +14,6 @@
 
 namespace tacet::internal {
 namespace {
-
-/// Reports a system call's failure as the disk's fault or as the path's.
-[[noreturn]] void fail_on_file(const char* action, const std::string& path, int code = errno) {
-  const std::string line = fmt::format("cannot {} '{}'", action, path);
-  const std::string reason = std::generic_category().message(code);
-  if (code == ENOSPC || code == EDQUOT)
-    throw std::runtime_error(line + ": the disk is full; free some space and try again");
-  if (code == EIO || code == EFBIG) throw std::runtime_error(line + ": " + reason);
-  fail("{}: {}; check the path and its permissions", line, reason);
-}
 
 /// A rename survives a power cut only once its folder is on the disk too. Some file systems cannot do this,
 /// and the file is whole either way, so a failure is no error.
@@ -53,6 +42,15 @@ int open_draft(const std::string& draft) {
 }
 
 }  // namespace
+
+void fail_on_file(const char* action, const std::string& path, int code) {
+  const std::string line = fmt::format("cannot {} '{}'", action, path);
+  const std::string reason = std::generic_category().message(code);
+  if (code == ENOSPC || code == EDQUOT)
+    throw std::runtime_error(line + ": the disk is full; free some space and try again");
+  if (code == EIO || code == EFBIG) throw std::runtime_error(line + ": " + reason);
+  fail("{}: {}; check the path and its permissions", line, reason);
+}
 
 bool path_exists(const std::string& path) {
   std::error_code ignored;

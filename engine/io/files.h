@@ -3,12 +3,16 @@
 // std::runtime_error.
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace tacet::internal {
+
+/// Reports a system call's failure as the disk's fault or as the path's.
+[[noreturn]] void fail_on_file(const char* action, const std::string& path, int code = errno);
 
 bool path_exists(const std::string& path);
 bool is_folder(const std::string& path);

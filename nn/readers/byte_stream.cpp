@@ -1,12 +1,10 @@
 #include "nn/readers/byte_stream.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <cstdio>
 #include <filesystem>
-#include <system_error>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
@@ -14,75 +12,35 @@
 namespace tacet::internal {
 namespace {
 
-class FileBytes final : public ByteStream {
- public:
-  explicit FileBytes(const std::string& path) : file_(path) {}
-
-  std::string next() override {
-    std::string piece(std::min<std::uint64_t>(stream_piece_bytes, file_.size() - offset_), '\0');
-    file_.read(offset_, piece.data(), piece.size());
-    offset_ += piece.size();
+ByteStream bytes_of_file(const std::string& path) {
+  return [file = std::make_shared<InputFile>(path), offset = std::uint64_t{0}]() mutable {
+    std::string piece(std::min<std::uint64_t>(stream_piece_bytes, file->size() - offset), '\0');
+    file->read(offset, piece.data(), piece.size());
+    offset += piece.size();
     return piece;
-  }
+  };
+}
 
- private:
-  InputFile file_;
-  std::uint64_t offset_ = 0;
-};
-
-class PipeBytes final : public ByteStream {
- public:
-  explicit PipeBytes(const std::string& path)
-      : path_(path), descriptor_(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY)) {
-    if (descriptor_ < 0) fail_to_read();
-  }
-  ~PipeBytes() override { ::close(descriptor_); }
-  PipeBytes(const PipeBytes&) = delete;
-  PipeBytes& operator=(const PipeBytes&) = delete;
-
-  std::string next() override {
+ByteStream bytes_of_pipe(const std::string& path) {
+  std::FILE* opened = path == "-" ? ::fdopen(::dup(STDIN_FILENO), "r") : std::fopen(path.c_str(), "r");
+  if (opened == nullptr) fail_on_file("read", path);
+  return [path, pipe = std::shared_ptr<std::FILE>(opened, std::fclose)] {
     std::string piece(stream_piece_bytes, '\0');
     std::size_t filled = 0;
-    while (filled < piece.size() && !ended_) {
-      const ssize_t got = ::read(descriptor_, piece.data() + filled, piece.size() - filled);
-      if (got < 0 && errno == EINTR) continue;
-      if (got < 0) fail_to_read();
-      ended_ = got == 0;
-      filled += got;
+    while (filled < piece.size() && std::feof(pipe.get()) == 0) {
+      filled += std::fread(piece.data() + filled, 1, piece.size() - filled, pipe.get());
+      if (std::ferror(pipe.get()) == 0) continue;
+      if (errno != EINTR) fail_on_file("read", path);
+      std::clearerr(pipe.get());
     }
     piece.resize(filled);
     return piece;
-  }
-
- private:
-  [[noreturn]] void fail_to_read() const {
-    fail("cannot read '{}': {}; check the path and its permissions", path_,
-         std::generic_category().message(errno));
-  }
-
-  std::string path_;
-  int descriptor_;
-  bool ended_ = false;
-};
-
-class MemoryBytes final : public ByteStream {
- public:
-  explicit MemoryBytes(std::shared_ptr<const std::string> bytes) : bytes_(std::move(bytes)) {}
-
-  std::string next() override {
-    std::string piece = bytes_->substr(offset_, stream_piece_bytes);
-    offset_ += piece.size();
-    return piece;
-  }
-
- private:
-  std::shared_ptr<const std::string> bytes_;
-  std::size_t offset_ = 0;
-};
+  };
+}
 
 }  // namespace
 
-std::string ByteStream::rest() {
+std::string read_to_end(const ByteStream& next) {
   std::string all;
   for (std::string piece = next(); !piece.empty(); piece = next()) all += piece;
   return all;
@@ -93,15 +51,18 @@ bool is_pipe(const std::string& path) {
   return path == "-" || std::filesystem::is_fifo(path, ignored);
 }
 
-std::unique_ptr<ByteStream> open_bytes(const std::string& path) {
+ByteStream open_bytes(const std::string& path) {
   require(path != "-" || ::isatty(STDIN_FILENO) == 0,
           "'-' reads standard input, which is a terminal; pipe a text into the command, or name a file");
-  if (is_pipe(path)) return std::make_unique<PipeBytes>(path);
-  return std::make_unique<FileBytes>(path);
+  return is_pipe(path) ? bytes_of_pipe(path) : bytes_of_file(path);
 }
 
-std::unique_ptr<ByteStream> bytes_in_memory(std::shared_ptr<const std::string> bytes) {
-  return std::make_unique<MemoryBytes>(std::move(bytes));
+ByteStream bytes_in_memory(std::shared_ptr<const std::string> bytes) {
+  return [all = std::move(bytes), offset = std::size_t{0}]() mutable {
+    std::string piece = all->substr(offset, stream_piece_bytes);
+    offset += piece.size();
+    return piece;
+  };
 }
 
 }  // namespace tacet::internal

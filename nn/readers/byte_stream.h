@@ -1,6 +1,7 @@
-// Internal: the bytes of a file or a pipe, a piece at a time.
+// Internal: the bytes of a file or a pipe, or what is compressed in them, a piece at a time.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -8,20 +9,21 @@ namespace tacet::internal {
 
 inline constexpr std::size_t stream_piece_bytes = 1 << 20;
 
-class ByteStream {
- public:
-  virtual ~ByteStream() = default;
-  /// `stream_piece_bytes` more, or fewer if that is all. Empty at the end.
-  virtual std::string next() = 0;
-  /// All that is left.
-  std::string rest();
-};
+/// Each call returns the next `stream_piece_bytes`, or fewer if that is all. It is empty at the end.
+using ByteStream = std::function<std::string()>;
+
+std::string read_to_end(const ByteStream& next);
 
 /// Whether `path` can be read only once: a pipe, or "-" for standard input.
 bool is_pipe(const std::string& path);
 
 /// Throws, naming the path, if it cannot be read.
-std::unique_ptr<ByteStream> open_bytes(const std::string& path);
-std::unique_ptr<ByteStream> bytes_in_memory(std::shared_ptr<const std::string> bytes);
+ByteStream open_bytes(const std::string& path);
+ByteStream bytes_in_memory(std::shared_ptr<const std::string> bytes);
+
+/// Both read on through streams that follow each other, as `cat a.gz b.gz` leaves them. They throw, naming
+/// `path`, if the data is damaged or ends early.
+ByteStream inside_gzip(ByteStream packed, const std::string& path);
+ByteStream inside_zstd(ByteStream packed, const std::string& path);
 
 }  // namespace tacet::internal

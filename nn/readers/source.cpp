@@ -6,7 +6,6 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/data/stories.h"
-#include "nn/readers/decompress.h"
 #include "nn/readers/foreign_formats.h"
 #include "nn/readers/json_lines.h"
 #include "nn/readers/text_cleaner.h"
@@ -56,11 +55,11 @@ Source::Source(std::string path, DataFormat format, std::string text_key, bool a
 }
 
 void Source::keep_if_pipe() {
-  if (!kept_ && is_pipe(path_)) kept_ = std::make_shared<const std::string>(open_bytes(path_)->rest());
+  if (!kept_ && is_pipe(path_)) kept_ = std::make_shared<const std::string>(read_to_end(open_bytes(path_)));
 }
 
-std::unique_ptr<ByteStream> Source::open() const {
-  std::unique_ptr<ByteStream> bytes = kept_ ? bytes_in_memory(kept_) : open_bytes(path_);
+ByteStream Source::open() const {
+  ByteStream bytes = kept_ ? bytes_in_memory(kept_) : open_bytes(path_);
   if (name_.compression == Compression::gzip) return inside_gzip(std::move(bytes), path_);
   if (name_.compression == Compression::zstd) return inside_zstd(std::move(bytes), path_);
   return bytes;
@@ -71,7 +70,7 @@ void Source::open_token_file(std::optional<Index> id_bytes) {
     token_file_ = std::make_shared<TokenFile>(path_, id_bytes);
     return;
   }
-  std::string bytes = open()->rest();
+  std::string bytes = read_to_end(open());
   refuse_foreign_start(path_, bytes);
   token_file_ = std::make_shared<TokenFile>(path_, id_bytes, std::move(bytes));
 }
@@ -88,8 +87,8 @@ Index Source::read_documents(const Tokenizer& tokenizer, const DocumentVisitor& 
 }
 
 void Source::read_pieces(const std::function<void(std::string_view, bool)>& take) const {
-  const std::unique_ptr<ByteStream> stream = open();
-  std::string bytes = stream->next();
+  const ByteStream next = open();
+  std::string bytes = next();
   require(!bytes.empty() || may_be_empty_, "'{}' is empty; {}", path_,
           is_pipe(path_) ? "check the command that writes to it" : "give a file with text in it");
   if (format_ != DataFormat::text) refuse_foreign_start(path_, bytes);
@@ -100,7 +99,7 @@ void Source::read_pieces(const std::function<void(std::string_view, bool)>& take
       fail("in '{}': {}", path_, error.what());
     }
     if (bytes.empty()) return;
-    bytes = stream->next();
+    bytes = next();
   }
 }
 

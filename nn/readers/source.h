@@ -30,7 +30,7 @@ class Source {
   const std::shared_ptr<const TokenFile>& token_file() const { return token_file_; }
 
  private:
-  std::unique_ptr<ByteStream> open() const;
+  ByteStream open() const;
   void open_token_file(std::optional<Index> id_bytes);
   /// Hands on each piece of the bytes, and then an empty one. What `take` throws is given the file's name.
   void read_pieces(const std::function<void(std::string_view bytes, bool last)>& take) const;
