@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/readers/file_name.h"
-#include "nn/readers/split_names.h"
 
 namespace tacet::internal {
 namespace {
@@ -62,22 +59,14 @@ struct FolderWalk {
   }
 };
 
-}  // namespace
-
-std::optional<FileIdentity> identity_of_file(const std::string& path) {
-  struct stat facts {};
-  if (::stat(path == "-" ? "/dev/stdin" : path.c_str(), &facts) != 0) return {};
-  return FileIdentity(facts.st_dev, facts.st_ino);
-}
+bool names_a_split(const std::string& name) { return !splits_in_name(name).empty(); }
 
 std::string path_in_folder(const std::string& folder, const std::string& name) {
   return folder + (folder.ends_with('/') ? "" : "/") + name;
 }
 
-bool is_plain_folder(const std::string& folder) {
-  return path_exists(folder + "/train.txt") && path_exists(folder + "/valid.txt");
-}
-
+/// Of a folder with train.txt and valid.txt: those two, and test.txt. Warns of any other file that names a
+/// split.
 FileNames plain_files_in(const std::string& folder, Warnings& warnings) {
   FileNames names{"train.txt", "valid.txt"};
   if (path_exists(folder + "/test.txt")) names.emplace_back("test.txt");
@@ -86,13 +75,15 @@ FileNames plain_files_in(const std::string& folder, Warnings& warnings) {
   for (const auto& entry : std::filesystem::directory_iterator(folder, unlisted)) {
     const std::string name = entry.path().filename();
     const bool is_read = std::ranges::count(names, name) > 0;
-    if (!is_read && !is_clutter(FileName(name)) && !splits_in_name(name).empty()) others.push_back(name);
+    if (!is_read && !is_clutter(FileName(name)) && names_a_split(name)) others.push_back(name);
   }
   std::sort(others.begin(), others.end());
   warn_of_left_out(folder, others, "beside train.txt and valid.txt, only test.txt is read", warnings);
   return names;
 }
 
+/// All that may be data, in subfolders too. Warns of each file that is left out, unless it is hidden or the
+/// system's.
 FileNames data_files_in(const std::string& folder, Warnings& warnings) {
   FolderWalk walk{.top = path_in_folder(folder, "")};
   walk.collect(walk.top);
@@ -100,6 +91,101 @@ FileNames data_files_in(const std::string& folder, Warnings& warnings) {
   require(!walk.files.empty(), "the folder '{}' holds no data; name one with text or token files in it",
           folder);
   return walk.files;
+}
+
+/// nanoGPT and llm.c leave the text beside the token files that they made of it.
+void choose_tokens_or_text(const std::string& folder, FileNames& files, Warnings& warnings) {
+  FileNames tokens;
+  FileNames text;
+  for (const std::string& name : files) (FileName(name).says_token_ids() ? tokens : text).push_back(name);
+  if (tokens.empty() || text.empty()) return;
+  require(std::ranges::any_of(tokens, names_a_split),
+          "the folder '{}' holds both token files ({}) and others ({}); name the files that you mean", folder,
+          a_few_of(tokens), a_few_of(text));
+  warn_of_left_out(folder, text, "the token files are the data", warnings);
+  files = tokens;
+}
+
+/// `gunzip -k` and `unzstd` leave both.
+void require_no_packed_copies(const std::string& folder, const FileNames& files) {
+  std::map<std::string, std::string> by_unpacked_name;
+  for (const std::string& name : files) {
+    std::filesystem::path unpacked = name;
+    if (FileName(name).compression != Compression::none) unpacked.replace_extension();
+    const auto [first, is_new] = by_unpacked_name.emplace(unpacked, name);
+    require(is_new, "the folder '{}' holds both {} and {}, which would be read twice; remove one", folder,
+            first->second, name);
+  }
+}
+
+/// Of several names for one file, it keeps one that tells a split, and the file's own before a link's. Names
+/// that tell different splits all stay, to be refused.
+void leave_out_links(const std::string& folder, FileNames& files, Warnings& warnings) {
+  const std::filesystem::path top = std::filesystem::canonical(folder);
+  const auto merit = [&](const std::string& name) {
+    return std::pair(names_a_split(name), std::filesystem::canonical(top / name) == top / name);
+  };
+  std::map<FileIdentity, FileNames> names_of_file;
+  for (const std::string& name : files) {
+    if (const auto identity = identity_of_file(top / name)) names_of_file[*identity].push_back(name);
+  }
+  std::set<std::string> links;
+  for (const auto& [identity, names] : names_of_file) {
+    if (names.size() == 1) continue;
+    const std::string& kept = *std::ranges::max_element(names, {}, merit);
+    for (const std::string& name : names) {
+      const bool agrees = !names_a_split(name) || splits_in_name(name) == splits_in_name(kept);
+      if (name != kept && agrees) links.insert(name);
+    }
+  }
+  std::erase_if(files, [&](const std::string& name) { return links.contains(name); });
+  warn_of_left_out(folder, {links.begin(), links.end()}, "a file is read once, under one of its names",
+                   warnings);
+}
+
+FileNames files_to_divide(const std::string& folder, const DataRequest& request, Warnings& warnings) {
+  const bool is_plain = path_exists(folder + "/train.txt") && path_exists(folder + "/valid.txt");
+  if (request.splits == SplitsBy::names && is_plain) return plain_files_in(folder, warnings);
+  FileNames files = data_files_in(folder, warnings);
+  // Such as the marker _SUCCESS. An empty file that claims to be a split is more likely a failed download.
+  std::erase_if(files, [&](const std::string& name) {
+    std::error_code ignored;
+    return std::filesystem::file_size(path_in_folder(folder, name), ignored) == 0 && !names_a_split(name) &&
+           !FileName(name).says_token_ids();
+  });
+  require(!files.empty(), "the folder '{}' holds only empty files; name one with data in it", folder);
+  if (request.format != DataFormat::text && request.format != DataFormat::jsonl)
+    choose_tokens_or_text(folder, files, warnings);
+  require_no_packed_copies(folder, files);
+  leave_out_links(folder, files, warnings);
+  return files;
+}
+
+}  // namespace
+
+std::optional<FileIdentity> identity_of_file(const std::string& path) {
+  struct stat facts {};
+  if (::stat(path == "-" ? "/dev/stdin" : path.c_str(), &facts) != 0) return {};
+  return FileIdentity(facts.st_dev, facts.st_ino);
+}
+
+FolderSplits splits_of_folder(const std::string& folder, const DataRequest& request,
+                              const std::set<FileIdentity>& taken, Warnings& warnings) {
+  FolderSplits splits;
+  FileNames named;
+  FileNames unnamed;
+  for (const std::string& name : files_to_divide(folder, request, warnings)) {
+    const std::string path = path_in_folder(folder, name);
+    if (const auto identity = identity_of_file(path); identity && taken.contains(*identity)) continue;
+    const std::set<DataSplit> told =
+        request.splits == SplitsBy::names ? splits_in_name(name) : std::set<DataSplit>();
+    require(told.size() <= 1, "'{}' names more than one split; {}", path, advice().name_splits);
+    splits[told.empty() ? DataSplit::none : *told.begin()].push_back(path);
+    (told.empty() ? unnamed : named).push_back(name);
+  }
+  require(named.empty() || unnamed.empty(), "in '{}', some files name a split ({}) and some do not ({}); {}",
+          folder, a_few_of(named), a_few_of(unnamed), advice().name_splits);
+  return splits;
 }
 
 void warn_of_left_out(const std::string& folder, const FileNames& names, const std::string& reason,

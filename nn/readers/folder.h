@@ -1,12 +1,11 @@
-// Internal: which files of a folder are data.
+// Internal: which files of a folder are data, and the one rule by which they are divided. If no file names a
+// split, none is held out. If all do, those are the splits. Anything between is refused.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
+#include <map>
 
+#include "nn/data/corpus.h"
+#include "nn/readers/file_name.h"
 #include "nn/readers/warnings.h"
 
 namespace tacet::internal {
@@ -19,16 +18,12 @@ std::optional<FileIdentity> identity_of_file(const std::string& path);
 /// Paths within a folder, sorted.
 using FileNames = std::vector<std::string>;
 
-std::string path_in_folder(const std::string& folder, const std::string& name);
+/// The paths of each split that has any. An undivided folder has only `none`.
+using FolderSplits = std::map<DataSplit, std::vector<std::string>>;
 
-/// Whether it has train.txt and valid.txt.
-bool is_plain_folder(const std::string& folder);
-/// Of such a folder: those two, and test.txt. Warns of any other file that names a split.
-FileNames plain_files_in(const std::string& folder, Warnings& warnings);
-
-/// All that may be data, in subfolders too. Warns of each file that is left out, unless it is hidden or the
-/// system's.
-FileNames data_files_in(const std::string& folder, Warnings& warnings);
+/// The files in `taken` are passed over, whatever their names say.
+FolderSplits splits_of_folder(const std::string& folder, const DataRequest& request,
+                              const std::set<FileIdentity>& taken, Warnings& warnings);
 
 void warn_of_left_out(const std::string& folder, const FileNames& names, const std::string& reason,
                       Warnings& warnings);

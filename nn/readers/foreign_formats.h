@@ -10,7 +10,8 @@ namespace tacet::internal {
 void refuse_foreign_name(const std::string& path);
 void refuse_foreign_start(const std::string& path, std::string_view start);
 
-/// A command that makes a token file of ids in NumPy's type `type`, such as "<i8".
-std::string command_for_bare_ids(const std::string& path, std::string_view type);
+/// With no header to go by, any bytes would pass for 16-bit ids. This throws, with advice, if a sample of
+/// such a file is plainly text, or ids of another width.
+void require_16_bit_ids(const std::string& path, std::string_view sample);
 
 }  // namespace tacet::internal

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "nn/readers/folder_splits.h"
+#include "nn/readers/folder.h"
 #include "nn/readers/source.h"
 
 namespace tacet::internal {

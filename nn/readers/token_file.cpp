@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/check.h"
-#include "nn/readers/bare_ids.h"
+#include "nn/readers/foreign_formats.h"
 #include "nn/readers/mapped_file.h"
 
 namespace tacet::internal {

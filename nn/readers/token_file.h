@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,13 @@
 namespace tacet::internal {
 
 class MappedFile;
+
+template <class Number>
+Number number_in(std::string_view bytes, Index place) {
+  Number number = 0;
+  std::memcpy(&number, bytes.data() + place * sizeof number, sizeof number);
+  return number;
+}
 
 class TokenFile {
  public:

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "nn/readers/split_names.h"
+#include "nn/readers/file_name.h"
 #include "tests/support/corpus_files.h"
 #include "tests/support/data_files.h"
 
