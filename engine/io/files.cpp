@@ -52,6 +52,14 @@ void fail_on_file(const char* action, const std::string& path, int code) {
   fail("{}: {}; check the path and its permissions", line, reason);
 }
 
+void fail_as_damaged(const std::string& path, std::string_view fault) {
+  fail("'{}' is damaged: {}; restore it from a good copy", path, fault);
+}
+
+void require_sound(bool holds, const std::string& path, std::string_view fault) {
+  if (!holds) fail_as_damaged(path, fault);
+}
+
 bool path_exists(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);

@@ -13,6 +13,9 @@ namespace tacet::internal {
 
 /// Reports a system call's failure as the disk's fault or as the path's.
 [[noreturn]] void fail_on_file(const char* action, const std::string& path, int code = errno);
+/// For a file that does not hold what its format demands. `fault` is such as "it has no vocabulary".
+[[noreturn]] void fail_as_damaged(const std::string& path, std::string_view fault);
+void require_sound(bool holds, const std::string& path, std::string_view fault);
 
 bool path_exists(const std::string& path);
 bool is_folder(const std::string& path);

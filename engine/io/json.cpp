@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/check.h"
+#include "engine/io/files.h"
 
 namespace tacet::internal {
 namespace {
@@ -24,18 +25,15 @@ bool nests_too_deeply(std::string_view text) {
 }  // namespace
 
 nlohmann::json parse_json_object(std::string_view text, const std::string& path) {
-  const auto damaged = [&](const std::string& reason) {
-    return Error(fmt::format("'{}' is damaged: {}; restore it from a good copy", path, reason));
-  };
-  if (nests_too_deeply(text)) throw damaged("its JSON nests too deeply");
+  require_sound(!nests_too_deeply(text), path, "its JSON nests too deeply");
   try {
     nlohmann::json value = nlohmann::json::parse(text);
-    if (!value.is_object()) throw damaged("its JSON is not an object");
+    require_sound(value.is_object(), path, "its JSON is not an object");
     return value;
   } catch (const nlohmann::json::parse_error& error) {
-    throw damaged(fmt::format("its JSON breaks at byte {}", error.byte));
+    fail_as_damaged(path, fmt::format("its JSON breaks at byte {}", error.byte));
   } catch (const nlohmann::json::out_of_range&) {
-    throw damaged("its JSON holds a number that is too large");
+    fail_as_damaged(path, "its JSON holds a number that is too large");
   }
 }
 

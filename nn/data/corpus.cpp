@@ -5,7 +5,6 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "nn/readers/splits.h"
-#include "nn/tokenizers/id_tokenizer.h"
 #include "nn/tokenizers/vocabulary.h"
 
 namespace tacet {

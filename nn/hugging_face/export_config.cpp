@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/io/json.h"
-#include "nn/hugging_face/settings.h"
-#include "nn/tokenizers/hugging_face_export.h"
+#include "nn/tokenizers/hugging_face.h"
 
 namespace tacet::internal::hugging_face {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "nn/hugging_face/family.h"
 #include "nn/runs/run.h"
-#include "nn/tokenizers/hugging_face_source.h"
+#include "nn/tokenizers/hugging_face.h"
 
 namespace tacet::internal::hugging_face {
 

@@ -1,13 +1,10 @@
 // Internal: how a family of transformers' models maps to ours. One description serves import and export.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
+#include "nn/hugging_face/settings.h"
 #include "nn/models/model_config.h"
 
 namespace tacet::internal::hugging_face {
-
-class Settings;
 
 /// One of their tensors, and the rows of ours that hold the same numbers.
 struct Piece {

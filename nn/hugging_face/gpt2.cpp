@@ -1,6 +1,5 @@
 #include "engine/check.h"
 #include "nn/hugging_face/family.h"
-#include "nn/hugging_face/settings.h"
 
 namespace tacet::internal::hugging_face {
 namespace {

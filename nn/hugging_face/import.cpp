@@ -5,9 +5,8 @@
 #include "engine/io/files.h"
 #include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
-#include "nn/hugging_face/settings.h"
 #include "nn/hugging_face/weight_files.h"
-#include "nn/tokenizers/hugging_face_source.h"
+#include "nn/tokenizers/hugging_face.h"
 #include "nn/train/memory.h"
 #include "ops/reduce.h"
 #include "ops/view.h"
@@ -73,7 +72,7 @@ void put_weights(const Family& family, Transformer& model, const std::string& fo
 void require_unpatched(const Settings& settings) {
   if (!settings.has("tacet")) return;
   const Settings patch = settings.within("tacet");
-  const nlohmann::json variants = patch.all().value("variants", nlohmann::json());
+  const nlohmann::json& variants = patch["variants"];
   const auto is_softmax = [](const nlohmann::json& name) { return name == "sm"; };
   patch.insist(
       !variants.empty() && std::all_of(variants.begin(), variants.end(), is_softmax), "variants",
@@ -84,7 +83,7 @@ void require_unpatched(const Settings& settings) {
 const Family& family_in(const Settings& settings) {
   require_unpatched(settings);
   const std::vector<nlohmann::json> types{"gpt2", "llama", "qwen2", "qwen3", "smollm3"};
-  const nlohmann::json type = settings.has("model_type") ? settings.all()["model_type"] : types[0];
+  const nlohmann::json type = settings.has("model_type") ? settings["model_type"] : types[0];
   settings.insist(
       std::ranges::count(types, type) > 0, "model_type",
       "only gpt2, llama, qwen2, qwen3 and smollm3 can be imported; to try a variant under any other, use "
@@ -112,7 +111,7 @@ OpenedRun read_hugging_face(const std::string& folder) {
   require(path_exists(path),
           "'{}' has no config.json; name a folder downloaded from Hugging Face, or made by save_pretrained",
           folder);
-  const hugging_face::Settings settings(path, read_file(path, 1 << 20));
+  const Settings settings(path, read_file(path, 1 << 20));
   settings.refuse("format_version", "this is a run already");
   const hugging_face::Family& family = hugging_face::family_in(settings);
   OpenedRun opened{hugging_face::model_of(family.read(settings), path),

@@ -5,7 +5,6 @@
 
 #include "engine/check.h"
 #include "nn/hugging_face/family.h"
-#include "nn/hugging_face/settings.h"
 #include "nn/train/words.h"
 
 namespace tacet::internal::hugging_face {

@@ -1,10 +1,9 @@
-#include "nn/tokenizers/hugging_face_export.h"
-
+// Writing a tokenizer in the files that Hugging Face's libraries read.
 #include <set>
 
 #include "engine/check.h"
 #include "engine/io/json.h"
-#include "nn/tokenizers/hugging_face_file.h"
+#include "nn/tokenizers/hugging_face.h"
 
 namespace tacet::internal {
 namespace {
@@ -160,11 +159,16 @@ nlohmann::json tokenizer_json(const Vocabulary& vocabulary, const nlohmann::json
 
 }  // namespace
 
+nlohmann::json heading_remover() {
+  const std::string heading = fmt::format(R"(^{0}*={0}+\S.*{0}={0}*$)", R"([^\S\n])");
+  return {{"type", "Replace"}, {"pattern", {{"Regex", heading}}}, {"content", ""}};
+}
+
 TextsByName hugging_face_tokenizer_files(const Tokenizer& tokenizer) {
   const std::string kind = tokenizer.kind();
   const auto* known = dynamic_cast<const ListedTokenizer*>(&tokenizer);
   require(
-      known != nullptr && (kind == "bpe" || kind == "char" || kind == "byte" || kind == "word"),
+      known != nullptr && kind != "ids",
       "Hugging Face's files cannot describe the tokenizer '{}'; train with char, byte, word or byte pairs",
       kind);
   TextsByName files = tokenizer.source_files;

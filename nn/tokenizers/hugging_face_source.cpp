@@ -1,12 +1,10 @@
-#include "nn/tokenizers/hugging_face_source.h"
-
+// Which files of a Hugging Face folder belong to a tokenizer.
 #include <algorithm>
 #include <array>
 #include <filesystem>
 
-#include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/tokenizers/hugging_face_file.h"
+#include "nn/tokenizers/hugging_face.h"
 #include "nn/tokenizers/unicode.h"
 
 namespace tacet::internal {
@@ -17,14 +15,23 @@ constexpr std::array tokenizer_file_names{"tokenizer.json",          "tokenizer_
                                           "chat_template.jinja",     "chat_template.json"};
 constexpr const char* template_folder = "additional_chat_templates";
 
+/// Whether the files beside `path` belong to it, as its own name shows.
+bool has_company(const std::string& path) {
+  const std::filesystem::path name = std::filesystem::path(path).filename();
+  return name == "tokenizer.json" || name == "vocab.json";
+}
+
 void keep_file(const std::string& path, const std::string& name, TextsByName& kept) {
   if (!path_exists(path)) return;
   const std::string& text = kept[name] = read_file(path);
-  require(valid_utf8_prefix(text) == text.size(),
-          "'{}' is damaged: it is not UTF-8 text; restore it from a good copy", path);
+  require_sound(valid_utf8_prefix(text) == text.size(), path, "it is not UTF-8 text");
 }
 
 }  // namespace
+
+std::string file_beside(const std::string& path, const char* name) {
+  return has_company(path) ? std::filesystem::path(path).replace_filename(name).string() : "";
+}
 
 TextsByName read_tokenizer_source(const std::string& path) {
   TextsByName kept;

@@ -1,5 +1,4 @@
-#include "nn/tokenizers/id_tokenizer.h"
-
+// The tokenizer of token files whose own is unknown. Its text is the ids, written as numbers.
 #include <algorithm>
 #include <charconv>
 

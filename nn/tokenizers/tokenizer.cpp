@@ -7,9 +7,7 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/json.h"
-#include "nn/tokenizers/hugging_face_source.h"
-#include "nn/tokenizers/id_tokenizer.h"
-#include "nn/tokenizers/vocabulary.h"
+#include "nn/tokenizers/hugging_face.h"
 
 namespace tacet {
 namespace {
@@ -18,27 +16,12 @@ using internal::Vocabulary;
 
 constexpr const char* vocabulary_file = "/vocabulary.json";
 
-std::vector<std::string> vocabulary_list(const nlohmann::json& file, const char* key,
-                                         const std::string& path) {
-  const auto check = [&](bool holds) {
-    require(holds, "'{}' is damaged: `{}` is not a list of strings; restore it from a good copy", path, key);
-  };
-  check(file.contains(key) && file[key].is_array());
-  std::vector<std::string> list;
-  for (const nlohmann::json& entry : file[key]) {
-    check(entry.is_string());
-    list.push_back(entry);
-  }
-  return list;
-}
-
 std::vector<internal::AddedToken> added_in_vocabulary(const nlohmann::json& list, const std::string& path) {
   std::vector<internal::AddedToken> added;
   for (const nlohmann::json& entry : list) {
-    require(entry.contains("content") && entry["content"].is_string() && entry["content"] != "",
-            "'{}' is damaged: an added token has no text; restore it from a good copy", path);
-    const auto flag = [&](const char* name) { return entry.contains(name) && entry[name] == true; };
-    added.push_back({entry["content"], flag("normalized"), flag("lstrip"), flag("rstrip")});
+    const auto flag = [&](const char* name) { return entry.value(name, false); };
+    added.push_back({entry.value("content", ""), flag("normalized"), flag("lstrip"), flag("rstrip")});
+    internal::require_sound(!added.back().content.empty(), path, "an added token has no text");
   }
   return added;
 }
@@ -69,17 +52,15 @@ void write_byte_pair_settings(const Vocabulary& vocabulary, nlohmann::json& file
 
 Vocabulary read_own_vocabulary(const std::string& path, internal::TextsByName& source_files) {
   const nlohmann::json file = internal::parse_json_object(internal::read_file(path), path);
-  Vocabulary vocabulary{
-      file.contains("kind") && file["kind"].is_string() ? file["kind"].get<std::string>() : "",
-      vocabulary_list(file, "tokens", path), vocabulary_list(file, "merges", path)};
-  if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
   try {
+    Vocabulary vocabulary{file.at("kind"), file.at("tokens"), file.at("merges")};
+    if (file.contains("added")) vocabulary.added = added_in_vocabulary(file["added"], path);
     read_byte_pair_settings(file, vocabulary);
     source_files.merge(file.value("source_files", internal::TextsByName()));
+    return vocabulary;
   } catch (const nlohmann::json::exception&) {
-    fail("'{}' is damaged: a setting has the wrong form; restore it from a good copy", path);
+    internal::fail_as_damaged(path, "a list or a setting is missing, or has the wrong form");
   }
-  return vocabulary;
 }
 
 std::shared_ptr<const Tokenizer> tokenizer_of(Vocabulary vocabulary) {

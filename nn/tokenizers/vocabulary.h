@@ -1,4 +1,4 @@
-// Internal: the four tokenizers, and the lists from which they are made.
+// Internal: the five tokenizers, and the lists from which they are made.
 #pragma once
 
 #include <functional>
@@ -32,11 +32,6 @@ std::vector<AddedToken> added_tokens_of(const Vocabulary& vocabulary);
 /// For "bpe": how each of the 256 bytes is spelt.
 std::vector<std::string> byte_tokens();
 
-/// From Hugging Face's tokenizer.json, or vocab.json and merges.txt, and the files of settings beside them. A
-/// file of any other name is read as a tokenizer.json, alone. Throws, naming the setting, for whatever would
-/// make its ids differ from ours.
-Vocabulary read_hugging_face_vocabulary(const std::string& path);
-
 /// A tokenizer that its vocabulary describes in full.
 class ListedTokenizer : public Tokenizer {
  public:
@@ -59,6 +54,7 @@ std::shared_ptr<const Tokenizer> byte_tokenizer();
 std::shared_ptr<const Tokenizer> character_tokenizer(std::vector<std::string> characters);
 std::shared_ptr<const Tokenizer> word_tokenizer(std::vector<std::string> words);
 std::shared_ptr<const Tokenizer> byte_pair_tokenizer(Vocabulary vocabulary);
+std::shared_ptr<const Tokenizer> id_tokenizer(std::size_t size);
 
 /// A text that can be read more than once. It hands its pieces, in order, to the function it is given.
 using TextPieces = std::function<void(const std::function<void(std::string_view)>&)>;

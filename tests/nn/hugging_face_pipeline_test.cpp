@@ -5,7 +5,7 @@
 
 #include "engine/io/files.h"
 #include "engine/random.h"
-#include "nn/tokenizers/hugging_face_export.h"
+#include "nn/tokenizers/hugging_face.h"
 #include "nn/tokenizers/vocabulary.h"
 #include "tests/support/program.h"
 #include "tests/support/tokenizers.h"

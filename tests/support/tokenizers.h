@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/io/files.h"
-#include "nn/tokenizers/hugging_face_export.h"
+#include "nn/tokenizers/hugging_face.h"
 #include "nn/tokenizers/tokenizer.h"
 #include "nn/tokenizers/unicode.h"
 #include "tests/support/samples.h"
