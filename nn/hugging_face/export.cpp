@@ -6,8 +6,6 @@
 #include "engine/check.h"
 #include "engine/io/files.h"
 #include "engine/io/safetensors.h"
-#include "nn/hugging_face/export_config.h"
-#include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
 #include "nn/runs/run_folder.h"
 #include "ops/attention/core/call.h"

@@ -1,10 +1,9 @@
-#include "nn/hugging_face/export_config.h"
-
+// The files of settings that an export writes.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "engine/io/json.h"
-#include "nn/tokenizers/hugging_face.h"
+#include "nn/hugging_face/folder.h"
 
 namespace tacet::internal::hugging_face {
 namespace {

@@ -1,7 +1,9 @@
 // Internal: models as Hugging Face's transformers stores them, in both directions.
 #pragma once
 
+#include "nn/hugging_face/family.h"
 #include "nn/runs/run.h"
+#include "nn/tokenizers/hugging_face.h"
 
 namespace tacet::internal {
 
@@ -14,4 +16,15 @@ OpenedRun read_hugging_face(const std::string& folder);
 /// It stays whole until the new one has been written.
 std::string write_hugging_face(const std::string& folder, const Run& run, bool force);
 
+namespace hugging_face {
+
+/// The tensors of one safetensors file, or of shards. They have the names that they have within the model's
+/// body, and the buffers that hold no weights are left out.
+std::map<std::string, Tensor> read_weight_files(const std::string& folder);
+
+/// config.json, the tokenizer's files, and whatever else came with them. A model that was imported gets its
+/// source's settings back, but for those that have changed since. `wider` comes from `family.widened`.
+TextsByName settings_files(const Family& family, const ModelConfig& wider, const Run& run);
+
+}  // namespace hugging_face
 }  // namespace tacet::internal

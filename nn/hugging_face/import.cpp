@@ -3,10 +3,7 @@
 
 #include "engine/check.h"
 #include "engine/io/files.h"
-#include "nn/hugging_face/family.h"
 #include "nn/hugging_face/folder.h"
-#include "nn/hugging_face/weight_files.h"
-#include "nn/tokenizers/hugging_face.h"
 #include "nn/train/memory.h"
 #include "ops/reduce.h"
 #include "ops/view.h"

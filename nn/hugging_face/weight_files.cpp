@@ -1,5 +1,4 @@
-#include "nn/hugging_face/weight_files.h"
-
+// Reading the tensors of a Hugging Face folder.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -8,6 +7,7 @@
 #include "engine/io/files.h"
 #include "engine/io/json.h"
 #include "engine/io/safetensors.h"
+#include "nn/hugging_face/folder.h"
 
 namespace tacet::internal::hugging_face {
 namespace {
