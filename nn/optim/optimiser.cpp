@@ -1,8 +1,10 @@
 #include "nn/optim/optimiser.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/launch.h"
+#include "engine/map.h"
 #include "kernels/math/rows/adamw.h"
 #include "kernels/math/rows/reduce.h"
 #include "nn/optim/state.h"
@@ -16,6 +18,11 @@ kernels::RateSchedule schedule_of(const AdamWConfig& config) {
 }
 
 }  // namespace
+
+Diverged::Diverged(Index at, const std::string& what, const std::string& blame)
+    : Diverged(fmt::format("training diverged at step {}: the {} is not finite{}", at, what,
+                           blame.empty() ? "; try a lower learning rate" : blame),
+               at) {}
 
 Optimiser::Optimiser(const Parameters& parameters, const AdamWConfig& config)
     : state_(new internal::OptimiserState{parameters, config}) {
@@ -41,8 +48,25 @@ void Optimiser::step() {
   watch_for_divergence();
 }
 
+/// It does not wait for the GPU: there it adds the norm to a sum, which is read when the host next waits.
 void Optimiser::watch_for_divergence() const {
-  internal::watch_gradient_norm(gradient_norm_on_device(), state_->norm_sum, state_->clock);
+  const Tensor norm = gradient_norm_on_device();
+  const Tensor& norm_sum = state_->norm_sum;
+  const Tensor& clock = state_->clock;
+  if (norm.device() == Device::cpu) {
+    if (!std::isfinite(norm.item())) throw Diverged(clock.values<Index>()[0], "gradient");
+    return;
+  }
+  internal::map_into(norm_sum, kernels::Op::add, {norm_sum}, {norm});
+  internal::current_context().check_after_next_wait(norm_sum.data(), [norm_sum, clock] {
+    if (std::isfinite(norm_sum.item())) return;
+    norm_sum.fill(0);
+    const Index step = clock.values<Index>()[0];
+    throw Diverged(
+        fmt::format("training diverged by step {}: a gradient is not finite; try a lower learning rate",
+                    step),
+        step);
+  });
 }
 
 void Optimiser::mark_written() const {

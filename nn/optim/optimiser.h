@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <stdexcept>
 
 #include "nn/layers/parameters.h"
-#include "nn/optim/divergence.h"
 
 namespace tacet {
 
@@ -26,6 +26,17 @@ struct AdamWConfig {
   double decay = 0.1;
   double clip = 1;  // the gradient's largest norm; 0: no clipping
   Schedule schedule = Schedule::cosine;
+};
+
+/// Training has met a loss or a gradient that is not finite. That is not bad input, so it is no Error.
+class Diverged : public std::runtime_error {
+ public:
+  Diverged(const std::string& message, Index at) : std::runtime_error(message), step(at) {}
+  /// Says that `what`, such as "loss", is not finite at that step. A `blame` takes the place of the usual
+  /// advice.
+  Diverged(Index at, const std::string& what, const std::string& blame = "");
+
+  Index step;  // counted from 1
 };
 
 /// What all optimisers share: clipping, the rate's schedule and the count of steps. All that changes from

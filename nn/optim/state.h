@@ -11,7 +11,7 @@ struct OptimiserState {
   Tensor first, second;  // the gradient's moments, laid out like Parameters::flat
   Tensor clock;
   Tensor factors;   // this step's rate, clipping and bias corrections; see kernels/math/rows/adamw.h
-  Tensor norm_sum;  // for watch_gradient_norm
+  Tensor norm_sum;  // for watch_for_divergence
 };
 
 /// AdamW's update of the weights from `begin` up to `end` of the flat buffer.
