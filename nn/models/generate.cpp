@@ -29,8 +29,6 @@ void internal::require_causal(const ModelConfig& config) {
   }
 }
 
-Decoder::Decoder(const Transformer& model) : Decoder(model, false) {}
-
 Decoder::Decoder(const Transformer& model, bool keeps_masses)
     : model_(model), caches_(model.config().layers), keeps_masses_(keeps_masses) {
   internal::require_causal(model.config());

@@ -12,9 +12,8 @@ namespace tacet {
 class Decoder {
  public:
   /// The model must outlive the decoder. It must be causal.
-  explicit Decoder(const Transformer& model);
   /// With `keeps_masses`, attention costs twice as much.
-  Decoder(const Transformer& model, bool keeps_masses);
+  explicit Decoder(const Transformer& model, bool keeps_masses = false);
   ~Decoder();
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
