@@ -2,6 +2,7 @@
 #include <catch2/catch.hpp>
 #include <nlohmann/json.hpp>
 
+#include "engine/device.h"
 #include "nn/runs/run.h"
 #include "tests/emulator/gpu.h"
 #include "tests/support/small_training.h"
@@ -14,7 +15,7 @@ TEST_CASE_METHOD(SmallTraining, "A GPU run resumes exactly, and opens on the CPU
   const std::string flags = "--device cuda --layers 1 --attention pn_fir_tau:warm=2 --steps 8 ";
   const apps::Json whole = run_tacet_json(train(flags + "--out @whole"));
   CHECK(whole.at("device") == "cuda");
-  CHECK(load_run(*this / "whole").recipe.dtype == DType::bf16);
+  CHECK(load_run(*this / "whole").recipe.dtype == default_dtype(Device::cuda));
 
   run_tacet_json(train(flags + "--out @parts --stop-after 3"));
   run_tacet_json(words("train --device cuda --threads 1 --resume --out @parts"));

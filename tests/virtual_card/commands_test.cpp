@@ -13,6 +13,7 @@
 #include "tests/support/attention_cases.h"
 #include "tests/support/program.h"
 #include "tests/support/temp_folder.h"
+#include "tests/virtual_card/card.h"
 
 namespace tacet::testing::on_card {
 namespace {
@@ -20,6 +21,9 @@ namespace {
 using Catch::Contains;
 
 const std::string small_model = " --layers 1 --heads 2 --width 32 --length 24 --batch 4 --data text ";
+
+/// Else it is a T4, where commands default to f32.
+bool has_bf16() { return virtual_card::card().model.capability >= 80; }
 
 /// A working folder with a text, which is also the cache of the first-use checks.
 class CardFolder : public TempFolder {
@@ -67,18 +71,21 @@ class CardFolder : public TempFolder {
   }
 };
 
-TEST_CASE_METHOD(CardFolder, "The headline trains in bf16 on tensor cores from a graph, as on the CPU",
+TEST_CASE_METHOD(CardFolder, "The headline trains from a graph in the card's own type, as on the CPU",
                  "[virtual_card]") {
   const std::string train =
-      "train --attention pn_fir_tau --steps 40 --eval-every 5 --lr 0.01 --dropout 0.1" + small_model;
+      "train --preset tiny --attention pn_fir_tau --steps 40 --eval-every 5 --lr 0.01 --dropout 0.1" +
+      small_model;
   json(train + "--device cpu --out cpu");
   CHECK(json(train + "--device cuda --out gpu").at("device") == "cuda");
-  CHECK(replays_with("BackwardKeysKernel<PowerNorm<float, true>, TensorCores<16>") == 39);
+  const std::string policy = has_bf16() ? "TensorCores<16>" : "FloatCores";
+  CHECK(replays_with("BackwardKeysKernel<PowerNorm<float, true>, " + policy) == 39);
   const std::vector<double> cpu = training_losses("cpu");
   const std::vector<double> gpu = training_losses("gpu");
   REQUIRE(gpu.size() == 8);
   CHECK(gpu.back() < 0.7 * gpu.front());
-  for (std::size_t i = 0; i < gpu.size(); ++i) CHECK(gpu[i] == Approx(cpu.at(i)).epsilon(1e-2));
+  for (std::size_t i = 0; i < gpu.size(); ++i)
+    CHECK(gpu[i] == Approx(cpu.at(i)).epsilon(has_bf16() ? 1e-2 : 1e-3));
 }
 
 TEST_CASE_METHOD(CardFolder, "Tasks, and the steps of `warm`, are replayed too", "[virtual_card]") {
@@ -93,7 +100,7 @@ TEST_CASE_METHOD(CardFolder, "Tasks, and the steps of `warm`, are replayed too",
   };
   const double cpu = last_loss("cpu");
   CHECK(last_loss("cuda") == Approx(cpu).epsilon(1e-3));
-  CHECK(replays_with("WarmPower") == 5);
+  CHECK(replays_with("ForwardKernel<PowerNorm<float, false>") == 5);
   CHECK(replays_with("ForwardKernel<PowerNorm<float, true>") == 2);
 }
 
@@ -121,8 +128,8 @@ TEST_CASE_METHOD(CardFolder,
   CHECK_THAT(tacet(attend).err, !Contains("general path"));
   CHECK_THAT(read("trace"), Contains("ran\trule_kernel_0") && !Contains("ran\tRowLaunch<InterpretQueries"));
   const Tensor y = load_tensors(*this / "result").at("y");
-  for (const auto& [fault, reason] :
-       {std::pair("cuModuleLoadData=222", "loading PTX"), {"wrong=rule_kernel_3", "differ from the CPU"}}) {
+  for (const auto& [fault, reason] : {std::pair("cuModuleLoadData=222", "loading compiled kernels"),
+                                      {"wrong=rule_kernel_3", "differ from the CPU"}}) {
     const Outcome outcome = tacet(attend, fault);
     CHECK(outcome.status == 0);
     CHECK_THAT(outcome.err, Contains("takes the GPU's general path") && Contains(reason));
@@ -133,6 +140,7 @@ TEST_CASE_METHOD(CardFolder,
 }
 
 TEST_CASE_METHOD(CardFolder, "Explicit positions do not cost softmax its tensor cores", "[virtual_card]") {
+  if (!has_bf16()) return;
   apps::Named inputs = apps::random_inputs(Variant("sm_rope"), {1, 1, 1, 8, 8, 16}, Random(0), DType::bf16);
   inputs["time"] = Tensor::full({1, 8}, 3);
   save_tensors(*this / "in", inputs);
@@ -182,7 +190,7 @@ TEST_CASE_METHOD(CardFolder, "Errors of CUDA's end a command with one line", "[v
 
 TEST_CASE_METHOD(CardFolder, "A wrong kernel is named before anything is trained", "[virtual_card]") {
   const auto [kernel, family] = GENERATE(table<std::string, std::string>(
-      {{"BackwardKeysKernel<PowerNorm", "attention pn_fir_tau at width 16 in bf16"},
+      {{"BackwardKeysKernel<PowerNorm", "attention pn_fir_tau at width 16 in "},
        {"BackwardQueriesKernel<PowerNorm", "attention pn_fir_tau"},
        {"MergeSplits", "attention pn_fir_tau"},
        {"Convolve", "attention pn_fir_tau"},
@@ -192,8 +200,9 @@ TEST_CASE_METHOD(CardFolder, "A wrong kernel is named before anything is trained
        {"AdamUpdate", "AdamW"},
        {"cublasLt", "matrix products"}}));
   INFO(kernel);
-  const Outcome stopped =
-      tacet("train --device cuda --attention pn_fir_tau --out run" + small_model, "wrong=" + kernel);
+  if (family == "the MLP" && !has_bf16()) return;  // it is fused only in bf16
+  const Outcome stopped = tacet(
+      "train --device cuda --preset tiny --attention pn_fir_tau --out run" + small_model, "wrong=" + kernel);
   CHECK(stopped.status == 1);
   CHECK_THAT(stopped.err, Contains("the kernels of " + family) && Contains("is off by"));
   CHECK(!std::filesystem::exists(*this / "run"));
