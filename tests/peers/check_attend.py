@@ -56,6 +56,7 @@ class Setting:
     time: bool = False
     padded: bool = False  # documents under a mask for each head, padding, and a bias
     segment: bool = False
+    aligned: bool = False  # see aligned_upstream
 
 
 SETTINGS = [
@@ -71,7 +72,10 @@ SETTINGS = [
     Setting((1, 2, 1, 120, 120, 6), time=True, segment=True),
 ]
 # bf16 has kernels for each of these widths. The long calls have several tiles, and are Hopper's if it is on.
-BF16_SETTINGS = [SETTINGS[0], *(Setting((1, 2, 2, 130, 130, width)) for width in (32, 64, 128, 144))]
+BF16_SETTINGS = [
+    SETTINGS[0],
+    *(Setting((1, 2, 2, 130, 130, width), aligned=True) for width in (32, 64, 128, 144)),
+]
 
 
 def formula_of(name: str) -> Formula | None:
@@ -101,6 +105,24 @@ def suits(name: str, setting: Setting, dtype: torch.dtype = torch.float32) -> bo
     return "recursive" not in name or (setting.causal and not setting.window and not masked)
 
 
+def aligned_upstream(name: str, x: oracle.Tensors, setting: Setting) -> torch.Tensor:
+    """A learned tensor's gradient sums over all rows, and under a random dy may cancel to mere rounding.
+
+    So this adds to dy the way in which each learned tensor moves y, which makes the terms add up.
+    """
+
+    def output(inputs: oracle.Tensors) -> torch.Tensor:
+        return with_gradients(name, inputs, setting.causal, setting.window)["y"]
+
+    dy, y = x["dy"].double(), output(x)
+    size = dy.norm()
+    for learned in sorted(x.keys() - {"q", "k", "v", "dy", "presence"}):
+        movement = output(x | {learned: x[learned].double() + 1e-6}) - y
+        if movement.norm() > 1e-11 * size:
+            dy = dy + movement * (size / movement.norm()).copysign((movement * dy).sum())
+    return dy
+
+
 def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensors:
     torch.manual_seed(0)
     batch, heads, _, queries, keys, _ = setting.sizes
@@ -125,6 +147,8 @@ def inputs_for(name: str, setting: Setting, dtype: torch.dtype) -> oracle.Tensor
         x["score_bias"] = torch.where(hidden, low, added)
     if setting.segment:
         x["segment"] = torch.arange(keys)[None] // 50 % 2
+    if setting.aligned:
+        x["dy"] = aligned_upstream(name, x, setting).to(dtype)
     return x
 
 
