@@ -44,7 +44,7 @@ class BulkPipeline {
       Stage<Mma, Notes>& stage = stages_[turn % Mma::stages];
       stage.barriers.filled.wait(turn / Mma::stages);
       streams_.visit_stage<columns>(stage, first_row(turn), mask, visit);
-      sync_warp();  // one lane speaks for all
+      sync_warp();  // every lane has finished with the stage before lane 0 reports it
       if (lane_index() == 0) stage.barriers.emptied.arrive();
     }
   }
