@@ -171,7 +171,9 @@ def define_op(name: str, schema: str, real: Any, fake: Any) -> None:
     torch.library.register_fake(f"tacet::{name}", fake, lib=_library)
 
 
-_OPTIONS = "str variant, str formula, bool causal, int window, float dropout, bool stored, bool was_float16"
+_OPTIONS = (
+    "str variant, str formula, bool causal, int window, float dropout, bool stored, bool was_float16=False"
+)
 _CALL = f"Tensor[] inputs, str names, str tracked, {_OPTIONS}"
 define_op("attention", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)
 define_op("attention_forward", f"({_CALL}) -> (Tensor, Tensor)", _forward, _fake_forward)
