@@ -5,7 +5,9 @@
 #include "ops/attention/afa/afa.h"
 #include "ops/attention/core/bare_call.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/formula/vectors/definition.h"
 #include "ops/view.h"
+#include "python/native/fewer_queries.h"
 
 namespace tacet::python {
 namespace {
@@ -16,7 +18,9 @@ Tensor attend_with(const Variant& variant, Named inputs, const Settings& setting
   require(inputs.contains("q") && inputs.at("q").rank() == 4, "q must be [B, H, Tq, D]");
   const Shape q = inputs.at("q").shape();
   require(q[1] > 0 && q[3] > 0, "q has shape {}, but no size may be 0 except the batch's", q);
-  for (const auto& [name, declared] : internal::learned_tensors(variant, {q[1], q[3], 1})) {
+  require(inputs.contains("v") && inputs.at("v").rank() == 4, "v must be [B, G, Tk, Dv]");
+  const internal::HeadSizes sizes{q[1], q[3], 1, inputs.at("v").size(3)};
+  for (const auto& [name, declared] : internal::learned_tensors(variant, sizes)) {
     if (!inputs.contains(name)) continue;
     Tensor& x = inputs.at(name);
     if (x.rank() == 0) x = reshape(x, {1});
@@ -27,8 +31,11 @@ Tensor attend_with(const Variant& variant, Named inputs, const Settings& setting
                                  .dropout = {settings.dropout, settings.seed},
                                  .trace = trace,
                                  .f16_products = settings.f16_products};
-  return internal::attend_checked(variant_at(variant, settings.step),
-                                  internal::inputs_named(std::move(inputs)), options,
+  const Variant now = variant_at(variant, settings.step);
+  const AttentionInputs sorted = internal::inputs_named(std::move(inputs));
+  if (settings.stored && has_fewer_queries(now, sorted))
+    return attend_with_fewer_queries(now, sorted, options);
+  return internal::attend_checked(now, sorted, options,
                                   {.is_layer = settings.stored, .time_digits = settings.time_digits});
 }
 
@@ -63,13 +70,33 @@ void backward_into(const Named& gradients, const Named& inputs, const Tensor& re
   }
 }
 
-void weigh_into(const Tensor& weights, const Variant& variant, Named inputs, const Settings& settings) {
-  require(inputs.contains("v") || !internal::is_scan(variant), "the weights of {} depend on `v`; pass it too",
-          variant.name());
+bool has_vector_formula(const Variant& variant) {
+  return internal::base_of(variant).vector_formula || internal::parts_of(variant).back()->wraps;
+}
+
+Index count_maps(const Variant& variant) {
+  Index maps = internal::base_of(variant).vector_formula ? 0 : 1;
+  for (const internal::Part* part : internal::parts_of(variant)) {
+    if (part->wraps) maps *= part->vector_formula->formula.count(kernels::Op::attend);
+  }
+  return maps;
+}
+
+void weigh_into(const Tensor& weights, const Variant& variant, Named inputs, const Settings& settings,
+                std::optional<Index> call) {
+  const Index maps = count_maps(variant);
+  require(maps > 0, "{} never calls attend, so it has no weights", variant.base());
+  require(call ? *call >= 0 && *call < maps : maps == 1,
+          "{} has a map for each call of attend; choose one with `call`, from 0 to {}", variant.name(),
+          maps - 1);
+  require(inputs.contains("v") || !(internal::is_scan(variant) || has_vector_formula(variant)),
+          "the weights of {} may depend on `v`; pass it too", variant.name());
   inputs.emplace("v", inputs.at("k"));  // if there is none
   internal::AttentionTrace trace;
   attend_with(variant, std::move(inputs), settings, &trace);
-  write_result("the weights", weights, trace.weights);
+  const Index chosen = weights.count() == 0 ? 0 : call.value_or(0);  // an empty batch makes no calls
+  write_result("the weights", weights,
+               chosen == 0 ? trace.weights : trace.further_calls.at(chosen - 1).weights);
 }
 
 }  // namespace tacet::python

@@ -1,6 +1,8 @@
 // One call of attention on tensors that are known by name, with its results written into the caller's memory.
 #pragma once
 
+#include <optional>
+
 #include "ops/check/trial.h"
 
 namespace tacet::python {
@@ -27,7 +29,13 @@ Tensor attend_into(const Tensor& y, const Variant& variant, const Named& inputs,
 /// `gradients` has a place for each variable among the inputs. It uses up the tape.
 void backward_into(const Named& gradients, const Named& inputs, const Tensor& result, const Tensor& dy);
 
-/// weights: [B, H, Tq, Tk]. The inputs may lack v.
-void weigh_into(const Tensor& weights, const Variant& variant, Named inputs, const Settings& settings);
+bool has_vector_formula(const Variant& variant);
+
+/// How many times the variant computes weights.
+Index count_maps(const Variant& variant);
+
+/// weights: [B, H, Tq, Tk]. The inputs may lack v. `call` chooses among several maps.
+void weigh_into(const Tensor& weights, const Variant& variant, Named inputs, const Settings& settings,
+                std::optional<Index> call);
 
 }  // namespace tacet::python

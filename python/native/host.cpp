@@ -24,7 +24,7 @@ void begin_afresh() {
 }
 
 std::unique_lock<std::mutex> turn_if_shared(const Host& host, const Variant& variant) {
-  const bool shares = host.device() == Device::cuda || !variant.formula().empty();
+  const bool shares = host.device() == Device::cuda || !variant.formulas().empty();
   return shares ? std::unique_lock(turns) : std::unique_lock<std::mutex>();
 }
 

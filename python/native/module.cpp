@@ -1,5 +1,6 @@
 // tacet._native, whose names python/tacet/_native.pyi lists. It knows arrays, and nothing of PyTorch.
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -52,11 +53,11 @@ class Tape {
 };
 
 void weigh(const Array& weights, const Variant& variant, const Arrays& arrays, const Settings& settings,
-           const Host& host) {
+           std::optional<Index> call, const Host& host) {
   const Named inputs = all_borrowed(arrays);
   const nb::gil_scoped_release unlocked;
   const Hosted hosted(host, variant);
-  weigh_into(borrowed(weights, "the weights"), variant, inputs, settings);
+  weigh_into(borrowed(weights, "the weights"), variant, inputs, settings, call);
   internal::allocator(Device::cpu).release_cache();  // of whole matrices, which no fused call will want
 }
 
@@ -93,8 +94,8 @@ void bind(nb::module_& module) {
       .def(nb::init<const Array&, const Variant&, Arrays, const std::vector<std::string>&, const Settings&,
                     const Host&>())
       .def("backward", &Tape::backward);
-  module.def("weigh", weigh);
   module.def("take_f16_failure", [] { return std::exchange(internal::f16_failure(), {}); });
+  module.def("weigh", weigh, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.attr("has_cuda") = TACET_HAS_CUDA != 0;
   nb::set_leak_warnings(false);  // PyTorch keeps its ops, and what they hold, beyond Python's end
 }

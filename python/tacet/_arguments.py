@@ -21,7 +21,7 @@ class Options(NamedTuple):
     """Everything about a call except its arrays."""
 
     variant: str
-    formula: str  # the text of its base, unless that is built in
+    formula: str  # the texts of its formulas, as `_catalogue` packs them
     causal: bool
     window: int
     dropout: float
@@ -49,6 +49,12 @@ def checked_options(
     if not 0 <= dropout < 1:
         raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
     return Options(variant, formula, causal, int(window), float(dropout), stored)
+
+
+def checked_call(call: int | None) -> int | None:
+    if call is not None and (not isinstance(call, int) or isinstance(call, bool)):
+        raise TypeError(f"call must be an int, not {call!r}")
+    return call
 
 
 def refuse_pytorchs_names(learned: Inputs) -> None:
@@ -80,7 +86,9 @@ def require_kind(name: str, x: Any, is_float: bool, is_whole: bool, options: Opt
     if name == "time" and not (is_float or is_whole):
         refuse_type(name, x, "floats or integers")
     if name not in ("mask", "segment", "time") and not is_float:
-        learned = [each.name for each in parsed(options.variant, options.formula).learned(1, 8, 0)]
+        facts = parsed(options.variant, options.formula)
+        # A vector formula may fit only some widths, so it cannot be asked without them.
+        learned = [name] if facts.has_vector_formula else [each.name for each in facts.learned(1, 8, 8, 0)]
         if name not in (*PROJECTIONS, "score_bias", "presence", *learned):
             raise ValueError(f"{options.variant} does not read `{name}`")
         advice = "; pass booleans as mask" if name == "score_bias" else ""

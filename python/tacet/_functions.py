@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._arguments import checked_options, given, refuse_pytorchs_names
-from ._catalogue import defined_formula
+from ._arguments import checked_call, checked_options, given, refuse_pytorchs_names
+from ._catalogue import formula_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -53,7 +53,7 @@ def attention(
     Raises:
         ValueError: for an input that would give a wrong result, such as a NaN outside the padding.
     """
-    options = checked_options(variant, defined_formula(variant), causal, window, dropout)
+    options = checked_options(variant, formula_of(variant), causal, window, dropout)
     refuse_pytorchs_names(learned)
     optional = given(mask=mask, score_bias=score_bias, segment=segment, time=time, presence=presence)
     y: Array = _path_for(q).attend({"q": q, "k": k, "v": v} | optional | given(**learned), options)
@@ -73,16 +73,19 @@ def weights(
     time: Array | None = None,
     presence: Array | None = None,
     v: Array | None = None,
+    call: int | None = None,
     **learned: Array | float,
 ) -> Array:
     """The weights that `attention` gives the values, [B, H, Tq, Tk], to look at: they have no gradient.
 
-    Only `afa:form=recursive` needs `v`.
+    Vector formulas and `afa:form=recursive` need `v`. If a formula calls `attend` several times, `call` says
+    whose map to give, counting from 0.
     """
-    options = checked_options(variant, defined_formula(variant), causal, window, 0.0)
+    options = checked_options(variant, formula_of(variant), causal, window, 0.0)
     refuse_pytorchs_names(learned)
     optional = given(v=v, mask=mask, score_bias=score_bias, segment=segment, time=time, presence=presence)
-    found: Array = _path_for(q).weigh({"q": q, "k": k} | optional | given(**learned), options)
+    inputs = {"q": q, "k": k} | optional | given(**learned)
+    found: Array = _path_for(q).weigh(inputs, options, call=checked_call(call))
     return found
 
 

@@ -1,9 +1,18 @@
 """The module of python/native/. An array is a DLPack capsule, or anything that can give one."""
 
+import enum
 from collections.abc import Callable, Mapping
 
 has_cuda: bool
 hiding_bias: float
+
+class Source(enum.Enum):
+    parameter = 0
+    token_map = 1
+    projection = 2
+    embedding = 3
+    first = 4
+    previous = 5
 
 class Learned:
     name: str
@@ -11,7 +20,10 @@ class Learned:
     shape: list[int]
     starts: list[float]
     trains: bool
-    is_by_token: bool
+    start_deviation: float
+    source: Source
+    projection: int
+    is_only_at_query: bool
     is_transformed: bool
 
 class Variant:
@@ -26,13 +38,20 @@ class Variant:
     reads_tokens: bool
     has_filter: bool
     filters_queries: bool
-    def __init__(self, name: str, formula: str, /) -> None: ...
+    takes_gain: bool
+    maps: int
+    has_vector_formula: bool
+    vectors_use_rope: bool
+    vectors_own_positions: bool
+    replaces_rope: bool
+    def __init__(self, name: str, formulas: Mapping[str, str], /) -> None: ...
     def has(self, word: str, /) -> bool: ...
     def sets(self, option: str, /) -> bool: ...
     def number(self, option: str, /) -> float: ...
     def without(self, part_or_option: str, /) -> str: ...
     def formula_with_score(self, score: str, /) -> str: ...
-    def learned(self, heads: int, width: int, length: int, /) -> list[Learned]: ...
+    def commutes_with_rope(self, heads: int, width: int, value_width: int, /) -> bool: ...
+    def learned(self, heads: int, width: int, value_width: int, length: int, /) -> list[Learned]: ...
 
 class Settings:
     def __init__(
@@ -66,7 +85,14 @@ class Tape:
     def backward(self, gradients: Mapping[str, object], dy: object, host: Host, /) -> None: ...
 
 def weigh(
-    weights: object, variant: Variant, inputs: Mapping[str, object], settings: Settings, host: Host, /
+    weights: object,
+    variant: Variant,
+    inputs: Mapping[str, object],
+    settings: Settings,
+    call: int | None,
+    host: Host,
+    /,
 ) -> None: ...
 def take_f16_failure() -> str: ...
+def bundled_formulas() -> dict[str, str]: ...
 def checked_formula(name: str, text: str, /) -> str: ...

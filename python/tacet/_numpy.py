@@ -23,12 +23,12 @@ def attend(inputs: Inputs, options: Options) -> NDArray[Any]:
     return y.astype(inputs["q"].dtype.type, copy=False)
 
 
-def weigh(inputs: Inputs, options: Options) -> NDArray[Any]:
+def weigh(inputs: Inputs, options: Options, call: int | None) -> NDArray[Any]:
     arrays = _readable(inputs, options)
     q, k = arrays["q"], arrays["k"]
     weights = np.empty((*q.shape[:3], k.shape[2]), q.dtype)
     variant = parsed(options.variant, options.formula)
-    _native.weigh(weights, variant, arrays, _settings(inputs, options), _OWN_THREADS)
+    _native.weigh(weights, variant, arrays, _settings(inputs, options), call, _OWN_THREADS)
     return weights.astype(inputs["q"].dtype.type, copy=False)
 
 

@@ -22,9 +22,10 @@ from ._host import hosted
 
 Tensors = dict[str, Tensor]
 
-# These two numbers are passed as tensors, or torch.compile would compile again for each new value.
+# These numbers are passed as tensors, or torch.compile would compile again for each new value.
 SEED = "#seed"
 STEP = "#step"
+CALL = "#call"
 
 _library = torch.library.Library("tacet", "DEF")
 
@@ -112,8 +113,9 @@ def _backward(
 
 def _weights(tensors: list[Tensor], names: str, *options: Any) -> Tensor:
     weights = _empty_weights(tensors, names)
-    call = _native_call(_named(tensors, names), Options(*options))
-    hosted(weights, _native.weigh, to_dlpack(weights), *call)
+    inputs = _named(tensors, names)
+    call = int(inputs[CALL]) if CALL in inputs else None
+    hosted(weights, _native.weigh, to_dlpack(weights), *_native_call(inputs, Options(*options)), call)
     return weights
 
 
@@ -127,7 +129,7 @@ def _native_call(
     time_is_float16 = "time" in inputs and inputs["time"].dtype == torch.float16
     if time_is_float16:
         inputs = inputs | {"time": inputs["time"].float()}
-    arrays = {name: to_dlpack(x) for name, x in inputs.items() if name not in (SEED, STEP)}
+    arrays = {name: to_dlpack(x) for name, x in inputs.items() if name not in (SEED, STEP, CALL)}
     settings = options.settings(int(inputs.get(SEED, 0)), int(inputs.get(STEP, -1)), time_is_float16)
     return parsed(options.variant, options.formula), arrays, settings
 

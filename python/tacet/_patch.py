@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from . import _checkpoint, _parts, _peft, _transformers
-from ._catalogue import defined_formula, parsed
+from . import _checkpoint, _parts, _peft, _shared, _transformers
+from ._catalogue import formula_of, unpacked
 from ._layer import Attention
 from ._plan import Plan, Traits, as_saved, plan_for, resolved
 from ._trial import study
@@ -79,6 +79,9 @@ def patch_part(
         plans[module] = plan_for(traits[module], name, formula)
         layers[module] = _layer_for(module, plans[module], formula, length)
         records.append((name, formula))
+    plans = dict(
+        zip(modules, _shared.connected(part, list(plans.values()), list(layers.values())), strict=True)
+    )
     has_tensors = any(layer.state_dict() for layer in layers.values())
     if reset:
         for layer in layers.values():
@@ -92,6 +95,7 @@ def patch_part(
     _checkpoint.release(candidates)
     part.config._attn_implementation_internal = style
     part._tacet_style = style
+    _shared.install(part, list(plans.values()))
     for module in modules:
         if not is_patched:
             module.register_forward_pre_hook(_transformers.before_module, with_kwargs=True)
@@ -117,7 +121,7 @@ def _saved_layers(saved: Record | None, candidates: list[Any], modules: list[Any
 
 
 def _chosen(variant: str | None, saved: list[tuple[str, str]], count: int) -> list[tuple[str, str]]:
-    """Each layer's variant, and the text of its formula."""
+    """Each layer's variant, and the texts of its formulas."""
     if variant is None:
         if len(saved) != count:
             raise ValueError(
@@ -127,8 +131,8 @@ def _chosen(variant: str | None, saved: list[tuple[str, str]], count: int) -> li
     names = variant.split("/")
     if count % len(names) != 0:
         raise ValueError(f"variant names {len(names)} layers, but the model has {count}")
-    kept = dict(saved)
-    layers = [(name, parsed(name, defined_formula(name) or kept.get(name, "")).formula) for name in names]
+    kept = {word: text for layer in saved for word, text in unpacked(*layer).items()}
+    layers = [(name, formula_of(name, kept)) for name in names]
     return layers * (count // len(names))
 
 
@@ -137,7 +141,13 @@ def _layer_for(module: Any, plan: Plan, formula: str, length: int) -> Attention:
     if old is not None and (old._variant, old._formula) == (plan.name, formula):
         return old  # an optimiser may hold its parameters
     traits = plan.traits
-    sizes: dict[str, Any] = {"token_width": traits.token_width, "length": length}
+    sizes: dict[str, Any] = {
+        "value_width": traits.value_width,
+        "token_width": traits.token_width,
+        "length": length,
+    }
+    if plan.reads_ids:
+        sizes["vocab_size"] = getattr(module.config, "vocab_size", None)
     with torch.device("cpu"):
         layer = Attention(plan.name, traits.heads, traits.head_width, **sizes, _formula=formula)
         _rehearse(layer, traits)
@@ -153,8 +163,9 @@ def _rehearse(layer: Attention, traits: Traits) -> None:
     """One small call, so that what the operator refuses is refused now."""
     q = torch.ones(1, traits.heads, 2, traits.head_width)
     v = torch.ones(1, traits.heads, 2, traits.value_width)
+    x = torch.ones(1, 2, layer._token_width)
     with torch.no_grad():
-        layer.eval()(q, q, v, x=torch.ones(1, 2, layer._token_width), causal=traits.causal)
+        layer.eval()(q, q, v, x=x, ids=torch.zeros(1, 2, dtype=torch.int64), causal=traits.causal)
 
 
 def _trained_tensors(
@@ -171,7 +182,7 @@ def _trained_tensors(
         _checkpoint.take_late(whole, modules)
     found = _checkpoint.held(modules)
     is_whole = all(
-        layer.state_dict().keys() <= found.get(module, {}).keys()
+        _shapes(layer.state_dict()) <= _shapes(found.get(module, {}))
         for (module, layer), name, formula in zip(
             layers.items(), record["variants"], record["formulas"], strict=False
         )
@@ -183,6 +194,10 @@ def _trained_tensors(
             "checkpoint that has them after `import tacet`, or pass reset=True for their start values"
         )
     return found
+
+
+def _shapes(tensors: dict[str, torch.Tensor]) -> set[tuple[str, torch.Size]]:
+    return {(name, x.shape) for name, x in tensors.items()}
 
 
 def _carry_over(tensors: dict[str, torch.Tensor], layer: Attention) -> None:

@@ -22,7 +22,7 @@ class TokenCache:
     """Stands in for the cache during one call of an attention module.
 
     The token values are stored as extra columns of v, so they follow when beams are reordered or tokens
-    dropped. `update` replaces each of `values`, [B, H, T], by that of all the cached tokens.
+    dropped. `update` replaces each of `values`, [B, H, T] or [B, H, T, N], by that of all the cached tokens.
     """
 
     def __init__(self, cache: Any, values: dict[str, Tensor]) -> None:
@@ -33,14 +33,14 @@ class TokenCache:
         self, k: Tensor, v: Tensor, layer_idx: int, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
         by_key_head = [x.unflatten(1, (v.shape[1], -1)).transpose(2, 3) for x in self._values.values()]
-        columns = [_with_rest(x, v.dtype) for x in by_key_head]
+        columns = [_with_rest(x.flatten(3), v.dtype) for x in by_key_head]
         widened = torch.cat([v, *columns], 3)
         self._make_room(layer_idx, widened.shape[3])
         all_k, widened = self._cache.update(k, widened, layer_idx, *args, **kwargs)
         all_v, *all_columns = widened.split([x.shape[3] for x in (v, *columns)], 3)
-        for name, x in zip(list(self._values), all_columns, strict=True):
-            rounded, rest = x.to(self._values[name].dtype).chunk(2, 3)
-            self._values[name] = (rounded + rest).transpose(2, 3).flatten(1, 2)
+        for name, new, x in zip(list(self._values), by_key_head, all_columns, strict=True):
+            rounded, rest = x.to(new.dtype).chunk(2, 3)
+            self._values[name] = (rounded + rest).unflatten(3, new.shape[3:]).transpose(2, 3).flatten(1, 2)
         return all_k, all_v
 
     def _make_room(self, layer_idx: int, width: int) -> None:

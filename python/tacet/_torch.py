@@ -33,8 +33,10 @@ def _attend_under_unread_mask(inputs: Inputs, options: Options, step: Tensor | N
     return y.masked_fill((mask < 0).any(), torch.nan)
 
 
-def weigh(inputs: Inputs, options: Options, step: Tensor | None = None) -> Tensor:
+def weigh(inputs: Inputs, options: Options, step: Tensor | None = None, call: int | None = None) -> Tensor:
     tensors, dtype = _readable(inputs, options, step)
+    if call is not None:
+        tensors[_op.CALL] = torch.full((), call, device="cpu")
     return _converted(_op.weigh(tensors, options), dtype, inputs["q"].device)
 
 

@@ -9,7 +9,7 @@ from transformers.cache_utils import CacheLayerMixin
 from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
-from . import _peft, _torch, _watch
+from . import _peft, _shared, _torch, _watch
 from ._arguments import Inputs, Options, given
 from ._layout import Layout, arrange, reordered
 from ._native import hiding_bias
@@ -58,12 +58,14 @@ def before_module(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return args, kwargs
     passed = next((x for x in (*args, *kwargs.values()) if isinstance(x, Cache)), None)
     cache = getattr(passed, "self_attention_cache", passed)
-    values = module.tacet._token_values(tokens_of(args, kwargs))
+    tokens = tokens_of(args, kwargs)
+    values = module.tacet._token_values(tokens, _shared.ids_for(module, kwargs.get("tacet_shared"), tokens))
+    by_query = {name: values.pop(name) for name in plan.by_query if name in values}
     if values and cache is not None:
         stand_in = TokenCache(cache, values)
         args = tuple(stand_in if x is passed else x for x in args)
         kwargs = {name: stand_in if x is passed else x for name, x in kwargs.items()}
-    return args, kwargs | {"tacet_cache": cache, "tacet_token_values": values}
+    return args, kwargs | {"tacet_cache": cache, "tacet_token_values": values, "tacet_query_values": by_query}
 
 
 def before_model(*_: object) -> None:
@@ -76,6 +78,11 @@ _before_module = before_model
 def tokens_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The input of an attention module."""
     return args[0] if args else kwargs.get("hidden_states")
+
+
+def scale_of(scaling: float | None, width: int) -> float:
+    """How many times the usual scale of the scores this is."""
+    return 1.0 if scaling is None else scaling * width**0.5
 
 
 def attend(
@@ -93,13 +100,21 @@ def attend(
     position_bias: Tensor | None = None,
     tacet_cache: Any = None,
     tacet_token_values: Inputs | None = None,
+    tacet_query_values: Inputs | None = None,
+    tacet_shared: _shared.Shared | None = None,
     tacet_wants_weights: bool = False,
     **rest: Any,
 ) -> tuple[Tensor, Tensor | None]:
     """One call, with the keywords that the model gave."""
     _refuse_unknown(plan, rest)
-    if layer._token_names and not tacet_token_values:
+    if layer._token_names and tacet_token_values is None:
         raise NotImplementedError(f"{plan.name} reads the tokens, which this model's attention is not given")
+    if tacet_wants_weights and plan.maps != 1:
+        raise NotImplementedError(
+            f"`output_attentions` needs one map for each head, and {plan.name} has {plan.maps}"
+        )
+    values = (tacet_token_values or {}) | (tacet_query_values or {})
+    values = values | _shared.exchange(plan, tacet_shared, (query, key, value))
     mask, bias = _split_mask(plan, attention_mask, position_bias)
     if plan.name == "sm" and not plan.traits.has_sinks:
         query, mask, bias = _with_blind_queries(attention_mask, query, mask, bias)
@@ -108,10 +123,14 @@ def attend(
         keys = queries  # the rest is a static cache's empty room
     elif mask is not None and mask.shape[3] > 1:
         keys = min(keys, mask.shape[3])
-    if scaling is not None and abs(scaling * query.shape[3] ** 0.5 - 1) > 1e-12:
-        query = query * (scaling * query.shape[3] ** 0.5)
-    by_key = {"k": key, "v": value} | (tacet_token_values or {})
-    inputs = {"q": query} | {name: x[:, :, :keys] for name, x in by_key.items()}
+    by_query = {"q": _scaled(plan, query, scaling)}
+    by_key = {"k": key, "v": value}
+    for name, x in values.items():
+        if name in plan.by_query and x.shape[2] == queries:
+            by_query[name] = x
+        else:
+            by_key[name] = x
+    inputs = by_query | {name: x[:, :, :keys] for name, x in by_key.items()}
     inputs = inputs | given(mask=mask, score_bias=None if bias is None else bias[..., :keys])
     inputs = _with_documents(inputs, rest.get("cu_seq_lens_q"), rest.get("seq_idx"))
 
@@ -121,10 +140,12 @@ def attend(
         causal = plan.reads_causal and plan.traits.causal and is_causal is not False
     layout = None
     if plan.reads_own_key:
-        inputs, layout = _lined_up(plan, inputs, list(by_key), tacet_cache, id(layer), causal)
+        inputs, layout = _lined_up(plan, inputs, list(by_query), list(by_key), tacet_cache, id(layer), causal)
+    if plan.needs_time:
+        inputs = inputs | {"time": torch.arange(keys, device=query.device).expand(query.shape[0], -1)}
 
     def run(path: Any, dropout: float) -> Tensor:
-        if plan.traits.has_sinks or plan.traits.cap is not None:
+        if plan.variant != plan.name or plan.traits.cap is not None:
             path = _with_own_softmax(path, plan, rest.get("s_aux"))
         result: Tensor = layer._run(path, inputs, causal, 0, dropout)
         return result if layout is None else reordered(result, layout.queries.argsort(1), 2)
@@ -136,6 +157,16 @@ def attend(
     if layout is not None:
         weights = reordered(weights, layout.keys.argsort(1), 3)
     return y, torch.nn.functional.pad(weights, (0, key.shape[2] - weights.shape[3]))
+
+
+def _scaled(plan: Plan, query: Tensor, scaling: float | None) -> Tensor:
+    """Under a vector formula the plan's variant has the model's scale already."""
+    rest = scale_of(scaling, query.shape[3]) / (plan.traits.scale if plan.is_vector else 1)
+    if abs(rest - 1) <= 1e-12:
+        return query
+    if plan.is_vector:
+        raise NotImplementedError(f"{plan.name} needs a fixed `scaling`, but this model's has changed")
+    return query * rest
 
 
 def _refuse_unknown(plan: Plan, keywords: dict[str, Any]) -> None:
@@ -205,7 +236,13 @@ def _with_documents(inputs: Inputs, ends: Tensor | None, numbers: Tensor | None)
 
 
 def _lined_up(
-    plan: Plan, inputs: Inputs, by_key: list[str], cache: Any, layer_id: int, causal: bool
+    plan: Plan,
+    inputs: Inputs,
+    by_query: list[str],
+    by_key: list[str],
+    cache: Any,
+    layer_id: int,
+    causal: bool,
 ) -> tuple[Inputs, Layout | None]:
     """The inputs with the last query at the last key, and no padding between tokens; and how they moved."""
     batch, _, queries, _ = inputs["q"].shape
@@ -213,7 +250,7 @@ def _lined_up(
     tokens = _token_count(cache, queries)
     if keys > queries and plan.filters_queries:
         raise NotImplementedError(
-            f"{plan.name} reads earlier queries, which no cache holds; pass use_cache=False"
+            f"{plan.name} reads earlier queries or outputs, which no cache holds; pass use_cache=False"
         )
     if any(inputs[name].shape[2] != keys for name in by_key):
         raise NotImplementedError(
@@ -248,7 +285,7 @@ def _lined_up(
     if not torch.compiler.is_compiling() and (layout.keys.diff() == 1).all():
         return inputs, None
     moved = {name: reordered(inputs[name], layout.keys, 2) for name in by_key}
-    moved["q"] = reordered(inputs["q"], layout.queries, 2)
+    moved.update({name: reordered(inputs[name], layout.queries, 2) for name in by_query})
     if "score_bias" in inputs:
         moved["score_bias"] = reordered(reordered(inputs["score_bias"], layout.keys, 3), layout.queries, 2)
     return inputs | moved, layout
@@ -263,7 +300,7 @@ def _token_count(cache: Any, queries: int) -> int | Tensor:
 
 
 def _with_own_softmax(path: Any, plan: Plan, sinks: Tensor | None) -> Any:
-    """`path`, under the variant that has the model's soft cap or sinks."""
+    """`path`, under the variant that has the model's soft cap, sinks or scale."""
 
     def run(inputs: Inputs, options: Options, step: Tensor | None) -> Any:
         if sinks is not None:

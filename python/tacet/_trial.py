@@ -15,7 +15,15 @@ from ._arguments import given
 from ._layer import Attention
 from ._native import hiding_bias
 from ._plan import Traits, plan_for
-from ._transformers import EAGER_STYLE, SDPA_STYLE, attend, is_causal_without_mask, register, tokens_of
+from ._transformers import (
+    EAGER_STYLE,
+    SDPA_STYLE,
+    attend,
+    is_causal_without_mask,
+    register,
+    scale_of,
+    tokens_of,
+)
 
 _PADDING = [[0, 0, 1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 1, 1, 1, 0]]
 
@@ -84,6 +92,7 @@ class _Pass:
             makes_mask=mask is not None and not any(mask is x for x in self.given),
             has_other_keys=k.shape[2] != q.shape[2],
             passes_keywords="tacet_cache" in keywords,
+            scale=float(scale_of(keywords.get("scaling"), q.shape[3])),
         )
 
 
@@ -233,6 +242,7 @@ def _declared_traits(model: Any, module: Any) -> Traits:
         cap=getattr(module, "attn_logit_softcapping", None),
         has_sinks=getattr(module, "sinks", None) is not None,
         passes_keywords=_takes_keywords(module),
+        scale=float(scale_of(getattr(module, "scaling", None), width)),
     )
 
 

@@ -147,7 +147,7 @@ def test_a_layer_refuses_wrong_sizes_and_clashing_names():
         tacet.Attention("sm", 0, 8)
     with pytest.raises(TypeError, match="^head_width must be"):
         tacet.Attention("sm", 4, 8.0)
-    with pytest.raises(ValueError, match="head_width must be even"):
+    with pytest.raises(ValueError, match="head width must be even"):
         tacet.Attention("afa", 4, 7)
     with pytest.raises(ValueError, match="^q has shape .* heads=6"):
         tacet.Attention("sm", 6, 8)(X, X, X)

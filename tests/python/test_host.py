@@ -74,7 +74,7 @@ def test_it_releases_the_gil():
     try:
         other.start()
         go.set()
-        native.Tape(y, native.Variant("sm", ""), arrays, [], settings, native.Host(1, 0))
+        native.Tape(y, native.Variant("sm", {}), arrays, [], settings, native.Host(1, 0))
         assert has_run.is_set()
     finally:
         sys.setswitchinterval(interval)
