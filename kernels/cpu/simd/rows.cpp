@@ -48,6 +48,7 @@ struct Columns {
 struct Team : Access {
   using N = here::N;
   static constexpr bool copies_by_columns = false;  // the compiler vectorises a plain loop, for every type
+  static constexpr int rows_at_once = 8;
 
   static void each(Index width, auto visit) {
     Index first = 0;

@@ -75,6 +75,7 @@ template <class T>
 struct Team : RowAccess<T> {
   using N = Floats;
   static constexpr bool copies_by_columns = true;
+  static constexpr int rows_at_once = 1;
   int size;
 
   TACET_DEVICE int member() const { return thread_index() & (size - 1); }

@@ -14,6 +14,7 @@ struct MapStep {
 
 struct FusedMap {
   static constexpr int most_inputs = 8, most_steps = 96;
+  static constexpr Index tokens_of_team = 8;  // so the grid has an eighth as many points as there are rows
 
   struct Input {
     WideRows rows;
@@ -28,28 +29,45 @@ struct FusedMap {
   Output outputs[most_inputs];
   MapStep steps[most_steps];
   int output_count, step_count;
-  Index width;
+  Index length, width;
 
   template <class Team>
   TACET_INLINE void operator()(Team team, At at) const {
+    const Index end = lesser((at.t + 1) * tokens_of_team, length);
+    for (at.t *= tokens_of_team; at.t < end; at.t += Team::rows_at_once)
+      team.each(width, [&](auto columns) { run(team, columns, at); });
+  }
+
+  /// Each step is decoded once for several rows. Past the last token, that token is computed again.
+  template <class Team, class Columns>
+  TACET_INLINE void run(Team team, Columns c, const At& first) const {
     using N = typename Team::N;
-    team.each(width, [&](auto c) {
-      N values[most_steps];
-      for (int n = 0; n < step_count; ++n) {
-        const MapStep& step = steps[n];
-        const auto value = [&values](int place) { return [&values, place] { return values[place]; }; };
-        if (step.op == Op::input) {
-          values[n] = c.load(team.row(inputs[step.a].rows, at), inputs[step.a].step);
-        } else if (step.op == Op::number) {
-          values[n] = N(static_cast<typename Team::Real>(step.number));
-        } else {
-          with_tensor_function<N>(step.op, [&](auto f) {
-            values[n] = call_with(f, value(step.a), value(step.b), value(step.c));
-          });
-        }
+    constexpr int together = Team::rows_at_once;
+    const auto each_row = [&](const WideRows& rows, auto visit) {
+      auto* row = team.row(rows, first);
+      for (int r = 0; r < together; ++r) visit(r, row + lesser(r, length - 1 - first.t) * rows.t_stride);
+    };
+    N values[most_steps][together];
+    for (int n = 0; n < step_count; ++n) {
+      const MapStep step = steps[n];
+      if (step.op == Op::input) {
+        const Input input = inputs[step.a];
+        each_row(input.rows, [&](int r, const auto* row) { values[n][r] = c.load(row, input.step); });
+      } else if (step.op == Op::number) {
+        for (N& value : values[n]) value = N(static_cast<typename Team::Real>(step.number));
+      } else {
+        with_tensor_function<N>(step.op, [&](auto f) {
+          for (int r = 0; r < together; ++r) {
+            const auto operand = [&](int place) { return [&, place] { return values[place][r]; }; };
+            values[n][r] = call_with(f, operand(step.a), operand(step.b), operand(step.c));
+          }
+        });
       }
-      for (int n = 0; n < output_count; ++n) c.store(team.row(outputs[n].rows, at), values[outputs[n].value]);
-    });
+    }
+    for (int n = 0; n < output_count; ++n) {
+      const Output output = outputs[n];
+      each_row(output.rows, [&](int r, auto* row) { c.store(row, values[output.value][r]); });
+    }
   }
 };
 

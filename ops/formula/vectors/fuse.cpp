@@ -50,9 +50,11 @@ void run_program(FusedMap program, const std::vector<Tensor>& inputs, const std:
   for (std::size_t n = 0; n < inputs.size(); ++n)
     program.inputs[n] = {rows(inputs[n]), inputs[n].size(3) > 1 ? 1 : 0};
   for (std::size_t n = 0; n < outputs.size(); ++n) program.outputs[n].rows = rows(outputs[n]);
+  program.length = outputs[0].size(2);
   program.width = outputs[0].size(3);
   kernels::Grid grid = grid_of(outputs[0]);
-  grid.work *= program.step_count;
+  grid.t = kernels::ceil_div(grid.t, FusedMap::tokens_of_team);
+  grid.work *= FusedMap::tokens_of_team * program.step_count;
   launch(outputs[0].device(), outputs[0].dtype(), grid, program);
 }
 
