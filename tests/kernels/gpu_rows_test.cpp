@@ -114,11 +114,11 @@ TEST_CASE("Filters, rotations and XSA match the CPU", "[gpu][gpu_rows]") {
 
 TEST_CASE("A fused run of elementwise steps matches the CPU", "[gpu][gpu_rows]") {
   compare_wide_widths([](Bench& bench, Index width) {
-    const Shape4 shape{2, 2, 3, width};
+    const Shape4 shape{2, 2, 11, width};
     // x · sigmoid(g), and where(x > 0.25, that, w), with one g for a whole row and one w for both sequences
     bench.run(k::FusedMap{.inputs = {{bench.wide_data(shape), 1},
-                                     {bench.wide_data({2, 2, 3, 1}), 0},
-                                     {bench.wide_data({1, 2, 3, width}), 1}},
+                                     {bench.wide_data({2, 2, 11, 1}), 0},
+                                     {bench.wide_data({1, 2, 11, width}), 1}},
                           .outputs = {{bench.wide_output("gated", shape), 4},
                                       {bench.wide_output("chosen", shape), 7}},
                           .steps = {{k::Op::input, 0},
@@ -131,8 +131,9 @@ TEST_CASE("A fused run of elementwise steps matches the CPU", "[gpu][gpu_rows]")
                                     {k::Op::where, 6, 4, 2}},
                           .output_count = 2,
                           .step_count = 8,
+                          .length = 11,
                           .width = width},
-              {2, 2, 3});
+              {2, 2, 2});  // a whole team of tokens, and part of one
   });
 }
 
