@@ -15,4 +15,13 @@ void check_commas(const std::string& flag, const std::string& list, bool seldom_
 /// Throws, naming the flag, if the text is not one.
 Index whole_number(const std::string& flag, const std::string& text);
 
+/// The value of --shard: a process's part of some numbered pieces of work.
+struct Shard {
+  Index index = 0, count = 1;
+
+  /// From I/N.
+  static Shard named(const std::string& text);
+  bool has(Index piece) const { return piece % count == index; }
+};
+
 }  // namespace tacet::apps

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/lab/compare/display.h"
-#include "apps/lab/compare/verdicts.h"
 
 namespace tacet::testing::statistics {
 namespace {

@@ -4,6 +4,9 @@
 
 #include <sys/types.h>
 
+#include <deque>
+#include <functional>
+
 #include "apps/cli/command.h"
 
 namespace tacet::apps {
@@ -48,5 +51,16 @@ class Child {
 
 /// `tacet WORDS`, quoted so that it can be pasted into a shell.
 std::string shell_command(const Words& words);
+
+/// One command for a child process.
+struct Errand {
+  double seconds;                // expected
+  std::function<Words()> begin;  // called when its turn comes; it returns the command
+  std::function<void(Child&, double seconds)> end;
+};
+
+/// Runs the errands in order, `slots` at a time, and shows the progress. An `end` may change `waiting`.
+/// Returns false if it was interrupted.
+bool run_side_by_side(std::deque<Errand>& waiting, Index slots);
 
 }  // namespace tacet::apps

@@ -2,10 +2,8 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
-#include "apps/lab/compare/measure.h"
 #include "apps/lab/compare/report.h"
-#include "apps/lab/compare/schedule.h"
-#include "apps/lab/compare/summary.h"
+#include "apps/lab/compare/trials.h"
 #include "apps/report/json_files.h"
 #include "nn/data/corpus.h"
 #include "nn/train/presets.h"

@@ -1,18 +1,16 @@
 // A comparison: every variant, at every setting, on every seed.
-//   plan.cpp     checks the request and lists its trials
-//   builds.cpp   checks those that another build of the program trained
-//   schedule.cpp trains those that are not yet done, and records how each ended
-//   measure.cpp  evaluates the finished ones at other lengths
-//   summary.cpp  turns the records into rows, and verdicts.cpp judges those
-//   display.cpp  shows them as text and CSV, and report.cpp as a page
+//   plan.h     checks the request and lists its trials
+//   trials.h   trains those that are not yet done, measures them, and turns their outcomes into rows
+//   outcome.h  says how a trial ended, and checks those that another build of the program trained
+//   display.h  shows the rows as text and CSV, and report.h as a page
 #pragma once
 
 #include <functional>
 #include <map>
 
+#include "apps/cli/flag_values.h"
 #include "apps/cli/train_flags.h"
 #include "apps/lab/compare/child.h"
-#include "apps/lab/compare/shard.h"
 
 namespace tacet::apps {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/lab/compare/verdicts.h"
+#include "apps/lab/compare/statistics.h"
 #include "apps/report/csv.h"
 #include "apps/report/table.h"
 #include "engine/check.h"

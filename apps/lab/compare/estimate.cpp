@@ -1,9 +1,8 @@
-#include "apps/lab/compare/estimate.h"
-
 #include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/train_plan.h"
+#include "apps/lab/compare/trials.h"
 #include "apps/lab/tasks/task.h"
 #include "engine/context.h"
 #include "engine/device.h"

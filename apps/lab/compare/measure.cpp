@@ -1,10 +1,10 @@
-#include "apps/lab/compare/measure.h"
-
+// Losses that are measured on the finished runs of a comparison, so that asking for one trains nothing again.
 #include <cmath>
 
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
 #include "apps/lab/compare/outcome.h"
+#include "apps/lab/compare/trials.h"
 #include "apps/lab/tokens/positions.h"
 #include "apps/report/json_files.h"
 #include "nn/models/causality.h"

@@ -1,13 +1,10 @@
-#include "apps/lab/compare/schedule.h"
-
 #include <algorithm>
 #include <filesystem>
 
 #include "apps/cli/progress.h"
-#include "apps/lab/compare/builds.h"
-#include "apps/lab/compare/estimate.h"
+#include "apps/lab/compare/child.h"
 #include "apps/lab/compare/outcome.h"
-#include "apps/lab/compare/side_by_side.h"
+#include "apps/lab/compare/trials.h"
 #include "apps/report/json_files.h"
 #include "engine/device.h"
 #include "nn/runs/run_folder.h"

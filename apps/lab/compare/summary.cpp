@@ -1,5 +1,3 @@
-#include "apps/lab/compare/summary.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,7 +7,7 @@
 
 #include "apps/lab/compare/outcome.h"
 #include "apps/lab/compare/statistics.h"
-#include "apps/lab/compare/verdicts.h"
+#include "apps/lab/compare/trials.h"
 #include "engine/check.h"
 
 namespace tacet::apps {

@@ -6,7 +6,7 @@
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/report.h"
-#include "apps/lab/compare/verdicts.h"
+#include "apps/lab/compare/statistics.h"
 #include "apps/report/json_files.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
