@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/check/first_use.h"
-#include "apps/check/timing.h"
 #include "apps/check/workloads.h"
 #include "apps/cli/command.h"
 #include "apps/report/table.h"

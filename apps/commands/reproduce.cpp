@@ -1,5 +1,4 @@
 // `tacet reproduce`: a paper's claims, ours beside the published figure.
-#include "apps/lab/reproduce/league.h"
 #include "apps/lab/reproduce/study.h"
 #include "engine/check.h"
 

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
-#include "apps/cli/new_run_folder.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/tasks/task.h"
@@ -21,6 +21,45 @@
 
 namespace tacet::apps {
 namespace {
+
+/// False if something of that name exists.
+bool make_new_folder(const std::string& path) {
+  std::error_code error;
+  const bool made = std::filesystem::create_directory(path, error);
+  require(!error || error == std::errc::file_exists,
+          "cannot make '{}' for the run: {}; name another folder with --out", path, error.message());
+  return made;
+}
+
+/// Where a run is saved when no --out names a folder: the first of runs/train-1, runs/train-2, … that does
+/// not exist. Making it is what claims it, so commands that start together get one each. Under a launcher
+/// every rank must construct one, and all get the same path.
+class NewRunFolder {
+ public:
+  NewRunFolder() {
+    const bool writes = this_rank() == 0;
+    made_parent_ = writes && make_new_folder(parent);
+    for (Index number = 1; !any_rank(made_folder_); ++number) {
+      path_ = fmt::format("{}/train-{}", parent, number);
+      made_folder_ = writes && make_new_folder(path_);
+    }
+  }
+  /// Removes what it made, if nothing was saved there.
+  ~NewRunFolder() {
+    std::error_code not_empty;
+    if (made_folder_) std::filesystem::remove(path_, not_empty);
+    if (made_parent_) std::filesystem::remove(parent, not_empty);
+  }
+  NewRunFolder(const NewRunFolder&) = delete;
+  NewRunFolder& operator=(const NewRunFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  static constexpr const char* parent = "runs";
+  std::string path_;
+  bool made_folder_ = false, made_parent_ = false;
+};
 
 /// The result's numbers, for people.
 std::string result_table(const Json& result) {

@@ -7,6 +7,7 @@
 
 #include "apps/report/page.h"
 #include "apps/report/table.h"
+#include "engine/random.h"
 
 namespace tacet::apps {
 namespace {
@@ -24,6 +25,14 @@ constexpr std::string_view canvas_style =
     ".plot .dashed{stroke-dasharray:5 3}.plot .zero{stroke-width:1}.plot .unseen{opacity:.13}"
     ".plot .c0{color:#0072b2}.plot .c1{color:#e69f00}.plot .c2{color:#009e73}.plot .c3{color:#d55e00}"
     ".plot .c4{color:#cc79a7}.plot .c5{color:#56b4e9}.plot .c6{color:#8c8c8c}";
+
+constexpr std::size_t series_colours = 7;
+constexpr std::size_t grey_series = 6;
+
+/// The class that gives the n-th series its colour.
+std::string series_colour(std::size_t n) {
+  return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
+}
 
 /// 1, 2 or 5 times a power of ten, so that about five fit in `span`.
 double round_tick_step(double span) {
@@ -67,10 +76,6 @@ std::string Canvas::svg(std::string_view title, double width, double height) con
       R"(<rect width="100%" height="100%" class="paper"/><text x="8" y="18" class="title">{2}</text>{4}</svg>)"
       "\n",
       std::max(width, 1.25 * label_width(title) + 16), height, escape_markup(title), canvas_style, body_);
-}
-
-std::string series_colour(std::size_t n) {
-  return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
 }
 
 double label_width(std::string_view text) { return 6.8 * static_cast<double>(text_columns(text)); }
@@ -118,6 +123,18 @@ std::vector<double> Axis::ticks() const {
     }
   }
   return ticks;
+}
+
+const std::string& Palette::colour_of(const std::string& name) {
+  if (colours_.contains(name)) return colours_.at(name);
+  const std::size_t round = colours_.size() / series_colours * series_colours;
+  const std::size_t wanted = name == "sm" ? grey_series : Random(0).fork(name).word() % grey_series;
+  std::string colour;
+  for (std::size_t turn = 0; turn < series_colours; ++turn) {
+    colour = series_colour(round + (wanted + turn) % series_colours);
+    if (std::ranges::none_of(colours_, [&](const auto& taken) { return taken.second == colour; })) break;
+  }
+  return colours_[name] = colour;
 }
 
 }  // namespace tacet::apps

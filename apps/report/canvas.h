@@ -31,11 +31,6 @@ class Canvas {
   std::string body_;
 };
 
-inline constexpr std::size_t series_colours = 7;
-inline constexpr std::size_t grey_series = 6;
-
-/// The class that gives the n-th series its colour.
-std::string series_colour(std::size_t n);
 /// Roughly, in pixels.
 double label_width(std::string_view text);
 double widest_label(const std::vector<std::string>& labels);

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "apps/report/canvas.h"
-#include "apps/report/csv.h"
+#include "apps/report/table.h"
 
 namespace tacet::apps {
 namespace {

@@ -1,3 +1,4 @@
+// Rows of cells, as aligned text or as CSV.
 #pragma once
 
 #include <string>
@@ -12,5 +13,12 @@ std::size_t text_columns(std::string_view text);
 /// Rows of cells as aligned text. A column is right-aligned if every cell below the first starts like a
 /// number.
 std::string format_table(const std::vector<std::vector<std::string>>& rows, const std::string& indent = "");
+
+/// Rows of cells as comma-separated text. A cell that a spreadsheet would run as a formula gets a leading
+/// apostrophe; numbers stay as they are.
+std::string format_csv(const std::vector<std::vector<std::string>>& rows);
+
+/// Seven digits, or nothing for a value that is not finite.
+std::string csv_number(double value);
 
 }  // namespace tacet::apps

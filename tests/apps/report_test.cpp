@@ -5,10 +5,10 @@
 #include <set>
 
 #include "apps/report/canvas.h"
-#include "apps/report/csv.h"
 #include "apps/report/heat_map.h"
 #include "apps/report/page.h"
 #include "apps/report/plot.h"
+#include "apps/report/table.h"
 #include "tests/support/temp_folder.h"
 
 namespace tacet::testing::report {

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/lab/compare/statistics.h"
-#include "apps/report/csv.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/models/model_config.h"

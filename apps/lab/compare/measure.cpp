@@ -5,7 +5,7 @@
 #include "apps/cli/progress.h"
 #include "apps/lab/compare/outcome.h"
 #include "apps/lab/compare/trials.h"
-#include "apps/lab/tokens/positions.h"
+#include "apps/lab/token_losses.h"
 #include "apps/report/json_files.h"
 #include "nn/models/causality.h"
 #include "nn/runs/run.h"

@@ -1,12 +1,12 @@
 #include "apps/lab/reproduce/study.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "apps/check/first_use.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/compare/report.h"
-#include "apps/lab/compare/statistics.h"
 #include "apps/report/json_files.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -34,6 +34,26 @@ bool has_learned(const Json& row, const Json& result) {
 }
 
 }  // namespace
+
+double seed_mean(const BySeed& values) { return values.empty() ? NAN : Interval::of(values_of(values)).mean; }
+
+Evidence is_lower(const BySeed& a, const BySeed& b, Metric::Scale scale) {
+  const BySeed differences = paired_differences(a, b);
+  const double p = differences.size() < 2 ? 1 : p_value(values_of(differences), scale);
+  return {seed_mean(differences) < 0, p, differences.size()};
+}
+
+Evidence is_no_higher(const BySeed& a, BySeed b, double margin) {
+  for (auto& entry : b) entry.second += margin;
+  return is_lower(a, b);
+}
+
+Evidence both(const Evidence& a, const Evidence& b) {
+  const bool a_decides = a.holds == b.holds ? a.p > b.p : !a.holds;
+  Evidence evidence = a_decides ? a : b;
+  evidence.pairs = std::min(a.pairs, b.pairs);
+  return evidence;
+}
 
 BySeed seeds_of(const Json& result, const std::string& label, const std::string& metric) {
   const Json& row = row_labelled(result, label);

@@ -2,15 +2,34 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-
 #include <set>
 #include <variant>
+
 #include "apps/lab/compare/comparison.h"
-#include "apps/lab/reproduce/evidence.h"
+#include "apps/lab/compare/statistics.h"
 #include "apps/report/page.h"
 #include "apps/report/plot.h"
 
 namespace tacet::apps {
+
+/// What some measurements say about a claim. They are paired and tested as in `compare`.
+struct Evidence {
+  bool holds;               // going by the means
+  std::optional<double> p;  // of a claim about a difference, before any correction
+  std::size_t pairs = 0;    // the seeds that this p rests on
+};
+
+double seed_mean(const BySeed& values);
+
+/// For a claim of a figure, which needs no test.
+inline Evidence holds_if(bool holds) { return {holds}; }
+/// Whether a is below b, seed by seed.
+Evidence is_lower(const BySeed& a, const BySeed& b, Metric::Scale scale = Metric::Scale::other);
+/// Whether a is above b by less than `margin`.
+Evidence is_no_higher(const BySeed& a, BySeed b, double margin);
+/// For a claim with two parts. If only one part fails, that part decides. Otherwise the one with the higher p
+/// does.
+Evidence both(const Evidence& a, const Evidence& b);
 
 /// The published figure of a claim that is our own.
 inline constexpr const char* not_in_paper = "not in the paper";
@@ -118,5 +137,18 @@ void reproduce_oattention(Study& study);
 void reproduce_fourierqk(Study& study);
 /// Our own question: does silence tell anything that the output's confidence does not?
 void reproduce_silence(Study& study);
+
+/// The league: every attention that Tacet has, on one text, each at a rate of its own.
+struct LeagueOptions {
+  Repeated attention;  // in the place of all; `sm` always comes first
+  std::optional<std::string> shard;
+  std::optional<Index> jobs;
+
+  std::vector<Flag> flags();
+};
+
+/// Trains this shard's variants, and reports on all that have finished. Prints the table, and returns what
+/// `compare` would, with each row's `lr`.
+Json run_league(const StudyOptions& study, const LeagueOptions& league, const Context& context);
 
 }  // namespace tacet::apps
