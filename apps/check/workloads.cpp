@@ -1,9 +1,9 @@
 #include "apps/check/workloads.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 
+#include "apps/cli/progress.h"
 #include "engine/device.h"
 #include "engine/graph.h"
 #include "nn/layers/rounded_weights.h"
@@ -68,10 +68,10 @@ double median_of_rounds(std::vector<double> values) {
 double time_one_round(Device device, const Work& work) {
   const int calls = device == Device::cuda ? 10 : 1;
   synchronize(device);
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   for (int call = 0; call < calls; ++call) work();
   synchronize(device);
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() / calls;
+  return 1000 * watch.seconds() / calls;
 }
 
 }  // namespace

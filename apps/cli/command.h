@@ -15,6 +15,15 @@
 namespace tacet::apps {
 
 using Json = nlohmann::ordered_json;
+using Words = std::vector<std::string>;
+
+/// Lists of words or of flags, one after the other.
+template <class Item>
+std::vector<Item> joined(std::initializer_list<std::vector<Item>> lists) {
+  std::vector<Item> all;
+  for (const std::vector<Item>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
 
 /// The values of a flag that may be given several times.
 struct Repeated {

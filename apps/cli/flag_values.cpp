@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 
 #include "engine/check.h"
@@ -12,12 +11,10 @@ namespace {
 
 template <class Number>
 Number parse_number(const std::string& flag, const std::string& text) {
-  Number value{};
-  const auto read = std::from_chars(text.data(), text.data() + text.size(), value);
-  require(read.ec == std::errc() && read.ptr == text.data() + text.size() &&
-              std::isfinite(static_cast<double>(value)),
-          "{} needs a {}, not '{}'", flag, std::is_integral_v<Number> ? "whole number" : "number", text);
-  return value;
+  const std::optional<Number> value = number_in<Number>(text);
+  require(value && std::isfinite(static_cast<double>(*value)), "{} needs a {}, not '{}'", flag,
+          std::is_integral_v<Number> ? "whole number" : "number", text);
+  return value.value_or(0);
 }
 
 void read_flag(const Flag& flag, const std::string& text, std::string& value) {
@@ -51,27 +48,20 @@ void read_flag(const Flag& flag, const std::string& text, Repeated& all) {
   all.values.push_back(text);
 }
 
-template <class Value>
-void read_each_use(const Flag& flag, const std::vector<std::string>& texts, Value& value) {
-  if (std::is_same_v<Value, Repeated> || std::is_same_v<Value, std::vector<std::string>>) {
-    value = {};
-    for (const std::string& text : texts) read_flag(flag, text, value);
-    return;
-  }
-  read_flag(flag, texts.back(), value);
-  if (std::count(texts.begin(), texts.end(), texts.back()) < std::ssize(texts))
-    warn_unless_refused(
-        fmt::format("{} is given more than once; the last, '{}', counts", flag.name, texts.back()));
-}
-
 }  // namespace
 
 void store_values(const Flag& flag, const std::vector<std::string>& texts) {
   const auto store = [&]<class Value>(Value* value) {
     if constexpr (std::is_same_v<Value, bool>) {
       *value = true;
+    } else if constexpr (std::is_same_v<Value, Repeated> || std::is_same_v<Value, Words>) {
+      *value = {};
+      for (const std::string& text : texts) read_flag(flag, text, *value);
     } else {
-      read_each_use(flag, texts, *value);
+      read_flag(flag, texts.back(), *value);
+      if (std::ranges::count(texts, texts.back()) < std::ssize(texts))
+        warn_unless_refused(
+            fmt::format("{} is given more than once; the last, '{}', counts", flag.name, texts.back()));
     }
   };
   std::visit(store, flag.value);
@@ -102,11 +92,7 @@ void check_commas(const std::string& flag, const std::string& list, bool seldom_
 /// Slurm's arrays usually count from 0 and GNU parallel from 1, so share N is share 0.
 Shard Shard::named(const std::string& text) {
   std::vector<Index> numbers;
-  for (const std::string& piece : split(text, '/')) {
-    Index& number = numbers.emplace_back(-1);
-    const char* end = piece.data() + piece.size();
-    if (std::from_chars(piece.data(), end, number).ptr != end) number = -1;
-  }
+  for (const std::string& piece : split(text, '/')) numbers.push_back(number_in<Index>(piece).value_or(-1));
   require(numbers.size() == 2 && numbers[0] >= 0 && numbers[0] <= numbers[1] && numbers[1] >= 1,
           "--shard needs I/N with I from 0 to N−1, or from 1 to N, as in 2/4; not '{}'", text);
   return {numbers[0] % numbers[1], numbers[1]};

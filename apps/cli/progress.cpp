@@ -37,14 +37,10 @@ Progress::Progress(std::string label, Index total, Index done)
     : label_(std::move(label)), total_(total), first_(done), on_terminal_(can_redraw_a_line()) {}
 
 void Progress::update(Index done, const std::string& detail) {
-  const Clock::time_point now = Clock::now();
-  const auto since = [now](Clock::time_point then) {
-    return std::chrono::duration<double>(now - then).count();
-  };
-  if (done <= first_ || done > total_ || since(shown_) < (on_terminal_ ? 0.1 : 5.0)) return;
-  shown_ = now;
+  if (done <= first_ || done > total_ || since_shown_.seconds() < (on_terminal_ ? 0.1 : 5.0)) return;
+  since_shown_ = {};
   const double left =
-      since(started_) * static_cast<double>(total_ - done) / static_cast<double>(done - first_);
+      since_start_.seconds() * static_cast<double>(total_ - done) / static_cast<double>(done - first_);
   const std::string words = fmt::format("{}/{}  {}{}{} left", done, total_, detail,
                                         detail.empty() ? "" : "  ", format_duration(left));
   show_waiting_warnings();

@@ -10,6 +10,16 @@ namespace tacet::apps {
 /// "42s", "3m 05s", "2h 10m"
 std::string format_duration(double seconds);
 
+/// Runs from when it is made.
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point started_ = Clock::now();
+};
+
 /// Progress on standard error: a bar with the time left on a terminal, and a plain line now and then
 /// elsewhere.
 class Progress {
@@ -26,12 +36,10 @@ class Progress {
   void clear();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::string label_;
   Index total_, first_;
   bool on_terminal_, showing_ = false;
-  Clock::time_point started_ = Clock::now(), shown_ = started_;
+  Stopwatch since_start_, since_shown_;
 };
 
 }  // namespace tacet::apps

@@ -57,18 +57,16 @@ std::vector<Flag> TrainFlags::reading_flags() {
 }
 
 std::vector<Flag> TrainFlags::data_flags() {
-  std::vector<Flag> all{
+  const std::vector<Flag> paths{
       {"--data", &data,
        "Text, .jsonl, .gz, .zst, a token file (.bin), a folder of them, or - for standard input; several are "
        "joined (the built-in text)"},
       {"--valid", &valid, "The validation split (a folder's validation files, or else the last tenth)"},
       {"--test", &test, "The test split (a folder's test files)"}};
-  for (const Flag& flag : reading_flags()) all.push_back(flag);
-  return all;
+  return joined({paths, reading_flags()});
 }
 
 std::vector<Flag> TrainFlags::flags() {
-  std::vector<Flag> all = data_flags();
   const std::vector<Flag> of_training{
       {"--documents",
        &documents,
@@ -95,10 +93,7 @@ std::vector<Flag> TrainFlags::flags() {
       {"--accumulate", &accumulate, "Take each batch in this many parts, to save memory (1)"},
       {"--eval-every", &eval_every, "Steps between validations (250; 1200 for wiki)"},
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};
-  for (const Flag& flag : of_training) all.push_back(flag);
-  for (const Flag& flag : model_flags()) all.push_back(flag);
-  for (const Flag& flag : task_flags()) all.push_back(flag);
-  return all;
+  return joined({data_flags(), of_training, model_flags(), task_flags()});
 }
 
 std::vector<Flag> TrainFlags::task_flags() {

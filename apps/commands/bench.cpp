@@ -3,7 +3,7 @@
 
 #include "apps/check/first_use.h"
 #include "apps/check/workloads.h"
-#include "apps/cli/command.h"
+#include "apps/cli/flag_values.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "engine/device.h"
@@ -14,22 +14,20 @@ namespace {
 
 /// A name from tests/peers/peer_bench.py, or B,H,T,D.
 TrialSizes read_bench_shape(const std::string& text) {
-  const std::map<std::string, std::string> named{{"paper", "64,4,256,16"},   {"paper1k", "16,4,1024,16"},
-                                                 {"char", "64,6,256,64"},    {"gpt2", "16,12,1024,64"},
-                                                 {"long64", "4,16,4096,64"}, {"long128", "2,16,8192,128"},
-                                                 {"cpu", "4,4,1024,64"}};
+  struct NamedShape {
+    std::string name, sizes;
+  };
+  const std::vector<NamedShape> named{{"char", "64,6,256,64"},    {"cpu", "4,4,1024,64"},
+                                      {"gpt2", "16,12,1024,64"},  {"long128", "2,16,8192,128"},
+                                      {"long64", "4,16,4096,64"}, {"paper", "64,4,256,16"},
+                                      {"paper1k", "16,4,1024,16"}};
+  const NamedShape* found = find_entry(named, text);
   std::vector<Index> sizes;
-  for (const std::string& piece : split(named.contains(text) ? named.at(text) : text, ',')) {
-    const bool whole =
-        !piece.empty() && piece.size() < 9 && piece.find_first_not_of("0123456789") == piece.npos;
-    sizes.push_back(whole ? std::stoll(piece) : 0);
-  }
-  std::vector<std::string> names;
-  names.reserve(named.size());
-  for (const auto& entry : named) names.push_back(entry.first);
-  require(sizes.size() == 4 && std::count(sizes.begin(), sizes.end(), 0) == 0,
+  for (const std::string& piece : split(found != nullptr ? found->sizes : text, ','))
+    sizes.push_back(number_in<Index>(piece).value_or(0));
+  require(sizes.size() == 4 && std::ranges::min(sizes) > 0 && std::ranges::max(sizes) < 100'000'000,
           "--shape cannot be '{}'; give B,H,T,D as four whole numbers above 0, or one of {}", text,
-          listed(names));
+          listed(names_of(named)));
   return {sizes[0], sizes[1], sizes[1], sizes[2], sizes[2], sizes[3]};
 }
 

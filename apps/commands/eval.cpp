@@ -32,28 +32,24 @@ Tensor rounded_to_int8(const Tensor& x) {
 class EvalCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    std::vector<Flag> all = run_.flags();
-    all.push_back(
-        {"--data", &reading_.data,
-         "A file, a pipe, or a folder's validation files; several are joined (the run's validation text)"});
-    for (const Flag& flag : reading_.reading_flags()) all.push_back(flag);
-    all.insert(
-        all.end(),
-        {{"--documents",
-          &documents_,
-          "Whether attention runs on from one document into the next (as trained)",
-          {"joined", "separate"}},
-         {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
-         {"--window", &window_,
-          "Replaces every layer's window: drops the keys this many places away or more (as trained; 0: "
-          "none)"},
-         {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
-         {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"},
-         {"--per-token", &per_token_,
-          "Write a CSV with each token's loss and entropy, and every head's mass"},
-         {"--calibration", &calibration_,
-          "Ask whether the heads' masses foretell a wrong token better than the output does"}});
-    return all;
+    const Flag data{
+        "--data", &reading_.data,
+        "A file, a pipe, or a folder's validation files; several are joined (the run's validation text)"};
+    const std::vector<Flag> own{
+        {"--documents",
+         &documents_,
+         "Whether attention runs on from one document into the next (as trained)",
+         {"joined", "separate"}},
+        {"--length", &lengths_, "Tokens in a window; a list gives a row for each (as trained)"},
+        {"--window", &window_,
+         "Replaces every layer's window: drops the keys this many places away or more (as trained; 0: "
+         "none)"},
+        {"--int8", &int8_, "Round each token's input to the linear layers to 8 bits"},
+        {"--gap", &gap_, "Also give the loss on shuffled text less the ordinary loss"},
+        {"--per-token", &per_token_, "Write a CSV with each token's loss and entropy, and every head's mass"},
+        {"--calibration", &calibration_,
+         "Ask whether the heads' masses foretell a wrong token better than the output does"}};
+    return joined({run_.flags(), {data}, reading_.reading_flags(), own});
   }
 
   Json run(const Context& context) override {

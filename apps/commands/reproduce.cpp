@@ -26,13 +26,11 @@ const std::vector<PaperEntry>& paper_entries() {
 class ReproduceCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    std::vector<Flag> all{
+    const std::vector<Flag> own{
         {"PAPER", &paper_, "Whose claims to test; silence and league are studies of our own",
          names_of(paper_entries())},
         {"--full", &options_.full, "The paper's own sizes: hours on a GPU, and days on a CPU"}};
-    for (const Flag& flag : options_.flags("runs/PAPER")) all.push_back(flag);
-    for (const Flag& flag : league_.flags()) all.push_back(flag);
-    return all;
+    return joined({own, options_.flags("runs/PAPER"), league_.flags()});
   }
 
   Json run(const Context& context) override {

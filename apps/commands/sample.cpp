@@ -29,15 +29,13 @@ Json rows_json(const Tensor& matrix) {
 class SampleCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    std::vector<Flag> all = run_.flags();
-    all.insert(
-        all.end(),
-        {{"--prompt", &prompt_, "The text to continue (a line break)"},
-         {"--tokens", &tokens_, "How many tokens to add (500)"},
-         {"--temperature", &sampling_.temperature, "Lower is tamer; 0 takes the likeliest token (1)"},
-         {"--top-k", &sampling_.top_k, "Draw only from this many of the likeliest tokens (all)"},
-         {"--top-p", &sampling_.top_p, "Draw only from the likeliest, up to this total probability (1)"}});
-    return all;
+    const std::vector<Flag> own{
+        {"--prompt", &prompt_, "The text to continue (a line break)"},
+        {"--tokens", &tokens_, "How many tokens to add (500)"},
+        {"--temperature", &sampling_.temperature, "Lower is tamer; 0 takes the likeliest token (1)"},
+        {"--top-k", &sampling_.top_k, "Draw only from this many of the likeliest tokens (all)"},
+        {"--top-p", &sampling_.top_p, "Draw only from the likeliest, up to this total probability (1)"}};
+    return joined({run_.flags(), own});
   }
 
   Json run(const Context& context) override {

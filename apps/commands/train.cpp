@@ -1,6 +1,5 @@
 // `tacet train`: one model, on a text or a task.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -115,14 +114,13 @@ class TrainingDisplay {
 class TrainCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    std::vector<Flag> all{
+    const std::vector<Flag> own{
         {"--attention", &attention_, "A variant, or one for each layer joined by /; see `tacet list` (sm)"},
         {"--out", &out_, "The folder that receives the run (a new one under runs/)"},
         {"--resume", &resume_, "Continue the run in --out from its last save"},
         {"--force", &force_, "Replace the run in --out"},
         {"--stop-after", &stop_after_, "Halt at this step, keeping the schedule of --steps"}};
-    for (const Flag& flag : train_.flags()) all.push_back(flag);
-    return all;
+    return joined({own, train_.flags()});
   }
 
   Json run(const Context& context) override {
@@ -132,13 +130,13 @@ class TrainCommand final : public Command {
     require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
     require(train_.dtype != "bf16" || context.device == Device::cuda,
             "--dtype bf16 needs a GPU; use f32 on the CPU");
-    const auto started = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     TrainPlan plan = make_plan(context);
     reset_peak_memory(plan.config.device);
     const Interruption interruption;
     Json result = plan.config.is_task() ? train_on_task(plan.config) : train_on_text(plan);
     if (this_rank() != 0) return {};
-    result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    result["seconds"] = watch.seconds();
     const std::string& out = out_.value();
     result["out"] = out;
     if (result["finished"] == false)

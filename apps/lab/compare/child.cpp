@@ -7,7 +7,6 @@
 #include <array>
 #include <cctype>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <list>
 #include <nlohmann/json.hpp>
@@ -34,12 +33,9 @@ Words lines_starting_with(const std::string& text, const std::string& start) {
 struct RunningErrand {
   Errand errand;
   Child child;
-  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  Stopwatch watch;
 
   explicit RunningErrand(const Errand& errand) : errand(errand), child(errand.begin()) {}
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  }
 };
 
 }  // namespace
@@ -61,9 +57,7 @@ std::string Child::Capture::text() const {
 }
 
 Child::Child(const Words& words) {
-  Words line{"tacet"};
-  line.insert(line.end(), words.begin(), words.end());
-  line.emplace_back("--json");
+  Words line = joined<std::string>({{"tacet"}, words, {"--json"}});
   std::vector<char*> pointers;
   for (std::string& word : line) pointers.push_back(word.data());
   pointers.push_back(nullptr);
@@ -143,12 +137,13 @@ bool run_side_by_side(std::deque<Errand>& waiting, Index slots) {
     running.remove_if([&](RunningErrand& each) {
       if (!each.child.has_ended()) return false;
       progress.clear();
-      each.errand.end(each.child, each.seconds());
+      each.errand.end(each.child, each.watch.seconds());
       ended += each.errand.seconds;
       return true;
     });
     double done = ended;
-    for (const RunningErrand& each : running) done += std::min(each.seconds(), 0.9 * each.errand.seconds);
+    for (const RunningErrand& each : running)
+      done += std::min(each.watch.seconds(), 0.9 * each.errand.seconds);
     const auto percent = static_cast<Index>(100 * done / expected);
     if (percent != std::exchange(shown, percent)) progress.update(percent);
   }

@@ -11,8 +11,6 @@
 
 namespace tacet::apps {
 
-using Words = std::vector<std::string>;
-
 class Child {
  public:
   /// Starts `tacet WORDS --json`. It is asked to stop if this process dies.

@@ -49,9 +49,7 @@ std::string setting_text(const Setting& setting) {
 }
 
 Words Comparison::words(const Context& context) const {
-  Words all{"compare"};
-  for (const std::string& word : definition_words(defined_texts())) all.push_back(word);
-  for (const std::string& word : flag_words(train)) all.push_back(word);
+  Words all = joined<std::string>({{"compare"}, definition_words(defined_texts()), flag_words(train)});
   for (const Sweep& sweep : sweeps) {
     Words values;
     for (const Setting& value : sweep.values) values.push_back(setting_text(value));

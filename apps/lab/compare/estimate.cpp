@@ -1,6 +1,6 @@
-#include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/compare/trials.h"
 #include "apps/lab/tasks/task.h"
@@ -11,24 +11,18 @@ namespace tacet::apps {
 namespace {
 
 /// Is told of steps as they end. The first are slow while memory is found, so it goes by the latest.
-class StepWatch {
- public:
-  void steps_done(Index done) {
-    const auto now = std::chrono::steady_clock::now();
-    const double lap = std::chrono::duration<double>(now - last_).count();
-    seconds_ = lap / static_cast<double>(done - done_);
-    last_ = now;
-    done_ = done;
-    total_ += lap;
-    ++laps_;
-  }
-  bool has_seen_enough() const { return laps_ >= 4 || total_ > (laps_ > 1 ? 0.1 : 2); }
-  double seconds_a_step() const { return seconds_; }
+struct StepWatch {
+  Stopwatch total, lap;
+  Index laps = 0, steps = 0;
+  double seconds_a_step = 0;
 
- private:
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
-  Index done_ = 0, laps_ = 0;
-  double seconds_ = 0, total_ = 0;
+  void steps_done(Index done) {
+    seconds_a_step = lap.seconds() / static_cast<double>(done - steps);
+    lap = {};
+    steps = done;
+    ++laps;
+  }
+  bool has_seen_enough() const { return laps >= 4 || (laps > 0 && total.seconds() > (laps > 1 ? 0.1 : 2)); }
 };
 
 double trial_seconds(const PlannedRow& row, const Context& context) {
@@ -52,7 +46,7 @@ double trial_seconds(const PlannedRow& row, const Context& context) {
     testing =
         (validations * corpus.valid.size() + corpus.test.size()) / (3 * recipe.batch * recipe.model.length);
   }
-  return watch.seconds_a_step() * static_cast<double>(recipe.optimiser.steps + testing);
+  return watch.seconds_a_step * static_cast<double>(recipe.optimiser.steps + testing);
 }
 
 }  // namespace

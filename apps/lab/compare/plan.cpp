@@ -176,8 +176,7 @@ std::map<std::string, internal::RunConfig> stored_trials(const std::string& out)
 }
 
 Words TrialJob::train_words(Device device, Index threads, const std::string& out, const char* mode) const {
-  Words words = flag_words(row->train);
-  words.insert(words.begin(), "train");
+  Words words = joined<std::string>({{"train"}, flag_words(row->train)});
   words.insert(words.end(), {"--attention", row->attention, "--seed", std::to_string(trial->seed), "--device",
                              to_string(device), "--threads", std::to_string(threads), "--out", out, mode});
   for (const std::string& word : definition_words(row->config.recipe.model.formulas)) words.push_back(word);

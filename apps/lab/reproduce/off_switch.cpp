@@ -170,8 +170,8 @@ void speed_claims(Study& study) {
   study.limit(
       "Speed is measured against Tacet's own unfused attention, on this machine; the paper used eager "
       "PyTorch on a GPU.");
-  const auto bench = [&](Words words, const Words& more) {
-    words.insert(words.end(), more.begin(), more.end());
+  const auto bench = [&](const Words& what, const Words& more) {
+    Words words = joined({what, more});
     if (!study.full()) words.insert(words.end(), {"--rounds", study.quick() ? "1" : "3"});
     return study.run(words);
   };

@@ -100,13 +100,12 @@ Json judge_claims(const std::vector<Claim>& claims) {
 }
 
 std::vector<Flag> StudyOptions::flags(const std::string& usual_out) {
-  std::vector<Flag> all = text.data_flags();
-  all.insert(all.end(),
-             {{"--out", &out, fmt::format("The folder for the runs and the report ({})", usual_out)},
-              {"--steps", &steps, "Train everything for this many steps"},
-              {"--seeds", &seeds, "Run every comparison on this many seeds"},
-              {"--quick", &quick, "A few steps on one seed: it shows that all runs, and proves nothing"}});
-  return all;
+  const std::vector<Flag> own{
+      {"--out", &out, fmt::format("The folder for the runs and the report ({})", usual_out)},
+      {"--steps", &steps, "Train everything for this many steps"},
+      {"--seeds", &seeds, "Run every comparison on this many seeds"},
+      {"--quick", &quick, "A few steps on one seed: it shows that all runs, and proves nothing"}};
+  return joined({text.data_flags(), own});
 }
 
 Study::Study(StudyOptions options, const Context& context) : options_(std::move(options)), context_(context) {

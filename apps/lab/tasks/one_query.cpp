@@ -31,9 +31,8 @@ void require_fits_one_query(const RunConfig& config) {
 }
 
 Metrics one_query_metrics(const Metrics& more) {
-  Metrics all{accuracy_metric(), {"dead_rows", Metric::Better::lower, Metric::Scale::share}, {"tau"}};
-  all.insert(all.end(), more.begin(), more.end());
-  return all;
+  const Metric dead_rows{"dead_rows", Metric::Better::lower, Metric::Scale::share};
+  return joined<Metric>({{accuracy_metric(), dead_rows, {"tau"}}, more});
 }
 
 std::string decoy_metric(double noise) { return fmt::format("decoy_{:g}", noise); }
