@@ -35,7 +35,7 @@ struct Repeated {
 /// One argument of a command, and the variable that receives it. The parser itself is slow to compile, so
 /// commands only describe their arguments, and command_line.cpp alone includes it.
 struct Flag {
-  /// "--steps" for an option; "RUN" for a positional argument, which is required unless it is an optional.
+  /// "--steps" for an option; "RUN" for a positional argument, which is required.
   std::string name;
   /// A bool is a switch. A vector takes a comma-separated list. Of a flag that is given twice the last
   /// counts, unless it is Repeated or a list of names.

@@ -28,24 +28,20 @@ std::string value_hint(const Flag& flag) {
 }
 
 void declare_flag(CLI::App& app, const Flag& flag) {
-  const auto declare = [&]<class Value>(Value* value) {
-    if constexpr (std::is_same_v<Value, bool>) {
-      app.add_flag_callback(
-          flag.name, [value] { *value = true; }, flag.help);
-    } else {
-      const auto store = [flag](const CLI::results_t& texts) {
-        store_values(flag, texts);
-        return true;
-      };
-      const bool optional = flag.name[0] == '-' || requires { value->has_value(); };
-      app.add_option(flag.name, store, flag.help)
-          ->type_name(value_hint(flag))
-          ->required(!optional)
-          ->multi_option_policy(flag.name[0] == '-' ? CLI::MultiOptionPolicy::TakeAll
-                                                    : CLI::MultiOptionPolicy::TakeLast);
-    }
+  if (std::holds_alternative<bool*>(flag.value)) {
+    app.add_flag_callback(
+        flag.name, [flag] { store_values(flag, {}); }, flag.help);
+    return;
+  }
+  const auto store = [flag](const CLI::results_t& texts) {
+    store_values(flag, texts);
+    return true;
   };
-  std::visit(declare, flag.value);
+  const bool is_named = flag.name[0] == '-';
+  app.add_option(flag.name, store, flag.help)
+      ->type_name(value_hint(flag))
+      ->required(!is_named)
+      ->multi_option_policy(is_named ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
 }
 
 struct CommonFlags {
@@ -120,11 +116,10 @@ void parse_and_run(const std::vector<std::string>& arguments) {
   CommonFlags common;
   for (const Flag& flag : common.flags()) declare_flag(app, flag);
   std::map<std::string, std::unique_ptr<Command>> made;
-  std::vector<std::string> names;
+  const Words names = names_of(commands());
   for (const CommandEntry& entry : commands()) {
     CLI::App& sub =
         *app.add_subcommand(entry.name, entry.summary)->footer(std::string("Example:\n  ") + entry.example);
-    names.emplace_back(entry.name);
     for (const Flag& flag : (made[entry.name] = entry.make())->flags()) declare_flag(sub, flag);
     for (const Flag& flag : common.flags()) declare_flag(sub, flag);
   }
@@ -154,8 +149,8 @@ void parse_and_run(const std::vector<std::string>& arguments) {
 
 int report_failure(const std::exception& error, int status) {
   std::string line = error.what();
-  std::replace_if(
-      line.begin(), line.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+  std::ranges::replace(line, '\n', ' ');
+  std::ranges::replace(line, '\r', ' ');
   drop_waiting_warnings();
   note("tacet: " + line);
   if (const auto* mistake = dynamic_cast<const FormulaError*>(&error)) note(mistake->excerpt());

@@ -73,43 +73,33 @@ std::string result_table(const Json& result) {
   return format_table(rows);
 }
 
-/// What the user sees while a model trains. Each warning comes once.
-class TrainingDisplay {
- public:
-  TrainingDisplay(const Transformer& model, Index steps)
-      : model_(model), progress_("step", steps, model.steps_trained()) {
-    if (model.config().causal && reads_future(model)) warn_of_leak();
-  }
-
-  void steps_taken(Index step, double loss, double tokens_per_s) {
-    progress_.update(step, fmt::format("loss {:.3f}  {:.0f} tokens/s", loss, tokens_per_s));
-  }
-
-  void validated(const Validation& found) {
-    progress_.clear();
+/// Shows the progress and each validation. Each warning comes once.
+TrainingResult train_in_view(Training& training, const internal::RunFolder* folder, Index steps,
+                             std::optional<Index> stop_after, TrainingHooks hooks) {
+  const Transformer& model = training.model();
+  Progress progress("step", std::min(steps, stop_after.value_or(steps)), model.steps_trained());
+  bool leak_named = model.config().causal && reads_future(model);
+  if (leak_named) warn(future_warning(model));
+  std::set<Index> dead_named;
+  hooks.after_steps = [&](Index step, double loss, double tokens_per_s) {
+    progress.update(step, fmt::format("loss {:.3f}  {:.0f} tokens/s", loss, tokens_per_s));
+  };
+  hooks.after_validation = [&](const Validation& found) {
+    progress.clear();
     const std::optional<double> hidden = found.hidden_future_loss;
     note(fmt::format("step {}: valid_loss {:.4f}{}", found.step, found.loss,
                      hidden ? fmt::format(", but hidden_future_loss {:.4f}", *hidden) : ""));
-    if (hidden) warn_of_leak();
+    if (hidden && !std::exchange(leak_named, true)) warn(future_warning(model));
     for (const Index layer : found.dead_layers) {
-      if (!dead_.insert(layer).second) continue;
+      if (!dead_named.insert(layer).second) continue;
       warn(fmt::format(
           "all rows of layer {} are dead, so its attention no longer learns; start τ lower or let p "
           "rise slowly, with the options `start` and `warm`, as in pn_fir_tau:start=-1:warm=1200",
           layer));
     }
-  }
-
- private:
-  void warn_of_leak() {
-    if (!std::exchange(leak_named_, true)) warn(future_warning(model_));
-  }
-
-  const Transformer& model_;
-  Progress progress_;
-  bool leak_named_ = false;
-  std::set<Index> dead_;
-};
+  };
+  return training.run(folder, stop_after, hooks);
+}
 
 class TrainCommand final : public Command {
  public:
@@ -214,7 +204,7 @@ class TrainCommand final : public Command {
   }
 
   TrainingResult train(Training& training, const TrainPlan& plan, const internal::RunFolder* folder) const {
-    TrainingHooks hooks{
+    const TrainingHooks hooks{
         .interrupted = Interruption::requested,
         .validates_start = !plan.config.from.empty() && training.model().steps_trained() == 0};
     if (this_rank() != 0) return training.run(nullptr, stop_after_, hooks);
@@ -227,12 +217,7 @@ class TrainCommand final : public Command {
                      describe(model.device())));
     note(plan.corpus.contents);
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
-    TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
-    hooks.after_steps = [&](Index step, double loss, double speed) {
-      display.steps_taken(step, loss, speed);
-    };
-    hooks.after_validation = [&](const Validation& found) { display.validated(found); };
-    return training.run(folder, stop_after_, hooks);
+    return train_in_view(training, folder, steps, stop_after_, hooks);
   }
 
   /// `text_metrics` declares these numbers.

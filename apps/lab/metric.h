@@ -42,17 +42,14 @@ inline Metrics text_metrics() {
       loss_metric("start_valid_loss"),
       loss_metric("best_valid_loss",
                   "the validation loss of each run's best weights, in nats a token. That text also chose "
-                  "those weights; "
-                  "a test split would not have"),
+                  "those weights; a test split would not have"),
       loss_metric("test_loss", "the test loss, in nats a token, of the weights that were best on validation"),
       loss_metric("hidden_future_loss",
                   "the validation loss of each run's last weights with the future hidden, since some variant "
-                  "reads it "
-                  "and its valid_loss is not real"),
+                  "reads it and its valid_loss is not real"),
       loss_metric("test_hidden_future_loss",
                   "the test loss of each run's best weights with the future hidden, since some variant reads "
-                  "it and its "
-                  "test_loss is not real")};
+                  "it and its test_loss is not real")};
 }
 
 }  // namespace tacet::apps

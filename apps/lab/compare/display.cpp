@@ -165,8 +165,7 @@ std::string comparison_basis(const Json& result) {
   }
   return basis +
          " Differences are taken seed by seed, and ± is their 95% interval for one row alone. A verdict asks "
-         "more: "
-         "p under 0.05 after Holm's correction for all the rows of its table.";
+         "more: p under 0.05 after Holm's correction for all the rows of its table.";
 }
 
 Words comparison_notes(const Json& result) {

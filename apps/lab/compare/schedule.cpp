@@ -48,53 +48,34 @@ bool read_other_inputs(const TrialJob& job) {
 }
 
 /// Writes the outcome of each trial that ends, and remembers why others have none.
-class Recorder {
- public:
-  Recorder(std::size_t jobs, std::string hardware) : jobs_(jobs), hardware_(std::move(hardware)) {}
+struct Recorder {
+  std::string hardware;
+  Words failures;
+  bool inputs_changed = false;
 
-  void record(const TrialJob& job, Child& child, double seconds) {
+  /// Returns how the trial ended, in words.
+  std::string record(const TrialJob& job, Child& child, double seconds) {
     Json outcome;
     std::string ending = "done in " + format_duration(seconds);
     try {
       const Json metrics = child.result();
-      outcome = {{"metrics", metrics}, {"warnings", child.warnings()}, {"hardware", hardware_}};
+      outcome = {{"metrics", metrics}, {"warnings", child.warnings()}, {"hardware", hardware}};
     } catch (const std::exception& failure) {
       ending = failure.what();
       if (internal::path_exists(divergence_file(job))) outcome = {{"diverged", ending}};
     }
     if (read_other_inputs(job)) {
-      ending =
-          "it read another text, or another --from run, than the comparison began with, so it does not count";
-      inputs_changed_ = true;
-    } else if (outcome.is_null()) {
-      failures_.push_back(ending);
+      inputs_changed = true;
+      return "it read another text, or another --from run, than the comparison began with, so it does not "
+             "count";
+    }
+    if (outcome.is_null()) {
+      failures.push_back(ending);
     } else {
       write_json(job.trial->outcome_file(), outcome);
     }
-    note(fmt::format("[{}/{}] {}, seed {}: {}", ++ended_, jobs_, job.row->label, job.trial->seed, ending));
+    return ending;
   }
-
-  bool inputs_changed() const { return inputs_changed_; }
-
-  Trouble trouble(bool interrupted) const {
-    if (interrupted)
-      return {
-          fmt::format("interrupted after {} of {} runs; the same command continues from here", ended_, jobs_),
-          true};
-    if (inputs_changed_)
-      return {
-          "the text or the --from run changed during the comparison, and the runs that read the new one "
-          "were discarded; put it back to go on, or run the command again to start over with it"};
-    if (failures_.empty()) return {};
-    return {fmt::format("{} of {} runs failed, the first with: {}; the same command tries them again",
-                        failures_.size(), jobs_, failures_[0])};
-  }
-
- private:
-  std::size_t jobs_, ended_ = 0;
-  std::string hardware_;
-  Words failures_;
-  bool inputs_changed_ = false;
 };
 
 }  // namespace
@@ -116,7 +97,8 @@ Trouble train_trials(const Comparison& comparison, const std::vector<PlannedRow>
   claim_report_folder(comparison.out);
   announce(jobs, skipped, slots);
 
-  Recorder recorder(jobs.size(), fmt::format("{} ({} for each run)", describe(context.device), threads_each));
+  Recorder recorder{fmt::format("{} ({} for each run)", describe(context.device), threads_each)};
+  std::size_t ended = 0;
   std::deque<Errand> waiting;
   for (const TrialJob& job : jobs) {
     const auto begin = [&] {
@@ -127,12 +109,24 @@ Trouble train_trials(const Comparison& comparison, const std::vector<PlannedRow>
                              comparison.force ? "--force" : "--resume");
     };
     const auto end = [&](Child& child, double seconds) {
-      recorder.record(job, child, seconds);
-      if (recorder.inputs_changed()) waiting.clear();  // those would read the wrong files too
+      const std::string ending = recorder.record(job, child, seconds);
+      note(fmt::format("[{}/{}] {}, seed {}: {}", ++ended, jobs.size(), job.row->label, job.trial->seed,
+                       ending));
+      if (recorder.inputs_changed) waiting.clear();  // those would read the wrong files too
     };
     waiting.push_back({job.seconds, begin, end});
   }
-  return recorder.trouble(!run_side_by_side(waiting, slots));
+  if (!run_side_by_side(waiting, slots))
+    return {fmt::format("interrupted after {} of {} runs; the same command continues from here", ended,
+                        jobs.size()),
+            true};
+  if (recorder.inputs_changed)
+    return {
+        "the text or the --from run changed during the comparison, and the runs that read the new one "
+        "were discarded; put it back to go on, or run the command again to start over with it"};
+  if (recorder.failures.empty()) return {};
+  return {fmt::format("{} of {} runs failed, the first with: {}; the same command tries them again",
+                      recorder.failures.size(), jobs.size(), recorder.failures[0])};
 }
 
 }  // namespace tacet::apps
