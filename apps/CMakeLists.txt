@@ -2,7 +2,7 @@
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER app_sources EXCLUDE REGEX "apps/(main\\.cpp|examples/)")
 add_library(tacet_apps STATIC ${app_sources})
-target_link_libraries(tacet_apps PUBLIC tacet fmt::fmt nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11 tacet::boost_math)
+target_link_libraries(tacet_apps PUBLIC tacet fmt::fmt nlohmann_json::nlohmann_json tacet::eigen PRIVATE CLI11::CLI11 tacet::boost_math)
 set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_DEFINITIONS TACET_VERSION="${PROJECT_VERSION}")
 tacet_build_quickly(tacet_apps BY_LAYER FILES 26 OPTIMISE ${apps_optimisation})
 

@@ -1,14 +1,14 @@
 // The system that `track` follows: a noisy spiral in the plane, and the Kalman filter that knows its law.
 #pragma once
 
-#include <array>
+#include <Eigen/Core>
 
 #include "engine/random.h"
 #include "nn/runs/run_config.h"
 
 namespace tacet::apps {
 
-using Point = std::array<double, 2>;
+using Point = Eigen::Vector2d;
 
 /// dx = A·x·dt + noise with A = [[0.9, −2], [1, −1.1]], by Euler steps of 0.01; every tenth state is
 /// measured.

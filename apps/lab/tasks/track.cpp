@@ -81,7 +81,7 @@ struct SpiralBatch {
 std::vector<Point> points_of(const Tensor& batch, Index n) {
   const std::vector<double> values = slice(batch, 0, n, 1).values();
   std::vector<Point> points;
-  for (std::size_t i = 0; i < values.size(); i += 2) points.push_back({values[i], values[i + 1]});
+  for (std::size_t i = 0; i < values.size(); i += 2) points.emplace_back(values[i], values[i + 1]);
   return points;
 }
 
