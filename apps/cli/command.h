@@ -67,14 +67,6 @@ class Command {
   virtual Json run(const Context& context) = 0;
 };
 
-struct CommandEntry {
-  const char *name, *summary, *example;
-  std::unique_ptr<Command> (*make)();
-};
-
-/// In the order of --help.
-const std::vector<CommandEntry>& commands();
-
 /// For when even building a message might fail.
 inline constexpr const char* out_of_memory_line =
     "tacet: out of memory on the CPU; try a smaller batch or model, fewer threads (OMP_NUM_THREADS), or a "

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "apps/report/page.h"
 #include "apps/report/table.h"
@@ -32,20 +31,6 @@ constexpr std::size_t grey_series = 6;
 /// The class that gives the n-th series its colour.
 std::string series_colour(std::size_t n) {
   return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
-}
-
-/// 1, 2 or 5 times a power of ten, so that about five fit in `span`.
-double round_tick_step(double span) {
-  const double unit = std::pow(10.0, std::floor(std::log10(span / 5))), ratio = span / 5 / unit;
-  return unit * (ratio < 1.5 ? 1 : ratio < 3.5 ? 2 : ratio < 7.5 ? 5 : 10);
-}
-
-std::vector<double> even_ticks(double low, double high) {
-  const double step = round_tick_step(high - low), first = std::ceil(low / step);
-  std::vector<double> ticks;
-  // Adding 0 turns −0 into 0.
-  for (int i = 0; i < 12 && (first + i) * step <= high; ++i) ticks.push_back((first + i) * step + 0.0);
-  return ticks;
 }
 
 }  // namespace
@@ -84,45 +69,6 @@ double widest_label(const std::vector<std::string>& labels) {
   double widest = 0;
   for (const std::string& label : labels) widest = std::max(widest, label_width(label));
   return widest;
-}
-
-Axis::Axis(const std::vector<double>& values, bool logarithmic, double from, double to)
-    : logarithmic_(logarithmic), from_(from), to_(to) {
-  std::vector<double> shown;
-  for (const double value : values) {
-    if (can_show(value)) shown.push_back(scaled(value));
-  }
-  if (shown.empty()) return;
-  low_ = *std::min_element(shown.begin(), shown.end());
-  high_ = *std::max_element(shown.begin(), shown.end());
-  const double size = std::max(std::abs(low_), std::abs(high_));
-  const double margin = high_ - low_ > 1e-6 * size ? 0.04 * (high_ - low_) : std::max(0.05 * size, 0.01);
-  low_ -= margin;
-  high_ += margin;
-}
-
-bool Axis::can_show(double value) const { return std::isfinite(value) && (!logarithmic_ || value > 0); }
-
-double Axis::scaled(double value) const { return logarithmic_ ? std::log10(std::max(value, 1e-300)) : value; }
-
-double Axis::operator()(double value) const {
-  return from_ + (to_ - from_) * std::clamp((scaled(value) - low_) / (high_ - low_), 0.0, 1.0);
-}
-
-std::vector<double> Axis::ticks() const {
-  if (!logarithmic_) return even_ticks(low_, high_);
-  const double decades = high_ - low_;
-  if (decades < 1) return even_ticks(std::pow(10.0, low_), std::pow(10.0, high_));
-  std::vector<double> ticks;
-  const int stride = static_cast<int>(std::ceil(decades / 7));
-  for (int power = static_cast<int>(std::floor(low_)); power <= high_; power += stride) {
-    for (const double factor : {1, 2, 5}) {
-      const double place = power + std::log10(factor);
-      if (place >= low_ && place <= high_ && (factor == 1 || decades < 3))
-        ticks.push_back(factor * std::pow(10.0, power));
-    }
-  }
-  return ticks;
 }
 
 const std::string& Palette::colour_of(const std::string& name) {

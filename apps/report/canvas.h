@@ -1,4 +1,4 @@
-// What the plots draw with: SVG shapes, and axes that turn values into pixels.
+// What the plots draw with: SVG shapes.
 #pragma once
 
 #include <string>
@@ -34,23 +34,5 @@ class Canvas {
 /// Roughly, in pixels.
 double label_width(std::string_view text);
 double widest_label(const std::vector<std::string>& labels);
-
-/// Spans the values that it is given, between the pixels `from` and `to`.
-class Axis {
- public:
-  Axis(const std::vector<double>& values, bool logarithmic, double from, double to);
-
-  bool can_show(double value) const;
-  /// A value beyond the axis lands on its end.
-  double operator()(double value) const;
-  /// Round numbers to label.
-  std::vector<double> ticks() const;
-
- private:
-  double scaled(double value) const;
-
-  bool logarithmic_;
-  double from_, to_, low_ = 0, high_ = 1;  // `low_` and `high_` are scaled
-};
 
 }  // namespace tacet::apps

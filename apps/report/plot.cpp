@@ -13,6 +13,69 @@ namespace {
 
 constexpr double plot_width = 560, plot_right = plot_width - 16;
 
+/// 1, 2 or 5 times a power of ten, so that about five fit in `span`.
+double round_tick_step(double span) {
+  const double unit = std::pow(10.0, std::floor(std::log10(span / 5))), ratio = span / 5 / unit;
+  return unit * (ratio < 1.5 ? 1 : ratio < 3.5 ? 2 : ratio < 7.5 ? 5 : 10);
+}
+
+std::vector<double> even_ticks(double low, double high) {
+  const double step = round_tick_step(high - low), first = std::ceil(low / step);
+  std::vector<double> ticks;
+  // Adding 0 turns −0 into 0.
+  for (int i = 0; i < 12 && (first + i) * step <= high; ++i) ticks.push_back((first + i) * step + 0.0);
+  return ticks;
+}
+
+/// Turns values into pixels. It spans the values that it is given, between the pixels `from` and `to`.
+class Axis {
+ public:
+  Axis(const std::vector<double>& values, bool logarithmic, double from, double to)
+      : logarithmic_(logarithmic), from_(from), to_(to) {
+    std::vector<double> shown;
+    for (const double value : values) {
+      if (can_show(value)) shown.push_back(scaled(value));
+    }
+    if (shown.empty()) return;
+    low_ = *std::min_element(shown.begin(), shown.end());
+    high_ = *std::max_element(shown.begin(), shown.end());
+    const double size = std::max(std::abs(low_), std::abs(high_));
+    const double margin = high_ - low_ > 1e-6 * size ? 0.04 * (high_ - low_) : std::max(0.05 * size, 0.01);
+    low_ -= margin;
+    high_ += margin;
+  }
+
+  bool can_show(double value) const { return std::isfinite(value) && (!logarithmic_ || value > 0); }
+
+  /// A value beyond the axis lands on its end.
+  double operator()(double value) const {
+    return from_ + (to_ - from_) * std::clamp((scaled(value) - low_) / (high_ - low_), 0.0, 1.0);
+  }
+
+  /// Round numbers to label.
+  std::vector<double> ticks() const {
+    if (!logarithmic_) return even_ticks(low_, high_);
+    const double decades = high_ - low_;
+    if (decades < 1) return even_ticks(std::pow(10.0, low_), std::pow(10.0, high_));
+    std::vector<double> ticks;
+    const int stride = static_cast<int>(std::ceil(decades / 7));
+    for (int power = static_cast<int>(std::floor(low_)); power <= high_; power += stride) {
+      for (const double factor : {1, 2, 5}) {
+        const double place = power + std::log10(factor);
+        if (place >= low_ && place <= high_ && (factor == 1 || decades < 3))
+          ticks.push_back(factor * std::pow(10.0, power));
+      }
+    }
+    return ticks;
+  }
+
+ private:
+  double scaled(double value) const { return logarithmic_ ? std::log10(std::max(value, 1e-300)) : value; }
+
+  bool logarithmic_;
+  double from_, to_, low_ = 0, high_ = 1;  // `low_` and `high_` are scaled
+};
+
 void draw_x_axis(Canvas& canvas, const Axis& x, const std::string& label, double left, double right,
                  double bottom) {
   for (const double tick : x.ticks()) {
@@ -46,16 +109,16 @@ void draw_series(Canvas& canvas, const Series& series, const Axis& x, const Axis
 Pixel draw_legend(Canvas& canvas, const std::vector<Series>& all, Palette& palette, double left, double top) {
   Pixel at{left, top};
   double right = left;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (all[i].name.empty()) continue;
-    const double room = 40 + label_width(all[i].name);
+  for (const Series& series : all) {
+    if (series.name.empty()) continue;
+    const double room = 40 + label_width(series.name);
     if (at.x > left && at.x + room > plot_width) at = {left, at.y + 18};
-    if (all[i].mark == Series::Mark::dots) {
-      canvas.dot({at.x + 9, at.y}, palette.colour_of(all[i].name));
+    if (series.mark == Series::Mark::dots) {
+      canvas.dot({at.x + 9, at.y}, palette.colour_of(series.name));
     } else {
-      canvas.path({at, {at.x + 18, at.y}}, "line " + palette.colour_of(all[i].name));
+      canvas.path({at, {at.x + 18, at.y}}, "line " + palette.colour_of(series.name));
     }
-    canvas.text({at.x + 24, at.y}, all[i].name);
+    canvas.text({at.x + 24, at.y}, series.name);
     at.x += room;
     right = std::max(right, at.x);
   }

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "apps/lab/tasks/mqar_data.h"
+#include "apps/lab/tasks/generators.h"
 #include "engine/check.h"
 #include "ops/tokens.h"
 #include "tests/support/small_training.h"

@@ -2,7 +2,6 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
-#include "apps/lab/compare/report.h"
 #include "apps/lab/compare/trials.h"
 #include "apps/report/json_files.h"
 #include "nn/data/corpus.h"

@@ -2,7 +2,7 @@
 //   plan.h     checks the request and lists its trials
 //   trials.h   trains those that are not yet done, measures them, and turns their outcomes into rows
 //   outcome.h  says how a trial ended, and checks those that another build of the program trained
-//   display.h  shows the rows as text and CSV, and report.h as a page
+//   display.h  shows the rows as text, as CSV and as a page
 #pragma once
 
 #include <functional>

@@ -1,7 +1,9 @@
-// The result of `run_comparison` in words and tables.
+// The result of `run_comparison` in words and tables (display.cpp), and as a page (report.cpp).
 #pragma once
 
-#include "apps/lab/compare/child.h"
+#include "apps/cli/command.h"
+#include "apps/report/page.h"
+#include "apps/report/plot.h"
 
 namespace tacet::apps {
 
@@ -39,5 +41,11 @@ std::string comparison_csv(const Json& result);
 
 /// Four decimals for a small number, and fewer for a large one.
 std::string format_figure(double value);
+
+/// The answer and the plot of the differences, then the main table; all else is folded away.
+void add_comparison(Page& page, const Json& result);
+
+/// A dot for each seed of these rows of the result.
+DotPlot seed_dots(const Json& result, const Json& rows, const std::string& metric);
 
 }  // namespace tacet::apps

@@ -1,5 +1,4 @@
-#include "apps/lab/compare/report.h"
-
+// The result of a comparison as a page.
 #include <algorithm>
 
 #include "apps/lab/compare/display.h"

@@ -2,7 +2,6 @@
 
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
-#include "apps/lab/compare/report.h"
 #include "apps/lab/reproduce/study.h"
 #include "apps/report/json_files.h"
 #include "apps/report/table.h"

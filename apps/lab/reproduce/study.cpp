@@ -6,7 +6,6 @@
 #include "apps/check/first_use.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
-#include "apps/lab/compare/report.h"
 #include "apps/report/json_files.h"
 #include "apps/report/table.h"
 #include "engine/check.h"

@@ -1,13 +1,14 @@
-// The data of the three tasks in which one query reads a sequence of tokens.
+// The data of the tasks that read tokens.
 #pragma once
 
 #include "engine/random.h"
+#include "nn/train/trainer.h"
 
 namespace tacet::apps {
 
 using TaskIds = std::vector<std::int32_t>;
 
-/// `tokens` is [count, length]; the rest have one entry, or one row, for each sequence.
+/// Sequences that one query reads. `tokens` is [count, length]; the rest have one entry or one row for each.
 struct Puzzles {
   Index count, length;
   TaskIds tokens, asked, answers;
@@ -29,5 +30,21 @@ Puzzles decoy_puzzles(Random& random, Index count);
 /// Three keys (0…7), each followed by 8 + its value, among filler that is 16 + one of those values. The asked
 /// key is among them with probability `answerable`.
 Puzzles abstain_puzzles(Random& random, Index count, double answerable);
+
+/// Multi-query associative recall (Arora et al., arXiv 2312.04927): pairs of a key and a value, and then each
+/// key again, at a distance that follows a power law.
+struct MqarSizes {
+  Index vocabulary, length, pairs;
+  double absent;  // the share of the asked keys that are replaced by ones that the sequence lacks
+
+  /// Throws, with advice, if the pairs do not fit.
+  void check() const;
+};
+
+/// The answer to an absent key, and the token at every place that holds nothing.
+inline constexpr std::int32_t mqar_nothing = 0;
+
+/// Keys are 1 … V/2 − 1 and values V/2 … V − 1. Only the places that ask a key have a target.
+Batch mqar_batch(const MqarSizes& sizes, Random& random, Index count);
 
 }  // namespace tacet::apps

@@ -1,6 +1,6 @@
 // `mqar`: the field's standard test of recall, through a whole transformer.
 #include "apps/lab/tasks/fit.h"
-#include "apps/lab/tasks/mqar_data.h"
+#include "apps/lab/tasks/generators.h"
 #include "engine/check.h"
 #include "nn/models/calibration.h"
 #include "nn/train/memory.h"
