@@ -212,7 +212,7 @@ int run_command_line(const std::vector<std::string>& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // a file over its size limit then fails as on a full disk, with a message
   fill_closed_streams();
   kernels::claim_blas();
-  const AdviceInFlags advice_in_flags;
+  advice() = advice_in_flags;
   try {
     parse_and_run(arguments);
     show_waiting_warnings();

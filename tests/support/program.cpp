@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "engine/advice.h"
 #include "tests/support/temp_folder.h"
 
 namespace tacet::testing {
@@ -62,7 +63,9 @@ Outcome run_tacet(std::vector<std::string> arguments) {
   {
     const WorkingFolder working(folder.path());  // so that runs/ is made there, and goes with it
     const Redirection out(stdout, folder / "out"), err(stderr, folder / "err");
+    const Advice of_library = advice();
     status = apps::run_command_line(arguments);
+    advice() = of_library;
   }
   return {status, folder.read("out"), folder.read("err")};
 }

@@ -16,21 +16,19 @@ void tracking_claims(Study& study) {
                 holds_if(seed_mean(seeds_of(result, name, "error_ratio")) <= 1.4));
   }
   const BySeed ours = seeds_of(result, afa, "error"), rotary = seeds_of(result, "sm_rope", "error");
-  study.claim("track: afa beats sm_rope", "yes", against(ours, rotary), is_lower(ours, rotary));
+  study.claim_lower("track: afa beats sm_rope", "yes", ours, rotary);
 }
 
 void outlier_claims(Study& study) {
   const std::string stem = "afa:output=predict:weight=";
   const Json result =
       study.compare("outliers", {stem + "student,gauss,none", {.task = "track", .outliers = 0.1}});
-  const BySeed robust = seeds_of(result, stem + "student", "error");
-  const auto claim_below = [&](const char* what, const BySeed& other) {
-    study.claim(fmt::format("outliers: student weights beat {}", what), "yes", against(robust, other),
-                is_lower(robust, other));
-  };
-  claim_below("gauss", seeds_of(result, stem + "gauss", "error"));
-  claim_below("none", seeds_of(result, stem + "none", "error"));
-  claim_below("the Kalman filter", seeds_of(result, stem + "student", "kalman_error"));
+  const auto error = [&](const char* weight) { return seeds_of(result, stem + weight, "error"); };
+  const BySeed robust = error("student");
+  study.claim_lower("outliers: student weights beat gauss", "yes", robust, error("gauss"));
+  study.claim_lower("outliers: student weights beat none", "yes", robust, error("none"));
+  study.claim_lower("outliers: student weights beat the Kalman filter", "yes", robust,
+                    seeds_of(result, stem + "student", "kalman_error"));
 }
 
 void length_claims(Study& study) {
@@ -50,9 +48,8 @@ void length_claims(Study& study) {
       against(perplexity(afa, 0), perplexity(rotary, 0)),
       is_no_higher(perplexity(afa, 0), perplexity(rotary, 0), 0.02 * seed_mean(perplexity(rotary, 0))),
       {"sm_rope"});
-  study.claim("text: better at 8 times that length", "37 against 202",
-              against(perplexity(afa, 3), perplexity(rotary, 3)),
-              is_lower(perplexity(afa, 3), perplexity(rotary, 3)));
+  study.claim_lower("text: better at 8 times that length", "37 against 202", perplexity(afa, 3),
+                    perplexity(rotary, 3));
 
   LinePlot plot{.title = fmt::format("Trained at length {}", length),
                 .x_label = "length",

@@ -14,13 +14,11 @@ std::string fourier_with(const std::string& option) { return "sm_fourier:" + opt
 void shape_claims(Study& study, const Json& result) {
   const auto loss = [&](const std::string& name) { return seeds_of(result, name, "valid_loss"); };
   const BySeed softmax = loss("sm"), fourier = loss(usual_fourier), morlet = loss("sm_morlet");
-  study.claim("sm_fourier has a lower loss than sm", "0.32 against 1.47", against(fourier, softmax),
-              is_lower(fourier, softmax));
+  study.claim_lower("sm_fourier has a lower loss than sm", "0.32 against 1.47", fourier, softmax);
   const double gain = seed_mean(softmax) - seed_mean(fourier);
   study.claim("it gains about a nat", "1.15", format_figure(gain), holds_if(gain > 0.9));
   const BySeed hidden = seeds_of(result, usual_fourier, "hidden_future_loss");
-  study.claim("the gain stays when the future is hidden", not_in_paper, against(hidden, softmax),
-              is_lower(hidden, softmax));
+  study.claim_lower("the gain stays when the future is hidden", not_in_paper, hidden, softmax);
 
   const BySeed dc = loss(fourier_with("shape=dc"));
   const BySeed nyquist = loss(fourier_with("shape=nyquist"));
@@ -28,7 +26,7 @@ void shape_claims(Study& study, const Json& result) {
   study.claim("shape=dc does harm", "2.02 against 1.47", against(dc, softmax), is_lower(softmax, dc));
   study.claim("shape=nyquist does harm", "1.81 against 1.47", against(nyquist, softmax),
               is_lower(softmax, nyquist));
-  study.claim("the hat beats the Gaussian", "yes", against(hat, fourier), is_lower(hat, fourier));
+  study.claim_lower("the hat beats the Gaussian", "yes", hat, fourier);
   const BySeed narrow = loss(fourier_with("band=0.5")), broad = loss(fourier_with("band=16"));
   study.claim("band=2 beats 0.5 and 16", "yes",
               against(fourier, narrow) + " and " + format_figure(seed_mean(broad)),

@@ -131,7 +131,7 @@ void language_claims(Study& study) {
     return values;
   };
   const auto claim_lower = [&](const char* what, const char* published, const BySeed& a, const BySeed& b) {
-    study.claim(what, published, against(a, b), is_lower(a, b), {"sm", ours});
+    study.claim_lower(what, published, a, b, {"sm", ours});
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
               perplexity("sm"));

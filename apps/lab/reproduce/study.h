@@ -98,6 +98,11 @@ class Study {
   /// fails.
   void claim(const std::string& what, const std::string& published, const std::string& ours,
              const Evidence& evidence, const Words& learners = {});
+  /// The commonest such claim: that `a` is below `b`.
+  void claim_lower(const std::string& what, const std::string& published, const BySeed& a, const BySeed& b,
+                   const Words& learners = {}) {
+    claim(what, published, against(a, b), is_lower(a, b), learners);
+  }
   /// About the code itself, such as its speed.
   void claim_of_code(const std::string& what, const std::string& published, const std::string& ours,
                      bool holds);

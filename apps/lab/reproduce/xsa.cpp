@@ -28,8 +28,8 @@ void gain_claims(Study& study, TrainFlags model, const std::string& base) {
   };
   for (const double length : {usual / 2, usual * 2}) {
     const BySeed with = loss(base + "_xsa", length), without = loss(base, length);
-    study.claim(fmt::format("{0}_xsa has a lower loss than {0} at length {1}", base, length),
-                "by thousandths", against(with, without), is_lower(with, without));
+    study.claim_lower(fmt::format("{0}_xsa has a lower loss than {0} at length {1}", base, length),
+                      "by thousandths", with, without);
   }
   study.claim(fmt::format("the gain over {} grows with length", base), "yes",
               against(gain(usual * 2), gain(usual / 2)), is_lower(gain(usual / 2), gain(usual * 2)));
