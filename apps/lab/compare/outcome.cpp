@@ -136,14 +136,14 @@ void supersede(const Comparison& comparison, const PlannedTrial& trial) {
   std::filesystem::rename(trial.folder, fmt::format("{}-{}", name, copy));
 }
 
-enum class Finding { reproduced, differs, unchecked };
+enum class BuildCheck { reproduced, differs, unchecked };
 
-void conclude(const Comparison& comparison, const SameBuild& group, Finding finding) {
+void conclude(const Comparison& comparison, const SameBuild& group, BuildCheck check) {
   std::filesystem::remove_all(repeat_folder(*group.jobs[0].trial));
   Words seeds;
   for (const TrialJob& job : group.jobs) {
     seeds.push_back(std::to_string(job.trial->seed));
-    if (finding == Finding::reproduced) {
+    if (check == BuildCheck::reproduced) {
       mark_as_of_this_build(*job.trial);
     } else {
       supersede(comparison, *job.trial);
@@ -152,7 +152,7 @@ void conclude(const Comparison& comparison, const SameBuild& group, Finding find
   constexpr std::array endings{"reproduced by this one", "not reproduced; moved to superseded/",
                                "not checked; moved to superseded/"};
   note(fmt::format("{}, seed {}: from another build, and {}", group.jobs[0].row->label, listed(seeds),
-                   endings.at(static_cast<std::size_t>(finding))));
+                   endings.at(static_cast<std::size_t>(check))));
 }
 
 }  // namespace
@@ -182,12 +182,12 @@ bool check_other_builds(const Comparison& comparison, const std::vector<TrialJob
     const std::vector<Repeat> repeats =
         comparison.force ? std::vector<Repeat>() : repeats_of(job, context.device, its_threads);
     group.repeats_left = repeats.size();
-    if (repeats.empty()) conclude(comparison, group, Finding::unchecked);
+    if (repeats.empty()) conclude(comparison, group, BuildCheck::unchecked);
     for (const Repeat& repeat : repeats) {
       const auto end = [&comparison, &group, repeat](Child& child, double) {
         group.agrees = group.agrees && gives_again(child, repeat.expected);
         if (--group.repeats_left == 0)
-          conclude(comparison, group, group.agrees ? Finding::reproduced : Finding::differs);
+          conclude(comparison, group, group.agrees ? BuildCheck::reproduced : BuildCheck::differs);
       };
       waiting.push_back({1, [repeat] { return repeat.command; }, end});
       repeated.push_back(job);
