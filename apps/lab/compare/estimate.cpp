@@ -1,3 +1,4 @@
+// How long the trials of a comparison will take, and how many fit side by side.
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/progress.h"

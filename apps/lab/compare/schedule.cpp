@@ -1,3 +1,4 @@
+// Trains the trials of a comparison side by side, and records how each ended.
 #include <algorithm>
 #include <filesystem>
 

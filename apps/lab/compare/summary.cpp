@@ -1,3 +1,4 @@
+// From the outcomes of the trials to the rows of a comparison.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,3 +1,4 @@
+// The league: every attention that Tacet has, on one text, each at a rate of its own.
 #include <algorithm>
 
 #include "apps/lab/compare/display.h"

@@ -143,7 +143,7 @@ void reproduce_fourierqk(Study& study);
 /// Our own question: does silence tell anything that the output's confidence does not?
 void reproduce_silence(Study& study);
 
-/// The league: every attention that Tacet has, on one text, each at a rate of its own.
+/// The flags that only the league takes.
 struct LeagueOptions {
   Repeated attention;  // in the place of all; `sm` always comes first
   std::optional<std::string> shard;
