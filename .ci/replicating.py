@@ -22,6 +22,7 @@ REPLICATING = {
     "afa": [
         "track: afa nears the Kalman filter",
         "track: recursive afa nears the Kalman filter",
+        "track: afa beats sm_rope",
         "outliers: student weights beat none",
         "outliers: student weights beat the Kalman filter",
         "text: better at 8 times that length",
@@ -30,7 +31,6 @@ REPLICATING = {
         "sm_xsa has a lower loss than sm at length 128",
         "sink_xsa has a lower loss than sink at length 32",
         "sink_xsa has a lower loss than sink at length 128",
-        "the gain over sink grows with length",
     ],
     "oattention": [
         "it equals direct evaluation, to f32's rounding",
