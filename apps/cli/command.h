@@ -15,6 +15,15 @@
 namespace tacet::apps {
 
 using Json = nlohmann::ordered_json;
+using Words = std::vector<std::string>;
+
+/// Lists of words or of flags, one after the other.
+template <class Item>
+std::vector<Item> joined(std::initializer_list<std::vector<Item>> lists) {
+  std::vector<Item> all;
+  for (const std::vector<Item>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
 
 /// The values of a flag that may be given several times.
 struct Repeated {
@@ -26,7 +35,7 @@ struct Repeated {
 /// One argument of a command, and the variable that receives it. The parser itself is slow to compile, so
 /// commands only describe their arguments, and command_line.cpp alone includes it.
 struct Flag {
-  /// "--steps" for an option; "RUN" for a positional argument, which is required unless it is an optional.
+  /// "--steps" for an option; "RUN" for a positional argument, which is required.
   std::string name;
   /// A bool is a switch. A vector takes a comma-separated list. Of a flag that is given twice the last
   /// counts, unless it is Repeated or a list of names.
@@ -57,14 +66,6 @@ class Command {
   /// Returns the object that --json prints, or null to print none. Throws Error for bad input.
   virtual Json run(const Context& context) = 0;
 };
-
-struct CommandEntry {
-  const char *name, *summary, *example;
-  std::unique_ptr<Command> (*make)();
-};
-
-/// In the order of --help.
-const std::vector<CommandEntry>& commands();
 
 /// For when even building a message might fail.
 inline constexpr const char* out_of_memory_line =

@@ -1,12 +1,11 @@
 // `tacet train`: one model, on a text or a task.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
-#include "apps/cli/new_run_folder.h"
 #include "apps/cli/progress.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/tasks/task.h"
@@ -22,6 +21,45 @@
 namespace tacet::apps {
 namespace {
 
+/// False if something of that name exists.
+bool make_new_folder(const std::string& path) {
+  std::error_code error;
+  const bool made = std::filesystem::create_directory(path, error);
+  require(!error || error == std::errc::file_exists,
+          "cannot make '{}' for the run: {}; name another folder with --out", path, error.message());
+  return made;
+}
+
+/// Where a run is saved when no --out names a folder: the first of runs/train-1, runs/train-2, … that does
+/// not exist. Making it is what claims it, so commands that start together get one each. Under a launcher
+/// every rank must construct one, and all get the same path.
+class NewRunFolder {
+ public:
+  NewRunFolder() {
+    const bool writes = this_rank() == 0;
+    made_parent_ = writes && make_new_folder(parent);
+    for (Index number = 1; !any_rank(made_folder_); ++number) {
+      path_ = fmt::format("{}/train-{}", parent, number);
+      made_folder_ = writes && make_new_folder(path_);
+    }
+  }
+  /// Removes what it made, if nothing was saved there.
+  ~NewRunFolder() {
+    std::error_code not_empty;
+    if (made_folder_) std::filesystem::remove(path_, not_empty);
+    if (made_parent_) std::filesystem::remove(parent, not_empty);
+  }
+  NewRunFolder(const NewRunFolder&) = delete;
+  NewRunFolder& operator=(const NewRunFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  static constexpr const char* parent = "runs";
+  std::string path_;
+  bool made_folder_ = false, made_parent_ = false;
+};
+
 /// The result's numbers, for people.
 std::string result_table(const Json& result) {
   std::vector<std::vector<std::string>> rows;
@@ -35,55 +73,44 @@ std::string result_table(const Json& result) {
   return format_table(rows);
 }
 
-/// What the user sees while a model trains. Each warning comes once.
-class TrainingDisplay {
- public:
-  TrainingDisplay(const Transformer& model, Index steps)
-      : model_(model), progress_("step", steps, model.steps_trained()) {
-    if (model.config().causal && reads_future(model)) warn_of_leak();
-  }
-
-  void steps_taken(Index step, double loss, double tokens_per_s) {
-    progress_.update(step, fmt::format("loss {:.3f}  {:.0f} tokens/s", loss, tokens_per_s));
-  }
-
-  void validated(const Validation& found) {
-    progress_.clear();
+/// Shows the progress and each validation. Each warning comes once.
+TrainingResult train_in_view(Training& training, const internal::RunFolder* folder, Index steps,
+                             std::optional<Index> stop_after, TrainingHooks hooks) {
+  const Transformer& model = training.model();
+  Progress progress("step", std::min(steps, stop_after.value_or(steps)), model.steps_trained());
+  bool leak_named = model.config().causal && reads_future(model);
+  if (leak_named) warn(future_warning(model));
+  std::set<Index> dead_named;
+  hooks.after_steps = [&](Index step, double loss, double tokens_per_s) {
+    progress.update(step, fmt::format("loss {:.3f}  {:.0f} tokens/s", loss, tokens_per_s));
+  };
+  hooks.after_validation = [&](const Validation& found) {
+    progress.clear();
     const std::optional<double> hidden = found.hidden_future_loss;
     note(fmt::format("step {}: valid_loss {:.4f}{}", found.step, found.loss,
                      hidden ? fmt::format(", but hidden_future_loss {:.4f}", *hidden) : ""));
-    if (hidden) warn_of_leak();
+    if (hidden && !std::exchange(leak_named, true)) warn(future_warning(model));
     for (const Index layer : found.dead_layers) {
-      if (!dead_.insert(layer).second) continue;
+      if (!dead_named.insert(layer).second) continue;
       warn(fmt::format(
           "all rows of layer {} are dead, so its attention no longer learns; start τ lower or let p "
           "rise slowly, with the options `start` and `warm`, as in pn_fir_tau:start=-1:warm=1200",
           layer));
     }
-  }
-
- private:
-  void warn_of_leak() {
-    if (!std::exchange(leak_named_, true)) warn(future_warning(model_));
-  }
-
-  const Transformer& model_;
-  Progress progress_;
-  bool leak_named_ = false;
-  std::set<Index> dead_;
-};
+  };
+  return training.run(folder, stop_after, hooks);
+}
 
 class TrainCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    std::vector<Flag> all{
+    const std::vector<Flag> own{
         {"--attention", &attention_, "A variant, or one for each layer joined by /; see `tacet list` (sm)"},
         {"--out", &out_, "The folder that receives the run (a new one under runs/)"},
         {"--resume", &resume_, "Continue the run in --out from its last save"},
         {"--force", &force_, "Replace the run in --out"},
         {"--stop-after", &stop_after_, "Halt at this step, keeping the schedule of --steps"}};
-    for (const Flag& flag : train_.flags()) all.push_back(flag);
-    return all;
+    return joined({own, train_.flags()});
   }
 
   Json run(const Context& context) override {
@@ -93,13 +120,13 @@ class TrainCommand final : public Command {
     require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
     require(train_.dtype != "bf16" || context.device == Device::cuda,
             "--dtype bf16 needs a GPU; use f32 on the CPU");
-    const auto started = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     TrainPlan plan = make_plan(context);
     reset_peak_memory(plan.config.device);
     const Interruption interruption;
     Json result = plan.config.is_task() ? train_on_task(plan.config) : train_on_text(plan);
     if (this_rank() != 0) return {};
-    result["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    result["seconds"] = watch.seconds();
     const std::string& out = out_.value();
     result["out"] = out;
     if (result["finished"] == false)
@@ -177,7 +204,7 @@ class TrainCommand final : public Command {
   }
 
   TrainingResult train(Training& training, const TrainPlan& plan, const internal::RunFolder* folder) const {
-    TrainingHooks hooks{
+    const TrainingHooks hooks{
         .interrupted = Interruption::requested,
         .validates_start = !plan.config.from.empty() && training.model().steps_trained() == 0};
     if (this_rank() != 0) return training.run(nullptr, stop_after_, hooks);
@@ -190,12 +217,7 @@ class TrainCommand final : public Command {
                      describe(model.device())));
     note(plan.corpus.contents);
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
-    TrainingDisplay display(model, std::min(steps, stop_after_.value_or(steps)));
-    hooks.after_steps = [&](Index step, double loss, double speed) {
-      display.steps_taken(step, loss, speed);
-    };
-    hooks.after_validation = [&](const Validation& found) { display.validated(found); };
-    return training.run(folder, stop_after_, hooks);
+    return train_in_view(training, folder, steps, stop_after_, hooks);
   }
 
   /// `text_metrics` declares these numbers.

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "apps/report/page.h"
 #include "apps/report/table.h"
+#include "engine/random.h"
 
 namespace tacet::apps {
 namespace {
@@ -25,18 +25,12 @@ constexpr std::string_view canvas_style =
     ".plot .c0{color:#0072b2}.plot .c1{color:#e69f00}.plot .c2{color:#009e73}.plot .c3{color:#d55e00}"
     ".plot .c4{color:#cc79a7}.plot .c5{color:#56b4e9}.plot .c6{color:#8c8c8c}";
 
-/// 1, 2 or 5 times a power of ten, so that about five fit in `span`.
-double round_tick_step(double span) {
-  const double unit = std::pow(10.0, std::floor(std::log10(span / 5))), ratio = span / 5 / unit;
-  return unit * (ratio < 1.5 ? 1 : ratio < 3.5 ? 2 : ratio < 7.5 ? 5 : 10);
-}
+constexpr std::size_t series_colours = 7;
+constexpr std::size_t grey_series = 6;
 
-std::vector<double> even_ticks(double low, double high) {
-  const double step = round_tick_step(high - low), first = std::ceil(low / step);
-  std::vector<double> ticks;
-  // Adding 0 turns −0 into 0.
-  for (int i = 0; i < 12 && (first + i) * step <= high; ++i) ticks.push_back((first + i) * step + 0.0);
-  return ticks;
+/// The class that gives the n-th series its colour.
+std::string series_colour(std::size_t n) {
+  return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
 }
 
 }  // namespace
@@ -69,10 +63,6 @@ std::string Canvas::svg(std::string_view title, double width, double height) con
       std::max(width, 1.25 * label_width(title) + 16), height, escape_markup(title), canvas_style, body_);
 }
 
-std::string series_colour(std::size_t n) {
-  return fmt::format("c{}{}", n % series_colours, n / series_colours % 2 == 1 ? " dashed" : "");
-}
-
 double label_width(std::string_view text) { return 6.8 * static_cast<double>(text_columns(text)); }
 
 double widest_label(const std::vector<std::string>& labels) {
@@ -81,43 +71,16 @@ double widest_label(const std::vector<std::string>& labels) {
   return widest;
 }
 
-Axis::Axis(const std::vector<double>& values, bool logarithmic, double from, double to)
-    : logarithmic_(logarithmic), from_(from), to_(to) {
-  std::vector<double> shown;
-  for (const double value : values) {
-    if (can_show(value)) shown.push_back(scaled(value));
+const std::string& Palette::colour_of(const std::string& name) {
+  if (colours_.contains(name)) return colours_.at(name);
+  const std::size_t round = colours_.size() / series_colours * series_colours;
+  const std::size_t wanted = name == "sm" ? grey_series : Random(0).fork(name).word() % grey_series;
+  std::string colour;
+  for (std::size_t turn = 0; turn < series_colours; ++turn) {
+    colour = series_colour(round + (wanted + turn) % series_colours);
+    if (std::ranges::none_of(colours_, [&](const auto& taken) { return taken.second == colour; })) break;
   }
-  if (shown.empty()) return;
-  low_ = *std::min_element(shown.begin(), shown.end());
-  high_ = *std::max_element(shown.begin(), shown.end());
-  const double size = std::max(std::abs(low_), std::abs(high_));
-  const double margin = high_ - low_ > 1e-6 * size ? 0.04 * (high_ - low_) : std::max(0.05 * size, 0.01);
-  low_ -= margin;
-  high_ += margin;
-}
-
-bool Axis::can_show(double value) const { return std::isfinite(value) && (!logarithmic_ || value > 0); }
-
-double Axis::scaled(double value) const { return logarithmic_ ? std::log10(std::max(value, 1e-300)) : value; }
-
-double Axis::operator()(double value) const {
-  return from_ + (to_ - from_) * std::clamp((scaled(value) - low_) / (high_ - low_), 0.0, 1.0);
-}
-
-std::vector<double> Axis::ticks() const {
-  if (!logarithmic_) return even_ticks(low_, high_);
-  const double decades = high_ - low_;
-  if (decades < 1) return even_ticks(std::pow(10.0, low_), std::pow(10.0, high_));
-  std::vector<double> ticks;
-  const int stride = static_cast<int>(std::ceil(decades / 7));
-  for (int power = static_cast<int>(std::floor(low_)); power <= high_; power += stride) {
-    for (const double factor : {1, 2, 5}) {
-      const double place = power + std::log10(factor);
-      if (place >= low_ && place <= high_ && (factor == 1 || decades < 3))
-        ticks.push_back(factor * std::pow(10.0, power));
-    }
-  }
-  return ticks;
+  return colours_[name] = colour;
 }
 
 }  // namespace tacet::apps

@@ -2,10 +2,7 @@
 
 #include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
-#include "apps/lab/compare/measure.h"
-#include "apps/lab/compare/report.h"
-#include "apps/lab/compare/schedule.h"
-#include "apps/lab/compare/summary.h"
+#include "apps/lab/compare/trials.h"
 #include "apps/report/json_files.h"
 #include "nn/data/corpus.h"
 #include "nn/train/presets.h"
@@ -51,9 +48,7 @@ std::string setting_text(const Setting& setting) {
 }
 
 Words Comparison::words(const Context& context) const {
-  Words all{"compare"};
-  for (const std::string& word : definition_words(defined_texts())) all.push_back(word);
-  for (const std::string& word : flag_words(train)) all.push_back(word);
+  Words all = joined<std::string>({{"compare"}, definition_words(defined_texts()), flag_words(train)});
   for (const Sweep& sweep : sweeps) {
     Words values;
     for (const Setting& value : sweep.values) values.push_back(setting_text(value));

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/lab/compare/verdicts.h"
-#include "apps/report/csv.h"
+#include "apps/lab/compare/statistics.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
 #include "nn/models/model_config.h"
@@ -166,8 +165,7 @@ std::string comparison_basis(const Json& result) {
   }
   return basis +
          " Differences are taken seed by seed, and ± is their 95% interval for one row alone. A verdict asks "
-         "more: "
-         "p under 0.05 after Holm's correction for all the rows of its table.";
+         "more: p under 0.05 after Holm's correction for all the rows of its table.";
 }
 
 Words comparison_notes(const Json& result) {

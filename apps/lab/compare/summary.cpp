@@ -1,5 +1,4 @@
-#include "apps/lab/compare/summary.h"
-
+// From the outcomes of the trials to the rows of a comparison.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,7 +8,7 @@
 
 #include "apps/lab/compare/outcome.h"
 #include "apps/lab/compare/statistics.h"
-#include "apps/lab/compare/verdicts.h"
+#include "apps/lab/compare/trials.h"
 #include "engine/check.h"
 
 namespace tacet::apps {

@@ -131,7 +131,7 @@ void language_claims(Study& study) {
     return values;
   };
   const auto claim_lower = [&](const char* what, const char* published, const BySeed& a, const BySeed& b) {
-    study.claim(what, published, against(a, b), is_lower(a, b), {"sm", ours});
+    study.claim_lower(what, published, a, b, {"sm", ours});
   };
   claim_lower("text: perplexity, pn_fir_tau below sm", "114.80 against 117.13", perplexity(ours),
               perplexity("sm"));
@@ -170,8 +170,8 @@ void speed_claims(Study& study) {
   study.limit(
       "Speed is measured against Tacet's own unfused attention, on this machine; the paper used eager "
       "PyTorch on a GPU.");
-  const auto bench = [&](Words words, const Words& more) {
-    words.insert(words.end(), more.begin(), more.end());
+  const auto bench = [&](const Words& what, const Words& more) {
+    Words words = joined({what, more});
     if (!study.full()) words.insert(words.end(), {"--rounds", study.quick() ? "1" : "3"});
     return study.run(words);
   };
