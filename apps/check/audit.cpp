@@ -6,14 +6,17 @@
 #include "apps/check/trial.h"
 #include "engine/check.h"
 #include "engine/gradient_check.h"
+#include "nn/layers/layer_trace.h"
 #include "nn/models/causality.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/elementwise.h"
 #include "ops/formula/blame.h"
+#include "ops/formula/vectors/definition.h"
 #include "ops/formula/weights/attend.h"
 #include "ops/reduce.h"
 #include "ops/tokens.h"
+#include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
@@ -27,6 +30,17 @@ std::vector<Index> distinct_layers(const ModelConfig& config) {
     if (met.emplace(variants[layer].name(), config.window_of(layer)).second) layers.push_back(layer);
   }
   return layers;
+}
+
+bool has_weights(const Variant& variant) { return !internal::base_of(variant).vector_formula; }
+
+/// The sizes for a trial of one variant alone. A vector formula may fit only those of its model.
+TrialSizes sizes_for(const Variant& variant, const ModelConfig& model, Index heads, Index length,
+                     Index width) {
+  const auto is_vector_formula = [](const internal::Part* part) { return part->vector_formula != nullptr; };
+  if (std::ranges::none_of(internal::parts_of(variant), is_vector_formula))
+    return {1, heads, 1, length, length, width};
+  return {1, model.heads, 1, length, length, model.width_of_head()};
 }
 
 class Auditor {
@@ -44,7 +58,8 @@ class Auditor {
     double worst = 0;
     for (const Index layer : distinct_layers(config_)) {
       const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
-      const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
+      const Named inputs =
+          random_inputs(variant, sizes_for(variant, config_, 2, length(), 8), random_, DType::f64);
       AttentionOptions options{config_.causal, config_.window_of(layer)};
       const Tensor fused = attend_named(variant, inputs, options);
       options.plain = true;
@@ -61,7 +76,8 @@ class Auditor {
     double worst = gradient_error(output, parameters_to_check(), 2);
     for (const Index layer : distinct_layers(config_)) {
       const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
-      const Named inputs = random_inputs(variant, {1, 2, 1, length(), length(), 8}, random_, DType::f64);
+      const Named inputs =
+          random_inputs(variant, sizes_for(variant, config_, 2, length(), 8), random_, DType::f64);
       worst = std::max(worst,
                        trial_gradient_error(variant, inputs, {config_.causal, config_.window_of(layer)}, 4));
     }
@@ -96,8 +112,8 @@ class Auditor {
     double worst = 0;
     for (const Index layer : distinct_layers(config_)) {
       const Variant variant = model_.attention(layer).variant_at(model_.steps_trained());
-      Named inputs =
-          random_inputs(variant, {1, config_.heads, 1, length(), length(), 8}, random_, DType::f32);
+      Named inputs = random_inputs(variant, sizes_for(variant, config_, config_.heads, length(), 8), random_,
+                                   DType::f32);
       for (const char* name : {"q", "k"}) inputs[name] = 10 * inputs[name];
       for (const auto& result : run_trial(variant, inputs, {config_.causal, config_.window_of(layer)}))
         worst = std::max(worst, mean(1 - (abs(result.second) < HUGE_VAL)).item());
@@ -147,6 +163,7 @@ class Auditor {
   }
 
   /// One layer's weights, with its own learned tensors, on random queries and keys whose scores are edited.
+  /// Several calls of `attend` lie along the first axis.
   Tensor weights(Index layer, const std::function<Tensor(const Tensor&)>& edit) const {
     const LearnedAttention& attention = model_.attention(layer);
     const TrialSizes sizes{1,        config_.heads, config_.key_heads(),
@@ -156,14 +173,19 @@ class Auditor {
     attention({.q = in["q"], .k = in["k"], .v = in["v"], .learned = in, .presence = in["presence"]},
               {.causal = config_.causal, .window = config_.window_of(layer), .trace = &trace},
               model_.steps_trained());
-    return trace.weights;
+    std::vector<Tensor> of_calls;
+    for (const internal::AttentionTrace& call : internal::calls_with_weights(trace))
+      of_calls.push_back(call.weights);
+    return concatenate(of_calls, 0);
   }
 
   double worst_layer(const std::function<Tensor(Index)>& measure) const {
     const NoRecording quiet;
     double worst = 0;
-    for (Index layer = 0; layer < config_.layers; ++layer)
-      worst = std::max(worst, largest_magnitude(measure(layer)));
+    for (Index layer = 0; layer < config_.layers; ++layer) {
+      if (has_weights(model_.attention(layer).variant()))
+        worst = std::max(worst, largest_magnitude(measure(layer)));
+    }
     return worst;
   }
 
@@ -175,13 +197,14 @@ class Auditor {
 
 }  // namespace
 
-std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed) {
+std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed, Index heads,
+                                            Index width) {
   const auto names = static_cast<Index>(split(attention, '/').size());
   auto model = std::make_unique<Transformer>(ModelConfig{.vocabulary = 32,
                                                          .length = 64,
                                                          .layers = std::max<Index>(names, 2),
-                                                         .heads = 2,
-                                                         .width = 16,
+                                                         .heads = heads,
+                                                         .width = width,
                                                          .attention = attention,
                                                          .biases = true,
                                                          .attention_biases = true,
@@ -204,6 +227,7 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
             "the weights `{}` are not finite, so no experiment means anything; audit the variant by name",
             name);
   const Auditor auditor(model, seed);
+  const bool any_weights = std::ranges::any_of(model.config().variants(), has_weights);
   return {
       {"gradients_ok", "right gradients", "relative error against finite differences", auditor.gradients(),
        1e-5},
@@ -213,8 +237,9 @@ std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed) 
       {"null_inert", "zero tokens are inert", "change in any output when zero tokens are inserted",
        auditor.null_tokens(), 1e-9},
       {"shift_invariant", "shift invariant", "change in a weight when a constant is added to its row",
-       auditor.shift(), 1e-9},
-      {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3},
+       auditor.shift(), 1e-9, any_weights},
+      {"can_be_silent", "can fall silent", "a row's mass with every score at -50", auditor.silence(), 1e-3,
+       any_weights},
       {"finite_in_f32", "does not overflow in f32",
        "share of a result that is not finite, with scores in the hundreds", auditor.overflow(), 0}};
 }
@@ -225,10 +250,19 @@ std::vector<std::string> audit_cautions(const Transformer& model, std::uint64_t 
     cautions.push_back(
         "even ordinary inputs give numbers that are not finite, so most verdicts say only that" + blame);
   for (const Index layer : distinct_layers(model.config())) {
-    const internal::Base& base = internal::base_of(model.attention(layer).variant());
-    if (base.formula && base.formula->formula.uses(internal::formula::Op::detach))
-      cautions.push_back(fmt::format(
-          "'{}' uses detach, so its gradients may differ from finite differences by design", base.name));
+    const Variant& variant = model.attention(layer).variant();
+    const auto check_detach = [&](const internal::formula::Formula& formula) {
+      const bool is_written =
+          std::ranges::count(formula.source.tokens(), "detach", &internal::formula::Token::text) > 0;
+      if (is_written && formula.uses(internal::formula::Op::detach))  // `logsumexp` has a harmless one inside
+        cautions.push_back(
+            fmt::format("'{}' uses detach, so its gradients may differ from finite differences by design",
+                        formula.source.name));
+    };
+    if (const auto& weights = internal::base_of(variant).formula) check_detach(weights->formula);
+    for (const internal::Part* part : internal::parts_of(variant)) {
+      if (part->vector_formula) check_detach(part->vector_formula->formula);
+    }
   }
   return cautions;
 }
@@ -239,7 +273,8 @@ std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
                  0};
   for (const Index layer : distinct_layers(config)) {
     const Variant variant = config.variants()[layer];
-    const TrialSizes sizes{1, 2, 1, 130, 130, config.width_of_head()};  // past the edge of any tile
+    constexpr Index length = 130;  // past the edge of any tile
+    const TrialSizes sizes = sizes_for(variant, config, 2, length, config.width_of_head());
     const Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     const AttentionOptions options{config.causal, config.window_of(layer)};
     const GpuTrial exact(variant, inputs, options, DType::f32);

@@ -13,14 +13,17 @@ struct Finding {
   std::string key, claim;  // its name in JSON, and in words
   std::string measure;     // what `value` is
   double value, limit;
+  bool applies = true;  // a claim about weights does not, where no layer has any
 
   bool holds() const { return value <= limit; }
 };
 
 /// A small f64 model of length 64 with random weights and biases: two layers, or one for each name.
-std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed);
+std::unique_ptr<Transformer> model_to_audit(const std::string& attention, std::uint64_t seed, Index heads = 2,
+                                            Index width = 16);
 
-/// The claims, tried on an f64 model. A claim about attention must hold in every layer.
+/// The claims, tried on an f64 model. A claim about attention must hold in every layer, and one about
+/// weights in every call of `attend`.
 std::vector<Finding> audit_claims(const Transformer& model, std::uint64_t seed);
 
 /// What a reader of those findings should know of the model's formulas.

@@ -8,6 +8,7 @@
 #include "engine/graph.h"
 #include "nn/layers/rounded_weights.h"
 #include "nn/train/trainer.h"
+#include "ops/attention/core/catalogue.h"
 #include "ops/attention/core/kv_cache.h"
 #include "ops/matmul.h"
 #include "ops/view.h"
@@ -76,8 +77,13 @@ double time_one_round(Device device, const Work& work) {
 
 }  // namespace
 
-double AttentionWorkload::forward_flop() const {
-  return 2 * static_cast<double>(sizes.batch * sizes.heads * (sizes.width + sizes.value_width)) *
+double AttentionWorkload::forward_flop(const Variant& variant) const {
+  if (internal::base_of(variant).vector_formula) return NAN;
+  Index channels = 0;
+  for (const internal::HeadSizes& call :
+       internal::calls_of_base(variant, {sizes.heads, sizes.width, sizes.keys, sizes.value_width}))
+    channels += call.width + call.value_width;
+  return 2 * static_cast<double>(sizes.batch * sizes.heads * channels) *
          static_cast<double>(visible_pairs(*this));
 }
 

@@ -21,8 +21,9 @@ struct AttentionWorkload {
   AttentionOptions options;
   double silent = 0;  // the share of the visible pairs whose scores are far below zero
 
-  /// Of the two matrix products of the forward pass, over the visible pairs alone.
-  double forward_flop() const;
+  /// Of the two matrix products of the forward pass, over the visible pairs alone, in each call of the base.
+  /// NaN for a base that has no weights.
+  double forward_flop(const Variant& variant) const;
 };
 
 /// Forward, and perhaps backward to every input. τ is 0, where a model starts it.

@@ -17,7 +17,8 @@ namespace {
 
 std::pair<std::string, std::string> name_and_text(const std::string& given) {
   const std::size_t colon = given.find(':');
-  if (colon != std::string::npos && !internal::path_exists(given)) {
+  const bool has_name = colon < given.find('[');  // after a bracket, the colon is a slice's
+  if (has_name && !internal::path_exists(given)) {
     std::string name = given.substr(0, colon);
     name.erase(name.find_last_not_of(' ') + 1).erase(0, name.find_first_not_of(' '));
     return {name, given.substr(colon + (given[colon + 1] == ' ' ? 2 : 1))};
@@ -65,18 +66,26 @@ void warn_of_idle_formulas(const std::vector<Variant>& variants) {
   Formulas idle = defined_texts();
   std::set<std::string> blind;  // to the score that their parts change
   for (const Variant& variant : variants) {
-    idle.erase(variant.base());
+    for (const auto& used : variant.formulas()) idle.erase(used.first);
     const internal::Base& base = internal::base_of(variant);
     const bool changes_score = variant.has("c") || variant.has("tau") || variant.sets("gain");
     if (changes_score && base.formula && !base.formula->formula.reads(internal::formula::score))
       blind.insert(variant.name());
   }
   for (const auto& entry : idle)
-    warn_unless_refused(fmt::format(
-        "the formula '{0}' is defined but not used; name it, as in --attention {0}", entry.first));
+    warn_unless_refused(fmt::format("the formula '{}' is defined but not used; name it, as in --attention {}",
+                                    entry.first, with_a_base(entry.first)));
   for (const std::string& name : blind)
     warn_unless_refused(
         fmt::format("in {}, c, tau and gain change only s, which the formula does not read", name));
+}
+
+std::string with_a_base(const std::string& name) {
+  const std::string word = name.substr(0, name.find_first_of("_:/"));
+  const auto& defined = internal::defined_formulas();
+  const internal::Base* formula =
+      defined.contains(word) ? defined.at(word) : find_entry(internal::bundled_parts(), word);
+  return formula != nullptr && formula->wraps ? "sm_" + name : name;
 }
 
 void require_same_formulas(const ModelConfig& model, const std::string& folder) {

@@ -20,6 +20,9 @@ std::vector<std::string> definition_words(const Formulas& formulas);
 /// cannot feel.
 void warn_of_idle_formulas(const std::vector<Variant>& variants);
 
+/// `sm_gate` for `gate`, which is a formula part and cannot stand alone. Any other name stays as it is.
+std::string with_a_base(const std::string& name);
+
 /// Throws if the run at `folder` would use a formula of its own, and not the one that was defined under that
 /// name.
 void require_same_formulas(const ModelConfig& model, const std::string& folder);

@@ -14,25 +14,16 @@
 namespace tacet::apps {
 namespace {
 
-std::unique_ptr<Transformer> open_audit_subject(const std::string& subject, std::uint64_t seed) {
-  if (holds_run(subject)) return load_run(subject, {.dtype = DType::f64}).model;
-  try {
-    return model_to_audit(subject, seed);
-  } catch (const FormulaError&) {
-    throw;
-  } catch (const Error& error) {
-    fail("'{}' is neither a run's folder nor a variant: {}", subject, error.what());
-  }
-}
-
 class AuditCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"SUBJECT", &subject_, "A variant, one for each layer joined by /, or a run's folder"}};
+    return {{"SUBJECT", &subject_, "A variant, one for each layer joined by /, or a run's folder"},
+            {"--heads", &heads_, "Of the model that is built for a variant (2)"},
+            {"--width", &width_, "Of that model (16)"}};
   }
 
   Json run(const Context& context) override {
-    const std::unique_ptr<Transformer> model = open_audit_subject(subject_, context.seed);
+    const std::unique_ptr<Transformer> model = open_subject(context.seed);
     const ModelConfig& config = model->config();
     require_same_formulas(config, subject_);
     context.print(fmt::format("{} in {} of {} layers and width {}, in f64\n", config.attention,
@@ -47,12 +38,18 @@ class AuditCommand final : public Command {
     Json result{{"attention", config.attention}}, measured, limits;
     std::vector<std::vector<std::string>> rows{{"claim", "verdict", "measured", "limit", "of what"}};
     for (const Finding& finding : findings) {
+      limits[finding.key] = finding.limit;
+      if (!finding.applies) {
+        rows.push_back({finding.claim, "n/a", "-", "-", "no layer has weights"});
+        result[finding.key] = nullptr;
+        measured[finding.key] = nullptr;
+        continue;
+      }
       rows.push_back({finding.claim, finding.holds() ? "yes" : "no",
                       std::isfinite(finding.value) ? fmt::format("{:.1e}", finding.value) : "not finite",
                       fmt::format("{:.1e}", finding.limit), finding.measure});
       result[finding.key] = finding.holds();
       measured[finding.key] = std::fmin(finding.value, DBL_MAX);  // JSON has no infinity
-      limits[finding.key] = finding.limit;
     }
     context.print(format_table(rows, "  "));
     for (const std::string& caution : audit_cautions(*model, context.seed)) warn(caution);
@@ -61,7 +58,22 @@ class AuditCommand final : public Command {
   }
 
  private:
+  std::unique_ptr<Transformer> open_subject(std::uint64_t seed) const {
+    if (holds_run(subject_)) {
+      require(!heads_ && !width_, "a run has its own sizes; leave --heads and --width out");
+      return load_run(subject_, {.dtype = DType::f64}).model;
+    }
+    try {
+      return model_to_audit(subject_, seed, heads_.value_or(2), width_.value_or(16));
+    } catch (const FormulaError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("'{}' is neither a run's folder nor a variant: {}", subject_, error.what());
+    }
+  }
+
   std::string subject_;
+  std::optional<Index> heads_, width_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 // `tacet bench`: how long attention, a training step and decoding take, and how much memory.
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "apps/check/first_use.h"
@@ -47,8 +48,8 @@ std::string format_bench_rows(const Json& rows) {
     for (const Json& cell : row) {
       const double number = cell.is_number() ? cell.get<double>() : 0;
       const int decimals = cell.is_number_integer() ? 0 : number < 10 ? 3 : 1;
-      cells.back().push_back(cell.is_string() ? cell.get<std::string>()
-                                              : fmt::format("{:.{}f}", number, decimals));
+      const std::string figure = std::isnan(number) ? "-" : fmt::format("{:.{}f}", number, decimals);
+      cells.back().push_back(cell.is_string() ? cell.get<std::string>() : figure);
     }
   }
   return format_table(cells);
@@ -142,7 +143,8 @@ class BenchCommand final : public Command {
     for (std::size_t i = 0; i < names_.size(); ++i) {
       rows.push_back(timing_row(names_[i], both[i]));
       rows.back()["forward_ms"] = forward[i].ms;
-      rows.back()["gflops"] = 3.5 * load.forward_flop() / both[i].ms / 1e6;  // backward has five products
+      const double flop = 3.5 * load.forward_flop(Variant(names_[i]));  // backward has five products
+      rows.back()["gflops"] = flop / both[i].ms / 1e6;
     }
     return rows;
   }

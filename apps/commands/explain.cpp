@@ -1,15 +1,20 @@
-// `tacet explain`: a formula's forward pass, the backward pass that is derived from it, and how each device
-// runs it.
+// `tacet explain`: each formula's forward pass, and the backward pass that is derived from it. For a weight
+// formula it adds how each device runs it, and for a vector formula the shapes and the parameters.
 #include "ops/formula/weights/explain.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/command.h"
+#include "apps/cli/definitions.h"
+#include "apps/report/table.h"
 #include "engine/check.h"
+#include "nn/layers/learned_attention.h"
 #include "nn/runs/run.h"
 #include "nn/runs/run_config.h"
+#include "nn/train/presets.h"
 #include "ops/attention/core/catalogue.h"
+#include "ops/formula/vectors/explain.h"
 #include "ops/formula/weights/attend.h"
 
 namespace tacet::apps {
@@ -47,60 +52,142 @@ Json steps_as_json(const std::vector<formula::Step>& steps) {
   return lines;
 }
 
-/// Of a run, the first layer with a formula.
-Variant variant_to_explain(const std::string& subject) {
-  if (!holds_run(subject)) return Variant(subject);
-  const std::vector<Variant> layers = internal::config_of_run(subject).recipe.model.variants();
-  const auto found =
-      std::ranges::find_if(layers, [](const Variant& layer) { return !layer.formula().empty(); });
-  return found != layers.end() ? *found : layers[0];
+/// One formula, for people and for scripts.
+struct Explained {
+  std::string text;
+  Json json;
+};
+
+internal::HeadSizes head_sizes(const ModelConfig& model) {
+  return {model.heads, model.width_of_head(), model.length};
+}
+
+Explained explain_weights(const Variant& variant, const ModelConfig& model, bool shows_rule) {
+  const internal::Base& base = internal::base_of(variant);
+  const Index width = internal::calls_of_base(variant, head_sizes(model))[0].width;
+  const formula::Compiled& compiled = base.formula->compiled(variant, model.heads, width);
+  const formula::Programs programs(compiled.formula, {.scale = 0.5});
+  const formula::Explanation maths = formula::explain(base.formula->formula);
+
+  const std::string cpu =
+      fmt::format("interpreted, a vector of queries at a time. Instructions forward: {}; with backward: {}",
+                  size_of_program(programs.forward), size_of_program(programs.backward));
+  const std::string obstacle =
+      formula::changes_dot(variant, false) ? "it reads dot beside c or tau" : compiled.one_pass.obstacle;
+  const std::string gpu = obstacle.empty()
+                              ? "one pass: printed as a rule for the tiled kernels, and compiled by NVRTC"
+                              : "the general path: interpreted between batched products, because " + obstacle;
+  const std::string rule = shows_rule && obstacle.empty() ? compiled.one_pass.printed : "";
+  const std::string text = fmt::format(
+      "forward, for query i and a key j that it sees\n{}\nbackward\n{}\nCPU: {}\nGPU: {}\n{}",
+      steps_as_text(maths.forward), steps_as_text(maths.backward), cpu, gpu, rule.empty() ? "" : "\n" + rule);
+  Json json{{"forward", steps_as_json(maths.forward)},
+            {"backward", steps_as_json(maths.backward)},
+            {"one_pass", obstacle.empty()},
+            {"cpu", cpu},
+            {"cuda", gpu}};
+  if (shows_rule) json["rule"] = rule;
+  return {text, json};
+}
+
+/// Of the parameters that a layer of the model declares, those that make the plan's tensors.
+std::map<std::string, Shape> parameters_for(const formula::VectorPlan& plan, const Variant& variant,
+                                            const ModelConfig& model) {
+  Parameters parameters;
+  const LearnedAttention layer(parameters, "", variant,
+                               {.heads = model.heads,
+                                .head_width = model.width_of_head(),
+                                .length = model.length,
+                                .token_width = model.width,
+                                .vocabulary = model.vocabulary});
+  std::map<std::string, Shape> shapes = parameters.shapes();
+  std::erase_if(shapes, [&](const auto& entry) {
+    return find_entry(plan.tensors, split(entry.first, '.')[0]) == nullptr;
+  });
+  return shapes;
+}
+
+Explained explain_vectors(const formula::VectorDefinition& definition, const Variant& variant,
+                          const ModelConfig& model) {
+  const auto plan = definition.plan(variant, head_sizes(model));
+  const formula::VectorExplanation maths = formula::explain(*plan);
+  Json json{{"forward", steps_as_json(maths.forward)},
+            {"backward", steps_as_json(maths.backward)},
+            {"shapes", Json::object()},
+            {"parameters", Json::object()}};
+  for (const auto& [name, shape] : maths.shapes) json["shapes"][name] = shape;
+
+  std::vector<std::vector<std::string>> rows;
+  Index count = 0;
+  for (const auto& [name, shape] : parameters_for(*plan, variant, model)) {
+    rows.push_back({name, to_string(shape), std::to_string(shape.count())});
+    json["parameters"][name] = std::vector(shape.begin(), shape.end());
+    count += shape.count();
+  }
+  json["parameter_count"] = count;
+  const std::string text = fmt::format(
+      "forward, for B sequences of T tokens, and H = {} heads of {} channels\n{}\nbackward\n{}\n"
+      "it adds {} parameters to each layer, in a model of width {} with {} token ids\n{}",
+      model.heads, model.width_of_head(), steps_as_text(maths.forward), steps_as_text(maths.backward), count,
+      model.width, model.vocabulary, format_table(rows, "  "));
+  return {text, json};
 }
 
 class ExplainCommand final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return {{"NAME", &name_, "A variant whose base is a formula, or a run that has one"},
+    return {{"NAME", &name_, "A formula, a variant with formulas, several joined by /, or a run"},
+            {"--heads", &heads_, "The number of heads (the run's, or else 4)"},
+            {"--width", &width_, "The model's width (the run's, or else 128)"},
             {"--rule", &shows_rule_, "Also print the C++ that the GPU compiles for a one-pass formula"}};
   }
 
   Json run(const Context& context) override {
-    const Variant variant = variant_to_explain(name_);
-    variant.learned(4, 32);  // which refuses a wrong start or size
-    const internal::Base& base = internal::base_of(variant);
-    require(base.formula != nullptr,
+    const ModelConfig model = model_to_explain();
+    std::vector<std::string> texts;
+    Json all;
+    for (const Variant& variant : model.variants()) {
+      internal::learned_tensors(variant, head_sizes(model));  // which refuses a wrong start or size
+      for (const internal::Part* word : internal::parts_of(variant)) {
+        if (word->text.empty()) continue;
+        const Explained found = word->vector_formula ? explain_vectors(*word->vector_formula, variant, model)
+                                                     : explain_weights(variant, model, shows_rule_);
+        const std::string text = fmt::format("{}, a {}\n\n{}\n\n{}", word->name,
+                                             word->wraps ? "part" : "base", word->text, found.text);
+        if (std::ranges::count(texts, text) > 0) continue;  // an earlier layer has it too
+        texts.push_back(text);
+        all.push_back({{"name", word->name}, {"attention", variant.name()}, {"formula", word->text}});
+        all.back().update(found.json);
+      }
+    }
+    require(!texts.empty(),
             "'{}' is written by hand, and docs/guide/ derives its backward pass; explain takes a formula, "
             "such as fox or one from --define",
-            base.name);
-    const formula::Compiled& compiled = base.formula->compiled(variant, 4, 32);
-    const formula::Programs programs(compiled.formula, {.scale = 0.5});
-    const formula::Explanation maths = formula::explain(base.formula->formula);
-
-    const std::string cpu =
-        fmt::format("interpreted, a vector of queries at a time. Instructions forward: {}; with backward: {}",
-                    size_of_program(programs.forward), size_of_program(programs.backward));
-    const std::string obstacle =
-        formula::changes_dot(variant, false) ? "it reads dot beside c or tau" : compiled.one_pass.obstacle;
-    const std::string gpu =
-        obstacle.empty() ? "one pass: printed as a rule for the tiled kernels, and compiled by NVRTC"
-                         : "the general path: interpreted between batched products, because " + obstacle;
-    const std::string rule = shows_rule_ && obstacle.empty() ? compiled.one_pass.printed : "";
-    context.print(fmt::format(
-        "{}\n\nforward, for query i and a key j that it sees\n{}\nbackward\n{}\nCPU: {}\nGPU: {}\n{}",
-        base.text, steps_as_text(maths.forward), steps_as_text(maths.backward), cpu, gpu,
-        rule.empty() ? "" : "\n" + rule));
-    Json result{{"attention", variant.name()},
-                {"formula", base.text},
-                {"forward", steps_as_json(maths.forward)},
-                {"backward", steps_as_json(maths.backward)},
-                {"one_pass", obstacle.empty()},
-                {"cpu", cpu},
-                {"cuda", gpu}};
-    if (shows_rule_) result["rule"] = rule;
+            model.attention);
+    context.print(listed(texts, "\n"));
+    Json result = all[0];
+    result["formulas"] = all;
     return result;
   }
 
  private:
+  ModelConfig model_to_explain() const {
+    ModelConfig model;
+    if (holds_run(name_)) {
+      model = internal::config_of_run(name_).recipe.model;
+      require_same_formulas(model, name_);
+    } else {
+      model.vocabulary = presets().front().usual_vocabulary;
+      model.attention = with_a_base(name_);
+      model.layers = std::ssize(split(name_, '/'));
+    }
+    model.heads = heads_.value_or(model.heads);
+    model.width = width_.value_or(model.width);
+    return model;
+  }
+
   std::string name_;
+  std::optional<Index> heads_, width_;
   bool shows_rule_ = false;
 };
 

@@ -1,4 +1,5 @@
 // `tacet list`: everything that has a name.
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "apps/cli/command.h"
@@ -18,8 +19,7 @@ class ListCommand final : public Command {
 
   Json run(const Context& context) override {
     context.print("A variant is a base, any parts joined by _, and options after :, as in pn_fir_tau:p=8.\n");
-    bases(context);
-    section(context, "parts", internal::all_parts());
+    bases_and_parts(context);
     options(context);
     section(context, "presets", presets());
     section(context, "tasks", tasks());
@@ -44,35 +44,50 @@ class ListCommand final : public Command {
   }
 
   /// A defined formula hides a bundled one of its name.
-  void bases(const Context& context) {
+  void bases_and_parts(const Context& context) {
     std::vector<internal::Base> hand_written;
     std::map<std::string, const internal::Base*> formulas = internal::defined_formulas();
+    for (const internal::Base& part : internal::bundled_parts()) formulas.emplace(part.name, &part);
     for (const internal::Base& base : internal::all_bases()) {
-      if (base.formula) formulas.emplace(base.name, &base);
-      if (!base.formula) hand_written.push_back(base);
+      if (base.text.empty()) {
+        hand_written.push_back(base);
+      } else {
+        formulas.emplace(base.name, &base);
+      }
     }
     section(context, "bases", hand_written);
+    formula_section(context, "bases", formulas);
+    section(context, "parts", internal::all_parts());
+    formula_section(context, "parts", formulas);
+  }
+
+  void formula_section(const Context& context, const std::string& title,
+                       const std::map<std::string, const internal::Base*>& formulas) {
     std::vector<std::vector<std::string>> rows;
-    for (const auto& [name, base] : formulas) {
-      rows.push_back({name, base->summary});
-      for (const char* key : {"bases", "formulas"})
-        result_[key].push_back({{"name", name}, {"summary", base->summary}, {"formula", base->text}});
+    for (const auto& [name, word] : formulas) {
+      if (title != (word->wraps ? "parts" : "bases")) continue;
+      rows.push_back({name, word->summary});
+      const Json entry{{"name", name}, {"summary", word->summary}, {"formula", word->text}};
+      result_[title].push_back(entry);
+      result_["formulas"].push_back(entry);
     }
-    context.print("\nbases that are formulas (`tacet explain NAME` shows one, and --define adds yours)\n" +
-                  format_table(rows, "  "));
+    context.print(
+        fmt::format("\n{} that are formulas (`tacet explain NAME` shows one, and --define adds yours)\n{}",
+                    title, format_table(rows, "  ")));
   }
 
   void options(const Context& context) {
     std::vector<std::vector<std::string>> rows;
     std::deque<internal::OwnedOption> all = internal::all_options();
-    for (const auto& entry : internal::defined_formulas()) {
-      std::erase_if(all, [&](const internal::OwnedOption& option) {
-        return option.owners == std::vector{entry.first};
-      });
-      for (const internal::Option& option : entry.second->options) {
-        if (option.name != "gain") all.push_back({option, {entry.first}});
+    for (const auto& [name, word] : internal::defined_formulas()) {
+      for (internal::OwnedOption& option : all) std::erase(option.owners, name);
+      for (const internal::Option& option : word->options) {
+        auto known = std::find(all.begin(), all.end(), option);
+        if (known == all.end()) known = all.insert(known, {option, {}});
+        known->owners.push_back(name);
       }
     }
+    std::erase_if(all, [](const internal::OwnedOption& option) { return option.owners.empty(); });
     for (const internal::OwnedOption& option : all) {
       const std::string values =
           option.choices.empty() ? fmt::format("{:g}", option.preset) : listed(option.choices, "|");

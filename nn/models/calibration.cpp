@@ -98,6 +98,9 @@ Calibration calibrate(const TokenScores& scores, const std::vector<std::uint8_t>
     features(i, 1) = scores.top_probability[i];
     for (Index head = 0; head < heads; ++head) features(i, 2 + head) = scores.masses[i * heads + head];
   }
+  for (Index head = 0; head < heads; ++head) {
+    if (features.col(2 + head).array().isNaN().all()) features.col(2 + head).setZero();  // it has no weights
+  }
   require(features.allFinite(), "calibrate: some of the model's outputs are not finite");
   standardise(features, count / 2);
   return {probe_auroc(features.leftCols(2), events), probe_auroc(features.rightCols(heads), events),

@@ -10,7 +10,7 @@ namespace tacet {
 /// tokens, and judged on the second.
 struct Calibration {
   double auroc_confidence = 0;  // from the entropy and the top probability
-  double auroc_mass = 0;        // from every head's mass
+  double auroc_mass = 0;        // from the mass of every head that has weights
   double auroc_both = 0;
 };
 

@@ -87,8 +87,12 @@ std::vector<Variant> ModelConfig::variants() const {
           attention, pattern.size(), layers);
   std::vector<Variant> found;
   found.reserve(layers);
-  for (Index layer = 0; layer < layers; ++layer)
-    found.push_back(layer_variant(*this, pattern[layer % pattern.size()], layer));
+  for (Index layer = 0; layer < layers; ++layer) {
+    const Variant& variant = found.emplace_back(layer_variant(*this, pattern[layer % pattern.size()], layer));
+    require(!internal::base_of(variant).vector_formula || (causal && window_of(layer) == 0),
+            "{} never calls attend and always looks backward, so it cannot {}", variant.base(),
+            causal ? "take a window; leave the window out" : "be part of a masked or bidirectional model");
+  }
   return found;
 }
 

@@ -13,7 +13,8 @@ struct TokenScores {
   std::vector<float> entropy;
   std::vector<float> top_probability;  // of the likeliest token
   std::vector<std::uint8_t> correct;   // whether that is this token
-  /// [token][layer][head]: the sum of each head's weights in the row that predicts the token.
+  /// [token][layer][head]: the sum of each head's weights in the row that predicts the token. It is NaN
+  /// in a layer that has no weights.
   std::vector<float> masses;
 
   Index size() const { return static_cast<Index>(ids.size()); }

@@ -154,8 +154,11 @@ std::vector<Index> dead_layers(const Transformer& model, const TokenSequence& to
                {.traces = &traces});
   std::vector<Index> dead;
   for (Index layer = 0; layer < model.config().layers; ++layer) {
-    const Tensor& weights = traces[layer].attention.weights;
-    if (weights && sum(abs(weights)).item() == 0) dead.push_back(layer);
+    const std::vector<internal::AttentionTrace> calls = internal::calls_with_weights(traces[layer].attention);
+    const auto is_dead = [](const internal::AttentionTrace& call) {
+      return sum(abs(call.weights)).item() == 0;
+    };
+    if (!calls.empty() && std::ranges::all_of(calls, is_dead)) dead.push_back(layer);
   }
   return dead;
 }

@@ -9,7 +9,8 @@ void Recipe::check() const {
   const auto within = [](const char* name, Index value, Index low, Index high) {
     require(value >= low && value <= high, "{} must be from {} to {}, not {}", name, low, high, value);
   };
-  model.variants();
+  for (const Variant& variant : model.variants())  // this refuses widths that do not fit
+    internal::learned_tensors(variant, {model.heads, model.width_of_head(), model.length});
   const Index most_steps = 2'000'000'000;  // the optimiser's clock is an i32
   within("steps", optimiser.steps, 0, most_steps);
   within("the warm-up", optimiser.warm_up, 0, most_steps);

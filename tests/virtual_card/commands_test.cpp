@@ -119,6 +119,21 @@ TEST_CASE_METHOD(CardFolder, "Formulas train from a graph on both paths, as on t
              Contains("formula 'bad', line 1"));
 }
 
+TEST_CASE_METHOD(CardFolder, "Vector formulas train from a graph, as on the CPU", "[virtual_card]") {
+  const std::string attention = GENERATE("sm_canon_gate_vres", "shortconv/sm_diff");
+  INFO(attention);
+  const std::string train = "train --attention " + attention +
+                            " --dtype f32 --steps 12 --eval-every 4 --lr 0.01 --dropout 0.1" + small_model +
+                            "--layers 2 ";
+  json(train + "--device cpu --out cpu");
+  CHECK(json(train + "--device cuda --out gpu").at("device") == "cuda");
+  CHECK(replays_with("FusedMap") == 11);
+  CHECK(replays_with("FilterChannels") == 11);
+  for (std::size_t i = 0; i < 3; ++i)
+    CHECK(training_losses("gpu").at(i) == Approx(training_losses("cpu").at(i)).epsilon(1e-4));
+  CHECK(json("sample gpu --tokens 5 --device cuda").at("ids").size() == 5);
+}
+
 TEST_CASE_METHOD(CardFolder,
                  "A formula's rule that does not load, or is wrong, gives way to the general path",
                  "[virtual_card]") {

@@ -70,9 +70,10 @@ std::vector<PlannedRow> swept_settings(const Comparison& comparison) {
 std::string spelt_out(const ModelConfig& model) {
   std::string text = model.has_position_table() ? "table" : "";
   for (const Variant& variant : model.variants()) {
-    text += "/" + (variant.formula().empty() ? variant.base() : variant.formula());
+    text += "/";
     for (const internal::Part* part : internal::parts_of(variant)) {
-      if (part != &internal::base_of(variant) && part->name != "nope") text += "_" + part->name;
+      const std::string& word = part->text.empty() ? part->name : part->text;
+      if (word != "nope") text += "_" + word;
       for (const internal::Option& option : part->options)
         text += ":" + (option.choices.empty() ? fmt::format("{}", variant.number(option.name))
                                               : variant.word(option.name));

@@ -81,6 +81,20 @@ std::map<std::string, LinePlot> learned_curves(const LearnedAttention& attention
   return plots;
 }
 
+LinePlot conv_curve(const std::string& name, const Tensor& filter, Index length) {
+  const Tensor taps = slice(filter, 2, 0, std::min(filter.size(2), length)).copy(DType::f64, Device::cpu);
+  const Tensor centre = mean(taps, 1);
+  const Tensor deviation = sqrt(mean(square(taps - centre), 1));
+  LinePlot plot{"Filter " + name, "lag", "tap: mean ± sd over the channels", series_by_head(centre)};
+  for (Index head = 0; head < taps.size(0); ++head) {
+    Series& series = plot.series[head];
+    series.low = slice(centre - deviation, 0, head, 1).values();
+    series.high = slice(centre + deviation, 0, head, 1).values();
+    series.mark = Series::Mark::both;
+  }
+  return plot;
+}
+
 LinePlot score_histograms(const std::vector<HeadFindings>& heads) {
   constexpr int bins = 40;
   double low = HUGE_VAL, high = -HUGE_VAL;

@@ -9,6 +9,10 @@ namespace tacet::apps {
 /// window.
 std::map<std::string, LinePlot> learned_curves(const LearnedAttention& attention, Index length);
 
+/// A formula's filter, [H, N, taps], out to `length` lags: each head's mean over the channels, in a ribbon of
+/// one standard deviation.
+LinePlot conv_curve(const std::string& name, const Tensor& filter, Index length);
+
 /// The share of each head's scores in bins that all the heads have in common.
 LinePlot score_histograms(const std::vector<HeadFindings>& heads);
 

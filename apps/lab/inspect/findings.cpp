@@ -8,10 +8,14 @@
 #include "engine/check.h"
 #include "kernels/math/number.h"
 #include "nn/layers/layer_trace.h"
+#include "ops/formula/vectors/definition.h"
 #include "ops/view.h"
 
 namespace tacet::apps {
 namespace {
+
+using internal::formula::Declaration;
+using Kinds = std::map<std::string, Declaration::Kind>;
 
 constexpr std::size_t most_kept_scores = 1 << 16;
 
@@ -83,33 +87,77 @@ void measure_cosines(const HeadTrace& trace, HeadFindings& found) {
   found.value_cosine.add(product(units.data(), units.data()) - count, count * (count - 1));
 }
 
-void measure_layer(const internal::LayerTrace& trace, Index shown, LayerFindings& found) {
-  for (const double value : trace.stream.values()) found.stream.add(value);
-  for (std::size_t head = 0; head < found.heads.size(); ++head) {
-    const HeadTrace own(trace.attention, static_cast<Index>(head));
-    HeadFindings& findings = found.heads[head];
-    measure_rows(own, findings);
-    measure_pairs(own, findings);
-    measure_cosines(own, findings);
-    if (!findings.map.empty()) continue;
-    for (const auto& [name, values] : trace.attention.token_values)
-      findings.learned[name] = slice(values, 1, static_cast<Index>(head), 1).values();
-    for (Index i = 0; i < own.length; ++i) findings.masses.push_back(own.mass(i));
-    for (Index cell = 0; cell < shown * shown; ++cell) {
-      const Index pair = cell / shown * own.length + cell % shown;
-      findings.map.push_back(own.seen[pair] != 0 ? own.weights[pair] : NAN);
+void measure_head(const HeadTrace& trace, Index shown, HeadFindings& found) {
+  measure_rows(trace, found);
+  measure_pairs(trace, found);
+  measure_cosines(trace, found);
+  if (!found.map.empty()) return;
+  for (Index i = 0; i < trace.length; ++i) found.masses.push_back(trace.mass(i));
+  for (Index cell = 0; cell < shown * shown; ++cell) {
+    const Index pair = cell / shown * trace.length + cell % shown;
+    found.map.push_back(trace.seen[pair] != 0 ? trace.weights[pair] : NAN);
+  }
+}
+
+/// What the variant's vector formulas declare, by the tensors' names.
+Kinds vector_declarations(const Variant& variant) {
+  Kinds kinds;
+  for (const internal::Part* part : internal::parts_of(variant)) {
+    if (!part->vector_formula) continue;
+    for (const Declaration& declared : part->vector_formula->formula.declarations)
+      kinds[part->vector_formula->tensor_name(declared)] = declared.kind;
+  }
+  return kinds;
+}
+
+void measure_token_values(const internal::AttentionTrace& trace, const Kinds& of_vectors,
+                          std::vector<LearnedFindings>& found) {
+  for (const auto& [name, tensor] : trace.token_values) {
+    for (Index head = 0; head < std::ssize(found); ++head) {
+      const std::vector<double> values = slice(tensor, 1, head, 1).values();
+      if (!of_vectors.contains(name)) {
+        found[head].values.emplace(name, values);
+      } else if (of_vectors.at(name) != Declaration::first && of_vectors.at(name) != Declaration::previous) {
+        for (const double value : values) found[head].spreads[name].add(value);
+      }
     }
+  }
+}
+
+void measure_layer(const internal::LayerTrace& trace, const Variant& variant, Index shown,
+                   LayerFindings& found) {
+  for (const double value : trace.stream.values()) found.stream.add(value);
+  measure_token_values(trace.attention, vector_declarations(variant), found.learned);
+  const std::vector<internal::AttentionTrace> calls = internal::calls_with_weights(trace.attention);
+  const Index heads = std::ssize(found.learned);
+  found.calls.resize(calls.size(), std::vector<HeadFindings>(heads));
+  for (std::size_t call = 0; call < calls.size(); ++call) {
+    for (Index head = 0; head < heads; ++head)
+      measure_head({calls[call], head}, shown, found.calls[call][head]);
   }
 }
 
 /// All that is known of a layer before it has read any text.
 LayerFindings describe_layer(const LearnedAttention& attention, Index heads, Index length) {
-  LayerFindings found{attention.variant().name(), std::vector<HeadFindings>(heads)};
-  for (const auto& [name, values] : attention.learned()) {
-    for (Index head = 0; head < heads; ++head)
-      found.heads[head].learned[name] = slice(values, 0, head % values.size(0), 1).values();
+  LayerFindings found{.attention = attention.variant().name(),
+                      .learned = std::vector<LearnedFindings>(heads),
+                      .plots = learned_curves(attention, length)};
+  const Kinds of_vectors = vector_declarations(attention.variant());
+  for (const auto& [name, tensor] : attention.learned()) {
+    if (of_vectors.contains(name) && of_vectors.at(name) == Declaration::conv) {
+      const LinePlot& plot = found.plots["filter_" + name] = conv_curve(name, tensor, length);
+      for (Index head = 0; head < heads; ++head) found.learned[head].mean_taps[name] = plot.series[head].y;
+      continue;
+    }
+    for (Index head = 0; head < heads; ++head) {
+      const std::vector<double> values = slice(tensor, 0, head % tensor.size(0), 1).values();
+      if (!of_vectors.contains(name) || values.size() == 1) {
+        found.learned[head].values[name] = values;
+      } else {
+        for (const double value : values) found.learned[head].spreads[name].add(value);
+      }
+    }
   }
-  found.plots = learned_curves(attention, length);
   return found;
 }
 
@@ -145,13 +193,13 @@ std::vector<LayerFindings> inspect_model(const Transformer& model,
     std::vector<internal::LayerTrace> traces(layers.size());
     model.hidden(Tensor::from(ids, {1, static_cast<Index>(ids.size())}, model.device()), {.traces = &traces});
     for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-      measure_layer(traces[layer], shown, layers[layer]);
+      measure_layer(traces[layer], model.attention(static_cast<Index>(layer)).variant(), shown,
+                    layers[layer]);
       require(std::isfinite(layers[layer].stream.mean()),
               "layer {} gives numbers that are not finite, so the run has diverged; train it at a lower --lr",
               layer);
     }
   }
-  for (LayerFindings& layer : layers) layer.plots["scores"] = score_histograms(layer.heads);
   return layers;
 }
 

@@ -44,12 +44,21 @@ struct HeadFindings {
   std::vector<float> first_scores;  // enough for a histogram
   std::vector<double> map;     // the weights among the tokens that are shown, row by row; NaN where hidden
   std::vector<double> masses;  // of each row of the first window
-  std::map<std::string, std::vector<double>> learned;  // a token value, as it is in the first window
+};
+
+/// What one head has learned, by the tensors' names.
+struct LearnedFindings {
+  std::map<std::string, std::vector<double>> values;  // a token value, as it is in the first window
+  // A vector formula's tensors are too large to list, unless they are one number.
+  std::map<std::string, Distribution> spreads;           // of a token value, over all the windows
+  std::map<std::string, std::vector<double>> mean_taps;  // of a filter, by lag
 };
 
 struct LayerFindings {
   std::string attention;
-  std::vector<HeadFindings> heads;
+  /// [call of the base][head]. A formula may make several calls, and a base without weights has none.
+  std::vector<std::vector<HeadFindings>> calls;
+  std::vector<LearnedFindings> learned;   // by head
   Distribution stream;                    // of the residual stream after the layer
   std::map<std::string, LinePlot> plots;  // by their key in the JSON
 };

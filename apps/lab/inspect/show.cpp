@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "apps/lab/inspect/curves.h"
 #include "apps/report/heat_map.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
@@ -40,57 +41,77 @@ double largest_activation(const LayerFindings& layer) {
   return std::max(-layer.stream.lowest(), layer.stream.highest());
 }
 
+std::string attention_label(const LayerFindings& layer) {
+  return layer.calls.empty() ? layer.attention + " (no weights)" : layer.attention;
+}
+
+/// Follows the layer's number, if the layer makes several calls.
+std::string call_label(const LayerFindings& layer, std::size_t call) {
+  return layer.calls.size() > 1 ? fmt::format(", call {}", call) : "";
+}
+
 Cells layer_cells(const std::vector<LayerFindings>& layers) {
   Cells rows{{"layer", "attention", "largest activation", "kurtosis"}};
   for (const LayerFindings& layer : layers) {
-    rows.push_back({std::to_string(rows.size() - 1), layer.attention,
+    rows.push_back({std::to_string(rows.size() - 1), attention_label(layer),
                     fmt::format("{:.3f}", largest_activation(layer)),
                     fmt::format("{:.2f}", layer.stream.kurtosis())});
   }
   return rows;
 }
 
-/// A row for each head, under the header `columns`.
-template <class Cell>
-Cells cells_by_head(const std::vector<LayerFindings>& layers, const std::vector<std::string>& columns,
-                    Cell cell) {
+/// Empty if no layer has weights.
+Cells head_cells(const std::vector<LayerFindings>& layers) {
   Cells rows{{"layer", "head"}};
-  rows[0].insert(rows[0].end(), columns.begin(), columns.end());
+  for (const HeadMeasure& measure : head_measures) rows[0].emplace_back(measure.column);
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-    for (std::size_t head = 0; head < layers[layer].heads.size(); ++head) {
-      rows.push_back({std::to_string(layer), std::to_string(head)});
-      for (std::size_t i = 0; i < columns.size(); ++i)
-        rows.back().push_back(cell(layers[layer].heads[head], i));
+    for (std::size_t call = 0; call < layers[layer].calls.size(); ++call) {
+      const std::vector<HeadFindings>& heads = layers[layer].calls[call];
+      for (std::size_t head = 0; head < heads.size(); ++head) {
+        rows.push_back({std::to_string(layer) + call_label(layers[layer], call), std::to_string(head)});
+        for (const HeadMeasure& measure : head_measures)
+          rows.back().push_back(fmt::format("{:.3f}", measure.of(heads[head])));
+      }
     }
   }
-  return rows;
+  return rows.size() > 1 ? rows : Cells();
 }
 
-Cells head_cells(const std::vector<LayerFindings>& layers) {
-  std::vector<std::string> columns;
-  for (const HeadMeasure& measure : head_measures) columns.emplace_back(measure.column);
-  return cells_by_head(layers, columns, [](const HeadFindings& head, std::size_t i) {
-    return fmt::format("{:.3f}", head_measures[i].of(head));
-  });
+/// A cell for each of a head's tensors.
+std::map<std::string, std::string> summaries_of(const LearnedFindings& learned) {
+  constexpr std::size_t most_taps = 4;
+  std::map<std::string, std::string> cells;
+  for (const auto& [name, values] : learned.values) {
+    const auto [low, high] = std::ranges::minmax(values);
+    cells[name] = low == high ? fmt::format("{:.3g}", low) : fmt::format("{:.3g}…{:.3g}", low, high);
+  }
+  for (const auto& [name, spread] : learned.spreads)
+    cells[name] = fmt::format("{:.3g} ± {:.2g}", spread.mean(), spread.deviation());
+  for (const auto& [name, taps] : learned.mean_taps) {
+    for (std::size_t lag = 0; lag < std::min(taps.size(), most_taps); ++lag)
+      cells[name] += fmt::format("{}{:+.2f}", lag > 0 ? " " : "", taps[lag]);
+    if (taps.size() > most_taps) cells[name] += " …";
+  }
+  return cells;
 }
 
-/// Empty if no layer has a learned tensor. Several values of one head are shown by their range.
+/// Empty if no layer has a learned tensor.
 Cells learned_cells(const std::vector<LayerFindings>& layers) {
   std::set<std::string> names;
   for (const LayerFindings& layer : layers) {
-    for (const auto& entry : layer.heads[0].learned) names.insert(entry.first);
+    for (const auto& entry : summaries_of(layer.learned[0])) names.insert(entry.first);
   }
   if (names.empty()) return {};
-  const std::vector<std::string> columns(names.begin(), names.end());
-  Cells rows = cells_by_head(layers, columns, [&](const HeadFindings& head, std::size_t i) {
-    if (!head.learned.contains(columns[i])) return std::string();
-    const std::vector<double>& values = head.learned.at(columns[i]);
-    const auto [low, high] = std::minmax_element(values.begin(), values.end());
-    return *low == *high ? fmt::format("{:.3g}", *low) : fmt::format("{:.3g}…{:.3g}", *low, *high);
-  });
-  std::erase_if(rows, [](const std::vector<std::string>& row) {
-    return std::all_of(row.begin() + 2, row.end(), [](const std::string& cell) { return cell.empty(); });
-  });
+  Cells rows{{"layer", "head"}};
+  rows[0].insert(rows[0].end(), names.begin(), names.end());
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    for (std::size_t head = 0; head < layers[layer].learned.size(); ++head) {
+      std::map<std::string, std::string> cells = summaries_of(layers[layer].learned[head]);
+      if (cells.empty()) continue;
+      rows.push_back({std::to_string(layer), std::to_string(head)});
+      for (const std::string& name : names) rows.back().push_back(cells[name]);
+    }
+  }
   return rows;
 }
 
@@ -98,50 +119,110 @@ Cells learned_cells(const std::vector<LayerFindings>& layers) {
 double full_weight(const std::vector<LayerFindings>& layers) {
   double full = 1;
   for (const LayerFindings& layer : layers) {
-    for (const HeadFindings& head : layer.heads) {
-      for (const double weight : head.map) full = std::fmax(full, std::abs(weight));
+    for (const std::vector<HeadFindings>& heads : layer.calls) {
+      for (const HeadFindings& head : heads) {
+        for (const double weight : head.map) full = std::fmax(full, std::abs(weight));
+      }
     }
   }
   return full;
 }
 
-/// A cell for each layer and head.
+/// A row for each layer, or for each of its calls, and a column for each head.
 Figure overview_of(const std::vector<LayerFindings>& layers, const std::string& title,
                    Average HeadFindings::*measure) {
-  HeatMap map{.title = title, .columns = layers[0].heads.size()};
-  for (const LayerFindings& layer : layers) {
-    map.row_labels.push_back(fmt::format("layer {}", map.row_labels.size()));
-    for (const HeadFindings& head : layer.heads) map.values.push_back((head.*measure).value());
+  HeatMap map{.title = title, .columns = layers[0].learned.size()};
+  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+    if (layers[layer].calls.empty()) {
+      map.row_labels.push_back(fmt::format("layer {}, no weights", layer));
+      map.values.insert(map.values.end(), map.columns, NAN);
+    }
+    for (std::size_t call = 0; call < layers[layer].calls.size(); ++call) {
+      map.row_labels.push_back(fmt::format("layer {}{}", layer, call_label(layers[layer], call)));
+      for (const HeadFindings& head : layers[layer].calls[call])
+        map.values.push_back((head.*measure).value());
+    }
   }
   for (std::size_t head = 0; head < map.columns; ++head) map.column_labels.push_back(std::to_string(head));
-  map.full = std::max(1.0, std::ranges::max(map.values));
+  for (const double value : map.values) map.full = std::fmax(map.full, value);
   return draw(map);
 }
 
 /// Each token is shaded by 1 − the mass of its own row. Bytes that end inside a character wait for the next
 /// token.
-void add_silences(Page& page, const LayerFindings& layer, const std::vector<std::string>& tokens) {
-  for (std::size_t number = 0; number < layer.heads.size(); ++number) {
-    const std::vector<double>& masses = layer.heads[number].masses;
-    if (std::ranges::min(masses) > 0.99) continue;
-    internal::Utf8Stream stream;
-    std::vector<ShadedPiece> pieces;
-    for (std::size_t t = 0; t < tokens.size(); ++t) {
-      const std::string text = stream.add(tokens[t]);
-      pieces.push_back(
-          {text.starts_with('\n') ? "↵" + text : text, 1 - masses[t]});  // or it has no width to shade
-    }
-    page.paragraph(fmt::format("Head {}: the darker a token, the more silent the head is there.", number));
-    page.shaded_text(pieces);
+void add_silence(Page& page, const std::string& place, const HeadFindings& head,
+                 const std::vector<std::string>& tokens) {
+  if (std::ranges::min(head.masses) > 0.99) return;
+  internal::Utf8Stream stream;
+  std::vector<ShadedPiece> pieces;
+  for (std::size_t t = 0; t < tokens.size(); ++t) {
+    const std::string text = stream.add(tokens[t]);
+    const std::string visible = text.starts_with('\n') ? "↵" + text : text;  // or it has no width to shade
+    pieces.push_back({visible, 1 - head.masses[t]});
   }
+  page.paragraph(place + ": the darker a token, the more silent the head is there.");
+  page.shaded_text(pieces);
 }
 
-Json head_as_json(const HeadFindings& head) {
+/// `map` has the labels and the scale that all maps share.
+void add_layer(Page& page, const LayerFindings& layer, std::size_t number, HeatMap map,
+               const std::vector<std::string>& tokens) {
+  if (layer.calls.empty())
+    page.paragraph("This layer's base never calls attend, so it has no weights and no maps.");
+  std::vector<Figure> plots;
+  const auto add_plot = [&](LinePlot plot, const std::string& call) {
+    plot.title += fmt::format(", layer {}{}", number, call);
+    plots.push_back(draw(plot, page.palette()));
+  };
+  for (const auto& entry : layer.plots) add_plot(entry.second, "");
+  for (std::size_t call = 0; call < layer.calls.size(); ++call) {
+    std::vector<Figure> maps;
+    for (const HeadFindings& head : layer.calls[call]) {
+      map.title = fmt::format("Layer {}{}, head {}", number, call_label(layer, call), maps.size());
+      map.values = head.map;
+      maps.push_back(draw(map));
+      add_silence(page, map.title, head, tokens);
+    }
+    page.figures(maps);
+    add_plot(score_histograms(layer.calls[call]), call_label(layer, call));
+  }
+  page.figures(plots);
+}
+
+Json plot_as_json(const LinePlot& plot) {
+  Json curves;
+  for (const Series& series : plot.series)
+    curves.push_back({{"name", series.name}, {"x", series.x}, {"y", series.y}});
+  return curves;
+}
+
+/// Each measure, for each head and as their mean.
+Json call_as_json(const std::vector<HeadFindings>& heads) {
   Json found;
-  for (const HeadMeasure& measure : head_measures) found[measure.key] = measure.of(head);
-  for (const auto& [name, values] : head.learned)
-    found.emplace(name, values.size() == 1 ? Json(values[0]) : Json(values));
+  Json by_head;
+  for (const HeadMeasure& measure : head_measures) {
+    Average over_heads;
+    for (std::size_t head = 0; head < heads.size(); ++head) {
+      by_head[head][measure.key] = measure.of(heads[head]);
+      over_heads.add(measure.of(heads[head]));
+    }
+    found[measure.key] = over_heads.value();
+  }
+  found["heads"] = by_head;
+  found["scores"] = plot_as_json(score_histograms(heads));
   return found;
+}
+
+void add_learned(const LearnedFindings& learned, Json& head) {
+  for (const auto& [name, values] : learned.values)
+    head.emplace(name, values.size() == 1 ? Json(values[0]) : Json(values));
+  for (const auto& [name, taps] : learned.mean_taps) head.emplace(name, Json(taps));
+  for (const auto& [name, spread] : learned.spreads) {
+    head.emplace(name, Json{{"mean", spread.mean()},
+                            {"deviation", spread.deviation()},
+                            {"lowest", spread.lowest()},
+                            {"highest", spread.highest()}});
+  }
 }
 
 }  // namespace
@@ -167,9 +248,11 @@ std::string token_label(std::string_view bytes) {
 }
 
 std::string findings_as_text(const std::vector<LayerFindings>& layers) {
-  const Cells learned = learned_cells(layers);
-  return format_table(layer_cells(layers)) + "\n" + format_table(head_cells(layers)) +
-         (learned.empty() ? "" : "\n" + format_table(learned));
+  std::string text = format_table(layer_cells(layers));
+  for (const Cells& cells : {head_cells(layers), learned_cells(layers)}) {
+    if (!cells.empty()) text += "\n" + format_table(cells);
+  }
+  return text;
 }
 
 Json findings_as_json(const std::vector<LayerFindings>& layers) {
@@ -177,17 +260,17 @@ Json findings_as_json(const std::vector<LayerFindings>& layers) {
   for (const LayerFindings& layer : layers) {
     Json found{{"attention", layer.attention},
                {"largest_activation", largest_activation(layer)},
-               {"kurtosis", layer.stream.kurtosis()}};
-    for (const HeadMeasure& measure : head_measures) {
-      Average over_heads;
-      for (const HeadFindings& head : layer.heads) over_heads.add(measure.of(head));
-      found[measure.key] = over_heads.value();
+               {"kurtosis", layer.stream.kurtosis()},
+               {"calls", layer.calls.size()}};
+    if (!layer.calls.empty()) found.update(call_as_json(layer.calls[0]));
+    for (std::size_t call = 1; call < layer.calls.size(); ++call)
+      found["further_calls"].push_back(call_as_json(layer.calls[call]));
+    for (std::size_t head = 0; head < layer.learned.size(); ++head) {
+      Json& entry = found["heads"][head];
+      if (entry.is_null()) entry = Json::object();
+      add_learned(layer.learned[head], entry);
     }
-    for (const HeadFindings& head : layer.heads) found["heads"].push_back(head_as_json(head));
-    for (const auto& [key, plot] : layer.plots) {
-      for (const Series& series : plot.series)
-        found[key].push_back({{"name", series.name}, {"x", series.x}, {"y", series.y}});
-    }
+    for (const auto& [key, plot] : layer.plots) found[key] = plot_as_json(plot);
     all.push_back(std::move(found));
   }
   return all;
@@ -213,37 +296,31 @@ void add_findings(Page& page, const std::vector<LayerFindings>& layers,
               .row_sums = true};
   for (Index t = 0; t < shown; ++t) map.row_labels.push_back(token_label(tokens[t]));
   map.column_labels = map.row_labels;
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    std::vector<Figure> maps, plots;
-    for (const HeadFindings& head : layers[i].heads) {
-      map.title = fmt::format("Layer {}, head {}", i, maps.size());
-      map.values = head.map;
-      maps.push_back(draw(map));
-    }
-    for (auto [key, plot] : layers[i].plots) {
-      plot.title += fmt::format(", layer {}", i);
-      plots.push_back(draw(plot, page.palette()));
-    }
-    page.fold(fmt::format("Layer {}: {}", i, layers[i].attention), [&] {
-      add_silences(page, layers[i], tokens);
-      page.figures(maps);
-      page.figures(plots);
-    });
-  }
+  for (std::size_t i = 0; i < layers.size(); ++i)
+    page.fold(fmt::format("Layer {}: {}", i, attention_label(layers[i])),
+              [&] { add_layer(page, layers[i], i, map, tokens); });
 
   page.heading("Tables");
   page.fold("Outliers in the residual stream", [&] {
     page.paragraph("After each layer. A Gaussian's kurtosis is 3; a few huge values make it far larger.");
     page.table(layer_cells(layers));
   });
-  page.fold("Heads", [&] {
-    page.table(head_cells(layers));
-    Cells meanings{{"column", "meaning"}};
-    for (const HeadMeasure& measure : head_measures) meanings.push_back({measure.column, measure.meaning});
-    page.table(meanings);
-  });
-  if (const Cells learned = learned_cells(layers); !learned.empty())
-    page.fold("Learned values", [&] { page.table(learned); });
+  if (const Cells heads = head_cells(layers); !heads.empty()) {
+    page.fold("Heads", [&] {
+      page.table(heads);
+      Cells meanings{{"column", "meaning"}};
+      for (const HeadMeasure& measure : head_measures) meanings.push_back({measure.column, measure.meaning});
+      page.table(meanings);
+    });
+  }
+  if (const Cells learned = learned_cells(layers); !learned.empty()) {
+    page.fold("Learned values", [&] {
+      page.paragraph(
+          "Several values of one head are shown by their range, or by their mean ± their standard deviation. "
+          "A formula's filter is shown by its first taps, each averaged over the channels.");
+      page.table(learned);
+    });
+  }
 }
 
 }  // namespace tacet::apps

@@ -1,6 +1,7 @@
 // The league: every attention that Tacet has, on one text, each at a rate of its own.
 #include <algorithm>
 
+#include "apps/cli/definitions.h"
 #include "apps/lab/compare/display.h"
 #include "apps/lab/compare/plan.h"
 #include "apps/lab/reproduce/study.h"
@@ -25,8 +26,11 @@ Words league_variants(const LeagueOptions& league) {
   for (const char* name :
        {"sm_fir", "pn_fir_tau", "pn_fir_tau:start=-1:warm=300", "sink_fir", "sm_xsa", "sm_o", "sm_morlet"})
     add(name);
-  for (const internal::Base& base : internal::all_bases()) add(base.name);
-  for (const auto& entry : internal::defined_formulas()) add(entry.first);
+  for (const internal::Base& base : internal::all_bases()) {
+    if (base.name != "shortconv" && base.name != "topk")
+      add(with_a_base(base.name));  // a defined part may hide it
+  }
+  for (const auto& entry : internal::defined_formulas()) add(with_a_base(entry.first));
   return names;
 }
 

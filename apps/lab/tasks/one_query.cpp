@@ -18,6 +18,9 @@ void require_fits_one_query(const RunConfig& config) {
     require(!applies, "the task {} cannot use '{}': {}; compare it on text instead", config.task.name,
             variant.name(), reason);
   };
+  const auto is_vector_formula = [](const internal::Part* part) { return part->vector_formula != nullptr; };
+  refuse(std::ranges::any_of(internal::parts_of(variant), is_vector_formula),
+         "a vector formula needs a query for every token, and here there is only one query");
   const internal::Base& base = internal::base_of(variant);
   const bool base_reads_own_token =
       base.formula ? base.pairs_query_with_key

@@ -1,5 +1,7 @@
 // `recall`: name the value that follows the asked key. A key's own place holds no trace of its value, so one
 // head can only do it if its keys are smeared along time, as `fir` smears them.
+#include <cmath>
+
 #include "apps/lab/tasks/one_query.h"
 #include "engine/check.h"
 #include "nn/layers/layer_trace.h"
@@ -112,11 +114,14 @@ Json recall_with_transformer(const TaskRun& run) {
   require_memory_to_train(model, recipe, 1, run.config.device);
   model.initialise(recipe.seed, run.config.device);
 
-  // `dead_rows` and `tau` are those of the last layer, where the asked key reads its value.
+  // `dead_rows` and `tau` are those of the last layer, where the asked key reads its value. A layer without
+  // weights has no dead rows.
   const auto traced_answer = [&](Puzzles& puzzles, Random&) {
     std::vector<internal::LayerTrace> traces(recipe.model.layers);
     const Guess guess = transformer_answer(model, test_inputs(run.config, as_tensors(puzzles)), &traces);
-    return Guess{guess.logits, sum(slice(traces.back().attention.weights, 2, puzzles.length, 1), -1)};
+    const Tensor& weights = traces.back().attention.weights;
+    return Guess{guess.logits, weights ? sum(slice(weights, 2, puzzles.length, 1), -1)
+                                       : Tensor::full({puzzles.count}, NAN)};
   };
   const auto test = [&] {
     const TestScore score = test_puzzles(recipe.seed, recall_puzzles, traced_answer);

@@ -36,6 +36,11 @@ void check_track(const RunConfig& config) {
           variant.name());
   require(!variant.sets("dynamics", "fixed"),
           "on the task track afa has to learn its dynamics; drop dynamics=fixed");
+  for (const auto& entry : internal::learned_tensors(variant, {tracker_heads, tracker_head_width, 1})) {
+    require(entry.second.source != internal::LearnedTensor::Source::embedding,
+            "the task track cannot use '{}': it reads measurements, so it has no token ids for an embedding",
+            variant.name());
+  }
 }
 
 /// AFA must learn its dynamics here, and starts knowing nothing of them.

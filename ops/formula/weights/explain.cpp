@@ -15,32 +15,6 @@ namespace {
 constexpr const char* how_often[] = {"once",         "for each head", "for each token", "for each query",
                                      "for each key", "for each lag",  "for each row",   "for each pair"};
 
-/// Gives out names, each only once.
-class Names {
- public:
-  std::string take(std::string wanted) {
-    while (!taken_.insert(wanted).second) wanted += '\'';
-    return wanted;
-  }
-  std::string temporary() { return take(fmt::format("t{}", ++temporaries_)); }
-
- private:
-  std::set<std::string> taken_;
-  int temporaries_ = 0;
-};
-
-/// The nodes that more than one of `order` uses.
-std::set<Id> shared_among(const Graph& graph, const std::vector<Id>& order) {
-  std::set<Id> used;
-  std::set<Id> shared;
-  for (const Id id : order) {
-    for (const Id operand : graph[id].operands) {
-      if (operand != no_node && !used.insert(operand).second) shared.insert(operand);
-    }
-  }
-  return shared;
-}
-
 /// Some nodes' gradients, as further nodes of a graph.
 struct Derived {
   Graph graph;
