@@ -17,7 +17,6 @@ REPLICATING = {
         "abstain: sparsemax_fir hallucinates",
         "abstain: entmax_fir:gain=2 hallucinates",
         "abstain: mass leaked by pn_fir_c",
-        "text: less mass on the first token",
     ],
     "afa": [
         "track: afa nears the Kalman filter",
