@@ -14,7 +14,7 @@ inline constexpr Advice advice_in_flags{
     .train_encoder = "train an encoder with --objective masked",
     .train_decoder = "train one with --objective next",
     .accumulate = "split the batch with --accumulate",
-    .name_run = "name the folder that `train --out` wrote",
+    .name_run = "name the folder that `train --out` wrote, or one in a comparison's trials/",
     .import_first = "a Hugging Face folder needs `tacet import` first",
     .resume_or_replace =
         "continue it with `train --resume`, replace it with --force, or choose another folder",
@@ -24,7 +24,7 @@ inline constexpr Advice advice_in_flags{
     .define_formula =
         "give the formula or its file to --define, and name it here, as in --define 'mine: relu(s) / n' "
         "--attention mine",
-    .list_variants = "(`tacet list` shows them all)",
+    .list_variants = "(`tacet list` shows them all; a formula of your own needs --define)",
     .read_as_text = "to read it as it is, use --format text",
     .name_format = "say what it is with --format text, jsonl, u8, u16 or u32",
     .name_splits =

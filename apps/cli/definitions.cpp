@@ -10,6 +10,8 @@
 #include "nn/readers/text_cleaner.h"
 #include "ops/attention/core/catalogue.h"
 #include "ops/formula/define.h"
+#include "ops/formula/vectors/definition.h"
+#include "ops/formula/vectors/parse.h"
 #include "ops/formula/weights/attend.h"
 
 namespace tacet::apps {
@@ -75,6 +77,11 @@ void warn_of_idle_formulas(const std::vector<Variant>& variants) {
   for (const auto& entry : idle)
     warn_unless_refused(fmt::format("the formula '{}' is defined but not used; name it, as in --attention {}",
                                     entry.first, with_a_base(entry.first)));
+  for (const auto& [name, base] : internal::defined_formulas()) {
+    if (!base->vector_formula) continue;
+    for (const std::string& slip : likely_slips(base->vector_formula->formula))
+      warn_unless_refused(fmt::format("in the formula '{}', {}", name, slip));
+  }
   for (const std::string& name : blind)
     warn_unless_refused(
         fmt::format("in {}, c, tau and gain change only s, which the formula does not read", name));

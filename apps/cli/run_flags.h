@@ -14,4 +14,7 @@ struct RunFlags {
   Run open(const Context& context) const;
 };
 
+/// For trained weights under another attention: says which are left out, and which are missing.
+void warn_of_changed_tensors(const ModelConfig& trained, const ModelConfig& model);
+
 }  // namespace tacet::apps

@@ -7,6 +7,7 @@
 #include "apps/cli/definitions.h"
 #include "apps/cli/interruption.h"
 #include "apps/cli/progress.h"
+#include "apps/cli/run_flags.h"
 #include "apps/cli/train_plan.h"
 #include "apps/lab/tasks/task.h"
 #include "apps/lab/train_report.h"
@@ -144,6 +145,8 @@ class TrainCommand final : public Command {
                              : plan_new_run(train_, attention_, context);
     if (this_rank() != 0) return plan;
     warn_of_idle_formulas(plan.config.recipe.model.variants());
+    if (train_.from && !resume_)
+      warn_of_changed_tensors(internal::config_of_run(*train_.from).recipe.model, plan.config.recipe.model);
     std::ranges::for_each(plan.corpus.warnings, warn_unless_refused);
     return plan;
   }

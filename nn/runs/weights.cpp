@@ -93,7 +93,7 @@ std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Tra
   for (const auto& [name, shape] : model.parameters().shapes()) {
     if (!trained.tensors.contains(name)) continue;
     const Tensor& old = trained.tensors.at(name);
-    if (old.shape() == shape || old.count() == 1) fitting[name] = old;  // one τ for a layer serves each head
+    if (weight_fits(old.shape(), shape)) fitting[name] = old;
   }
   return fitting;
 }

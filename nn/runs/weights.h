@@ -28,6 +28,10 @@ struct Snapshot {
 /// The file of the run that holds these weights.
 std::string weights_file(const std::string& folder, RunWeights weights);
 
+/// A single number fits any shape: one τ for a layer serves each head.
+inline bool weight_fits(const Shape& trained, const Shape& wanted) {
+  return trained == wanted || trained.count() == 1;
+}
 /// Those of the trained weights that fit a model which may have another attention.
 std::map<std::string, Tensor> fitting_weights(const Snapshot& trained, const Transformer& model);
 /// Puts them under that model. What they lack stays as it is.

@@ -49,6 +49,27 @@ std::string untrained_run(const TempFolder& folder, const std::string& attention
   return folder / "run";
 }
 
+TEST_CASE("train warns of a value that a formula drops, and of a width given as a start", "[vectors]") {
+  const TempFolder folder;
+  const auto warnings = [&](const std::string& formula) {
+    return run_tacet(Words{"train", "--define", formula, "--attention", "sm_mine", "--out", folder / "run",
+                           "--force"} +
+                     small(folder))
+        .err;
+  };
+  CHECK_THAT(warnings("mine: k2 = unit(k); g = token(d); attend(q, k, v) * sigmoid(g)"),
+             Contains("'k2' does not reach the output") && Contains("write token(0, d)"));
+  CHECK_THAT(warnings(mine), !Contains("in the formula"));
+}
+
+TEST_CASE("another attention under trained weights says which tensors do not carry over", "[vectors]") {
+  const TempFolder folder;
+  const Words eval{"eval", untrained_run(folder, "sm_gate"), "--data", folder / "bytes", "--attention"};
+  CHECK_THAT(run_tacet(eval + Words{"sm_vres"}).err, Contains("did not train") && Contains("vres_share") &&
+                                                         Contains("does not use") && Contains("gate_g"));
+  CHECK_THAT(run_tacet(eval + Words{"sm1_gate"}).err, !Contains("tensors"));
+}
+
 TEST_CASE("explain gives a vector formula's shapes, parameters and backward pass", "[vectors]") {
   const Json found = run_tacet_json({"explain", "mine", "--define", mine, "--heads", "2", "--width", "16"});
   CHECK(found["shapes"]["c"] == "[H, 8, 4]");

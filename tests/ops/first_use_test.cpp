@@ -28,6 +28,7 @@ class FaultyGpu final : public kernels::Backend {
   bool has_wrong_products = false;
 
   std::string describe() const override { return "a faulty card"; }
+  bool multiplies_bf16() const override { return right_.multiplies_bf16(); }
   std::size_t total_memory() const override { return right_.total_memory(); }
   void* allocate(std::size_t bytes) override { return right_.allocate(bytes); }
   void release(void* block) override { right_.release(block); }

@@ -90,6 +90,24 @@ TEST_CASE("a segment restarts i, rope and the filters, and padding is read as ze
   CHECK_THAT(last_output(text, inputs), Catch::Approx(Numbers{1, 13, 0, std::cos(1) - std::sin(1)}));
 }
 
+TEST_CASE("padding that sees no token keeps logarithms and ratios of sums finite", "[vectors]") {
+  for (const std::string& name : {"sm_" + named("log(attend(q, k, exp(v)))"), named("cumsum(v) / cumsum(1)"),
+                                  "sm_" + named("g = learned(1); g / attend(q, k, exp(v))")}) {
+    INFO(name);
+    AttentionCase made(name, {1, 2, 1, 6, 6, 4});
+    const AttentionCase real = made.alone(2, 4);
+    const Tensor kept = reshape(Tensor::arange(0, 6, DType::f64), {1, 1, 6}) > 1;
+    made.inputs["dy"] = made.inputs["dy"] * transpose(kept);
+    made.inputs["mask"] = cast(kept, DType::u8);
+    for (const auto& [label, x] : made.fused(DType::f32)) CHECK(std::isfinite(sum(x).item()));
+    real.expect_close(tokens_of(made.variant, made.fused(), 2, 4), real.fused(), 1e-9);
+  }
+  apps::Named inputs = three_tokens();
+  inputs["mask"] = Tensor::from(std::vector<std::uint8_t>{0, 1, 1}, {1, 1, 3});
+  const Tensor y = apps::attend_bare(Variant("sm_" + named("2 * attend(q, k, v)")), inputs);
+  CHECK(slice(y, 2, 0, 1).values() == Numbers(4, 0));
+}
+
 TEST_CASE("partrope runs from no rotation at a share of 0 to rope at a share of 1", "[vectors]") {
   for (const auto& [share, twin] : {std::pair{"0", "sm"}, {"1", "sm_rope"}}) {
     AttentionCase made(std::string("sm_partrope:share=") + share, {1, 2, 1, 9, 9, 8});

@@ -17,7 +17,9 @@ std::string hint_for(const std::string& foreign) {
       {"//", "write floor(x / y)"},
       {"%", "write x - y * floor(x / y)"},
       {".", "a function stands alone, as in relu(s)"},
-      {"@", "in a weight formula, s is the score and dot is q·k already; of two vectors, write sum(a * b)"},
+      {"@",
+       "in a weight formula, s is the score and dot is q·k already; of two vectors, write sum(a * b); apply "
+       "a matrix as m(x)"},
       {"s dot qq kk j lag n causal table before after kth",
        "only a weight formula has it. A formula that reads q, k or v is a vector formula, which sees one "
        "token at "

@@ -47,7 +47,7 @@ class Evaluation {
       *trace = traces_.front();
       trace->further_calls.assign(traces_.begin() + 1, traces_.end());
     }
-    return as_rows(by_token(value(plan_->formula.result), call_.heads()), dtype_);
+    return as_rows(without_nudges(by_token(value(plan_->formula.result), call_.heads())), dtype_);
   }
 
  private:
@@ -109,9 +109,10 @@ class Evaluation {
       case Op::shift:
         return along_tokens().shift(name(), by_token(x[0]), static_cast<Index>(number(1)));
       case Op::cumsum:
-        return along_tokens().cumsum(name(), by_token(x[0]));
+        return nudged(along_tokens().cumsum(name(), by_token(x[0])));
       case Op::convolve:
-        return along_tokens().convolve(name(), by_token(with_width(x[0], width), call_.heads()), x[1]);
+        return nudged(
+            along_tokens().convolve(name(), by_token(with_width(x[0], width), call_.heads()), x[1]));
       case Op::rope:
         return rotate(as_rows(by_token(x[0]), dtype_), rotation_table(call_, {}, width));
       case Op::transform:
@@ -148,8 +149,20 @@ class Evaluation {
       traces_.push_back(trace);
       traces_.insert(traces_.end(), further.begin(), further.end());
     }
-    return cast(y, dtype_);
+    return nudged(cast(y, dtype_));
   }
+
+  /// Padding may see no token, and then its sums are 0. Their logarithm or reciprocal would be infinite, and
+  /// 0·∞ would put NaN into every gradient. So padding's sums are moved off 0, by too little to matter.
+  Tensor nudged(const Tensor& sums) const {
+    return call_.masking.padding ? sums + 1e-15 * is_padding() : sums;
+  }
+  /// This makes padding's output exactly 0 again where only the nudge is left. It changes no gradient.
+  Tensor without_nudges(const Tensor& y) const {
+    if (!call_.masking.padding) return y;
+    return y - where(is_padding() * (abs(detach(y)) < 1e-11), detach(y), 0);
+  }
+  Tensor is_padding() const { return cast(call_.masking.padding, dtype_); }
 
   /// x with a row for each sequence and token, and with this many heads, or else with those that it has.
   Tensor by_token(const Tensor& x, Index heads = 0) const {

@@ -81,6 +81,7 @@ class VectorParser final : public Parser {
       const Expr begin = end_of_slice(":", 0);
       if (!accept(":")) refuse(peek(), "a slice needs a colon; channel 3 alone is x[3:4]");
       const Expr end = end_of_slice("]", HUGE_VAL);
+      if (peek().text == ":") refuse(peek(), "a slice has no step");
       expect("]");
       value = operation(bracket, Op::slice, value, begin, end);
     }
@@ -96,7 +97,8 @@ class VectorParser final : public Parser {
 
   Expr end_of_slice(std::string_view follower, double if_left_out) {
     const Token start = peek();
-    if (start.text == follower) return graph_.number(if_left_out);
+    if (start.text == ".") refuse(start, "a slice is always of the channels, so write x[a:b]");
+    if (start.text == follower || start.text == ":") return graph_.number(if_left_out);
     const Expr end = comparison();
     require_constant(start, end, "the end of a slice");
     return end;
@@ -163,5 +165,23 @@ bool is_vector_formula(const Source& source) {
 }
 
 Formula parse_vectors(const Source& source) { return VectorParser(source).run(); }
+
+std::vector<std::string> likely_slips(const Formula& parsed) {
+  std::vector<std::string> slips;
+  std::vector<Id> roots{parsed.result};
+  for (const Declaration& declared : parsed.declarations) {
+    if (declared.start != no_node) roots.push_back(declared.start);
+    if (declared.start == head_width)
+      slips.push_back(fmt::format("'{}' starts at the number d; for d channels, write {}(0, d)",
+                                  declared.name, declared.kind == Declaration::token ? "token" : "learned"));
+  }
+  const std::vector<Id> needed = parsed.graph.needed_by(roots);
+  for (const auto& [id, name] : parsed.names) {
+    const bool is_tensor = id >= first_declared && parsed.graph[id].level != Level::constant;
+    if (is_tensor && !std::ranges::binary_search(needed, id))
+      slips.push_back(fmt::format("'{}' does not reach the output", name));
+  }
+  return slips;
+}
 
 }  // namespace tacet::internal::formula

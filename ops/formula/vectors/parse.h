@@ -13,4 +13,7 @@ bool is_vector_formula(const Source& source);
 /// Throws a FormulaError.
 Formula parse_vectors(const Source& source);
 
+/// What is allowed in this formula, but was probably not meant.
+std::vector<std::string> likely_slips(const Formula& parsed);
+
 }  // namespace tacet::internal::formula

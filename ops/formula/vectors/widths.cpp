@@ -112,7 +112,7 @@ class WidthChecker {
     for (const Id operand : node.operands) {
       const Index own = operand != no_node ? widths_[operand] : 1;
       insist(own == 1 || common == 1 || own == common, node,
-             "this combines vectors of different widths, {} and {}", common, own);
+             "this combines vectors of different widths, {} and {}, when d is {}", common, own, width_);
       common = std::max(common, own);
     }
     return common;
