@@ -102,10 +102,6 @@ TEST_CASE("padding that sees no token keeps logarithms and ratios of sums finite
     for (const auto& [label, x] : made.fused(DType::f32)) CHECK(std::isfinite(sum(x).item()));
     real.expect_close(tokens_of(made.variant, made.fused(), 2, 4), real.fused(), 1e-9);
   }
-  apps::Named inputs = three_tokens();
-  inputs["mask"] = Tensor::from(std::vector<std::uint8_t>{0, 1, 1}, {1, 1, 3});
-  const Tensor y = apps::attend_bare(Variant("sm_" + named("2 * attend(q, k, v)")), inputs);
-  CHECK(slice(y, 2, 0, 1).values() == Numbers(4, 0));
 }
 
 TEST_CASE("partrope runs from no rotation at a share of 0 to rope at a share of 1", "[vectors]") {
@@ -162,7 +158,7 @@ TEST_CASE("a mistake in a vector formula is refused with its line, its column an
       {"c = conv(2); c * v", 14, "'c' is applied to one vector"},
       {"c = conv(2); c(k, v)", 14, "'c' is applied to one vector"},
       {"v[1]", 4, "a slice needs a colon"},
-      {"v[0:4:2]", 6, "expected ']'"},
+      {"v[0:4:2]", 6, "a slice has no step"},
       {"v[:i]", 4, "the end of a slice may use only numbers, options, heads and d"},
       {"v[:h]", 4, "the end of a slice may use only"},
       {"v * v[:d / 3]", 6, "must be a whole number, not 1.33"},

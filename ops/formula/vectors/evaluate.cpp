@@ -26,6 +26,16 @@ Index most_heads(const std::vector<Tensor>& values) {
   return most;
 }
 
+/// Whether this is a logarithm, a division or a power of something that no added constant keeps from 0.
+bool is_singular_at_zero(const Graph& graph, const Node& node) {
+  constexpr Op singular[] = {Op::log, Op::divide, Op::reciprocal, Op::sqrt, Op::power};
+  if (std::ranges::count(singular, node.op) == 0) return false;
+  const Node& x = graph[node.operands[node.op == Op::divide ? 1 : 0]];
+  const auto is_number = [&](int operand) { return graph[x.operands[operand]].op == Op::number; };
+  const bool has_offset = x.op == Op::add && (is_number(0) || is_number(1));
+  return !has_offset && x.op != Op::number && x.op != Op::sqrt;  // a root is judged by its own operand
+}
+
 class Evaluation {
  public:
   Evaluation(const VectorDefinition& definition, const AttentionCall& call)
@@ -47,7 +57,7 @@ class Evaluation {
       *trace = traces_.front();
       trace->further_calls.assign(traces_.begin() + 1, traces_.end());
     }
-    return as_rows(without_nudges(by_token(value(plan_->formula.result), call_.heads())), dtype_);
+    return as_rows(by_token(value(plan_->formula.result), call_.heads()), dtype_);
   }
 
  private:
@@ -152,17 +162,13 @@ class Evaluation {
     return nudged(cast(y, dtype_));
   }
 
-  /// Padding may see no token, and then its sums are 0. Their logarithm or reciprocal would be infinite, and
-  /// 0·∞ would put NaN into every gradient. So padding's sums are moved off 0, by too little to matter.
+  /// Padding may see no token, and then its sums are 0. If the formula is infinite there, 0·∞ would put NaN
+  /// into every gradient. So padding's sums are moved off 0, by too little to matter.
   Tensor nudged(const Tensor& sums) const {
-    return call_.masking.padding ? sums + 1e-15 * is_padding() : sums;
+    const auto is_singular = [&](Id id) { return is_singular_at_zero(graph_, graph_[id]); };
+    if (!call_.masking.padding || std::ranges::none_of(plan_->order, is_singular)) return sums;
+    return sums + 1e-15 * cast(call_.masking.padding, dtype_);
   }
-  /// This makes padding's output exactly 0 again where only the nudge is left. It changes no gradient.
-  Tensor without_nudges(const Tensor& y) const {
-    if (!call_.masking.padding) return y;
-    return y - where(is_padding() * (abs(detach(y)) < 1e-11), detach(y), 0);
-  }
-  Tensor is_padding() const { return cast(call_.masking.padding, dtype_); }
 
   /// x with a row for each sequence and token, and with this many heads, or else with those that it has.
   Tensor by_token(const Tensor& x, Index heads = 0) const {
