@@ -133,6 +133,7 @@ Tensor Blame::watch(const Source& source, Position position, const std::vector<T
   };
   const auto received_bad = std::make_shared<bool>(false);
   std::vector<Tensor> watched;
+  watched.reserve(operands.size());
   for (const Tensor& x : operands) {
     watched.push_back(
         record(x, {x}, [=, finding = finding_at(source, position, bad_gradient)](const Tensor& dx) {

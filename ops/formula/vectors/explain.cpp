@@ -119,6 +119,7 @@ class VectorExplainer {
       if (copied.images()[id] != no_node) notation.names.emplace(copied.images()[id], name);
     }
     std::vector<Id> wanted;
+    wanted.reserve(inputs.size());
     for (const Id input : inputs) wanted.push_back(gradients[copied.images()[input]]);
     const std::vector<Id> order = own.needed_by(wanted);
     for (const Id id : shared_among(own, order)) {
