@@ -192,7 +192,7 @@ TEST_CASE("a task that was halted resumes to the bits of an unbroken one", "[tas
 
 TEST_CASE("a task diverges at a gradient that is not finite, or with a last loss above 10^4", "[tasks]") {
   const auto chosen = GENERATE(table<std::string, std::string, std::string>(
-      {{"abstain", "1e6", "at step 3: the gradient is not finite"},
+      {{"abstain", "1e9", "at step 2: the gradient is not finite"},
        {"decoy", "100", "by step 4: the loss ended at"}}));
   const auto& [task, rate, cause] = chosen;
   const TempFolder folder;
