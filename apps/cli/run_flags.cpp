@@ -28,7 +28,7 @@ Run RunFlags::open(const Context& context) const {
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;
   Run run = load_run(folder, options);
   require_same_formulas(run.model->config(), folder);
-  warn_of_changed_tensors(run.recipe.model, run.model->config());
+  if (!attention.empty()) warn_of_changed_tensors(run.recipe.model, run.model->config());
   require_right_kernels(context.device, use_of_model(run.model->config(), run.model->dtype(), false));
   return run;
 }
