@@ -14,7 +14,7 @@ std::string describe(Device device) {
 }
 
 DType default_dtype(Device device) {
-  return internal::backend(device).multiplies_bf16() ? DType::bf16 : DType::f32;
+  return device == Device::cuda && internal::backend(device).multiplies_bf16() ? DType::bf16 : DType::f32;
 }
 
 void set_threads(int count) {

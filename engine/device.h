@@ -13,7 +13,7 @@ bool has_gpu();
 /// The hardware's name; for a GPU that cannot be used, the reason.
 std::string describe(Device device);
 
-/// The type of activations that is fastest there: bf16 on a GPU that has instructions for it, and else f32.
+/// The type of activations: bf16 on a GPU that has instructions for it, and else f32.
 DType default_dtype(Device device);
 
 /// The CPU's threads. 0 restores the default: $OMP_NUM_THREADS, or one for each core.

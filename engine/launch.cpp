@@ -5,9 +5,8 @@
 namespace tacet::internal {
 
 void require_computable(const char* op, DType dtype, Device device) {
-  const DType other = device == Device::cpu ? DType::f64 : DType::bf16;
-  require(dtype == DType::f32 || dtype == other, "{}: {} computes in f32 or {}, not {}; cast first", op,
-          device, other, dtype);
+  require(is_float(dtype), "{}: computes in f32, f64 or bf16, not {}; cast first", op, dtype);
+  require(dtype != DType::f64 || device == Device::cpu, "{}: only the CPU computes in f64", op);
 }
 
 kernels::Grid grid_of(const Tensor& x) {

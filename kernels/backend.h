@@ -78,8 +78,8 @@ class Backend {
 
   virtual std::string describe() const = 0;
   virtual std::size_t total_memory() const = 0;
-  /// Whether it has instructions that multiply bf16. A GPU without them, such as a T4, widens bf16 to f32.
-  virtual bool multiplies_bf16() const { return false; }
+  /// Whether it multiplies bf16 faster than f32. If not, as on a T4, it is given no Matmul in bf16.
+  virtual bool multiplies_bf16() const = 0;
 
   /// Aligned to 256 bytes. Null when the device is full.
   virtual void* allocate(std::size_t bytes) = 0;

@@ -29,6 +29,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # GCC 12 warns falsely about the undefined vectors inside its own AVX-512 headers.
   add_cpu_target(avx512 -mavx512f -mavx512dq -mavx512cd -mavx512bw -mfma -Wno-uninitialized
                  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  file(GLOB bf16_sources CONFIGURE_DEPENDS kernels/cpu/simd/bf16/*.cpp)
+  target_sources(tacet_avx512 PRIVATE ${bf16_sources})
+  set_source_files_properties(${bf16_sources} PROPERTIES COMPILE_OPTIONS -mavx512bf16)
 endif()
 
 if(TACET_CUDA)

@@ -8,7 +8,7 @@ namespace tacet {
 /// Sizes, strides and offsets, counted in elements.
 using Index = std::int64_t;
 
-/// f64 computes only on the CPU, and bf16 only on the GPU. Masks are u8; token ids are i32.
+/// f64 computes only on the CPU. Masks are u8; token ids are i32.
 enum class DType { f32, f64, bf16, i32, i64, u8 };
 
 enum class Device { cpu, cuda };

@@ -26,6 +26,12 @@ struct BlasOperand {
     matrices = {held.data(), held.size(outer) == 1 ? held.size(inner) : held.strides()[outer],
                 held.strides()[0], transposed};
   }
+
+  /// In f32, and stored as it is: a transposing copy would be slow.
+  Tensor widened() const {
+    if (matrices.transposed) return transpose(transpose(held).copy(DType::f32, held.device()));
+    return held.copy(DType::f32, held.device());
+  }
 };
 
 void multiply_on_backend(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias,
@@ -36,11 +42,22 @@ void multiply_on_backend(const Tensor& c, const Tensor& a, const Tensor& b, cons
   if (c.count() == 0 || (k == 0 && accumulate)) return;
   if (k == 0) return bias ? c.assign(bias) : c.fill(0);
   internal::require_right_ops(c.device(), a.dtype());
+  kernels::Backend& backend = internal::backend(c.device());
   const BlasOperand left(a), right(b), result(c);
-  internal::backend(c.device())
-      .matmul({a.dtype(), c.dtype(), result.held.size(0), m, n, k, left.matrices, right.matrices,
-               result.matrices, bias.data(), accumulate, is_symmetric, b.dtype() != a.dtype()},
-              internal::scratch_on(c.device()));
+  // One row takes as long as b takes to read, so the CPU widens that as it goes.
+  const bool streams_b =
+      c.device() == Device::cpu && m == 1 && !left.matrices.transposed && right.matrices.transposed;
+  if (a.dtype() == DType::bf16 && (streams_b || !backend.multiplies_bf16())) {
+    const bool rounds = c.dtype() == DType::bf16;
+    const Tensor sums = rounds ? result.widened() : result.held;
+    multiply_on_backend(sums, left.widened(), streams_b ? right.held : right.widened(),
+                        cast(detach(bias), DType::f32), accumulate, is_symmetric && !streams_b);
+    if (rounds) result.held.assign(sums);
+    return;
+  }
+  backend.matmul({a.dtype(), c.dtype(), result.held.size(0), m, n, k, left.matrices, right.matrices,
+                  result.matrices, bias.data(), accumulate, is_symmetric, b.dtype() != a.dtype()},
+                 internal::scratch_on(c.device()));
 }
 
 /// One row takes as long as the weight takes to read. So the CPU reads the bf16 copy, if there is one.

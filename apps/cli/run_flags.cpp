@@ -22,7 +22,6 @@ std::vector<Flag> RunFlags::flags() {
 }
 
 Run RunFlags::open(const Context& context) const {
-  require(dtype != "bf16" || context.device == Device::cuda, "--dtype bf16 needs a GPU; use f32 on the CPU");
   RunOptions options{
       weights == "best" ? RunWeights::best : RunWeights::latest, context.device, {}, attention};
   if (dtype) options.dtype = *dtype == "f32" ? DType::f32 : DType::bf16;

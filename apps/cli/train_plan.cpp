@@ -171,7 +171,6 @@ void return_to_hardware(internal::RunConfig& config, const Context& context) {
         config.device, config.threads));
   config.device = device;
   config.threads = threads();
-  if (device == Device::cpu) config.recipe.dtype = DType::f32;
 }
 
 void require_right_training(const internal::RunConfig& config) {

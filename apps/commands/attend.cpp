@@ -67,11 +67,10 @@ class AttendCommand final : public Command {
             output);
     check_data(inputs, input);
 
-    const DType given = inputs.at("q").dtype();
-    const Device device = given == DType::f64 ? Device::cpu : context.device;
-    const DType dtype = device == Device::cpu ? wide(given) : given;
+    const DType dtype = inputs.at("q").dtype();
+    const Device device = dtype == DType::f64 ? Device::cpu : context.device;
     const AttentionOptions options{.causal = !bidirectional_, .window = window_, .plain = plain_};
-    const Named on_cpu = placed(inputs, wide(given), Device::cpu);
+    const Named on_cpu = placed(inputs, wide(dtype), Device::cpu);
     const internal::AttentionCall call(variant, inputs_named(on_cpu), options);
     require_right_kernels(device, {.dtype = dtype,
                                    .variants = {variant},
@@ -81,8 +80,7 @@ class AttendCommand final : public Command {
                                    .masking = call.masking.mask || call.masking.documents,
                                    .heads = call.heads()});
     const Named results =
-        internal::run_trial(variant, device == Device::cpu ? on_cpu : placed(inputs, dtype, device), options,
-                            internal::attend_bare);
+        internal::run_trial(variant, placed(inputs, dtype, device), options, internal::attend_bare);
     std::vector<std::vector<std::string>> rows;
     Json shapes = Json::object();
     for (const auto& [name, x] : results) {

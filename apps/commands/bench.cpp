@@ -84,7 +84,6 @@ class BenchCommand final : public Command {
   Json run(const Context& context) override {
     check_flags();
     const bool narrow = dtype_ ? *dtype_ == "bf16" : default_dtype(context.device) == DType::bf16;
-    require(!narrow || context.device == Device::cuda, "bf16 runs only on a GPU; use --dtype f32");
     on_ = {context.device, narrow ? DType::bf16 : DType::f32, context.seed};
     const Json rows = what_ == "attention" ? attention()
                       : what_ == "step"    ? step()

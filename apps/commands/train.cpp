@@ -119,8 +119,6 @@ class TrainCommand final : public Command {
     require(!resume_ || out_, "--resume needs --out, to name the run");
     require(!resume_ || !force_, "--resume continues a run and --force replaces it; give only one");
     require(stop_after_.value_or(1) >= 1, "--stop-after must be 1 or more, not {}", stop_after_.value_or(1));
-    require(train_.dtype != "bf16" || context.device == Device::cuda,
-            "--dtype bf16 needs a GPU; use f32 on the CPU");
     const Stopwatch watch;
     TrainPlan plan = make_plan(context);
     reset_peak_memory(plan.config.device);

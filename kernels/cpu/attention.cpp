@@ -30,38 +30,49 @@ struct Crew {
   void* scratch_of(int worker) const { return memory + bytes * worker; }
 };
 
-/// A gradient [B, heads, rows, width] to which every part contributes. The first part writes it in place;
-/// the others write copies of their own, which are then added in order.
+/// A gradient [B, heads, rows, width] to which every part contributes. A lone part writes it in place.
+/// Several write wide copies of their own, which are then added in order.
 class SharedSum {
  public:
   template <class Element>
   SharedSum(const Attention& call, const RowsOf<Element>& sum, Index heads, Index rows, Index width,
             Index parts, const Scratch& scratch)
-      : rows_{{sum.data, sum.b_stride, sum.h_stride, sum.t_stride}},
+      : sum_{sum.data, sum.b_stride, sum.h_stride, sum.t_stride},
+        dtype_(std::is_same_v<RowsOf<Element>, Rows> ? call.dtype : wide(call.dtype)),
         grid_{call.batch, heads, rows},
         width_(width) {
-    for (Index part = 1; part < parts; ++part) {
-      void* copy = sum ? scratch(grid_.size() * width * size_of(call.dtype)) : nullptr;
-      rows_.push_back({copy, heads * rows * width, rows * width, width});
+    for (Index part = 0; sum && parts > 1 && part < parts; ++part) {
+      void* copy = scratch(grid_.size() * width * size_of(wide(dtype_)));
+      copies_.push_back({copy, heads * rows * width, rows * width, width});
     }
   }
-  const WideRows& of(Index part) const { return rows_[part]; }
+  const WideRows& of(Index part) const { return copies_.empty() ? sum_ : copies_[part]; }
 
-  template <class Real>
   void gather() const {
-    if (!rows_[0] || rows_.size() == 1) return;
-    for (Index flat = 0; flat < grid_.size(); ++flat) {
-      const At at = grid_.at(flat);
-      Real* total = RowAccess<Real>::row(rows_[0], at);
-      for (std::size_t part = 1; part < rows_.size(); ++part) {
-        const Real* more = RowAccess<Real>::row(rows_[part], at);
-        for (Index c = 0; c < width_; ++c) total[c] += more[c];
-      }
-    }
+    if (copies_.empty()) return;
+    if (dtype_ == DType::f64) return gather_as<double>();
+    if (dtype_ == DType::f32) return gather_as<float>();
+    gather_as<Bf16>();
   }
 
  private:
-  std::vector<WideRows> rows_;
+  template <class Data>
+  void gather_as() const {
+    for (Index flat = 0; flat < grid_.size(); ++flat) {
+      const At at = grid_.at(flat);
+      Wide<Data>* total = RowAccess<Data>::row(copies_[0], at);
+      for (std::size_t part = 1; part < copies_.size(); ++part) {
+        const Wide<Data>* more = RowAccess<Data>::row(copies_[part], at);
+        for (Index c = 0; c < width_; ++c) total[c] += more[c];
+      }
+      Data* to = static_cast<Data*>(sum_.data) + sum_.offset(at);
+      for (Index c = 0; c < width_; ++c) to[c] = Data(total[c]);
+    }
+  }
+
+  WideRows sum_;
+  DType dtype_;
+  std::vector<WideRows> copies_;
   Grid grid_;
   Index width_;
 };
@@ -94,13 +105,7 @@ void cpu_attend_backward(ThreadPool& pool, const Attention& call, const Attentio
                             dk.of(part),           dv.of(part),           d_key.of(part), d_lag.of(part)};
     cpu_target(call.dtype).attend_backward(call, gradients, own, crew.scratch_of(worker));
   });
-  for (const SharedSum* sum : {&dk, &dv, &d_key, &d_lag}) {
-    if (call.dtype == DType::f64) {
-      sum->gather<double>();
-    } else {
-      sum->gather<float>();
-    }
-  }
+  for (const SharedSum* sum : {&dk, &dv, &d_key, &d_lag}) sum->gather();
 }
 
 }  // namespace tacet::kernels

@@ -33,10 +33,12 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(std::shared_ptr<ThreadPool> pool) : pool_(std::move(pool)) {}
 
   std::string describe() const override {
-    return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(pool_->threads()) +
+    return processor_name() + ", " + cpu_target(DType::f32).name +
+           (multiplies_bf16() ? " with bf16, " : ", ") + std::to_string(pool_->threads()) +
            (pool_->threads() == 1 ? " thread" : " threads");
   }
   std::size_t total_memory() const override { return memory_; }
+  bool multiplies_bf16() const override { return has_fast_bf16_pairs(); }
 
   void* allocate(std::size_t bytes) override {
     constexpr Index huge_page = 2 << 20;
@@ -54,7 +56,8 @@ class CpuBackend final : public Backend {
     const Index points = grid.size();
     const int workers = pool_->threads_for(points * grid.work, points);
     pool_->share_out(workers, workers, [&](Index piece, int) {
-      cpu_target(dtype).run_rows(tag, kernel, grid, points * piece / workers, points * (piece + 1) / workers);
+      cpu_target(dtype).run_rows(tag, kernel, dtype, grid, points * piece / workers,
+                                 points * (piece + 1) / workers);
     });
   }
   void matmul(const Matmul& product, const Scratch& scratch) override {

@@ -43,8 +43,8 @@ Matmul block_of(Matmul p, Index item, Index row, Index column, Index m, Index n)
   };
   advance(p.a, size, row, 0);
   advance(p.b, p.widens_b ? size_of(DType::bf16) : size, 0, column);
-  advance(p.c, size, row, column);
-  if (p.bias != nullptr) p.bias = static_cast<const char*>(p.bias) + column * size;
+  advance(p.c, size_of(p.result), row, column);
+  if (p.bias != nullptr) p.bias = static_cast<const char*>(p.bias) + column * size_of(p.result);
   p.batch = 1;
   p.m = m;
   p.n = n;
@@ -67,7 +67,7 @@ void call_blas(const Matmul& p, auto gemm) {
 /// Our loop is the faster while the smallest of the three matrices, usually the weight, is small. With
 /// AVX-512 it is level beyond that too, and OpenBLAS runs at half the speed on a processor newer than itself.
 bool suits_own_loop(const Matmul& p) {
-  if (p.dtype != DType::f32) return false;
+  if (p.dtype != DType::f32) return p.dtype == DType::bf16;
   const bool has_avx512 = cpu_target(p.dtype).lanes == 16;
   const Index smallest = std::min({p.m * p.n, p.m * p.k, p.n * p.k});
   return has_avx512 || smallest <= Index{1} << 18;
@@ -85,7 +85,7 @@ void claim_blas() {
 
 void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
   const bool own_loop = suits_own_loop(p);
-  const bool by_halves = own_loop && p.is_symmetric;
+  const bool by_halves = own_loop && p.is_symmetric && p.dtype == DType::f32;
   const Index work = p.batch * (p.m * p.n * p.k / 32 + p.k * (p.m + p.n) / 4);
   const Index most_pieces = p.batch * ceil_div(p.m, grain) * ceil_div(p.n, grain);
   const bool leaves_threads_to_blas = !own_loop && blas_has_own_threads();  // they would fight ours
@@ -96,15 +96,16 @@ void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
   const Index across = ceil_div(p.n, size.n);
 
   if (!own_loop && !has_room_for_blas(workers)) throw std::bad_alloc();
-  auto* memory =
-      own_loop ? static_cast<float*>(scratch(workers * multiply_scratch * sizeof(float))) : nullptr;
+  const bool has_partial_sums = p.result == DType::bf16 && p.k > deepest_bf16_block;
+  const Index room = multiply_scratch + (has_partial_sums ? size.m * size.n : 0);
+  auto* memory = own_loop ? static_cast<float*>(scratch(workers * room * sizeof(float))) : nullptr;
   pool.share_out(p.batch * down * across, workers, [&](Index piece, int worker) {
     const Index row = piece / across % down * size.m;
     const Index column = piece % across * size.n;
     const Index m = std::min(size.m, p.m - row);
     const Index n = by_halves ? row + m : std::min(size.n, p.n - column);
     const Matmul block = block_of(p, piece / (down * across), row, column, m, n);
-    if (own_loop) return cpu_target(p.dtype).multiply(block, memory + worker * multiply_scratch);
+    if (own_loop) return cpu_target(p.dtype).multiply(block, memory + worker * room);
     if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm);
     call_blas<float>(block, cblas_sgemm);
   });

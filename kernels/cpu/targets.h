@@ -10,11 +10,14 @@ namespace tacet::kernels {
 /// One worker's share of a backward pass: the query tiles part, part + parts, … of one key head.
 struct BackwardPiece {
   Index b, key_head, part, parts;
-  WideRows dk, dv, d_key_value, d_lag_values;  // where this part's sums go, laid out as in AttentionGradients
+  // Where this part's sums go, laid out as in AttentionGradients. One of several parts leaves dk and dv wide.
+  WideRows dk, dv, d_key_value, d_lag_values;
 };
 
-/// The working memory that CpuTarget::multiply needs, in elements.
+/// The working memory that CpuTarget::multiply needs, in floats. A bf16 result whose k is beyond
+/// `deepest_bf16_block` needs m × n more, for its partial sums.
 inline constexpr Index multiply_scratch = Index{128} * 1024;
+inline constexpr Index deepest_bf16_block = 2048;
 
 struct CpuTarget {
   const char* name;
@@ -22,10 +25,11 @@ struct CpuTarget {
   Index query_tile;
 
   /// Runs the points begin … end − 1 of a row kernel's grid.
-  void (*run_rows)(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end);
+  void (*run_rows)(const void* tag, const void* kernel, DType dtype, const Grid& grid, Index begin,
+                   Index end);
 
   /// One product of a batch, on one thread. A symmetric one may be some rows of the whole, up to the end of
-  /// their diagonal. Their mirror image is written too.
+  /// their diagonal. Their mirror image is written too. bf16 needs `has_fast_bf16_pairs`.
   void (*multiply)(const Matmul& product, void* scratch);
 
   /// The working memory of one worker, forward or backward.
@@ -48,7 +52,10 @@ namespace avx2 { extern const CpuTarget target; }
 namespace avx512 { extern const CpuTarget target; }
 // clang-format on
 
-/// For f32, the widest target that this processor has and that $TACET_CPU (baseline, avx2) allows.
+/// For f32 and bf16, the widest target that this processor has and that $TACET_CPU allows.
 const CpuTarget& cpu_target(DType dtype);
+
+/// Whether simd/bf16/ is used. Intel's processors run AVX512-BF16 no faster than f32, so only AMD's count.
+bool has_fast_bf16_pairs();
 
 }  // namespace tacet::kernels

@@ -121,10 +121,7 @@ class CudaBackend final : public Backend {
   void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid) override {
     launch_rows(stream(), tag, kernel, dtype, grid);
   }
-  void matmul(const Matmul& product, const Scratch& scratch) override {
-    if (product.dtype == DType::bf16 && !multiplies_bf16_) return blas_.multiply_widened(product, scratch);
-    blas_.multiply(product, scratch);
-  }
+  void matmul(const Matmul& product, const Scratch& scratch) override { blas_.multiply(product, scratch); }
   void scatter(const Scatter& scatter, const Scratch& scratch) override {
     launch_scatter(scatter, {stream(), scratch});
   }

@@ -235,28 +235,4 @@ void Blas::multiply(const Matmul& product, const Scratch& scratch) {
   }
 }
 
-void Blas::multiply_widened(const Matmul& product, const Scratch& scratch) {
-  const Matmul& p = product;
-  // Dense f32 matrices, which hold a copy of `from` if there is one.
-  const auto widened = [&](const AnyRows& from, Index rows, Index columns, bool transposed) {
-    if (transposed) std::swap(rows, columns);
-    const Matrices to{scratch(p.batch * rows * columns * sizeof(float)), columns, rows * columns, transposed};
-    if (from.rows) copy_rows(state_->stream, {stored_rows(to, DType::f32), from, columns}, p.batch, rows);
-    return to;
-  };
-  AnyRows start = p.accumulate ? stored_rows(p.c, p.result) : AnyRows{};
-  if (p.bias != nullptr) start = bias_rows(p);
-  const Matmul in_f32{.batch = p.batch,
-                      .m = p.m,
-                      .n = p.n,
-                      .k = p.k,
-                      .a = widened(stored_rows(p.a, p.dtype), p.m, p.k, p.a.transposed),
-                      .b = widened(stored_rows(p.b, p.dtype), p.k, p.n, p.b.transposed),
-                      .c = widened(start, p.m, p.n, false),
-                      .accumulate = static_cast<bool>(start.rows)};
-  multiply(in_f32, scratch);
-  copy_rows(state_->stream, {stored_rows(p.c, p.result), stored_rows(in_f32.c, DType::f32), p.n}, p.batch,
-            p.m);
-}
-
 }  // namespace tacet::kernels::cuda

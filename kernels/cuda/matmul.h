@@ -14,8 +14,6 @@ class Blas {
   Blas& operator=(const Blas&) = delete;
 
   void multiply(const Matmul& product, const Scratch& scratch);
-  /// A product of bf16 by way of f32 copies, for a card that has no instructions for bf16.
-  void multiply_widened(const Matmul& product, const Scratch& scratch);
 
  private:
   struct State;

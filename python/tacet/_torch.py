@@ -50,10 +50,10 @@ def _readable(inputs: Inputs, options: Options, step: Tensor | None) -> tuple[di
     kind = "cuda" if q.is_cuda else "cpu"
     lower = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
     dtype = _under_autocast(q.dtype, lower)
-    # The GPU has no f64 kernels, the CPU has no bf16 ones, and neither can read f16.
+    # The GPU has no f64 kernels, and no kernel reads f16.
     device = torch.device("cpu") if dtype == torch.float64 and q.is_cuda else home
     wide = torch.float64 if dtype == torch.float64 else torch.float32
-    data = dtype if dtype == torch.bfloat16 and q.is_cuda else wide
+    data = dtype if dtype == torch.bfloat16 else wide
 
     tensors = {} if step is None else {_op.STEP: step}
     for name, x in inputs.items():

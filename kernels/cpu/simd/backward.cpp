@@ -14,7 +14,8 @@ class Backward {
 
   void run() {
     queries_.start_backward(gradients_);
-    if (!Rule::balances) queries_.transpose_in(space_.y_t, call_.y, call_.value_width);
+    if (!Rule::balances) queries_.add_to_deltas(deltas_, call_.y);
+    if (!Rule::balances && call_.y_rest) queries_.add_to_deltas(deltas_, call_.y_rest);
     each_vector([&](Index lane, Lanes& own) {
       // A padding lane reads zeros. It must still be a valid row, since a key's gradient sums over lanes.
       own.state = read_row_state<Rule, N>([&](int place) { return queries_.read(call_.saved, lane, place); });
@@ -60,8 +61,7 @@ class Backward {
   void each_loud_tile(auto visit) {
     queries_.each_key_tile([&](KeyTile tile) {
       if (!score(tile)) return;
-      set_product(space_.slopes, queries_.values(tile), space_.dy_t, tile.count, queries_.padded,
-                  call_.value_width);
+      queries_.multiply_values(tile, space_.slopes);
       queries_.draw_dropout(tile);
       queries_.drop(tile, space_.slopes);
       visit(tile);
@@ -93,15 +93,9 @@ class Backward {
     });
   }
 
-  /// Δ = dy·y is summed in the very order of a = dy·v. Where one key has all the weight, a − Δ is then
-  /// exactly zero, and not a rounding error that large scores would multiply.
   N delta(Index lane, const Lanes& own) const {
-    if (Rule::balances)
-      return select(own.balance.weights > 0, own.balance.weighted / own.balance.weights, N(0));
-    N total = 0;
-    for (Index d = 0; d < call_.value_width; ++d)
-      total = multiply_add(load(space_.y_t.row(d) + lane), load(space_.dy_t.row(d) + lane), total);
-    return total;
+    if (!Rule::balances) return load(deltas_ + lane);
+    return select(own.balance.weights > 0, own.balance.weighted / own.balance.weights, N(0));
   }
 
   /// Turns scores into weights, and each a into the gradient of its product.
@@ -133,6 +127,7 @@ class Backward {
   const Workspace& space_;
   const AttentionGradients& gradients_;
   Lanes vectors_[query_vectors] = {};
+  Real deltas_[query_tile] = {};
 };
 
 }  // namespace
@@ -156,8 +151,7 @@ void attend_backward(const Attention& call, const AttentionGradients& gradients,
       *Access::row(piece.d_key_value, {piece.b, h, j}) = lane_sum(load(space.d_key.row(j)));
     }
   }
-  copy_out(piece.dk, {piece.b, piece.key_head}, space.dk, call.keys, call.width);
-  copy_out(piece.dv, {piece.b, piece.key_head}, space.dv, call.keys, call.value_width);
+  write_key_gradients(call, space, piece);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

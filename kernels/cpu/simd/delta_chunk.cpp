@@ -74,22 +74,10 @@ void weigh_faded_pairs(Vectors pairs, Vectors reads, Vectors keys_t, Vectors fad
 
 }  // namespace
 
-void copy_rows_in(Vectors to, WideRows from, At at, Index count, Index width) {
-  const Index whole = width / lanes * lanes;
-  const Real* row = Access::row(from, at);
-  for (Index i = 0; i < count; ++i, row += from.t_stride) {
-    for (Index c = 0; c < whole; c += lanes) store(to.row(i) + c, load(row + c));
-    if (whole < width) store(to.row(i) + whole, gather(row + whole, 1, width - whole));
-  }
-}
-
-void copy_rows_out(WideRows to, Vectors from, At at, Index count, Index width) {
-  const Index whole = width / lanes * lanes;
-  Real* row = Access::row(to, at);
-  for (Index i = 0; i < count; ++i, row += to.t_stride) {
-    for (Index c = 0; c < whole; c += lanes) store(row + c, load(from.row(i) + c));
-    if (whole < width) scatter(row + whole, 1, width - whole, load(from.row(i) + whole));
-  }
+Products state_products(const DeltaRule& rule, Shelf& shelf) {
+  if (!rule.bf16_products) return {};
+  const Index room = Products::room_for(rule.key_width, rule.value_width);
+  return {true, shelf.take(1, room).data, room};
 }
 
 void scale_rows(Vectors x, const Real* factors, Index rows) {
@@ -112,14 +100,14 @@ Chunk::Chunk(const DeltaRule& rule, Shelf& shelf, Index ahead)
       keys_t_(shelf.take(rule.key_width, chunk_steps)) {}
 
 void Chunk::copy_in(Vectors to, const WideRows& from, Index width) const {
-  copy_rows_in(to, from, at, count, width);
+  read_rows(to, rows_from(from, at), count, width);
   fill(to.row(count), to.row(chunk_steps), 0);
   prefetch(from, width);
 }
 
 void Chunk::copy_out(const WideRows& to, Vectors from, Index width) const {
   if (!to) return;
-  copy_rows_out(to, from, at, count, width);
+  write_rows(rows_from(to, at), from, count, width);
   prefetch(to, width);
 }
 
@@ -157,7 +145,7 @@ void Chunk::load_from(At first) {
 /// A number is repeated for every channel, so nearly all that follows serves both kinds of fade.
 void Chunk::load_fades() {
   const Index copied = rule.fade_step != 0 ? count : 0;
-  copy_rows_in(fades, rule.fade, at, copied, rule.key_width);
+  read_rows(fades, rows_from(rule.fade, at), copied, rule.key_width);
   if (copied > 0) prefetch(rule.fade, rule.key_width);
   for (Index i = copied; i < chunk_steps; ++i) {
     const N fade = i < count ? *Access::row(rule.fade, {at.b, at.h, at.t + i}) : 1;

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/entries.h"
-#include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/factor.h"
 
 namespace tacet::kernels::TACET_TARGET {
 
@@ -35,9 +35,12 @@ class Shelf {
 
 TACET_INLINE Vectors from_row(Vectors x, Index row) { return {x.row(row), x.row_stride}; }
 
-/// Copies `count` rows of `width` columns from a tensor, starting at `at`, and pads their ends with zeros.
-void copy_rows_in(Vectors to, WideRows from, At at, Index count, Index width);
-void copy_rows_out(WideRows to, Vectors from, At at, Index count, Index width);
+TACET_INLINE Factor rows_from(const WideRows& rows, At at) {
+  return Scalars{Access::row(rows, at), rows.t_stride, 1};
+}
+
+/// For the products with the state, which are most of the arithmetic.
+Products state_products(const DeltaRule& rule, Shelf& shelf);
 
 /// Multiplies each row of x by its own factor.
 void scale_rows(Vectors x, const Real* factors, Index rows);

@@ -35,31 +35,32 @@ class DeltaForward {
  public:
   DeltaForward(const DeltaRule& rule, Shelf& shelf)
       : rule_(rule),
+        products_(state_products(rule, shelf)),
         chunk_(rule, shelf, chunk_steps),
         state_(shelf.take(rule.key_width, rule.value_width)),
         found_(shelf.take(chunk_.readers, rule.value_width)),
         u_(shelf.take(chunk_steps, rule.value_width)) {}
 
   void run(At head) {
-    copy_rows_in(state_, rule_.state, head, rule_.key_width, rule_.value_width);
+    read_rows(state_, rows_from(rule_.state, head), rule_.key_width, rule_.value_width);
     for (At at = head; at.t < rule_.length; at.t += chunk_steps) {
       if (rule_.saved && at.t % delta_span == 0) save_state({at.b, at.h, at.t / delta_span});
       run_chunk(at);
     }
-    copy_rows_out(rule_.state, state_, head, rule_.key_width, rule_.value_width);
+    write_rows(rows_from(rule_.state, head), state_, rule_.key_width, rule_.value_width);
   }
 
  private:
   void save_state(At span) const {
     const WideRows saved{Access::row(rule_.saved, span), 0, 0, rule_.value_width};
-    copy_rows_out(saved, state_, {}, rule_.key_width, rule_.value_width);
+    write_rows(rows_from(saved, {}), state_, rule_.key_width, rule_.value_width);
   }
 
   void run_chunk(At at) {
     const Index padded = state_.row_stride;
     chunk_.load_from(at);
     chunk_.copy_in(u_, rule_.z, rule_.value_width);
-    set_product(found_, chunk_.faded_reads.scalars(), state_, chunk_.readers, padded, rule_.key_width);
+    products_.set(found_, chunk_.faded_reads.scalars(), state_, chunk_.readers, padded, rule_.key_width);
     for (Index c = 0; c < padded; c += lanes) {
       if (rule_.e) solve_for_writes(u_, from_row(found_, chunk_steps), chunk_.pairs.row(chunk_steps), c);
       add_own_writes(found_, chunk_.pairs.data, u_, c);
@@ -68,10 +69,11 @@ class DeltaForward {
     if (rule_.e) chunk_.copy_out(rule_.u, u_, rule_.value_width);
 
     if (rule_.fade) scale_rows(state_, chunk_.whole_fade, rule_.key_width);
-    add_product(state_, chunk_.faded_keys.scalars().transposed(), u_, rule_.key_width, padded, chunk_steps);
+    products_.add(state_, chunk_.faded_keys.scalars().transposed(), u_, rule_.key_width, padded, chunk_steps);
   }
 
   const DeltaRule& rule_;
+  Products products_;
   Chunk chunk_;
   Vectors state_;  // [Dk, Dv]
   Vectors found_;  // [readers, Dv]: Q̃ S, which becomes Y, over Ẽ S

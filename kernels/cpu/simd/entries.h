@@ -8,6 +8,7 @@ namespace tacet::kernels::TACET_TARGET {
 inline constexpr Index query_tile = 32;
 
 void multiply(const Matmul& product, void* scratch);
+void multiply_bf16(const Matmul& product, void* scratch);
 void multiply_one_row(const Matmul& product);
 std::size_t attention_scratch(const Attention& call);
 void attend(const Attention& call, Index b, Index h, Index part, Index parts, void* scratch);

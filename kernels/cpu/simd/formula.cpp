@@ -83,13 +83,11 @@ class FormulaTile {
   }
 
   void fill_inputs(KeyTile tile) const {
-    if (program_.product)
-      set_product(strip(program_.product, tile), queries_.keys(tile), space_.q_t, tile.count, queries_.padded,
-                  call_.width);
+    if (program_.product) queries_.multiply_keys(tile, strip(program_.product, tile));
     if (program_.score_bias) queries_.read_pairs(strip(program_.score_bias, tile), call_.score_bias, tile);
     if (!program_.upstream) return;
     const Vectors upstream = strip(program_.upstream, tile);
-    set_product(upstream, queries_.values(tile), space_.dy_t, tile.count, queries_.padded, call_.value_width);
+    queries_.multiply_values(tile, upstream);
     queries_.draw_dropout(tile);
     queries_.drop(tile, upstream);
   }
@@ -188,8 +186,7 @@ void interpret_formula_backward(const Attention& call, const AttentionGradients&
     for (Index first = piece.part * query_tile; first < call.queries; first += piece.parts * query_tile)
       FormulaTile(QueryTile(call, space, piece.b, h, first)).backward(gradients, piece);
   }
-  copy_out(piece.dk, {piece.b, piece.key_head}, space.dk, call.keys, call.width);
-  copy_out(piece.dv, {piece.b, piece.key_head}, space.dv, call.keys, call.value_width);
+  write_key_gradients(call, space, piece);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

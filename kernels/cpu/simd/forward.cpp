@@ -27,7 +27,7 @@ class Forward {
       scale_output(lane, rule_.finish(state));
       write_row_state<Rule>(state, [&](int place, N x) { queries_.write(call.saved, lane, x, place); });
     });
-    queries_.transpose_out(call.y, space_.y_t, call.value_width);
+    queries_.transpose_out(call.y, space_.y_t, call.value_width, call.y_rest);
   }
 
  private:

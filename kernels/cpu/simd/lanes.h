@@ -23,6 +23,7 @@ TACET_INLINE N load(const Real* from) { return *from; }
 TACET_INLINE Bits load(const std::uint32_t* from) { return *from; }
 TACET_INLINE N load(const Bf16* from) { return static_cast<float>(*from); }
 TACET_INLINE void store(Real* to, N x) { *to = x; }
+TACET_INLINE void store(Bf16* to, N x) { *to = Bf16(static_cast<float>(x)); }
 TACET_INLINE N multiply_add(N a, N b, N c) { return a * b + c; }
 TACET_INLINE Real lane_sum(N x) { return x; }
 
@@ -50,6 +51,18 @@ TACET_INLINE N load(const Bf16* from) {
 #endif
 }
 TACET_INLINE void store(Real* to, N x) { x.lanes.store_unaligned(to); }
+/// It rounds as Bf16's constructor does.
+TACET_INLINE void store(Bf16* to, N x) {
+  const Words nearest = words(x) + Words(0x7FFF) + ((words(x) >> 16) & Words(1));
+  const Words halves = words(select(x == x, floats(nearest), floats(Words(0x7FFF0000)))) >> 16;
+#if defined(__AVX512F__)
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtepi32_epi16(halves));
+#else
+  std::int32_t values[lanes];
+  halves.store_unaligned(values);
+  for (Index lane = 0; lane < lanes; ++lane) to[lane].bits = static_cast<std::uint16_t>(values[lane]);
+#endif
+}
 TACET_INLINE N multiply_add(N a, N b, N c) { return xsimd::fma(a.lanes, b.lanes, c.lanes); }
 TACET_INLINE Real lane_sum(N x) {
 #if XSIMD_VERSION_MAJOR < 9
@@ -64,14 +77,16 @@ TACET_INLINE Real lane_sum(N x) {
 using Access = RowAccess<Real>;
 
 /// Lanes 0 … count − 1 from from[0], from[step], …; the others are 0.
-[[gnu::noinline]] inline N gather(const Real* from, Index step, Index count) {
+template <class Element>
+[[gnu::noinline]] N gather(const Element* from, Index step, Index count) {
   Real values[lanes] = {};
   for (Index lane = 0; lane < count; ++lane) values[lane] = from[lane * step];
   return load(values);
 }
 
-[[gnu::noinline]] inline void scatter(Real* to, Index step, Index count, N x) {
-  Real values[lanes];
+template <class Element>
+[[gnu::noinline]] void scatter(Element* to, Index step, Index count, N x) {
+  Element values[lanes];
   store(values, x);
   for (Index lane = 0; lane < count; ++lane) to[lane * step] = values[lane];
 }

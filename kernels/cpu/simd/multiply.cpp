@@ -1,5 +1,6 @@
 // Our own dense product. BLAS clears c and copies both factors first, which a large product repays;
 // at the sizes of a tiny transformer that is about a sixth of its time. Here a is copied only if transposed.
+#include "kernels/cpu/simd/bf16/pairs.h"
 #include "kernels/cpu/simd/entries.h"
 #include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/upcoming.h"
@@ -105,6 +106,9 @@ void mirror(Vectors c, Index m, Index n) {
 }  // namespace
 
 void multiply(const Matmul& p, void* scratch) {
+  if constexpr (has_bf16_folder) {
+    if (p.dtype == DType::bf16) return multiply_bf16(p, scratch);
+  }
   if (p.m == 1 && !p.a.transposed && p.b.transposed && !p.is_symmetric) return multiply_one_row(p);
   Real* panels = static_cast<Real*>(scratch);
   const Index depth = ceil_div(p.k, ceil_div(p.k, most_depth));

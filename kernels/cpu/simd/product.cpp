@@ -5,23 +5,6 @@
 namespace tacet::kernels::TACET_TARGET {
 namespace {
 
-template <bool add>
-[[gnu::flatten]] void tile_product(Vectors c, Scalars a, Vectors b, Index m, Index n, Index k) {
-  each_row_block(m, [&](Index i, auto rows) {
-    const Scalars left{a.data + i * a.row_stride, a.row_stride, a.column_stride};
-    for (Index j = 0; j < n; j += 2 * lanes) {
-      const Vectors to{c.row(i) + j, c.row_stride};
-      const Vectors start = add ? to : Vectors{};
-      const Vectors right{b.data + j, b.row_stride};
-      if (n - j > lanes) {
-        multiply_in_registers<rows, 2>(to, start, left, right, k);
-      } else {
-        multiply_in_registers<rows, 1>(to, start, left, right, k);
-      }
-    }
-  });
-}
-
 // A strip is four columns of `strip_rows` rows.
 #if defined(__AVX__) && !defined(TACET_F64)
 

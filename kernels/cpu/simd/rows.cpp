@@ -14,29 +14,29 @@ namespace here = TACET_TARGET;
 struct Columns {
   Index first, count;
 
-  N load(const Real* row) const {
+  N load(const auto* row) const {
     return count == lanes ? here::load(row + first) : gather(row + first, 1, count);
   }
-  N load(const Real* row, Index step) const {
-    if (step == 0) return *row;
+  N load(const auto* row, Index step) const {
+    if (step == 0) return static_cast<Real>(*row);
     return step == 1 ? load(row) : gather(row + first * step, step, count);
   }
-  N load_partner(const Real* row) const {
-    if (lanes == 1) return row[first ^ 1];
+  N load_partner(const auto* row) const {
+    if (lanes == 1) return static_cast<Real>(row[first ^ 1]);
     Real own[lanes], swapped[lanes];
     here::store(own, load(row));
 #pragma GCC unroll 16
     for (Index lane = 0; lane < lanes; ++lane) swapped[lane] = own[(lane ^ 1) % lanes];
     return here::load(swapped);
   }
-  void store(Real* row, N x) const {
+  void store(auto* row, N x) const {
     if (count == lanes) {
       here::store(row + first, x);
     } else {
       scatter(row + first, 1, count, x);
     }
   }
-  void expect(const Real* row) const { __builtin_prefetch(row + first); }
+  void expect(const auto* row) const { __builtin_prefetch(row + first); }
   N index() const { return N(static_cast<Real>(first)) + lane_numbers<Real>(); }
   Bits bits() const { return Bits(static_cast<std::uint32_t>(first)) + lane_numbers<std::uint32_t>(); }
 
@@ -46,7 +46,8 @@ struct Columns {
   }
 };
 
-struct Team : Access {
+template <class Data>
+struct Team : RowAccess<Data> {
   using N = here::N;
   static constexpr bool copies_by_columns = false;  // the compiler vectorises a plain loop, for every type
   static constexpr int rows_at_once = 8;
@@ -76,12 +77,12 @@ struct Team : Access {
   static void sync() {}
 };
 
-template <class Kernel>
+template <class Data, class Kernel>
 [[gnu::flatten, gnu::noinline]] void run_points(const void* arguments, const Grid& grid, Index begin,
                                                 Index end) {
   const Kernel kernel = *static_cast<const Kernel*>(arguments);  // a copy, which no store can alias
   for (At at = grid.at(begin); at.flat < end; ++at.flat) {
-    kernel(Team{}, at);
+    kernel(Team<Data>{}, at);
     if (++at.part < grid.parts) continue;
     at.part = 0;
     if (++at.t == grid.t) {
@@ -91,15 +92,22 @@ template <class Kernel>
   }
 }
 
-template <class... Kernels>
+template <class Data, class... Kernels>
 bool run_listed(List<Kernels...>, const void* tag, const void* kernel, const Grid& grid, Index begin,
                 Index end) {
-  return ((tag == &kernel_tag<Kernels> && (run_points<Kernels>(kernel, grid, begin, end), true)) || ...);
+  return ((tag == &kernel_tag<Kernels> && (run_points<Data, Kernels>(kernel, grid, begin, end), true)) ||
+          ...);
 }
 
-void run_rows(const void* tag, const void* kernel, const Grid& grid, Index begin, Index end) {
-  if (run_listed(RowKernels{}, tag, kernel, grid, begin, end)) return;
-  if (run_listed(WideRowKernels{}, tag, kernel, grid, begin, end)) return;
+void run_rows(const void* tag, const void* kernel, DType dtype, const Grid& grid, Index begin, Index end) {
+  if (dtype == DType::bf16) {
+#ifndef TACET_F64
+    if (run_listed<Bf16>(RowKernels{}, tag, kernel, grid, begin, end)) return;
+#endif
+  } else {
+    if (run_listed<Real>(RowKernels{}, tag, kernel, grid, begin, end)) return;
+    if (run_listed<Real>(WideRowKernels{}, tag, kernel, grid, begin, end)) return;
+  }
   std::abort();  // it is missing from the table
 }
 

@@ -3,8 +3,21 @@
 #include <cstring>
 
 #include "kernels/math/formula/program.h"
+#include "kernels/math/rule_table.h"
 
 namespace tacet::kernels::TACET_TARGET {
+namespace {
+
+/// Whether the weights and their gradients may be rounded to bf16 for their products.
+bool may_round(const Attention& call) {
+  bool suits = true;
+  if (call.program == nullptr)
+    with_rule<N>(call.rule,
+                 [&]<class Rule>(Tag<Rule>) { suits = Rule::suits_bf16 && !Rule::needs_exact_delta; });
+  return call.dtype == DType::bf16 && suits;
+}
+
+}  // namespace
 
 Workspace::Workspace(const Attention& call, void* memory) {
   const auto take = [&](Index rows, Index columns) {
@@ -31,6 +44,10 @@ Workspace::Workspace(const Attention& call, void* memory) {
   dk = take(call.keys, call.width);
   dv = take(call.keys, call.value_width);
   d_key = take(call.keys, lanes);
+  if (call.dtype == DType::bf16) {
+    const Index room = Products::room_for(key_tile, greater(call.width, call.value_width));
+    products = Products(may_round(call), take(1, room).data, room);
+  }
   if (call.program == nullptr) return;
   slots = take(call.program->slots.lines(call.keys), query_tile);
   const Index chunk_bytes = ceil_div(call.keys, formula::chunk_keys) * sizeof(formula::KeyChunk);
@@ -43,9 +60,11 @@ void fill_zeros(Vectors rows, Index count) {
   std::memset(rows.data, 0, count * rows.row_stride * sizeof(Real));
 }
 
-void copy_out(const WideRows& to, At head, Vectors from, Index count, Index width) {
-  for (At at = head; at.t < count; ++at.t)
-    std::memcpy(Access::row(to, at), from.row(at.t), width * sizeof(Real));
+void write_key_gradients(const Attention& call, const Workspace& space, const BackwardPiece& piece) {
+  const At head{piece.b, piece.key_head};
+  const DType dtype = piece.parts > 1 ? wide(call.dtype) : call.dtype;
+  write_rows(factor_at(piece.dk, head, dtype), space.dk, call.keys, call.width);
+  write_rows(factor_at(piece.dv, head, dtype), space.dv, call.keys, call.value_width);
 }
 
 QueryTile::QueryTile(const Attention& call, const Workspace& space, Index b, Index h, Index first)
@@ -93,19 +112,25 @@ void QueryTile::write(const WideRows& rows, Index lane, N x, Index column) const
             x);
 }
 
-void QueryTile::copy_in(Vectors to, const Rows& rows, Index width) const {
-  if (width < to.row_stride) fill_zeros(to, count);
-  for (Index i = 0; i < count; ++i)
-    std::memcpy(to.row(i), Access::row(rows, at) + i * rows.t_stride, width * sizeof(Real));
-}
-
 void QueryTile::transpose_in(Vectors to, const Rows& rows, Index width) const {
   if (count < padded) fill_zeros(to, width);
-  transpose(to.data, to.row_stride, Access::row(rows, at), rows.t_stride, count, width);
+  const Scalars from = space.products.widened(own_rows(rows), count, width);
+  transpose(to.data, to.row_stride, from.data, from.row_stride, count, width);
 }
 
-void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width) const {
-  transpose(Access::row(rows, at), rows.t_stride, from.data, from.row_stride, width, count);
+void QueryTile::transpose_out(const Rows& rows, Vectors from, Index width, const Rows& rest) const {
+  if (call.dtype != DType::bf16)
+    return transpose(Access::row(rows, at), rows.t_stride, from.data, from.row_stride, width, count);
+  const Vectors exact = space.products.room(width);
+  transpose(exact.data, exact.row_stride, from.data, from.row_stride, width, count);
+  write_rows(own_rows(rows), exact, count, width);
+  if (!rest) return;
+  for (Real* x = exact.data; x < exact.row(count); x += lanes) {
+    Bf16 rounded[lanes];
+    store(rounded, load(x));
+    store(x, load(x) - load(rounded));
+  }
+  write_rows(own_rows(rest), exact, count, width);
 }
 
 void QueryTile::read_pairs(Vectors to, const WideRows& pairs, KeyTile tile) const {
@@ -135,12 +160,24 @@ void QueryTile::add_bias(KeyTile tile, Vectors scores) const {
   }
 }
 
-void QueryTile::multiply(KeyTile tile, Vectors scores) const {
+void QueryTile::multiply_keys(KeyTile tile, Vectors to) const {
+  const Products& products = space.products;
+  const Factor keys = key_rows(call.k, tile);
   if (goes_by_column(call.width)) {
-    set_column(scores, keys(tile), Access::row(call.q, at), tile.count, call.width);
+    read_rows(space.q, own_rows(call.q), 1, call.width);
+    set_column(to, products.widened(keys, tile.count, call.width), space.q.data, tile.count, call.width);
   } else {
-    set_product(scores, keys(tile), space.q_t, tile.count, padded, call.width);
+    products.set(to, keys, space.q_t, tile.count, padded, call.width);
   }
+  if (call.k_rest) products.add(to, key_rows(call.k_rest, tile), space.q_t, tile.count, padded, call.width);
+}
+
+void QueryTile::multiply_values(KeyTile tile, Vectors to) const {
+  space.products.set(to, key_rows(call.v, tile), space.dy_t, tile.count, padded, call.value_width);
+}
+
+void QueryTile::multiply(KeyTile tile, Vectors scores) const {
+  multiply_keys(tile, scores);
   if (call.score_bias) add_bias(tile, scores);
   if (!call.shift && !call.threshold) return;
   for (Index lane = 0; lane < padded; lane += lanes) {
@@ -150,10 +187,12 @@ void QueryTile::multiply(KeyTile tile, Vectors scores) const {
 }
 
 void QueryTile::add_values(KeyTile tile, Vectors weights) const {
-  if (goes_by_column(call.value_width)) {
-    add_column(space.y_t, values(tile).transposed(), weights, call.value_width, tile.count);
+  const Index width = call.value_width;
+  const Factor values_t = key_rows(call.v, tile).transposed();
+  if (goes_by_column(width)) {
+    add_column(space.y_t, space.products.widened(values_t, width, tile.count), weights, width, tile.count);
   } else {
-    add_product(space.y_t, values(tile).transposed(), weights, call.value_width, padded, tile.count);
+    space.products.add(space.y_t, values_t, weights, width, padded, tile.count);
   }
 }
 
@@ -203,18 +242,31 @@ void QueryTile::drop(KeyTile tile, Vectors weights) const {
 }
 
 void QueryTile::start_backward(const AttentionGradients& gradients) const {
-  copy_in(space.q, call.q, call.width);
-  copy_in(space.dy, gradients.dy, call.value_width);
+  read_rows(space.q, own_rows(call.q), count, call.width);
+  read_rows(space.dy, own_rows(gradients.dy), count, call.value_width);
   transpose_in(space.dy_t, gradients.dy, call.value_width);
   fill_zeros(space.dq_t, call.width);
+}
+
+/// In f32, Δ is summed in the very order of a = dy·v. Where one key has all the weight, a − Δ is then exactly
+/// zero, and not a rounding error that large scores would multiply.
+void QueryTile::add_to_deltas(Real* deltas, const Rows& y) const {
+  transpose_in(space.y_t, y, call.value_width);
+  for (Index lane = 0; lane < padded; lane += lanes) {
+    N total = load(deltas + lane);
+    for (Index d = 0; d < call.value_width; ++d)
+      total = multiply_add(load(space.y_t.row(d) + lane), load(space.dy_t.row(d) + lane), total);
+    store(deltas + lane, total);
+  }
 }
 
 void QueryTile::add_gradients(KeyTile tile, Vectors weights, Vectors d_products) const {
   const Vectors dk{space.dk.row(tile.first), space.dk.row_stride};
   const Vectors dv{space.dv.row(tile.first), space.dv.row_stride};
-  add_product(dv, weights.scalars(), space.dy, tile.count, dv.row_stride, count);
-  add_product(dk, d_products.scalars(), space.q, tile.count, dk.row_stride, count);
-  add_product(space.dq_t, keys(tile).transposed(), d_products, call.width, padded, tile.count);
+  space.products.add(dv, weights.scalars(), space.dy, tile.count, dv.row_stride, count);
+  space.products.add(dk, d_products.scalars(), space.q, tile.count, dk.row_stride, count);
+  space.products.add(space.dq_t, key_rows(call.k, tile).transposed(), d_products, call.width, padded,
+                     tile.count);
 }
 
 }  // namespace tacet::kernels::TACET_TARGET

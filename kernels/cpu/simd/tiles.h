@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/entries.h"
-#include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/factor.h"
 #include "kernels/math/formula/interpreter.h"
 
 namespace tacet::kernels::TACET_TARGET {
@@ -29,7 +29,8 @@ struct Workspace {
   Vectors dk, dv, d_key;                // [Tk, D], [Tk, Dv] and [Tk, lanes]
   Vectors slots{};                      // [lines, queries], for a formula
   formula::KeyChunk* chunks = nullptr;  // likewise
-  Index size = 0;                       // in Reals
+  Products products;
+  Index size = 0;  // in Reals
 
   /// With null `memory`, only measures.
   Workspace(const Attention& call, void* memory);
@@ -60,16 +61,14 @@ class QueryTile {
       if (shown != Shown::none) visit(KeyTile{first, lesser(key_tile, end_key - first), shown});
     }
   }
-  Scalars keys(KeyTile tile) const { return rows_of(call.k, tile); }
-  Scalars values(KeyTile tile) const { return rows_of(call.v, tile); }
 
   /// One number for each of the queries from `lane` on, as a vector; zeros if `rows` is absent.
   N read(const WideRows& rows, Index lane, Index column = 0) const;
   void write(const WideRows& rows, Index lane, N x, Index column = 0) const;
   /// Copies this tile's rows of q, y or their gradients, padded with zeros.
-  void copy_in(Vectors to, const Rows& rows, Index width) const;
   void transpose_in(Vectors to, const Rows& rows, Index width) const;
-  void transpose_out(const Rows& rows, Vectors from, Index width) const;
+  /// In bf16, what the rounding loses goes to `rest`, if that is given.
+  void transpose_out(const Rows& rows, Vectors from, Index width, const Rows& rest = {}) const;
 
   /// The same for a tile of a tensor [B, H, Tq, Tk].
   void read_pairs(Vectors to, const WideRows& pairs, KeyTile tile) const;
@@ -77,6 +76,9 @@ class QueryTile {
 
   /// What `c` and `tau` take from the products of the queries from `lane` on.
   N shift(Index lane) const;
+  /// k·qᵀ, and v·dyᵀ
+  void multiply_keys(KeyTile tile, Vectors to) const;
+  void multiply_values(KeyTile tile, Vectors to) const;
   /// scores = k·qᵀ + bias − shift
   void multiply(KeyTile tile, Vectors scores) const;
   /// y += weights·v
@@ -89,6 +91,8 @@ class QueryTile {
 
   /// Copies in q and dy, and clears dq.
   void start_backward(const AttentionGradients& gradients) const;
+  /// Adds dy·y to each query's Δ.
+  void add_to_deltas(Real* deltas, const Rows& y) const;
   /// dv += weights·dy,   dk += d_products·q,   dq += d_productsᵀ·k
   void add_gradients(KeyTile tile, Vectors weights, Vectors d_products) const;
 
@@ -98,15 +102,16 @@ class QueryTile {
   Span<Index> reach(Index lane) const { return visibility.reach(at.t + lane, 1, documents); }
   Shown shown_by_mask(KeyTile tile) const;
   void add_bias(KeyTile tile, Vectors scores) const;
-  Scalars rows_of(const Rows& rows, KeyTile tile) const {
-    return {Access::row(rows, {at.b, at.h / call.group(), tile.first}), rows.t_stride, 1};
+  Factor own_rows(const Rows& rows) const { return factor_at(rows, at, call.dtype); }
+  Factor key_rows(const Rows& rows, KeyTile tile) const {
+    return factor_at(rows, {at.b, at.h / call.group(), tile.first}, call.dtype);
   }
 
   std::uint32_t dropout_keys_[query_tile] = {};
 };
 
 void fill_zeros(Vectors rows, Index count);
-/// To the first `count` rows of one head.
-void copy_out(const WideRows& to, At head, Vectors from, Index count, Index width);
+/// From the workspace to where the piece wants them.
+void write_key_gradients(const Attention& call, const Workspace& space, const BackwardPiece& piece);
 
 }  // namespace tacet::kernels::TACET_TARGET
