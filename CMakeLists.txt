@@ -6,6 +6,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(TACET_CUDA "Compile the CUDA kernels" OFF)
+option(TACET_ONEDNN "Use oneDNN for bf16 on Intel and Arm, where it is installed" ON)
 option(TACET_MPI "Use MPI and NCCL, where they are installed" ${PROJECT_IS_TOP_LEVEL})
 option(TACET_PROGRAM "Build and install the program, and install the library" ${PROJECT_IS_TOP_LEVEL})
 option(TACET_PYTHON "Build the Python package, and the program that it brings" OFF)

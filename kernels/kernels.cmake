@@ -5,6 +5,12 @@ tacet_include_all(rules.h kernels/math/rules/*.h)
 file(GLOB cpu_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp)
 target_sources(tacet PRIVATE ${cpu_sources})
 tacet_depend_on(OpenMP::OpenMP_CXX tacet::openblas)
+if(TARGET tacet::onednn)
+  target_sources(tacet PRIVATE kernels/cpu/onednn/multiply.cpp)
+  tacet_depend_on(tacet::onednn)
+else()
+  target_sources(tacet PRIVATE kernels/cpu/no_onednn/multiply.cpp)
+endif()
 
 # kernels/cpu/simd/ is compiled once for each instruction set, each time into a namespace of its own.
 # It is always optimised: shared helpers must be inlined, or the linker could keep an AVX copy for everyone.

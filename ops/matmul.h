@@ -1,4 +1,4 @@
-// Matrix products, through OpenBLAS and cuBLASLt.
+// Matrix products.
 #pragma once
 
 #include "engine/tape.h"

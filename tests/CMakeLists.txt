@@ -39,6 +39,12 @@ foreach(cpu baseline avx2)  # the delta rule's chunks are cut up differently for
   set_property(TEST delta_rule_${cpu} PROPERTY ENVIRONMENT TACET_CPU=${cpu})
 endforeach()
 
+# bf16 is multiplied in three ways: as the processor prefers, by widening, and by oneDNN.
+foreach(cpu avx2 onednn)
+  add_test(NAME bf16_${cpu} COMMAND tacet_tests "[bf16]")
+  set_property(TEST bf16_${cpu} PROPERTY ENVIRONMENT TACET_CPU=${cpu})
+endforeach()
+
 if(TARGET tacet::mpi AND MPIEXEC_EXECUTABLE)
   foreach(name two_ranks rank_leaves)
     add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:tacet_tests> [${name}])

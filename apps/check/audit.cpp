@@ -24,7 +24,7 @@
 namespace tacet::apps {
 namespace {
 
-using internal::all_finite, internal::GpuTrial, internal::Named, internal::TrialSizes;
+using internal::all_finite, internal::DeviceTrial, internal::Named, internal::TrialSizes;
 
 /// The first layer with each variant and window.
 std::vector<Index> distinct_layers(const ModelConfig& config) {
@@ -311,10 +311,10 @@ std::vector<Finding> audit_gpu(const ModelConfig& config, std::uint64_t seed) {
     const TrialSizes sizes = sizes_for(variant, config, 2, length, config.width_of_head());
     const Named inputs = internal::random_inputs(variant, sizes, Random(seed), DType::bf16);
     const AttentionOptions options{config.causal, config.window_of(layer)};
-    const GpuTrial exact(variant, inputs, options, DType::f32);
+    const DeviceTrial exact(variant, inputs, options, DType::f32);
     for (const auto& entry : internal::trial_errors(exact.found, exact.truth, exact.inputs))
       full.value = std::max(full.value, entry.second);
-    const GpuTrial rounded(variant, inputs, options, DType::bf16);
+    const DeviceTrial rounded(variant, inputs, options, DType::bf16);
     narrow.value = std::max(narrow.value, rounded.worst_excess());
     narrow.limit = rounded.slack;
   }

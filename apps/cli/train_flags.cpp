@@ -89,7 +89,10 @@ std::vector<Flag> TrainFlags::flags() {
        &objective,
        "Predict the next token, or masked ones with an encoder (next)",
        {"next", "masked"}},
-      {"--dtype", &dtype, "Type of the activations (bf16 on a GPU that has it, else f32)", {"f32", "bf16"}},
+      {"--dtype",
+       &dtype,
+       "Type of the activations; bf16 is faster on recent CPUs too (bf16 on a GPU that has it, else f32)",
+       {"f32", "bf16"}},
       {"--accumulate", &accumulate, "Take each batch in this many parts, to save memory (1)"},
       {"--eval-every", &eval_every, "Steps between validations (250; 1200 for wiki)"},
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};

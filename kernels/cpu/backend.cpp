@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/matmul.h"
+#include "kernels/cpu/onednn.h"
 #include "kernels/cpu/system.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/threads.h"
@@ -38,7 +39,7 @@ class CpuBackend final : public Backend {
            (pool_->threads() == 1 ? " thread" : " threads");
   }
   std::size_t total_memory() const override { return memory_; }
-  bool multiplies_bf16() const override { return has_fast_bf16_pairs(); }
+  bool multiplies_bf16() const override { return has_fast_bf16_pairs() || prefers_onednn(); }
 
   void* allocate(std::size_t bytes) override {
     constexpr Index huge_page = 2 << 20;

@@ -3,9 +3,12 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <atomic>
 #include <new>
+#include <stdexcept>
 
 #include "kernels/cpu/blas_memory.h"
+#include "kernels/cpu/onednn.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/threads.h"
 
@@ -67,7 +70,7 @@ void call_blas(const Matmul& p, auto gemm) {
 /// Our loop is the faster while the smallest of the three matrices, usually the weight, is small. With
 /// AVX-512 it is level beyond that too, and OpenBLAS runs at half the speed on a processor newer than itself.
 bool suits_own_loop(const Matmul& p) {
-  if (p.dtype != DType::f32) return p.dtype == DType::bf16;
+  if (p.dtype != DType::f32) return p.dtype == DType::bf16 && has_fast_bf16_pairs();
   const bool has_avx512 = cpu_target(p.dtype).lanes == 16;
   const Index smallest = std::min({p.m * p.n, p.m * p.k, p.n * p.k});
   return has_avx512 || smallest <= Index{1} << 18;
@@ -85,20 +88,22 @@ void claim_blas() {
 
 void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
   const bool own_loop = suits_own_loop(p);
+  const bool by_blas = !own_loop && p.dtype != DType::bf16;
   const bool by_halves = own_loop && p.is_symmetric && p.dtype == DType::f32;
   const Index work = p.batch * (p.m * p.n * p.k / 32 + p.k * (p.m + p.n) / 4);
   const Index most_pieces = p.batch * ceil_div(p.m, grain) * ceil_div(p.n, grain);
-  const bool leaves_threads_to_blas = !own_loop && blas_has_own_threads();  // they would fight ours
+  const bool leaves_threads_to_blas = by_blas && blas_has_own_threads();  // they would fight ours
   const int workers = leaves_threads_to_blas ? 1 : pool.threads_for(work, most_pieces);
   const Index blocks = ceil_div(workers, p.batch);
   const BlockSize size = by_halves ? cut_into(p, blocks, 1) : cheapest_cut(p, blocks);
   const Index down = ceil_div(p.m, size.m);
   const Index across = ceil_div(p.n, size.n);
 
-  if (!own_loop && !has_room_for_blas(workers)) throw std::bad_alloc();
+  if (by_blas && !has_room_for_blas(workers)) throw std::bad_alloc();
   const bool has_partial_sums = p.result == DType::bf16 && p.k > deepest_bf16_block;
   const Index room = multiply_scratch + (has_partial_sums ? size.m * size.n : 0);
   auto* memory = own_loop ? static_cast<float*>(scratch(workers * room * sizeof(float))) : nullptr;
+  std::atomic<bool> has_failed = false;
   pool.share_out(p.batch * down * across, workers, [&](Index piece, int worker) {
     const Index row = piece / across % down * size.m;
     const Index column = piece % across * size.n;
@@ -107,8 +112,11 @@ void cpu_matmul(ThreadPool& pool, const Matmul& p, const Scratch& scratch) {
     const Matmul block = block_of(p, piece / (down * across), row, column, m, n);
     if (own_loop) return cpu_target(p.dtype).multiply(block, memory + worker * room);
     if (p.dtype == DType::f64) return call_blas<double>(block, cblas_dgemm);
-    call_blas<float>(block, cblas_sgemm);
+    if (p.dtype == DType::f32) return call_blas<float>(block, cblas_sgemm);
+    if (!multiply_by_onednn(block)) has_failed = true;
   });
+  if (has_failed)
+    throw std::runtime_error("oneDNN failed to multiply bf16; TACET_CPU=avx512 does without it");
 }
 
 }  // namespace tacet::kernels

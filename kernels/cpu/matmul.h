@@ -5,7 +5,7 @@
 
 namespace tacet::kernels {
 
-/// Dense products, a block on each of our threads: through simd/multiply.cpp or OpenBLAS.
+/// Dense products, a block on each of our threads: through our own loops, OpenBLAS or oneDNN.
 void cpu_matmul(ThreadPool& pool, const Matmul& product, const Scratch& scratch);
 
 /// For a program that has the process to itself. OpenBLAS's pthread build keeps one count of threads for all

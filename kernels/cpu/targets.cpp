@@ -1,19 +1,13 @@
 #include "kernels/cpu/targets.h"
 
 #include <cstdlib>
-#include <string_view>
 
 namespace tacet::kernels {
 namespace {
 
-[[maybe_unused]] std::string_view users_limit() {
-  const char* setting = std::getenv("TACET_CPU");
-  return setting != nullptr ? setting : "";
-}
-
 const CpuTarget& widest_target() {
 #ifdef __x86_64__
-  const std::string_view limit = users_limit();
+  const std::string_view limit = users_cpu_limit();
   if (limit == "baseline" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
     return baseline::target;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -26,6 +20,11 @@ const CpuTarget& widest_target() {
 
 }  // namespace
 
+std::string_view users_cpu_limit() {
+  const char* setting = std::getenv("TACET_CPU");
+  return setting != nullptr ? setting : "";
+}
+
 const CpuTarget& cpu_target(DType dtype) {
   static const CpuTarget& widest = widest_target();
   return dtype == DType::f64 ? exact::target : widest;
@@ -33,7 +32,7 @@ const CpuTarget& cpu_target(DType dtype) {
 
 bool has_fast_bf16_pairs() {
 #ifdef __x86_64__
-  static const bool has_them = &cpu_target(DType::bf16) == &avx512::target && users_limit() != "avx512" &&
+  static const bool has_them = &cpu_target(DType::bf16) == &avx512::target && users_cpu_limit().empty() &&
                                __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
   return has_them;
 #else

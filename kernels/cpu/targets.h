@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "kernels/backend.h"
 
@@ -52,10 +53,14 @@ namespace avx2 { extern const CpuTarget target; }
 namespace avx512 { extern const CpuTarget target; }
 // clang-format on
 
-/// For f32 and bf16, the widest target that this processor has and that $TACET_CPU allows.
+/// $TACET_CPU: baseline, avx2, avx512, onednn, or nothing.
+std::string_view users_cpu_limit();
+
+/// For f32 and bf16, the widest target that this processor has and that the limit allows.
 const CpuTarget& cpu_target(DType dtype);
 
-/// Whether simd/bf16/ is used. Intel's processors run AVX512-BF16 no faster than f32, so only AMD's count.
+/// Whether simd/bf16/ is used. Some of Intel's processors run AVX512-BF16 slower than f32, so only AMD's
+/// count.
 bool has_fast_bf16_pairs();
 
 }  // namespace tacet::kernels

@@ -9,7 +9,7 @@
 //   team.each(width, f)               calls f(columns) until columns 0 … width − 1 are covered
 //   team.sum(width, f), team.maximum(…)  likewise, and gives every member the sum or maximum of f, as a Real
 //   team.each_index(width, f)         calls f(Index column), one column at a time
-//   Team::copies_by_columns           whether `columns` can move bf16, and so serves for copies too
+//   Team::copies_by_columns           whether copies should go through `columns`
 //   Team::rows_at_once                how many rows' values a member has room to work on side by side
 //   team.leads()                      true for one member, which writes a row's single numbers
 //   team.sync()                       lets members read what others wrote

@@ -91,7 +91,7 @@ struct RuleTraits {
   static constexpr bool reads_key = false;                 // pair.key, with a gradient
   static constexpr int head_values = 0;                    // has read_head(values), with gradients
   static constexpr int lag_values = 0;                     // has tabulate(lag, by_lag)
-  static constexpr bool suits_bf16 = true;                 // else it gets no tensor-core kernels
+  static constexpr bool suits_bf16 = true;                 // else its products are never in bf16
   static constexpr bool has_output_bias = false;           // the output starts from the call's, on the GPU
 
   /// It is compiled as the program runs, and only for the GPU; see kernels/math/formula/printed_rule.h.

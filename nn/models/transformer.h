@@ -16,7 +16,7 @@ class Transformer {
   explicit Transformer(ModelConfig config);
   ~Transformer();
 
-  /// `dtype` is that of the activations: f32, f64 on the CPU, or bf16 over f32 weights on the GPU.
+  /// `dtype` is that of the activations: f32, f64 on the CPU, or bf16 over f32 weights.
   void initialise(std::uint64_t seed, Device device = Device::cpu, DType dtype = DType::f32);
   /// The same, but a parameter that is `given` takes those values.
   void initialise_from(const std::map<std::string, Tensor>& given, std::uint64_t seed, Device device,

@@ -25,9 +25,10 @@ double error_of_typical_row(const Tensor& found, const Tensor& truth) {
   return errors.empty() ? HUGE_VAL : errors[errors.size() / 2];
 }
 
-/// A result may err as much as its GpuTrial allows, but by more than 4% only in a minority of its rows. Right
-/// kernels do that when a part such as `rope` rounds q and k again, and some scores cross a kink like ReLU's.
-std::string first_fault(const GpuTrial& trial) {
+/// A result may err as much as its DeviceTrial allows, but by more than 4% only in a minority of its rows.
+/// Right kernels do that when a part such as `rope` rounds q and k again, and some scores cross a kink like
+/// ReLU's.
+std::string first_fault(const DeviceTrial& trial) {
   constexpr double usual_limit = 0.04;
   for (const auto& [name, error] : trial_errors(trial.found, trial.truth, trial.inputs)) {
     const Tensor& truth = trial.truth.at(name);
@@ -49,8 +50,8 @@ std::string fault_at(const Variant& variant, const AttentionUse& use, const Tria
     Named inputs = random_inputs(variant, sizes, Random(seed), DType::bf16);
     if (use.time_stamps) inputs["time"] = unsqueeze(1.5 * Tensor::arange(0, sizes.keys), 0);
     if (use.masking) inputs = with_random_masking(variant, inputs, Random(seed));
-    GpuTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}, .f16_products = use.f16_products},
-                   use.dtype);
+    DeviceTrial trial(variant, inputs, {.dropout = {dropout_rate, seed}, .f16_products = use.f16_products},
+                      use.dtype);
     if (!all_finite(trial.truth.at("y"))) continue;  // the formula is at fault, and the real call will say so
     // With few queries, a learned tensor's gradient is mostly rounding. The square call judges it instead.
     if (sizes.queries < sizes.keys)

@@ -217,18 +217,18 @@ std::map<std::string, double> trial_errors(const Named& found, const Named& trut
   return errors;
 }
 
-GpuTrial::GpuTrial(const Variant& variant, const Named& given, const AttentionOptions& options, DType dtype)
+DeviceTrial::DeviceTrial(const Variant& variant, const Named& given, const AttentionOptions& options,
+                         DType dtype, Device device)
     : inputs(with_aligned_upstream(variant, given, options)),
       truth(run_trial(variant, placed(inputs, DType::f64, Device::cpu), options)),
-      found(run_trial(variant, placed(inputs, dtype, Device::cuda), options)),
+      found(run_trial(variant, placed(inputs, dtype, device), options)),
       slack(dtype == DType::bf16 ? 4 * 0x1p-8 : 2e-4) {
   AttentionOptions plain = options;
   plain.plain = true;
   if (options.f16_products) slack = 4 * 0x1p-11;
   const DType plain_type = options.f16_products ? DType::bf16 : dtype;  // no tensor holds f16
-  const Device device =
-      plain_type == DType::bf16 ? Device::cuda : Device::cpu;  // only the GPU computes in bf16
-  allowances = trial_errors(run_trial(variant, placed(inputs, plain_type, device), plain), truth, inputs);
+  allowances =
+      trial_errors(run_trial(variant, placed(inputs, plain_type, Device::cpu), plain), truth, inputs);
   const Named shaken = run_trial(variant, with_last_bits_shaken(inputs), options);
   for (const auto& [name, sensitivity] : trial_errors(shaken, truth, inputs)) {
     double& allowance = allowances.at(name);
@@ -236,13 +236,13 @@ GpuTrial::GpuTrial(const Variant& variant, const Named& given, const AttentionOp
   }
 }
 
-std::map<std::string, double> GpuTrial::excess(const Named& results) const {
+std::map<std::string, double> DeviceTrial::excess(const Named& results) const {
   std::map<std::string, double> errors = trial_errors(results, truth, inputs);
   for (auto& [name, error] : errors) error -= allowances.at(name);
   return errors;
 }
 
-double GpuTrial::worst_excess() const {
+double DeviceTrial::worst_excess() const {
   double worst = 0;
   for (const auto& [name, error] : excess(found)) worst = std::max(worst, error);
   return worst;

@@ -68,16 +68,17 @@ bool vanishes(const Tensor& truth, const Named& inputs);
 /// The slope of presence is one-sided at 0, so it is not judged there.
 std::map<std::string, double> trial_errors(const Named& found, const Named& truth, const Named& inputs);
 
-/// The GPU on one trial, beside the CPU in f64. The inputs must be exact in bf16.
-struct GpuTrial {
+/// One trial in f32 or bf16, beside the CPU in f64. The inputs must be exact in bf16.
+struct DeviceTrial {
   Named inputs, truth, found;
   /// Rounding is judged against the plain formula's in the same type: a result may err by twice that, and by
-  /// `slack` more. The plain formula shares kernels that may be wrong, so the allowance is also at most four
-  /// times what shaking the inputs' last bits does on the CPU, and at most a quarter.
+  /// `slack` more. The plain formula may share kernels that are wrong, so the allowance is also at most four
+  /// times what shaking the inputs' last bits does in f64, and at most a quarter.
   std::map<std::string, double> allowances;
   double slack;
 
-  GpuTrial(const Variant& variant, const Named& given, const AttentionOptions& options, DType dtype);
+  DeviceTrial(const Variant& variant, const Named& given, const AttentionOptions& options, DType dtype,
+              Device device = Device::cuda);
 
   /// Each error less its allowance, which should be at most the slack.
   std::map<std::string, double> excess(const Named& results) const;

@@ -49,9 +49,9 @@ TEST_CASE("attend writes y, and given dy a gradient for every float input", "[at
     const internal::Named truth = internal::run_trial(
         Variant("pn_fir_tau"), internal::placed(inputs, DType::f64, Device::cpu), {false, 3, {}, true});
     CHECK(found.size() == 5);
-    CHECK(found.at("y").dtype() == wide(dtype));
+    CHECK(found.at("y").dtype() == dtype);
     for (const auto& error : internal::trial_errors(found, truth, inputs))
-      CHECK(error.second < (dtype == DType::f64 ? 1e-9 : 2e-4));
+      CHECK(error.second < (dtype == DType::f64 ? 1e-9 : dtype == DType::f32 ? 2e-4 : 4 * 0x1p-8));
     inputs.erase("dy");
     CHECK(attended(inputs).size() == 1);
   }
@@ -219,7 +219,6 @@ TEST_CASE("bench refuses what it cannot measure", "[bench]") {
   CHECK(run_tacet({"bench", "attention", "--silent", "2"}).refused("--silent"));
   CHECK(run_tacet({"bench", "attention", "--preset", "tiny"}).refused("does not take"));
   CHECK(run_tacet({"bench", "step", "--preset", "tiyn"}).refused("'tiny'"));
-  CHECK(run_tacet({"bench", "step", "--dtype", "bf16", "--device", "cpu"}).refused("bf16"));
   CHECK(run_tacet({"bench", "sample", "--preset", "tiny", "--attention", "sm_fourier"}).refused("future"));
 }
 

@@ -62,6 +62,13 @@ TEST_CASE("a row is judged against the first arm at its setting", "[compare]") {
         Words{"plain < plain", "pn:p=4 < plain"});
 }
 
+TEST_CASE_METHOD(Arms, "arms of different types are said to be so", "[compare]") {
+  const Json mixed =
+      run_tacet_json(compare("--steps 6 --seeds 2", {"old:", "same: --window 2", "new: --dtype bf16"}));
+  CHECK_THAT(mixed["notes"][0], Contains("type differs from the baseline's: new (bf16)."));
+  CHECK(mixed["rows"][2]["valid_loss"]["seeds"] != mixed["rows"][0]["valid_loss"]["seeds"]);
+}
+
 TEST_CASE_METHOD(Arms, "an arm is the command's flags with its own on top", "[compare]") {
   const Json result =
       run_tacet_json(compare("--steps 6 --seeds 2 --window 4 --attention sm_fir",

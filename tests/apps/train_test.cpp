@@ -77,7 +77,7 @@ TEST_CASE_METHOD(SmallTraining, "Bad input is refused before anything is written
                                                 {"--window -1", "window"},
                                                 {"--eval-every 0", "eval-every"},
                                                 {"--stop-after 0", "--stop-after"},
-                                                {"--dtype bf16", "GPU"},
+                                                {"--dtype f16", "bf16"},
                                                 {"--width 1048576", "GiB"},
                                                 {"--batch 16777216 --width 4096", "GiB"},
                                                 {"--from @nowhere", "nowhere"},
@@ -90,6 +90,24 @@ TEST_CASE_METHOD(SmallTraining, "Bad input is refused before anything is written
   INFO(bad.flags << ": " << outcome.err);
   CHECK(outcome.refused(bad.cause));
   CHECK_FALSE(std::filesystem::exists(*this / "run"));
+}
+
+TEST_CASE_METHOD(SmallTraining, "A run in bf16 follows the one in f32, and resumes exactly",
+                 "[train][bf16]") {
+  // A recurrence that ends in `norm` would not do: rounding can flip the sign of its first token's output.
+  const std::string flags =
+      std::string("--preset modern --attention ") + GENERATE("pn_fir_tau", "fox", "linear");
+  const double wide = run_tacet_json(train(flags + " --out @wide")).at("valid_loss");
+  const Json whole = run_tacet_json(train(flags + " --dtype bf16 --out @whole"));
+  CHECK(whole.at("valid_loss") != wide);
+  CHECK(whole.at("valid_loss").get<double>() == Approx(wide).epsilon(1e-2));
+
+  run_tacet_json(train(flags + " --dtype bf16 --out @parts --stop-after 3"));
+  run_tacet_json(words("train --threads 1 --resume --out @parts"));
+  CHECK((files("parts") == files("whole")));
+  CHECK(run_tacet_json(words("eval @whole --dtype bf16 --threads 1")).at("loss") ==
+        whole.at("best_valid_loss"));
+  CHECK(run_tacet(words("sample @whole --dtype bf16 --tokens 5")).status == 0);
 }
 
 TEST_CASE("A preset without steps asks for them, and --resume for a run", "[train]") {

@@ -44,6 +44,44 @@ TEST_CASE("products are right at every edge of a block, however their factors li
   CHECK(error_of(on_few_and_many_threads([&] { return matmul(a, b); }), a, b) < 2e-4);
 }
 
+/// In bf16, where a row of odd length leaves the next one off a pair's boundary.
+Tensor drawn_in_bf16(const Shape& shape, bool transposed) {
+  const Shape stored = transposed ? Shape{shape[1], shape[0]} : shape;
+  const Index skipped = stored[0] % 3;
+  const Tensor wider = cast(drawn(stored.with(1, stored[1] + skipped)), DType::bf16);
+  const Tensor x = slice(wider, 1, skipped, stored[1]);
+  return transposed ? transpose(x) : x;
+}
+
+TEST_CASE("a product of bf16 is summed in f32, and rounded once", "[product][bf16]") {
+  const auto [m, n, k] = GENERATE(std::array<Index, 3>{1, 37, 70}, std::array<Index, 3>{8, 1, 5},
+                                  std::array<Index, 3>{59, 45, 1}, std::array<Index, 3>{203, 530, 602},
+                                  std::array<Index, 3>{42, 400, 2101});
+  const Tensor a = drawn_in_bf16({m, k}, GENERATE(false, true));
+  const Tensor b = drawn_in_bf16({k, n}, GENERATE(false, true));
+  const DType result = GENERATE(DType::f32, DType::bf16);
+  const bool accumulates = GENERATE(false, true);
+  const Tensor start = cast(drawn(accumulates ? Shape{m, n} : Shape{n}), result);
+  const Tensor c = accumulates ? start.copy() : Tensor::full({m, n}, NAN, result);
+  internal::multiply_into(c, a, b, accumulates ? Tensor() : start, accumulates);
+  const Tensor exact = matmul(cast(a, DType::f64), b) + start;
+  const Tensor allowed = 1e-3 + (result == DType::bf16 ? 0x1p-8 : 0) * abs(exact);
+  INFO(m << " × " << n << " × " << k);
+  CHECK(sum(abs(cast(c, DType::f64) - exact) < allowed).item() == m * n);
+}
+
+TEST_CASE("a row kernel rounds to bf16 as a copy does", "[product][bf16]") {
+  const Tensor special = Tensor::from<float>({256, 256, HUGE_VALF, NAN, 3e38F}, {5});
+  const Tensor x = cast(concatenate({special, drawn({1000})}, 0), DType::bf16);
+  const Tensor y =
+      cast(concatenate({Tensor::from<float>({1, 3, 1, 1, 3e38F}, {5}), drawn({1000}) * 0.3}, 0), DType::bf16);
+  const auto bits = [](const Tensor& rounded) {
+    const auto* first = static_cast<const std::uint16_t*>(rounded.data());
+    return std::vector<std::uint16_t>(first, first + rounded.count());
+  };
+  CHECK(bits(x + y) == bits(cast(cast(x, DType::f32) + y, DType::bf16)));
+}
+
 TEST_CASE("a large product is right, by our loop or by BLAS", "[product]") {
   const Tensor a = drawn({521, 515}, GENERATE(false, true));
   const Tensor b = drawn({515, 530});

@@ -1,6 +1,8 @@
 // The suite that every variant inherits by being in the catalogue. conformance_faults_test.cpp has the rest.
 #include <catch2/catch.hpp>
 
+#include "engine/context.h"
+#include "engine/device.h"
 #include "engine/gradient_check.h"
 #include "ops/attention/core/call.h"
 #include "ops/attention/core/catalogue.h"
@@ -54,8 +56,8 @@ bool has_no_effect(const Variant& variant, const std::string& input) {
 }
 
 /// Each result must pass; and unless it vanishes, zeros and the wrong sign in its place must not.
-void expect_right_in_bf16(const AttentionCase& made) {
-  const internal::GpuTrial trial(made.variant, made.inputs, made.options, DType::bf16);
+void expect_right_in_bf16(const AttentionCase& made, Device device = Device::cuda) {
+  const internal::DeviceTrial trial(made.variant, made.inputs, made.options, DType::bf16, device);
   for (const auto& entry : trial.excess(trial.found)) {
     const std::string& result = entry.first;
     INFO(made.describe() << ": " << result);
@@ -144,6 +146,31 @@ TEST_CASE("the GPU matches the CPU in f32", "[conformance][gpu]") {
   }
 }
 
+TEST_CASE("in bf16 the CPU errs little more than the plain formula does", "[conformance][bf16]") {
+  for (const std::string& name : variants_for_gpu())
+    expect_right_in_bf16({name, {1, 2, 1, 65, 110, 8}, {.dropout = {name.size() % 2 == 0 ? 0.1 : 0}}},
+                         Device::cpu);
+}
+
+TEST_CASE("in bf16 the CPU is right at odd sizes, for one query, and with a head cut among threads",
+          "[conformance][bf16]") {
+  internal::ExecutionContext context;
+  const internal::UseContext using_it(context);
+  set_threads(3);
+  const char* name = GENERATE("sm", "pn_fir_tau", "entmax", "afa", "fox");
+  for (const internal::TrialSizes& sizes : {internal::TrialSizes{2, 4, 2, 33, 97, 7, 35},
+                                            {1, 2, 2, 1, 131, 64},
+                                            {1, 1, 1, 301, 301, 64},
+                                            {1, 2, 1, 40, 40, 130, 3}}) {
+    AttentionCase made(name, sizes, {.window = sizes.keys == 97 ? 51 : 0});
+    if (sizes.batch == 2) made.inputs = internal::with_random_masking(made.variant, made.inputs, Random(1));
+    const internal::DeviceTrial trial(made.variant, made.inputs, made.options, DType::bf16, Device::cpu);
+    INFO(made.describe());
+    CHECK(trial.found.at("dk").dtype() == DType::bf16);
+    CHECK(trial.worst_excess() <= trial.slack);
+  }
+}
+
 TEST_CASE("in bf16 the GPU errs little more than the plain formula does", "[conformance][gpu]") {
   use_test_gpu();
   for (const std::string& name : variants_for_gpu())
@@ -165,22 +192,24 @@ TEST_CASE("in bf16 the GPU errs little more than the plain formula at every comp
 
 TEST_CASE("in bf16 a row with one dominant key keeps its small gradients", "[conformance][gpu]") {
   use_test_gpu();
+  const Device device = GENERATE(Device::cpu, Device::cuda);
   // ds is then the small difference of a and Δ, so Δ must not come from a rounded y. Each query is its own
   // key, which scores about 4 where the others score about 0 ± 1; the gate's gradient would hide the
   // difference.
   for (const char* name : {"sm:gain=3", "pn:gamma=0"}) {
     AttentionCase made(name, {1, 2, 2, 40, 40, 16});
     made.inputs["q"] = made.inputs.at("k");
-    made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(), 1e-2);
+    made.expect_close(made.fused(DType::bf16, device), made.fused(), 1e-2);
   }
 }
 
 TEST_CASE("in bf16 the filter costs a narrow head no accuracy", "[conformance][gpu]") {
   use_test_gpu();
+  const Device device = GENERATE(Device::cpu, Device::cuda);
   // Without the rest of the filtered keys, dq is off by about 1e-2.
   for (const Index width : {16, 10}) {
     const AttentionCase made("pn_fir", {2, 4, 2, 150, 150, width});
-    made.expect_close(made.fused(DType::bf16, Device::cuda), made.fused(), 5e-3);
+    made.expect_close(made.fused(DType::bf16, device), made.fused(), 5e-3);
   }
 }
 

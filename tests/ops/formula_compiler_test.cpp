@@ -123,7 +123,7 @@ TEST_CASE("printed rules match the CPU", "[formula][gpu]") {
       named("a = learned(0); sigmoid(s) * tanh((a - detach(a)) * sum(s * s))"));  // its factor is 0
 
   const AttentionCase made("fox_fir", {1, 2, 1, 70, 70, 16}, {.dropout = {0.1}});
-  const internal::GpuTrial rounded(made.variant, made.inputs, made.options, DType::bf16);
+  const internal::DeviceTrial rounded(made.variant, made.inputs, made.options, DType::bf16);
   CHECK(rounded.worst_excess() <= rounded.slack);
 }
 

@@ -108,6 +108,10 @@ TEST_CASE("the relative error has no floor", "[ops]") {
 
 TEST_CASE("every op agrees with f64 in f32", "[ops]") { compare_ops_with_f64(DType::f32, Device::cpu, 2e-5); }
 
+TEST_CASE("every op agrees with f64 in bf16", "[ops][bf16]") {
+  compare_ops_with_f64(DType::bf16, Device::cpu, 3e-2);
+}
+
 TEST_CASE("every op on the GPU agrees with the CPU", "[ops][gpu]") {
   use_test_gpu();
   compare_ops_with_f64(DType::f32, Device::cuda, 2e-5);
@@ -160,7 +164,7 @@ TEST_CASE("the fused MLP agrees with its three ops", "[ops][gpu]") {
       const Tensor down_bias = in.biases ? draw({in.width}, 1, wide(dtype)) : Tensor();
       const Tensor y = internal::can_fuse_mlp(x) ? internal::fused_mlp(x, up, up_bias, down, down_bias)
                                                  : linear(gelu(linear(x, up, up_bias)), down, down_bias);
-      CHECK(internal::can_fuse_mlp(x) == internal::backend(device).multiplies_bf16());
+      CHECK(internal::can_fuse_mlp(x) == (device == Device::cuda && default_dtype(device) == DType::bf16));
       backward(y, draw(y.shape(), 1, dtype));
       std::vector<Tensor> found{y, gradient(x), gradient(up), gradient(down)};
       if (in.biases) found.insert(found.end(), {gradient(up_bias), gradient(down_bias)});
@@ -233,7 +237,9 @@ TEST_CASE("the output layer as attention agrees on the GPU and the CPU", "[ops][
   };
   const auto truth = results(Device::cpu, DType::f64);
   const auto exact = results(Device::cuda, DType::f32), rounded = results(Device::cuda, DType::bf16);
+  const auto on_cpu = results(Device::cpu, DType::bf16);
   for (const int i : {0, 1, 2}) {
+    CHECK(relative_error(on_cpu[i], truth[i]) < 1e-2);
     CHECK(relative_error(exact[i], truth[i]) < 1e-5);
     CHECK(relative_error(rounded[i], truth[i]) < 1e-2);
   }
@@ -280,7 +286,7 @@ TEST_CASE("an op's error names the op and shows the shapes", "[ops]") {
   CHECK_THROWS_WITH(x + y, Contains("add: shapes [2, 3] and [4]"));
   CHECK_THROWS_WITH(x * to_device(x, Device::cuda), Contains("multiply: one tensor is on cpu"));
   CHECK_THROWS_WITH(exp(Tensor()), Contains("exp: a tensor was never given a value"));
-  CHECK_THROWS_WITH(exp(cast(x, DType::bf16)), Contains("exp:") && Contains("bf16"));
+  CHECK_THROWS_WITH(matmul(cast(x, DType::i32), x), Contains("matmul:") && Contains("i32"));
   CHECK_THROWS_WITH(matmul(x, x), Contains("matmul: cannot multiply [2, 3] by [2, 3]"));
   CHECK_THROWS_WITH(linear(x, x, y), Contains("linear: bias has shape [4]"));
   CHECK_THROWS_WITH(layer_norm(x, y), Contains("layer_norm: gain has shape [4]"));

@@ -73,6 +73,13 @@ std::string parameters_note(const Json& rows) {
                  excess);
 }
 
+std::string types_note(const Json& rows) {
+  return note_on(
+      rows, "Rounding alone may decide, where the type differs from the baseline's", [&](const Json& row) {
+        return row["dtype"] != baseline_of(rows, row)["dtype"] ? row["dtype"].get<std::string>() : "";
+      });
+}
+
 /// "seed 0", "seeds 0, 2", or nothing.
 std::string seeds_named(const Json& seeds) {
   Words numbers;
@@ -184,10 +191,11 @@ std::string comparison_basis(const Json& result) {
 }
 
 Words comparison_notes(const Json& result) {
-  Words notes = joined<std::string>({{parameters_note(Headline(result).rows)},
-                                     notes_on_seeds(result),
-                                     notes_on_rates(result),
-                                     warnings_of_runs(result["rows"])});
+  Words notes =
+      joined<std::string>({{parameters_note(Headline(result).rows), types_note(Headline(result).rows)},
+                           notes_on_seeds(result),
+                           notes_on_rates(result),
+                           warnings_of_runs(result["rows"])});
   std::erase(notes, "");
   return notes;
 }

@@ -262,6 +262,7 @@ class Summary {
     Json json = request_json(*row.plan);
     if (&row != &baseline) json["baseline"] = baseline.plan->label;
     if (!row.finished.empty()) json["rank"] = rank;
+    json["dtype"] = to_string(row.plan->config.recipe.dtype);
     if (row.parameters) json["parameters"] = *row.parameters;
     for (const std::string& metric : metrics_) {
       if (row[metric].empty()) continue;

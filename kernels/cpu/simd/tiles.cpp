@@ -8,13 +8,17 @@
 namespace tacet::kernels::TACET_TARGET {
 namespace {
 
-/// Whether the weights and their gradients may be rounded to bf16 for their products.
+/// Whether the weights and their gradients may be rounded to bf16. Δ then errs a little, which matters where
+/// a gradient is a sum that nearly cancels. A shift's is one under softmax and its kin, which are never
+/// silent.
 bool may_round(const Attention& call) {
-  bool suits = true;
-  if (call.program == nullptr)
-    with_rule<N>(call.rule,
-                 [&]<class Rule>(Tag<Rule>) { suits = Rule::suits_bf16 && !Rule::needs_exact_delta; });
-  return call.dtype == DType::bf16 && suits;
+  if (call.program != nullptr) return true;  // a formula takes no Δ from y
+  bool may = false;
+  with_rule<N>(call.rule, [&]<class Rule>(Tag<Rule>) {
+    const bool cancels = Rule::needs_exact_delta || (!Rule::has_silence && (call.shift || call.threshold));
+    may = Rule::suits_bf16 && !cancels;
+  });
+  return may;
 }
 
 }  // namespace

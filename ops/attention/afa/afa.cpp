@@ -103,9 +103,10 @@ Tensor enter_rotating_frame(AttentionCall& call) {
           "bidirectional; use another form",
           call.variant.name());
 
-  // Only the isotropic form runs on the tensor cores. The others compute in the wide type, so nothing is
+  // Only the isotropic form runs on a GPU's tensor cores. All else computes in the wide type, so nothing is
   // rounded on the way there.
-  if (call.variant.word("form") != "isotropic") {
+  const bool may_round = call.q.device() == Device::cuda || call.options.plain;
+  if (call.variant.word("form") != "isotropic" || !may_round) {
     for (Tensor* x : {&call.q, &call.k, &call.v}) *x = cast(*x, wide(x->dtype()));
   }
 
