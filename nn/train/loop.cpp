@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <utility>
 
 #include "engine/check.h"
 #include "engine/distributed/ranks.h"
@@ -80,10 +81,11 @@ Loop Loop::of(const Recipe& recipe, std::optional<Index> stop_after) {
 }
 
 LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& state) {
-  const Index first = state.step;
+  Index first = state.step;  // of those that are timed
   const Index end = std::min(loop.stop_after.value_or(loop.steps), loop.steps);
   const Index stretch = optimiser.clock().device() == Device::cpu ? 1 : 16;  // a GPU is left to run ahead
   std::chrono::duration<double, std::milli> spent{0};
+  bool is_warm = false;
   LoopResult result;
   if (owes_report(loop, state)) result.interrupted = take_stock(loop, state, end);
   while (state.step < end && !result.interrupted) {
@@ -94,6 +96,10 @@ LoopResult run_loop(const Loop& loop, const Optimiser& optimiser, LoopState& sta
     const double loss = take_steps(loop, optimiser, state, until - state.step);
     spent += std::chrono::steady_clock::now() - started;
     result.ms_per_step = spent.count() / static_cast<double>(state.step - first);
+    if (!std::exchange(is_warm, true)) {  // the first stretch also waits for its memory
+      first = state.step;
+      spent = {};
+    }
     if (loop.after_steps) loop.after_steps(loss, result.ms_per_step);
     result.interrupted = take_stock(loop, state, end);
   }

@@ -45,7 +45,7 @@ struct Loop {
 
 struct LoopResult {
   bool interrupted = false;
-  double ms_per_step = 0;  // of this call's steps alone; 0 if it took none
+  double ms_per_step = 0;  // of this call's steps, once it has warmed up; 0 if it took none
 };
 
 /// Cuts a long report short.

@@ -61,15 +61,16 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="the folder of the model to fine-tune")
     parser.add_argument("--variants", default="sm,pn_fir_tau")
     parser.add_argument("--modes", default="eager,compiled")
-    parser.add_argument("--dtypes", default="f32,bf16")
+    parser.add_argument("--dtypes", default="f32,bf16", help="PyTorch's; Tacet is timed in both")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     if "finetune" in args.works and not args.model:
         parser.error("finetune needs --model")
-    dtypes = args.dtypes.split(",")
+    dtypes = ["f32", "bf16"]
     for work, variant in itertools.product(args.works, args.variants.split(",")):
         is_softmax = work == "attention" and variant not in peer_bench.DELTA_RULES
-        peers = list(itertools.product(["flash"] if is_softmax else args.modes.split(","), dtypes))
+        modes = ["flash"] if is_softmax else args.modes.split(",")
+        peers = list(itertools.product(modes, args.dtypes.split(",")))
         rounds = [
             {f"tacet {dtype}": ours(args, work, variant, dtype) for dtype in dtypes}
             | {" ".join(peer): theirs(args, work, variant, *peer) for peer in peers}
