@@ -22,8 +22,8 @@ inline constexpr int widest_fused_mlp = 64;
 /// Wider heads get no tensor cores.
 inline constexpr int widest_tensor_cores = 128;
 
-/// Only heads up to this width read `k_rest`. Their tensor cores are mostly idle, so one more product is
-/// cheap.
+/// On a GPU, only heads up to this width read `k_rest`. Their tensor cores are mostly idle, so one more
+/// product is cheap.
 inline constexpr int widest_key_rest = 16;
 
 /// A key's place is held in a float, which counts exactly up to here.

@@ -11,7 +11,6 @@ inline constexpr Index delta_span = 64;
 
 struct DeltaRule {
   DType dtype;
-  bool bf16_products;  // the factors of products with the state may be rounded to bf16
   Index batch, heads, length, key_width, value_width;
   WideRows q, k, e;  // [B, H, T, Dk]; e is optional
   WideRows fade;     // optional: [B, H, T, Dk] or [B, H, T, 1]

@@ -85,7 +85,6 @@ class DeltaRun {
 
   kernels::DeltaRule arguments() const {
     return {.dtype = dtype_,
-            .bf16_products = in_.bf16_products && dtype_ == DType::f32,
             .batch = batch_,
             .heads = heads_,
             .length = in_.q.size(2),

@@ -18,9 +18,6 @@ struct DeltaRuleInputs {
   Tensor e;      // [B, H, T, Dk]
   Tensor fade;   // [B, H, T, 1] or [B, H, T, Dk]; the factor itself, not its logarithm
   Tensor state;  // [B, H, Dk, Dv]: before the first step; else zeros
-  /// Lets a device that is the faster for it round the factors of its products to bf16. Sums and the state
-  /// stay f32.
-  bool bf16_products = false;
 };
 
 /// Both are f32, or f64 if q is. Every input gets a gradient from both.

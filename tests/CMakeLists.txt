@@ -45,6 +45,9 @@ foreach(cpu avx2 onednn)
   set_property(TEST bf16_${cpu} PROPERTY ENVIRONMENT TACET_CPU=${cpu})
 endforeach()
 
+add_test(NAME unknown_cpu COMMAND tacet_cli list)
+set_tests_properties(unknown_cpu PROPERTIES ENVIRONMENT TACET_CPU=AVX2 PASS_REGULAR_EXPRESSION "^tacet: TACET_CPU must be")
+
 if(TARGET tacet::mpi AND MPIEXEC_EXECUTABLE)
   foreach(name two_ranks rank_leaves)
     add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:tacet_tests> [${name}])

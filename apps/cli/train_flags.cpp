@@ -89,10 +89,6 @@ std::vector<Flag> TrainFlags::flags() {
        &objective,
        "Predict the next token, or masked ones with an encoder (next)",
        {"next", "masked"}},
-      {"--dtype",
-       &dtype,
-       "Type of the activations; bf16 is faster on recent CPUs too (bf16 on a GPU that has it, else f32)",
-       {"f32", "bf16"}},
       {"--accumulate", &accumulate, "Take each batch in this many parts, to save memory (1)"},
       {"--eval-every", &eval_every, "Steps between validations (250; 1200 for wiki)"},
       {"--save-every", &save_every, "Steps between saves (at each validation)"}};
@@ -126,7 +122,12 @@ std::vector<Flag> TrainFlags::model_flags() {
       {"--weight-decay", &weight_decay, "Weight decay (0.1)"},
       {"--warmup", &warm_up, "Steps in which the rate rises (the preset's, up to a tenth of the steps)"},
       {"--schedule", &schedule, "wsd stays level, then falls straight to 0 over the last 60% of the steps",
-       words_for(Schedule())}};
+       words_for(Schedule())},
+      {"--dtype",
+       &dtype,
+       "Type of the activations; recent CPUs are faster in bf16 (f32, but bf16 for a text on a GPU that has "
+       "it)",
+       {"f32", "bf16"}}};
 }
 
 bool flag_is_given(const Flag& flag) {

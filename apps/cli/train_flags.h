@@ -27,7 +27,7 @@ struct TrainFlags {
   // These are subsets of `flags`.
   std::vector<Flag> data_flags();     // where the data is, and how it is read
   std::vector<Flag> reading_flags();  // only how it is read
-  std::vector<Flag> model_flags();    // the block and its optimiser
+  std::vector<Flag> model_flags();    // the block, its optimiser and its type
   std::vector<Flag> task_flags();     // those that only tasks take
 
   internal::DataRequest data_request() const;

@@ -6,6 +6,7 @@
 #include "apps/lab/tasks/task.h"
 #include "apps/report/table.h"
 #include "engine/check.h"
+#include "engine/context.h"
 #include "engine/device.h"
 #include "nn/train/presets.h"
 #include "ops/attention/core/catalogue.h"
@@ -26,9 +27,11 @@ class ListCommand final : public Command {
     struct Named {
       std::string name, summary;
     };
+    const bool has_bf16 = internal::backend(Device::cpu).multiplies_bf16();
     section(context, "devices",
-            std::vector<Named>{{"cpu", describe(Device::cpu)},
-                               {"cuda", (has_gpu() ? "" : "none: ") + describe(Device::cuda)}});
+            std::vector<Named>{
+                {"cpu", describe(Device::cpu) + (has_bf16 ? "; it has instructions for --dtype bf16" : "")},
+                {"cuda", (has_gpu() ? "" : "none: ") + describe(Device::cuda)}});
     return result_;
   }
 

@@ -212,9 +212,9 @@ class TrainCommand final : public Command {
 
     const Transformer& model = training.model();
     const Index steps = plan.config.recipe.optimiser.steps;
-    note(fmt::format("training {} ({} parameters) on {} ({} tokens, from a vocabulary of {}), {}",
+    note(fmt::format("training {} ({} parameters) on {} ({} tokens, from a vocabulary of {}), in {} on {}",
                      internal::shortest_pattern(model.config().resolved()), model.parameters().count(),
-                     plan.corpus.name, plan.corpus.train.size(), plan.corpus.tokenizer->size(),
+                     plan.corpus.name, plan.corpus.train.size(), plan.corpus.tokenizer->size(), model.dtype(),
                      describe(model.device())));
     note(plan.corpus.contents);
     if (resume_) note(fmt::format("continuing from step {} of {}", model.steps_trained(), steps));
@@ -238,6 +238,7 @@ class TrainCommand final : public Command {
     json["tokens_per_s"] = result.tokens_per_s;
     json["peak_mib"] = static_cast<double>(memory_use(model.device()).peak) * 0x1p-20;
     json["device"] = to_string(model.device());
+    json["dtype"] = to_string(model.dtype());
     return json;
   }
 

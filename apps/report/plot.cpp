@@ -234,7 +234,7 @@ Figure draw(const LinePlot& plot, Palette& palette) {
   canvas.text({12, (plot_top + bottom) / 2}, titled(plot.y_label, log_y), "middle", -90);
   // Bars at the same x stand a little apart, so that each can be seen.
   const auto count = static_cast<double>(plot.series.size());
-  const double apart = plot.has_bars && !plot.x_ticks.empty() ? std::min(4.0, 28 / count) : 0;
+  const double apart = plot.has_bars ? std::min(4.0, 28 / count) : 0;
   double shift = -apart * (count - 1) / 2;
   for (const Series& series : plot.series) {
     draw_series(canvas, series, Axis(xs, log_x, left + shift, plot_right + shift), y,

@@ -34,8 +34,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(std::shared_ptr<ThreadPool> pool) : pool_(std::move(pool)) {}
 
   std::string describe() const override {
-    return processor_name() + ", " + cpu_target(DType::f32).name +
-           (multiplies_bf16() ? " with bf16, " : ", ") + std::to_string(pool_->threads()) +
+    return processor_name() + ", " + cpu_target(DType::f32).name + ", " + std::to_string(pool_->threads()) +
            (pool_->threads() == 1 ? " thread" : " threads");
   }
   std::size_t total_memory() const override { return memory_; }
@@ -103,6 +102,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::shared_ptr<Backend> open_cpu(std::shared_ptr<ThreadPool> pool) {
+  require_known_cpu_limit();
   return std::make_shared<CpuBackend>(std::move(pool));
 }
 

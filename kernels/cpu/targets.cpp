@@ -1,6 +1,7 @@
 #include "kernels/cpu/targets.h"
 
 #include <cstdlib>
+#include <stdexcept>
 
 namespace tacet::kernels {
 namespace {
@@ -23,6 +24,13 @@ const CpuTarget& widest_target() {
 std::string_view users_cpu_limit() {
   const char* setting = std::getenv("TACET_CPU");
   return setting != nullptr ? setting : "";
+}
+
+void require_known_cpu_limit() {
+  for (const std::string_view known : {"", "baseline", "avx2", "avx512", "onednn"}) {
+    if (users_cpu_limit() == known) return;
+  }
+  throw std::invalid_argument("TACET_CPU must be baseline, avx2, avx512 or onednn, or else not be set");
 }
 
 const CpuTarget& cpu_target(DType dtype) {

@@ -55,6 +55,7 @@ namespace avx512 { extern const CpuTarget target; }
 
 /// $TACET_CPU: baseline, avx2, avx512, onednn, or nothing.
 std::string_view users_cpu_limit();
+void require_known_cpu_limit();
 
 /// For f32 and bf16, the widest target that this processor has and that the limit allows.
 const CpuTarget& cpu_target(DType dtype);

@@ -67,6 +67,12 @@ TEST_CASE_METHOD(Arms, "arms of different types are said to be so", "[compare]")
       run_tacet_json(compare("--steps 6 --seeds 2", {"old:", "same: --window 2", "new: --dtype bf16"}));
   CHECK_THAT(mixed["notes"][0], Contains("type differs from the baseline's: new (bf16)."));
   CHECK(mixed["rows"][2]["valid_loss"]["seeds"] != mixed["rows"][0]["valid_loss"]["seeds"]);
+  const std::filesystem::path report = mixed["report"].get<std::string>();
+  for (const char* file : {"results.csv", "results.tex"})
+    CHECK_THAT(internal::read_file(report.parent_path() / file), Contains("f32") && Contains("bf16"));
+
+  const Json swept = run_tacet_json(compare("--steps 6 --seeds 2 --dtype f32,bf16"));
+  CHECK(swept["rows"][1]["valid_loss"]["seeds"] == mixed["rows"][2]["valid_loss"]["seeds"]);
 }
 
 TEST_CASE_METHOD(Arms, "an arm is the command's flags with its own on top", "[compare]") {

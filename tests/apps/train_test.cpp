@@ -222,6 +222,18 @@ TEST_CASE_METHOD(SmallTraining, "--from starts at a run's weights, under any att
   CHECK(run_tacet(words(from + "--objective masked")).refused("objective"));
 }
 
+TEST_CASE("A task with a whole transformer trains in bf16", "[train][bf16]") {
+  const char* task = GENERATE("mqar", "parity");
+  const auto loss_in = [&](const char* dtype) -> double {
+    return run_tacet_json({"train", "--task", task, "--steps", "3", "--batch", "4", "--dtype", dtype})
+        .at("train_loss");
+  };
+  const double wide = loss_in("f32");
+  const double narrow = loss_in("bf16");
+  CHECK(narrow != wide);
+  CHECK(narrow == Approx(wide).epsilon(1e-2));
+}
+
 TEST_CASE("train hands a task over", "[train]") {
   const Json result =
       run_tacet_json({"train", "--task", "decoy", "--steps", "3", "--batch", "4", "--threads", "1"});

@@ -206,8 +206,8 @@ TEST_CASE("in bf16 a row with one dominant key keeps its small gradients", "[con
 TEST_CASE("in bf16 the filter costs a narrow head no accuracy", "[conformance][gpu]") {
   use_test_gpu();
   const Device device = GENERATE(Device::cpu, Device::cuda);
-  // Without the rest of the filtered keys, dq is off by about 1e-2.
-  for (const Index width : {16, 10}) {
+  // Without the rest of the filtered keys, dq is off by about 1e-2. The CPU reads it at any width.
+  for (const Index width : {16, device == Device::cpu ? 64 : 10}) {
     const AttentionCase made("pn_fir", {2, 4, 2, 150, 150, width});
     made.expect_close(made.fused(DType::bf16, device), made.fused(), 5e-3);
   }

@@ -7,7 +7,6 @@
 #include "engine/context.h"
 #include "engine/device.h"
 #include "engine/gradient_check.h"
-#include "kernels/cpu/targets.h"
 #include "ops/check/trial.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -390,21 +389,6 @@ TEST_CASE("the delta rule on the GPU matches the CPU", "[delta_rule][gpu]") {
   const Named in = drawn(fullest, {65, 3, 2, 1, 2});
   for (const double value : {0.0, 1e-30, 1.2}) check_on_gpu(with_fades_of(value, 0.2, in));
   for (const char* left_out : {"state", "dy", "dlast"}) check_on_gpu(without(in, {left_out}));
-}
-
-TEST_CASE("with bf16 products the delta rule stays close, over many chunks", "[delta_rule][bf16]") {
-  for (const Form form : every_form) {
-    for (const Sizes sizes : {Sizes{150, 64, 64}, {37, 7, 33}}) {
-      const Named given = drawn(form, sizes);
-      const Named in = tracked(internal::placed(given, DType::f32, Device::cpu));
-      DeltaRuleInputs inputs = arguments(in);
-      inputs.bf16_products = true;
-      const Named found = with_gradients(in, delta_rule(inputs));
-      check_close(found, fast(given), 2 * 0x1p-8);
-      const bool has_rounded = found.at("y").values() != fast(given, DType::f32).at("y").values();
-      CHECK(has_rounded == kernels::has_fast_bf16_pairs());
-    }
-  }
 }
 
 TEST_CASE("the delta rule on the GPU computes in f32 from bf16, and repeats bit for bit",

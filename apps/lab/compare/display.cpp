@@ -87,6 +87,13 @@ TextRows with_found_rates(TextRows table, const Json& rows) {
   return table;
 }
 
+/// Whether arms differ in their type, where no sweep gives that a column.
+bool mixes_types(const Json& result) {
+  const Json& rows = result["rows"];
+  const auto differs = [&](const Json& row) { return row["dtype"] != rows[0]["dtype"]; };
+  return std::ranges::count(result["swept"].get<Words>(), "dtype") == 0 && std::ranges::any_of(rows, differs);
+}
+
 }  // namespace
 
 Headline::Headline(const Json& result)
@@ -183,6 +190,7 @@ std::string comparison_text(const Json& result) {
 std::string comparison_latex(const Json& result) {
   const Headline headline(result);
   Words keys = flags_of_setting(headline.rows[0]["setting"]);
+  if (mixes_types(result)) keys.emplace_back("dtype");
   if (std::ranges::any_of(headline.rows, is_searched)) keys.emplace_back("lr");
   keys.emplace_back("parameters");
   Words header{capitalised(kind_of_rows(headline.rows))};
@@ -213,6 +221,7 @@ std::string comparison_csv(const Json& result) {
   const Words metrics = result["metrics"];
   Words trailing{"resolved", "arm", "parameters"};
   if (std::ranges::count(leading, "lr") == 0) trailing.emplace_back("lr");
+  if (mixes_types(result)) trailing.emplace_back("dtype");
   TextRows table{joined<std::string>({leading, {"seed", "status"}, metrics, trailing, {"run"}})};
   for (const Json& row : result["rows"]) {
     const auto cells = [&](Words keys) {

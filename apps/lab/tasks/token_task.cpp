@@ -26,7 +26,7 @@ Json fit_transformer(const TaskRun& run, const DrawSequences& draw,
   const Recipe& recipe = run.config.recipe;
   Transformer model(recipe.model);
   require_memory_to_train(model, recipe, 1, run.config.device);
-  model.initialise(recipe.seed, run.config.device);
+  model.initialise(recipe.seed, run.config.device, recipe.dtype);
   const auto draw_batch = [&](Random& random, Index) {
     const Batch batch = draw(random, recipe.batch);
     return NamedTensors{{"ids", batch.ids}, {"targets", batch.targets}};

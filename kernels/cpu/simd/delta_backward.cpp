@@ -55,7 +55,6 @@ class DeltaBackward {
   DeltaBackward(const DeltaRule& rule, const DeltaGradients& gradients, Shelf& shelf)
       : rule_(rule),
         d_(gradients),
-        products_(state_products(rule, shelf)),
         span_{{rule, shelf}, {rule, shelf}, {rule, shelf}, {rule, shelf}},
         d_state_(shelf.take(dk_, dv_)),
         d_state_t_(shelf.take(dv_, dk_)),
@@ -88,7 +87,7 @@ class DeltaBackward {
       if (n + 1 == chunks) break;
       const Vectors next = span_[n + 1].state_t;
       fade_columns(next, state_t, rule_.fade ? chunk.whole_fade : nullptr, dv_);
-      products_.add(next, u.scalars().transposed(), chunk.faded_keys, dv_, padded, chunk_steps);
+      add_product(next, u.scalars().transposed(), chunk.faded_keys, dv_, padded, chunk_steps);
     }
   }
 
@@ -96,7 +95,7 @@ class DeltaBackward {
     const Chunk& chunk = step.chunk;
     const Vectors dz = from_row(d_found_, chunk_steps);
     chunk.copy_in(d_found_, d_.dy, dv_);
-    products_.set(dz, chunk.faded_keys.scalars(), d_state_, chunk_steps, dz.row_stride, dk_);
+    set_product(dz, chunk.faded_keys.scalars(), d_state_, chunk_steps, dz.row_stride, dk_);
     for (Index c = 0; c < dz.row_stride; c += lanes)
       solve_for_dz(d_found_, chunk.pairs.data, static_cast<bool>(rule_.e), c);
     chunk.copy_out(d_.dz, dz, dv_);
@@ -104,9 +103,9 @@ class DeltaBackward {
 
     transpose(u_t_.data, chunk_steps, step.u.data, step.u.row_stride, chunk_steps, dv_);
     transpose(d_state_t_.data, d_state_t_.row_stride, d_state_.data, d_state_.row_stride, dk_, dv_);
-    products_.set(d_reads_, d_found_.scalars(), step.state_t, chunk.readers, d_reads_.row_stride, dv_);
+    set_product(d_reads_, d_found_.scalars(), step.state_t, chunk.readers, d_reads_.row_stride, dv_);
     set_product(d_pairs_, d_found_.scalars(), u_t_, chunk.readers, chunk_steps, dv_);
-    products_.set(d_keys_, step.u.scalars(), d_state_t_, chunk_steps, d_keys_.row_stride, dv_);
+    set_product(d_keys_, step.u.scalars(), d_state_t_, chunk_steps, d_keys_.row_stride, dv_);
     for (Index c = 0; c < d_keys_.row_stride; c += lanes) back_through_pairs(step, c);
     chunk.copy_out(d_.dq, d_reads_, dk_);
     chunk.copy_out(d_.de, from_row(d_reads_, chunk_steps), dk_);
@@ -114,8 +113,8 @@ class DeltaBackward {
     chunk.copy_out(d_.d_fade, d_fades_, dk_);
 
     if (rule_.fade) scale_rows(d_state_, chunk.whole_fade, dk_);
-    products_.add(d_state_, chunk.faded_reads.scalars().transposed(), d_found_, dk_, d_state_.row_stride,
-                  chunk.readers);
+    add_product(d_state_, chunk.faded_reads.scalars().transposed(), d_found_, dk_, d_state_.row_stride,
+                chunk.readers);
   }
 
   void back_through_pairs(const Replayed& step, Index c) const {
@@ -202,7 +201,6 @@ class DeltaBackward {
   const DeltaRule& rule_;
   const DeltaGradients& d_;
   const Index dk_ = rule_.key_width, dv_ = rule_.value_width;
-  Products products_;
   Replayed span_[delta_span / chunk_steps];
   Vectors d_state_, d_state_t_;  // [Dk, Dv] and [Dv, Dk]
   Vectors u_t_;                  // [Dv, steps]

@@ -74,12 +74,6 @@ void weigh_faded_pairs(Vectors pairs, Vectors reads, Vectors keys_t, Vectors fad
 
 }  // namespace
 
-Products state_products(const DeltaRule& rule, Shelf& shelf) {
-  if (!rule.bf16_products) return {};
-  const Index room = Products::room_for(rule.key_width, rule.value_width);
-  return {true, shelf.take(1, room).data, room};
-}
-
 void scale_rows(Vectors x, const Real* factors, Index rows) {
   for (Index i = 0; i < rows; ++i) {
     const N factor = factors[i];

@@ -39,9 +39,6 @@ TACET_INLINE Factor rows_from(const WideRows& rows, At at) {
   return Scalars{Access::row(rows, at), rows.t_stride, 1};
 }
 
-/// For the products with the state, which are most of the arithmetic.
-Products state_products(const DeltaRule& rule, Shelf& shelf);
-
 /// Multiplies each row of x by its own factor.
 void scale_rows(Vectors x, const Real* factors, Index rows);
 

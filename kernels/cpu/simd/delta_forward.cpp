@@ -35,7 +35,6 @@ class DeltaForward {
  public:
   DeltaForward(const DeltaRule& rule, Shelf& shelf)
       : rule_(rule),
-        products_(state_products(rule, shelf)),
         chunk_(rule, shelf, chunk_steps),
         state_(shelf.take(rule.key_width, rule.value_width)),
         found_(shelf.take(chunk_.readers, rule.value_width)),
@@ -60,7 +59,7 @@ class DeltaForward {
     const Index padded = state_.row_stride;
     chunk_.load_from(at);
     chunk_.copy_in(u_, rule_.z, rule_.value_width);
-    products_.set(found_, chunk_.faded_reads.scalars(), state_, chunk_.readers, padded, rule_.key_width);
+    set_product(found_, chunk_.faded_reads.scalars(), state_, chunk_.readers, padded, rule_.key_width);
     for (Index c = 0; c < padded; c += lanes) {
       if (rule_.e) solve_for_writes(u_, from_row(found_, chunk_steps), chunk_.pairs.row(chunk_steps), c);
       add_own_writes(found_, chunk_.pairs.data, u_, c);
@@ -69,11 +68,10 @@ class DeltaForward {
     if (rule_.e) chunk_.copy_out(rule_.u, u_, rule_.value_width);
 
     if (rule_.fade) scale_rows(state_, chunk_.whole_fade, rule_.key_width);
-    products_.add(state_, chunk_.faded_keys.scalars().transposed(), u_, rule_.key_width, padded, chunk_steps);
+    add_product(state_, chunk_.faded_keys.scalars().transposed(), u_, rule_.key_width, padded, chunk_steps);
   }
 
   const DeltaRule& rule_;
-  Products products_;
   Chunk chunk_;
   Vectors state_;  // [Dk, Dv]
   Vectors found_;  // [readers, Dv]: Q̃ S, which becomes Y, over Ẽ S

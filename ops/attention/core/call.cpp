@@ -138,6 +138,10 @@ void AttentionCall::pack_rows() {
   for (Tensor* x : {&q, &k, &v}) *x = as_rows(*x, x->dtype());
 }
 
+void AttentionCall::widen() {
+  for (Tensor* x : {&q, &k, &v, &own}) *x = cast(*x, wide(q.dtype()));
+}
+
 Tensor AttentionCall::by_head(const std::string& name) const {
   const Tensor& values = learned.at(name);
   return reshape(values, {values.size(0), 1, -1});

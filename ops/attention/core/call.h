@@ -74,6 +74,8 @@ struct AttentionCall {
   void set_projections(const Tensor& queries, const Tensor& keys, const Tensor& values);
   /// Lays q, k and v out as the kernels need them, if they are not so already.
   void pack_rows();
+  /// For products that will be in f32 anyway: nothing is then rounded between the steps.
+  void widen();
 
   /// A batch of no sequences. Only the shapes are checked then, and the inputs stay as they came.
   bool is_empty() const { return q.size(0) == 0; }

@@ -18,17 +18,21 @@ inline Tensor taps_of(const Variant& variant, DType dtype, Device device) {
   return taps;
 }
 
-/// In bf16 the filtered keys are rounded a second time, and `pn` multiplies that error by p. The kernels of
-/// narrow heads can add back what was lost, if the keys go to them as they are.
+/// In bf16 the filtered keys are rounded a second time, and `pn` multiplies that error by p. The kernels can
+/// add back what was lost, if the keys go to them as they are. A GPU's do so only for narrow heads.
 inline bool keeps_key_rest(const AttentionCall& call) {
   const bool is_narrow = std::max(call.k.size(3), call.v.size(3)) <= kernels::widest_key_rest;
-  return call.k.dtype() == DType::bf16 && is_narrow && call.options.cache == nullptr &&
-         !part_that(&Part::rotates, call.variant);
+  return call.k.dtype() == DType::bf16 && (is_narrow || call.k.device() == Device::cpu) &&
+         call.options.cache == nullptr && !part_that(&Part::rotates, call.variant);
 }
 
 inline void smooth_keys(AttentionCall& call) {
   const Tensor taps = taps_of(call.variant, wide(call.k.dtype()), call.k.device());
-  if (keeps_key_rest(call)) call.k_rest = Tensor::empty_like(call.k);
+  if (keeps_key_rest(call)) {
+    call.k_rest = Tensor::empty_like(call.k);
+  } else if (call.k.device() == Device::cpu && !call.options.plain) {
+    call.widen();
+  }
   const Tensor keys = call.with_recent("raw k", call.masking.without_padding(call.k), taps.count());
   const Tensor smooth = convolve(keys, taps, call.masking.documents_for_filters(), call.k_rest);
   call.k = last_rows(smooth, call.k.size(2));

@@ -36,7 +36,6 @@ Recurrence::Recurrence(const AttentionCall& call, const VectorPlan& plan, Id rea
 Tensor Recurrence::read(const std::string& name) const {
   KvCache* cache = call_.options.cache;
   DeltaRuleInputs inputs = inputs_;
-  inputs.bf16_products = call_.q.dtype() == DType::bf16;
   if (cache != nullptr) inputs.state = cache->state(name);
   const DeltaRuleResult result = call_.options.plain ? plain_delta_rule(inputs) : delta_rule(inputs);
   if (cache != nullptr) cache->state(name) = result.state;
