@@ -21,7 +21,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Further compilations of sources that are read anyway, and code that is not ours.
-SKIPPED = re.compile(r"tacet_(baseline|avx512|snippets)\.dir|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/|-o python/")
+SKIPPED = re.compile(
+    r"tacet_(baseline|avx512|snippets)\.dir(?!\S*/bf16/)|tacet_cuda\.dir/\S*\.cu\.o|-o _deps/|-o python/"
+)
 
 TIDY = shutil.which("clang-tidy-14") or "clang-tidy"  # another release would have other findings
 

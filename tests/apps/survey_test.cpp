@@ -80,6 +80,9 @@ TEST_CASE("the survey's table, answer and picture show each verdict at its measu
   const apps::Figure picture = apps::survey_picture(result);
   CHECK_THAT(picture.svg, Contains("&lt;mine&gt;") && !Contains("<mine>") && !Contains("nan"));
   CHECK_THAT(picture.csv, Contains("<mine>,parity_long,0.99,0.98,1,2,0.004,0.5,0.25,0.75,better\n"));
+  result["rows"].push_back(result["rows"][1]);
+  result["rows"][2]["attention"] = "twin";
+  CHECK(apps::survey_answer(result) == "<mine>, twin against sm: better at parity_long; worse at text.");
 }
 
 TEST_CASE("the survey refuses bad input before it writes anything", "[survey]") {

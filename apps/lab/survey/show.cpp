@@ -21,12 +21,9 @@ std::string measure_cell(const Json& row, const std::string& measure) {
   return fmt::format("{:.3f}{}", row[measure]["mean"].get<double>(), mark);
 }
 
-std::string answer_for(const Json& row, const Json& result) {
-  const std::string name = row["attention"];
-  const std::string baseline = result["rows"][0]["attention"];
+std::string finding_for(const Json& row, const Json& result) {
   const Index pending = row["pending"].get<Index>() + result["rows"][0]["pending"].get<Index>();
-  if (pending > 0)
-    return fmt::format("{} against {}: runs still to be trained: {}.", name, baseline, pending);
+  if (pending > 0) return fmt::format("runs still to be trained: {}", pending);
   Words findings;
   for (const char* verdict : {"better", "worse"}) {
     Words measures;
@@ -35,8 +32,7 @@ std::string answer_for(const Json& row, const Json& result) {
     }
     if (!measures.empty()) findings.push_back(fmt::format("{} at {}", verdict, listed(measures)));
   }
-  return fmt::format("{} against {}: {}.", name, baseline,
-                     findings.empty() ? "no clear difference" : listed(findings, "; "));
+  return findings.empty() ? "no clear difference" : listed(findings, "; ");
 }
 
 std::string survey_latex(const Json& result) {
@@ -65,9 +61,18 @@ std::vector<Words> survey_table(const Json& result) {
 }
 
 std::string survey_answer(const Json& result) {
+  const Json& rows = result["rows"];
+  Words findings;  // each once, in the order of the rows
+  std::map<std::string, Words> variants;
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    const std::string finding = finding_for(rows[i], result);
+    if (!variants.contains(finding)) findings.push_back(finding);
+    variants[finding].push_back(rows[i]["attention"]);
+  }
+  const std::string baseline = rows[0]["attention"];
   Words lines;
-  for (std::size_t i = 1; i < result["rows"].size(); ++i)
-    lines.push_back(answer_for(result["rows"][i], result));
+  for (const std::string& finding : findings)
+    lines.push_back(fmt::format("{} against {}: {}.", listed(variants[finding]), baseline, finding));
   return lines.empty() ? "Only the baseline was surveyed." : listed(lines, "\n");
 }
 
