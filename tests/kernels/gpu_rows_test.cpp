@@ -278,7 +278,8 @@ TEST_CASE("Products match the CPU in every layout", "[gpu][gpu_rows]") {
     for (const Index skew : {0, 1}) {
       const auto work = [&](Bench& bench) { multiply_every_way(bench, size.b, size.h, size.t, size.parts); };
       compare_devices(DType::f32, skew, 1e-5, work);
-      compare_devices(DType::bf16, skew, 1e-2, work);
+      // A T4 is given no product in bf16: ops/matmul.cpp widens them.
+      if (use_test_gpu().multiplies_bf16()) compare_devices(DType::bf16, skew, 1e-2, work);
     }
   }
 }
