@@ -27,12 +27,15 @@ def test_it_uses_pytorchs_threads_and_starts_none(tmp_path):
             torch.ones(2**22).exp_()  # PyTorch starts its team
             tacet.attention(x[:1, :1, :1], x[:1, :1, :1], x[:1, :1, :1])
             before = running_times()
-            for _ in range(30):
+            for _ in range(1000):  # with fewer cores than threads, one may wait long for its share
                 tacet.attention(x, x, x)
-            after = running_times()
-            assert after.keys() == before.keys()
-            spent = [after[thread] - before[thread] for thread in after]
-            assert sum(each > sum(spent) / 10 for each in spent) == count, spent
+                after = running_times()
+                assert after.keys() == before.keys()
+                spent = [after[thread] - before[thread] for thread in after]
+                working = sum(ticks >= 5 for ticks in spent)
+                if working >= count and sum(spent) >= 40:
+                    break
+            assert working == count, spent
             assert torch.get_num_threads() == count
         """,
     )
