@@ -54,7 +54,9 @@ Tensor result_of_empty_batch(const internal::AttentionCall& call) {
 /// The base, between the steps of the hand-written parts.
 Tensor base_with_parts(internal::AttentionCall& call) {
   const AttentionOptions& options = call.options;
-  if (!options.plain && !internal::backend(call.q.device()).multiplies_bf16()) call.widen();
+  if (call.q.dtype() == DType::bf16 && !options.plain &&
+      !internal::backend(call.q.device()).multiplies_bf16())
+    call.widen();
   for (const Part* part : call.parts) {
     if (part->before) part->before(call);  // such as `fir`, which smooths the keys
     call.pack_rows();

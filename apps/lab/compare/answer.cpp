@@ -191,11 +191,11 @@ std::string comparison_basis(const Json& result) {
 }
 
 Words comparison_notes(const Json& result) {
-  Words notes =
-      joined<std::string>({{parameters_note(Headline(result).rows), types_note(Headline(result).rows)},
-                           notes_on_seeds(result),
-                           notes_on_rates(result),
-                           warnings_of_runs(result["rows"])});
+  const Headline headline(result);
+  Words notes = joined<std::string>({{parameters_note(headline.rows), types_note(headline.rows)},
+                                     notes_on_seeds(result),
+                                     notes_on_rates(result),
+                                     warnings_of_runs(result["rows"])});
   std::erase(notes, "");
   return notes;
 }

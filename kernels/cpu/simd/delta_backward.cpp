@@ -66,13 +66,13 @@ class DeltaBackward {
         d_fades_(shelf.take(chunk_steps, dk_)) {}
 
   void run(At head) {
-    read_rows(d_state_, rows_from(d_.d_state, head), dk_, dv_);
+    read_rows(d_state_, factor_at(d_.d_state, head, rule_.dtype), dk_, dv_);
     for (Index span = ceil_div(rule_.length, delta_span) - 1; span >= 0; --span) {
       const Index chunks = ceil_div(lesser(delta_span, rule_.length - span * delta_span), chunk_steps);
       replay({head.b, head.h, span}, chunks);
       for (Index n = chunks - 1; n >= 0; --n) run_chunk(span_[n]);
     }
-    write_rows(rows_from(d_.d_state, head), d_state_, dk_, dv_);
+    write_rows(factor_at(d_.d_state, head, rule_.dtype), d_state_, dk_, dv_);
   }
 
  private:

@@ -94,14 +94,14 @@ Chunk::Chunk(const DeltaRule& rule, Shelf& shelf, Index ahead)
       keys_t_(shelf.take(rule.key_width, chunk_steps)) {}
 
 void Chunk::copy_in(Vectors to, const WideRows& from, Index width) const {
-  read_rows(to, rows_from(from, at), count, width);
+  read_rows(to, factor_at(from, at, rule.dtype), count, width);
   fill(to.row(count), to.row(chunk_steps), 0);
   prefetch(from, width);
 }
 
 void Chunk::copy_out(const WideRows& to, Vectors from, Index width) const {
   if (!to) return;
-  write_rows(rows_from(to, at), from, count, width);
+  write_rows(factor_at(to, at, rule.dtype), from, count, width);
   prefetch(to, width);
 }
 
@@ -139,7 +139,7 @@ void Chunk::load_from(At first) {
 /// A number is repeated for every channel, so nearly all that follows serves both kinds of fade.
 void Chunk::load_fades() {
   const Index copied = rule.fade_step != 0 ? count : 0;
-  read_rows(fades, rows_from(rule.fade, at), copied, rule.key_width);
+  read_rows(fades, factor_at(rule.fade, at, rule.dtype), copied, rule.key_width);
   if (copied > 0) prefetch(rule.fade, rule.key_width);
   for (Index i = copied; i < chunk_steps; ++i) {
     const N fade = i < count ? *Access::row(rule.fade, {at.b, at.h, at.t + i}) : 1;

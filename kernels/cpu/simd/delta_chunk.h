@@ -35,10 +35,6 @@ class Shelf {
 
 TACET_INLINE Vectors from_row(Vectors x, Index row) { return {x.row(row), x.row_stride}; }
 
-TACET_INLINE Factor rows_from(const WideRows& rows, At at) {
-  return Scalars{Access::row(rows, at), rows.t_stride, 1};
-}
-
 /// Multiplies each row of x by its own factor.
 void scale_rows(Vectors x, const Real* factors, Index rows);
 

@@ -41,18 +41,18 @@ class DeltaForward {
         u_(shelf.take(chunk_steps, rule.value_width)) {}
 
   void run(At head) {
-    read_rows(state_, rows_from(rule_.state, head), rule_.key_width, rule_.value_width);
+    read_rows(state_, factor_at(rule_.state, head, rule_.dtype), rule_.key_width, rule_.value_width);
     for (At at = head; at.t < rule_.length; at.t += chunk_steps) {
       if (rule_.saved && at.t % delta_span == 0) save_state({at.b, at.h, at.t / delta_span});
       run_chunk(at);
     }
-    write_rows(rows_from(rule_.state, head), state_, rule_.key_width, rule_.value_width);
+    write_rows(factor_at(rule_.state, head, rule_.dtype), state_, rule_.key_width, rule_.value_width);
   }
 
  private:
   void save_state(At span) const {
     const WideRows saved{Access::row(rule_.saved, span), 0, 0, rule_.value_width};
-    write_rows(rows_from(saved, {}), state_, rule_.key_width, rule_.value_width);
+    write_rows(factor_at(saved, {}, rule_.dtype), state_, rule_.key_width, rule_.value_width);
   }
 
   void run_chunk(At at) {
